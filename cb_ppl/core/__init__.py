@@ -1,0 +1,34 @@
+"""The continuous Bernoulli's maths, from the logit η, for NumPy, torch and JAX arrays.
+
+Functions broadcast, keep their arguments' library, compute in at least float32, and can be
+differentiated to any order. They check nothing: the distributions validate.
+"""
+
+from .density import (
+    entropy,
+    inverse_mean,
+    log_normalizing_constant,
+    log_partition,
+    log_prob,
+    mean,
+    variance,
+)
+from .expectations import characteristic_function, kl_divergence, mgf
+from .quantiles import cdf, icdf, log_cdf, log_survival
+
+__all__ = [
+    "cdf",
+    "characteristic_function",
+    "entropy",
+    "icdf",
+    "inverse_mean",
+    "kl_divergence",
+    "log_cdf",
+    "log_normalizing_constant",
+    "log_partition",
+    "log_prob",
+    "log_survival",
+    "mean",
+    "mgf",
+    "variance",
+]

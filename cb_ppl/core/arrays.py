@@ -1,0 +1,109 @@
+"""The few things in which NumPy, torch and JAX differ. Neither framework is loaded from here."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array, a torch tensor or a JAX array."""
+
+State = TypeVar("State")
+
+
+def _is_torch(x: object) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def _is_jax(x: object) -> bool:
+    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
+
+
+def namespace(*values: object) -> Any:
+    """The array API of these values. (`array_namespace` warns under `torch.compile`.)"""
+    if any(_is_torch(value) for value in values):
+        import array_api_compat.torch
+
+        return array_api_compat.torch
+    if any(_is_jax(value) for value in values):
+        return sys.modules["jax"].numpy
+    return np
+
+
+def floats(*values: Any) -> list[Array]:
+    """The values as arrays of one library and one float type, at least 32 bits wide."""
+    xp = namespace(*values)
+    typed = [value for value in values if hasattr(value, "dtype")]
+    if tensors := [value for value in typed if _is_torch(value)]:
+        torch = sys.modules["torch"]
+        widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
+        width = max(widths or [torch.get_default_dtype().itemsize])
+        dtype = torch.float64 if width == 8 else torch.float32
+        return [
+            value.to(dtype)
+            if _is_torch(value)
+            else torch.tensor(value, dtype=dtype, device=tensors[0].device)
+            for value in values
+        ]
+    inexact = [value for value in typed if xp.issubdtype(value.dtype, xp.floating)]
+    dtype = xp.result_type(xp.result_type(*inexact or [float]), xp.float32)
+    return [xp.asarray(value, dtype=dtype) for value in values]
+
+
+def like(constant: Any, x: Array) -> Array:
+    """A constant with the library, type and device of x."""
+    if _is_torch(x):
+        return sys.modules["torch"].tensor(constant, dtype=x.dtype, device=x.device)
+    return namespace(x).asarray(constant, dtype=x.dtype)
+
+
+def indices(constant: Any, x: Array) -> Array:
+    """Whole numbers that can index arrays such as x."""
+    if _is_torch(x):
+        return sys.modules["torch"].as_tensor(constant, device=x.device).long()
+    return namespace(x).asarray(constant).astype(int)
+
+
+def is_double(x: Array) -> bool:
+    return x.dtype == namespace(x).float64
+
+
+def stop_gradient(x: Array) -> Array:
+    if _is_torch(x):
+        return x.detach()
+    return sys.modules["jax"].lax.stop_gradient(x) if _is_jax(x) else x
+
+
+def is_traced(x: Array) -> bool:
+    """Whether x stands in for values that Python must not read: under jit, vmap and the like."""
+    if _is_torch(x):
+        torch = sys.modules["torch"]
+        return bool(
+            torch.compiler.is_compiling()
+            or torch.jit.is_tracing()
+            # The check that torch.autograd.Function.apply makes itself; it has no public name.
+            or torch._C._are_functorch_transforms_active()
+        )
+    return _is_jax(x) and isinstance(x, sys.modules["jax"].core.Tracer)
+
+
+def to_numpy(x: Array) -> np.ndarray:
+    return x.numpy(force=True) if _is_torch(x) else np.asarray(x)
+
+
+def repeat(times: int, step: Callable[[State], State], state: State) -> State:
+    """Apply a step to an array or a tuple of arrays. JAX compiles the step once."""
+    if _is_jax(state[0] if isinstance(state, tuple) else state):
+        return sys.modules["jax"].lax.fori_loop(0, times, lambda _, s: step(s), state)
+    for _ in range(times):
+        state = step(state)
+    return state
+
+
+def clamp(x: Array, low: Any = None, high: Any = None) -> Array:
+    """Hold x within bounds, with its whole gradient at a tie. NaN stays NaN."""
+    xp = namespace(x)
+    if low is not None:
+        x = xp.where(x < low, low, x)
+    return x if high is None else xp.where(x > high, high, x)

@@ -1,0 +1,166 @@
+"""The continuous Bernoulli's density and moments.
+
+With a = |η|, the distance from the end where the density peaks is exponential with rate a, cut
+off at 1. Everything is computed for that distance and reflected, so nothing overflows. Each
+formula has a series below `RADIUS` and a closed form above. Both get inputs masked to their own
+range, since a `where` on the results alone would let NaN into the gradients.
+"""
+
+from . import series
+from .arrays import Array, floats, is_double, namespace, repeat
+from .logits import reflect
+from .series import RADIUS
+
+
+def split(a: Array, radius: float = RADIUS) -> tuple[Array, Array, Array]:
+    """Where the series serves, and safe inputs for the series and for the closed form."""
+    xp = namespace(a)
+    small = a < radius
+    return small, xp.where(small, a, 0.0), xp.where(small, radius, a)
+
+
+def _closed_peak(a: Array) -> Array:
+    return a / (1 - namespace(a).exp(-a))
+
+
+def peak(a: Array) -> Array:
+    """The largest value of the density, a / (1 − e^−a)."""
+    xp = namespace(a)
+    small, near, far = split(a)
+    return xp.where(small, xp.exp(near / 2 - series.partition(near)), _closed_peak(far))
+
+
+def log_peak(a: Array) -> Array:
+    xp = namespace(a)
+    small, near, far = split(a)
+    return xp.where(small, near / 2 - series.partition(near), xp.log(_closed_peak(far)))
+
+
+def mean_distance(a: Array, minus: Array = 0.0) -> Array:
+    """The mean distance from the peak, less `minus`, which comes off before 1/2 can round."""
+    xp = namespace(a)
+    small, near, far = split(a)
+    decay = xp.exp(-far)
+    return xp.where(
+        small, (0.5 - minus) - series.mean(near), (1 / far - minus) - decay / (1 - decay)
+    )
+
+
+def log_partition(logits: Array) -> Array:
+    """A(η) = log((e^η − 1) / η), so that the log density is ηx − A(η).
+
+    >>> print(f"{log_partition(1.0):.6f}")
+    0.541325
+    """
+    (logits,) = floats(logits)
+    positive, a = reflect(logits)
+    return namespace(a).where(positive, a, 0.0) - log_peak(a)
+
+
+def log_normalizing_constant(logits: Array) -> Array:
+    """log C(λ): what the Bernoulli log likelihood lacks to be a log density.
+
+    >>> print(f"{log_normalizing_constant(0.0):.6f}")  # log 2
+    0.693147
+    """
+    (logits,) = floats(logits)
+    xp = namespace(logits)
+    _, a = reflect(logits)
+    return xp.log1p(xp.exp(-a)) + log_peak(a)
+
+
+def log_prob(logits: Array, x: Array) -> Array:
+    """The log density at x.
+
+    >>> print(f"{log_prob(-500.0, 0.0):.6f}")  # log 500
+    6.214608
+    """
+    logits, x = floats(logits, x)
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    small, near, far = split(a)
+    pivot = xp.where(small, 0.5, xp.astype(positive, a.dtype))
+    at_pivot = xp.where(small, -series.partition(near), xp.log(_closed_peak(far)))
+    return logits * (x - pivot) + at_pivot
+
+
+def score(logits: Array, x: Array) -> Array:
+    """The slope of the log density in η, x − μ, with its digits kept where both are near 1."""
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    distance = mean_distance(a)
+    return xp.where(positive, (x - 1) + distance, x - distance)
+
+
+def mean(logits: Array) -> Array:
+    """μ(η) = A′(η).
+
+    >>> print(f"{mean(50.0):.6f}")
+    0.980000
+    """
+    (logits,) = floats(logits)
+    positive, a = reflect(logits)
+    distance = mean_distance(a)
+    return namespace(a).where(positive, 1 - distance, distance)
+
+
+def variance(logits: Array) -> Array:
+    """A″(η).
+
+    >>> print(f"{variance(-0.004):.7f}")
+    0.0833333
+    """
+    (logits,) = floats(logits)
+    xp = namespace(logits)
+    small, near, far = split(reflect(logits)[1])
+    decay = xp.exp(-far)
+    return xp.where(small, series.variance(near), (1 / far) ** 2 - decay / (1 - decay) ** 2)
+
+
+def entropy(logits: Array) -> Array:
+    """A(η) − ημ(η), in nats.
+
+    >>> print(f"{entropy(1.0):.6f}")
+    -0.040652
+    """
+    (logits,) = floats(logits)
+    xp = namespace(logits)
+    small, near, far = split(reflect(logits)[1])
+    height = _closed_peak(far)
+    return xp.where(
+        small,
+        series.partition(near) - near * series.mean(near),
+        1 - height * xp.exp(-far) - xp.log(height),
+    )
+
+
+def inverse_mean(mean: Array, complement: Array | None = None) -> Array:
+    """The η with this mean, differentiable. Means of 0 and 1 give −∞ and ∞.
+
+    Pass `complement`, 1 − mean, where you know it to more digits than the subtraction gives.
+
+    >>> print(f"{inverse_mean(0.98):.6f}")
+    50.000000
+    """
+    (mean,) = floats(mean)
+    mean, complement = floats(mean, 1 - mean if complement is None else complement)
+    xp = namespace(mean)
+    upper = mean > complement
+    distance = xp.where(upper, complement, mean)
+
+    # Past a = 50 the cut at 1 is invisible, and a is 1 / distance.
+    steep = distance < 1 / 50
+    target = xp.where(steep, 0.5, distance)
+    # Cohen's approximation of the inverse Langevin function starts within 5%.
+    lean = 1 - 2 * target
+    start = lean * (3 - lean * lean) / (2 * target * (1 - target))
+
+    def newton(a: Array) -> Array:  # on 1 / distance, which is nearly linear in a
+        excess = mean_distance(a, minus=target)
+        return a + excess / variance(a) * (1 + excess / target)
+
+    solved = repeat(4 if is_double(mean) else 3, newton, start)
+    limit = 1 / xp.where(steep & (distance > 0), distance, 1.0)
+    a = xp.where(steep, limit, solved)
+    a = xp.where(distance > 0, a, xp.where(distance == 0, xp.inf, xp.full_like(a, xp.nan)))
+    return xp.where(upper, a, 0 - a)

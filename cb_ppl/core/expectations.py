@@ -1,0 +1,76 @@
+"""Expectations under the continuous Bernoulli: KL divergence and the generating functions."""
+
+import numpy as np
+
+from . import series
+from .arrays import Array, clamp, floats, like, namespace
+from .density import mean_distance, peak, variance
+from .logits import reflect
+
+
+def unit_quadrature(count: int) -> tuple[list[float], list[float]]:
+    """Gauss–Legendre nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return ((nodes + 1) / 2).tolist(), (weights / 2).tolist()
+
+
+_NODES, _WEIGHTS = unit_quadrature(12)
+
+
+def kl_divergence(p: Array, q: Array) -> Array:
+    """KL(CB(p) ‖ CB(q)) for logits p and q, to full relative accuracy and never negative.
+
+    >>> print(f"{kl_divergence(-500.0, 20.0):.6f}")
+    22.178876
+    """
+    p, q = floats(p, q)
+    xp = namespace(p)
+    positive, a = reflect(p)
+    q = xp.where(positive, -q, q)
+    gap = q + a
+
+    opposed, b = reflect(q)
+    apart = xp.where(opposed, b, 0.0) - gap * mean_distance(a) + xp.log(peak(a) / peak(b))
+
+    # That form cancels for close logits, where KL = ∫ (q − t) A″(t) dt from p to q does not.
+    close = xp.abs(gap) < clamp(a / 2, low=3.0)
+    step = xp.where(close, gap, 0.0)
+    nodes, weights = like(_NODES, a), like(_WEIGHTS, a)
+    curvature = variance(step[..., None] * nodes - a[..., None])
+    integral = step * (step * xp.sum(weights * (1 - nodes) * curvature, axis=-1))
+    return xp.where(close, integral, apart)
+
+
+def mgf(logits: Array, t: Array) -> Array:
+    """The moment generating function E[exp(tX)].
+
+    >>> print(f"{mgf(0.0, 1.0):.6f}")  # e − 1
+    1.718282
+    """
+    logits, t = floats(logits, t)
+    xp = namespace(logits)
+    was_positive, a = reflect(logits)
+    is_positive, b = reflect(logits + t)
+    # Where both logits are positive they differ by t itself, whatever their sum rounds to.
+    shift = xp.where(
+        is_positive, xp.where(was_positive, t, b), xp.where(was_positive, -a, xp.zeros_like(b))
+    )
+    return xp.exp(shift) * (peak(a) / peak(b))
+
+
+def characteristic_function(logits: Array, t: Array) -> Array:
+    """E[exp(itX)], a complex array.
+
+    >>> print(f"{characteristic_function(0.0, 1.0):.4f}")  # sin 1 + (1 − cos 1)i
+    0.8415+0.4597j
+    """
+    logits, t = floats(logits, t)
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    z = 1j * xp.where(positive, -t, t) - a
+    small = a * a + t * t < series.RADIUS**2
+    near, far = xp.where(small, z, xp.zeros_like(z)), xp.where(small, xp.ones_like(z), z)
+    partition = xp.where(
+        small, xp.exp(near / 2 + series.complex_partition(near)), xp.expm1(far) / far
+    )
+    return peak(a) * partition * xp.exp(1j * xp.where(positive, t, 0.0))

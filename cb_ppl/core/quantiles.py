@@ -1,0 +1,127 @@
+"""The continuous Bernoulli's cdf, its logs and its inverse.
+
+A number near 1 has lost the digits of its distance from 1, so the helpers take both.
+"""
+
+from . import series
+from .arrays import Array, clamp, floats, is_double, namespace, stop_gradient
+from .density import peak, split
+from .logits import reflect
+
+
+def one_minus_exp(t: Array) -> Array:
+    """1 − e^−t. Frameworks differentiate expm1 as its result plus 1, which fails for large t."""
+    xp = namespace(t)
+    return xp.where(t < 1, -xp.expm1(-t), 1 - xp.exp(-t))
+
+
+def _mass_factors(logits: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """The mass under a point `below` from 0 and `above` from 1, as e^exponent × ratio."""
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    small, near, far = split(a)
+    ratio = xp.where(
+        small,
+        below * peak(near) / peak(near * below),
+        one_minus_exp(far * below) / one_minus_exp(far),
+    )
+    return xp.where(positive, -a * above, 0.0), ratio
+
+
+def _mass(logits: Array, below: Array, above: Array) -> Array:
+    exponent, ratio = _mass_factors(logits, below, above)
+    return namespace(logits).exp(exponent) * ratio
+
+
+def _log_mass(logits: Array, below: Array, above: Array) -> Array:
+    xp = namespace(logits)
+    exponent, ratio = _mass_factors(logits, below, above)
+    rest = _mass(-logits, above, below)
+    most, empty = rest < 0.5, below == 0
+    direct = xp.where(empty, -xp.inf, exponent + xp.log(xp.where(empty, 1.0, ratio)))
+    return xp.where(most, xp.log1p(-xp.where(most, rest, 0.0)), direct)
+
+
+def _round_into_unit(x: Array) -> Array:
+    """Undo a rounding past 1, and keep the gradient."""
+    return x - stop_gradient(clamp(x - 1, low=0.0))
+
+
+def cdf(logits: Array, x: Array) -> Array:
+    """P(X ≤ x).
+
+    >>> print(f"{cdf(1.0, 0.5):.6f}")
+    0.377541
+    """
+    logits, x = floats(logits, x)
+    x = clamp(x, 0.0, 1.0)
+    return _round_into_unit(_mass(logits, x, 1 - x))
+
+
+def log_cdf(logits: Array, x: Array) -> Array:
+    """log P(X ≤ x), accurate in both tails.
+
+    >>> print(f"{log_cdf(5000.0, 0.5):.1f}")
+    -2500.0
+    """
+    logits, x = floats(logits, x)
+    x = clamp(x, 0.0, 1.0)
+    return _log_mass(logits, x, 1 - x)
+
+
+def log_survival(logits: Array, x: Array) -> Array:
+    """log P(X > x), accurate in both tails.
+
+    >>> print(f"{log_survival(-500.0, 0.5):.1f}")
+    -250.0
+    """
+    logits, x = floats(logits, x)
+    x = clamp(x, 0.0, 1.0)
+    return _log_mass(-logits, 1 - x, x)
+
+
+def _distance_from_peak(a: Array, inner: Array, outer: Array) -> Array:
+    """How far from the peak the point lies that has mass `inner` on the peak's side."""
+    xp = namespace(a)
+    decay = xp.exp(-a)
+    close, end = inner < 0.5, outer == 0
+    log_height = xp.where(
+        close,
+        xp.log1p(xp.where(close, inner, 0.0) * (decay - 1)),
+        xp.log(xp.where(end, 1.0, outer + inner * decay)),
+    )
+    return xp.where(end, 1.0, -log_height / a)
+
+
+def icdf(logits: Array, u: Array) -> Array:
+    """The quantile at u. Its gradient in η reparameterises a draw.
+
+    >>> print(f"{icdf(1.0, 0.5):.6f}")
+    0.620115
+    """
+    logits, u = floats(logits, u)
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    small, _, far = split(a, radius=1.0)
+
+    near = xp.where(small, logits, 0.0)
+    linear = u * xp.exp(near / 2 + series.partition(near))
+    flat = linear * series.log1p_ratio(linear * near)
+
+    distance = _distance_from_peak(far, xp.where(positive, 1 - u, u), xp.where(positive, u, 1 - u))
+    # 1 − distance has few digits left near 0, so count from 0 there, while e^a is finite.
+    low = (u < xp.exp(-far / 2)) & (far < (700 if is_double(a) else 85))
+    rate = xp.where(low, far, 1.0)
+    rising = xp.where(low, xp.log1p(u * xp.expm1(rate)) / rate, 1 - distance)
+    return _round_into_unit(xp.where(small, flat, xp.where(positive, rising, distance)))
+
+
+def draw(logits: Array, u: Array) -> Array:
+    """`icdf` to the rounding of 1, at a tenth of the cost, for draws that need no gradient."""
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    a = a + 1e-20
+    # The factor keeps the logarithm finite at u = 0.
+    inner = xp.where(positive, (1 - u) * (1 - float(xp.finfo(a.dtype).eps) / 2), u)
+    distance = clamp(-xp.log1p(inner * xp.expm1(-a)) / a, high=1.0)
+    return xp.where(positive, 1 - distance, distance)

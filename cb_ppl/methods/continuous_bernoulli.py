@@ -1,0 +1,99 @@
+"""The continuous Bernoulli's methods, and the parameters that its relatives share with it."""
+
+from typing import Any, Self
+
+from .. import core
+from ..core.arrays import Array, namespace
+from .base import Methods, check, weighted
+
+
+class TiltedMethods(Methods):
+    """For a law on [0, 1] with a logit η and the mean μ(η)."""
+
+    logits: Array
+
+    @classmethod
+    def _given(cls, probs: Any, logits: Any, validate_args: bool | None) -> tuple[str, Array]:
+        """The name and the checked value of the one parameter that was given."""
+        if (probs is None) == (logits is None):
+            raise ValueError("Either `probs` or `logits` must be specified, but not both.")
+        (value,) = cls._arrays(logits if probs is None else probs)
+        if cls._validates(validate_args):
+            if probs is None:
+                check(namespace(value).isfinite(value), "logits must be finite", value)
+            else:
+                check((value >= 0) & (value <= 1), "probs must lie in [0, 1]", value)
+        return "logits" if probs is None else "probs", value
+
+    @classmethod
+    def from_mean(
+        cls, mean: Any, *args: Any, validate_args: bool | None = None, **kwargs: Any
+    ) -> Self:
+        """The distribution with this mean. Other parameters are the constructor's."""
+        (mean,) = cls._arrays(mean)
+        if cls._validates(validate_args):
+            check((mean > 0) & (mean < 1), "The mean must lie strictly between 0 and 1", mean)
+        kwargs.update(logits=core.inverse_mean(mean), validate_args=validate_args)
+        return cls(*args, **kwargs)
+
+    @property
+    def mean(self) -> Array:
+        return self._batched(core.mean(self.logits))
+
+
+class ContinuousBernoulliMethods(TiltedMethods):
+    @classmethod
+    def fit(cls, x: Any, weights: Any = None, *, validate_args: bool | None = None) -> Self:
+        """The maximum-likelihood fit to observations along the first axis.
+
+        `weights` has one entry for each observation, or one for each value.
+        """
+        x, weights = cls._arrays(x, 1.0 if weights is None else weights)
+        x, weights = weighted(x, weights, cls._validates(validate_args))
+        xp = namespace(x)
+        ones, zeros = xp.sum(weights * x, axis=0), xp.sum(weights * (1 - x), axis=0)
+        total = ones + zeros
+        check(total > 0, "A fit needs observations with a total weight above 0", total)
+        check(
+            (ones > 0) & (zeros > 0),
+            "Values that are all 0 or all 1 have no finite fit: dequantise them, or use a prior. "
+            "Their mean must lie strictly between 0 and 1",
+            ones / total,
+        )
+        logits = core.inverse_mean(ones / total, zeros / total)
+        return cls(logits=logits, validate_args=validate_args)  # type: ignore[call-arg]
+
+    @property
+    def variance(self) -> Array:
+        return core.variance(self.logits)
+
+    @property
+    def mode(self) -> Array:
+        """0 or 1. At η = 0 the density is flat and, as for torch's uniform, the mode is NaN."""
+        xp = namespace(self.logits)
+        return xp.where(self.logits == 0, xp.nan, xp.astype(self.logits > 0, self.logits.dtype))
+
+    def entropy(self) -> Array:
+        return core.entropy(self.logits)
+
+    def cdf(self, value: Any) -> Array:
+        return core.cdf(self.logits, self._in_unit(value, self.logits))
+
+    def log_cdf(self, value: Any) -> Array:
+        """log P(X ≤ value)."""
+        return core.log_cdf(self.logits, self._in_unit(value, self.logits))
+
+    def log_survival(self, value: Any) -> Array:
+        """log P(X > value)."""
+        return core.log_survival(self.logits, self._in_unit(value, self.logits))
+
+    def icdf(self, value: Any) -> Array:
+        return core.icdf(self.logits, self._in_unit(value, self.logits, "The probability"))
+
+    def mgf(self, t: Any) -> Array:
+        """The moment generating function E[exp(tX)]."""
+        return core.mgf(self.logits, t)
+
+    def characteristic_function(self, t: Any) -> Array:
+        """E[exp(itX)], a complex array."""
+        return core.characteristic_function(self.logits, t)

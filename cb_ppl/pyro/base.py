@@ -1,0 +1,56 @@
+"""What all of our Pyro distributions share."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+from torch import Tensor
+from torch.distributions.utils import lazy_property
+
+from ..core.arrays import floats
+from ..core.logits import logit, sigmoid
+
+
+class Distribution(TorchDistribution):
+    @staticmethod
+    def _arrays(*values: Any) -> list[Tensor]:
+        if not any(isinstance(value, Tensor) for value in values):
+            first = torch.as_tensor(values[0])
+            values = (first, *values[1:])
+        return floats(*values)
+
+    def _construct(self, batch_shape: Sequence[int], validate_args: bool | None) -> None:
+        """Finish `__init__`. The parameters have been checked, with better messages."""
+        validates = self._validates(validate_args)
+        TorchDistribution.__init__(self, torch.Size(batch_shape), validate_args=False)
+        self._validate_args = validates
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        # The class must survive a plate, or TraceMeanField_ELBO silently samples the KL.
+        new = copy.copy(self) if _instance is None else _instance
+        new.__dict__.update(self.__dict__)
+        new._batch_shape = torch.Size(batch_shape)
+        for name in self.arg_constraints:
+            if name in self.__dict__:
+                setattr(new, name, self.__dict__[name].expand(batch_shape))
+        return new
+
+    def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
+        shape = self._extended_shape(torch.Size(sample_shape))
+        return torch.rand(shape, dtype=like.dtype, device=like.device)
+
+
+class Tilted(Distribution):
+    """A law on [0, 1] that is given `probs` or `logits`, and derives the other on demand."""
+
+    support = constraints.unit_interval
+
+    @lazy_property
+    def logits(self) -> Tensor:
+        return logit(self.probs)
+
+    @lazy_property
+    def probs(self) -> Tensor:
+        return sigmoid(self.logits)

@@ -1,0 +1,8 @@
+"""Reading and checking data. Nothing here needs torch or JAX, except the torchvision sets."""
+
+from .items import Dataset, Items
+from .loading import load_data
+from .tables import read_table
+from .warping import warp
+
+__all__ = ["Dataset", "Items", "load_data", "read_table", "warp"]

@@ -1,0 +1,158 @@
+"""Items from arrays, NumPy files, data frames and torch datasets."""
+
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..messages import listing, progress_bar
+from .checks import complete, unit_values
+from .items import Items, check_size
+from .tables import find_column
+
+_LEVELS = {"bool": 2, "uint8": 256, "uint16": 65536}
+
+
+def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+    """An item's shape with any channels last, and whether the source has them first."""
+    first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
+    shape = (*shape[1:], shape[0]) if first else shape
+    if len(shape) > 3 or (len(shape) == 3 and shape[2] not in (1, 3)) or 0 in shape:
+        raise ValueError(
+            f"Items of shape {shape} are not rows, grey images or colour images with 3 channels. "
+            "Reshape the data to (items, values)."
+        )
+    check_size(shape, "Each item")
+    return (shape[:2] if shape[2:] == (1,) else shape) or (1,), first
+
+
+def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Items:
+    """Items along the first axis of anything that has a shape and takes an array of rows."""
+    if not array.shape or not array.shape[0]:
+        raise ValueError("There are no items: give an array with at least one row.")
+    count, kind = array.shape[0], array.dtype.kind
+    shape, channels_first = _layout(tuple(array.shape[1:]))
+    if kind not in "fiub":
+        raise ValueError(f"The data must be real numbers, not {array.dtype}.")
+    levels = levels or _LEVELS.get(array.dtype.name, 0)
+    if kind != "f" and not levels:
+        raise ValueError(
+            f"Integers of type {array.dtype} do not say what their largest level is. Give their "
+            "number of levels (--levels 256 for 0 to 255), or scale them to [0, 1] yourself."
+        )
+    if labels is not None and len(labels := np.ravel(labels)) != count:
+        raise ValueError(f"There are {len(labels)} labels for {count} items.")
+
+    def fetch(rows: np.ndarray) -> np.ndarray:
+        block = np.moveaxis(array[rows], 1, -1) if channels_first else array[rows]
+        return block if kind == "f" else np.divide(block, levels - 1, dtype=np.float32)
+
+    rows = np.arange(count)
+    items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
+    if levels != _LEVELS.get(array.dtype.name):
+        _check_values(items, levels, scale=1 if kind == "f" else levels - 1)
+    return items
+
+
+def _check_values(items: Items, levels: int, scale: int) -> None:
+    low, high, first = np.inf, -np.inf, None
+    for batch in progress_bar(list(items.batches()), "checking"):
+        x = batch.read()
+        low = np.fmin(low, np.fmin.reduce(x, axis=None))
+        high = np.fmax(high, np.fmax.reduce(x, axis=None))
+        if first is None and (low < 0 or high > 1):
+            first = batch.names[((x < 0) | (x > 1)).any(axis=1)][0]
+        steps = x * (levels - 1)
+        if first is None and levels and (abs(steps - steps.round()) > 0.05).any():
+            raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
+    if first is not None:
+        raise ValueError(
+            f"The values must lie in [0, {scale}], but run from {low * scale:g} to "
+            f"{high * scale:g}; item {first} is the first outside. Rescale them."
+        )
+    if low > high:
+        raise ValueError("Every value is missing.")
+
+
+def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None) -> Items:
+    """One item for each row. A first column of text, or of row numbers, names the items."""
+    first = table.iloc[:, 0]
+    numbered = first.name == "column 1" and first.dtype.kind == "i" and first.max() > 1
+    if name_column is None and (numbered or pd.to_numeric(first, errors="coerce").isna().all()):
+        name_column = None if first.isna().any() else first.name
+    names = table.index.to_numpy()
+    if name_column is not None:
+        names = complete(find_column(table, name_column)).to_numpy()
+        table = table.loc[:, table.columns.astype(str).str.casefold() != name_column.casefold()]
+    try:
+        values = unit_values(table, allow_missing=True)
+    except ValueError as error:
+        if name_column is None:
+            error.args = (f"{error} If that column names the rows, say so with --name-column.",)
+        raise
+    items = from_array(values, levels=levels)
+    return replace(items, names=names, columns=tuple(map(str, table.columns)))
+
+
+def from_files(paths: list[Path], levels: int | None) -> Items:
+    """The items of .npy or .npz files. One .npy file is mapped, not loaded."""
+    arrays, labels = zip(*map(_load, paths), strict=True)
+    if len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
+        raise ValueError(f"{listing(paths)} differ in the shape or the type of their items.")
+    return from_array(
+        arrays[0] if len(arrays) == 1 else np.concatenate(arrays),
+        None if any(part is None for part in labels) else np.concatenate(labels),
+        levels,
+    )
+
+
+def _load(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    try:
+        content = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return content, None
+        with content:
+            found = {key.lower(): content[key] for key in content.files}
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(
+            f"{path} is truncated, or is not a NumPy file of plain numbers."
+        ) from error
+    keys = [key for key in ("images", "x", "data") if key in found] or [
+        key for key, array in found.items() if array.ndim > 1
+    ]
+    if len(keys) != 1:
+        raise ValueError(f"{path} holds {listing(found)}. Name the one with the items 'images'.")
+    return found[keys[0]], found.get("labels", found.get("y"))
+
+
+class _Stacked:
+    """A torch dataset of x or (x, label), seen as an array."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        first = self._item(0)
+        self.shape, self.dtype = (len(dataset), *first.shape), first.dtype
+
+    def _item(self, row: int) -> np.ndarray:
+        item = self.dataset[row]
+        return np.asarray(item[0] if isinstance(item, tuple | list) else item)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        items = [self._item(int(row)) for row in rows]
+        for row, item in zip(rows, items, strict=True):
+            if item.shape != self.shape[1:]:
+                raise ValueError(f"Item {row} has shape {item.shape}, not {self.shape[1:]}.")
+        return np.stack(items)
+
+
+def from_torch(dataset: Any, levels: int | None) -> Items:
+    if not hasattr(dataset, "__len__") or not len(dataset):
+        raise ValueError("The dataset must have a length above 0, and be indexed by position.")
+    first, labels = dataset[0], None
+    if isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0:
+        rows = progress_bar(range(len(dataset)), "reading labels")
+        labels = [np.asarray(dataset[row][1]) for row in rows]
+    return from_array(_Stacked(dataset), labels, levels)

@@ -1,0 +1,84 @@
+"""Items of one shape, read a batch at a time from wherever they lie."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+MAX_VALUES = 2**20
+"""The most values in one item: a grey image of 1024 × 1024, or a colour one of 591 × 591."""
+
+
+def check_size(shape: tuple[int, ...], what: str) -> None:
+    if math.prod(shape) > MAX_VALUES:
+        raise ValueError(
+            f"{what} has {' × '.join(map(str, shape))} values, over the limit of {MAX_VALUES:,} "
+            "for one item. Images in a folder can be made smaller with --resize."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Images or rows with values in [0, 1]. `load_data` makes them.
+
+    Attributes:
+        shape: of one item: (columns,), (height, width) or (height, width, 3).
+        rows: each item's position in its source.
+        levels: for each item, how many levels its values were stored in; 0 if continuous.
+        names: each item's file or row name.
+        labels: each item's class, if known.
+        columns: the names of a table's columns.
+
+    >>> from cb_models.data import load_data
+    >>> digits = load_data("digits").test
+    >>> len(digits), digits.shape, digits[:2].read().shape
+    (297, (8, 8), (2, 64))
+    """
+
+    _fetch: Callable[[np.ndarray], np.ndarray]
+    shape: tuple[int, ...]
+    rows: np.ndarray
+    levels: np.ndarray
+    names: np.ndarray
+    labels: np.ndarray | None = None
+    columns: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
+        return replace(
+            self,
+            rows=self.rows[which],
+            levels=self.levels[which],
+            names=self.names[which],
+            labels=None if self.labels is None else self.labels[which],
+        )
+
+    def read(self) -> np.ndarray:
+        """The items as rows of floats. Level k of K is k / (K − 1), and NaN is a missing value."""
+        return self._fetch(self.rows).reshape(len(self), -1)
+
+    def batches(self, size: int | None = None) -> Iterator[Self]:
+        """Consecutive parts, by default of about half a million values each."""
+        size = size or max(1, 2**19 // math.prod(self.shape))
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Items to train on and, where the source sets some aside, items to test on.
+
+    >>> from cb_models.data import load_data
+    >>> digits = load_data("digits")
+    >>> no_nines = Dataset(digits.train[digits.train.labels != 9], digits.test)
+    """
+
+    train: Items
+    test: Items | None = None
+
+    @property
+    def parts(self) -> list[Items]:
+        return [self.train] if self.test is None else [self.train, self.test]

@@ -1,0 +1,96 @@
+"""From whatever the user has to a `Dataset`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import arrays, images
+from .items import Dataset, Items
+from .named import NAMES, named_set
+from .tables import read_table
+
+_NUMPY = (".npy", ".npz")
+
+
+def load_data(
+    source: Any,
+    *,
+    data_dir: str | Path | None = None,
+    resize: tuple[int, int] | None = None,
+    levels: int | None = None,
+    name_column: str | None = None,
+) -> Dataset:
+    """Open and check data with values in [0, 1]. NaN marks a missing value.
+
+    Args:
+        source: `digits`, `mnist`, `fashion-mnist` or `cifar10`; a folder of images, perhaps
+            split into `train` and `test`; a folder of `train*.npz` and `test*.npz`; a `.npy`
+            or `.npz` file; a table; an array, a data frame or a torch `Dataset`.
+        data_dir: where the named sets are kept; `~/.cache/cb-ppl` by default.
+        resize: (height, width) for the images of a folder.
+        levels: how many even levels an array's values lie on. 8 and 16 bits need no telling.
+        name_column: the column of a table that names its rows.
+
+    >>> load_data(np.full((5, 4, 4), 255, dtype=np.uint8)).train.read().max()
+    np.float32(1.0)
+    """
+    if levels is not None and levels < 2:
+        raise ValueError(f"levels must be at least 2, not {levels}.")
+    if resize is not None:
+        resize = resize[0], resize[1]
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, Items):
+        return Dataset(source)
+    if isinstance(source, str) and source.lower() in NAMES:
+        data = named_set(source.lower(), data_dir)
+    elif isinstance(source, str | Path):
+        data = _from_path(Path(source).expanduser(), resize, levels, name_column)
+    elif isinstance(source, pd.DataFrame):
+        data = Dataset(arrays.from_frame(source, name_column, levels))
+    elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].utils.data.Dataset):
+        data = Dataset(arrays.from_torch(source, levels))
+    else:
+        data = Dataset(arrays.from_array(np.asarray(source), levels=levels))
+    if resize is not None and data.train.shape[:2] != resize:
+        raise ValueError(
+            f"The items have shape {data.train.shape}, not {resize}, "
+            "and only image files can be resized."
+        )
+    if data.test is not None and data.test.shape != data.train.shape:
+        raise ValueError(
+            f"The training items have shape {data.train.shape}, the test items {data.test.shape}."
+        )
+    return data
+
+
+def _from_path(
+    path: Path, resize: tuple[int, int] | None, levels: int | None, name_column: str | None
+) -> Dataset:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
+    if path.is_dir():
+        return _from_folder(path, resize, levels)
+    if path.suffix.lower() in _NUMPY:
+        return Dataset(arrays.from_files([path], levels))
+    if path.suffix.lower() in images.SUFFIXES:
+        return Dataset(images.from_folder(path, resize))
+    return Dataset(arrays.from_frame(read_table(path), name_column, levels))
+
+
+def _from_folder(folder: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:
+    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
+    train, test = (
+        [e for e in entries if e.name.lower().startswith(part) and e.suffix.lower() in _NUMPY]
+        for part in ("train", "test")
+    )
+    if train:
+        return Dataset(*(arrays.from_files(files, levels) for files in (train, test) if files))
+    subfolders = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
+    if set(subfolders) != {"train", "test"}:
+        return Dataset(images.from_folder(folder, resize))
+    training = images.from_folder(subfolders["train"], resize)
+    return Dataset(training, images.from_folder(subfolders["test"], resize, len(training.shape) > 2))

@@ -1,0 +1,46 @@
+"""How the models speak to their users: warnings, progress, and errors about options."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+class DataWarning(UserWarning):
+    """The data can be used, but perhaps not as you expect.
+
+    >>> warnings.simplefilter("error", DataWarning)
+    """
+
+
+class FitWarning(UserWarning):
+    """A fit ended, but should not be trusted unseen.
+
+    >>> warnings.simplefilter("error", FitWarning)
+    """
+
+
+def warn_of_data(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def warn_of_fit(message: str) -> None:
+    warnings.warn(message, FitWarning, stacklevel=3)
+
+
+def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:
+    """A bar that appears once the work has taken two seconds."""
+    options = {"delay": 2, "leave": False, "mininterval": 0.5, **options}
+    return tqdm(steps, desc=label, disable=not show, **options)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    names = [repr(str(item)) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

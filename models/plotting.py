@@ -1,0 +1,39 @@
+"""What all pictures share. Figures are made without pyplot, so no global state changes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (3.8, 3.0)) -> Any:
+    """A figure, and its axes in reading order."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False).ravel()
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def literal(text: object) -> str:
+    """A user's label, kept from being read as TeX."""
+    return str(text).replace("$", r"\$")
+
+
+def draw_items(panel: Axes, items: np.ndarray, columns: int = 10) -> None:
+    """Images as a grid of tiles; vectors as the rows of a heat map."""
+    if items.ndim == 2:
+        panel.imshow(items, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        panel.set(xlabel="column", ylabel="item")
+        return
+    count, height, width = items.shape[:3]
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    tiles = np.ones((rows * columns, height + 1, width + 1, 3))
+    pixels = items.reshape(count, height, width, -1)
+    tiles[:count, :height, :width] = np.nan_to_num(pixels, nan=0.5).clip(0, 1)
+    grid = tiles.reshape(rows, columns, height + 1, width + 1, 3).swapaxes(1, 2)
+    panel.imshow(grid.reshape(rows * (height + 1), -1, 3), interpolation="nearest")
+    panel.set_axis_off()

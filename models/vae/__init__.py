@@ -1,0 +1,26 @@
+"""Variational autoencoders for data in [0, 1].
+
+Names load on first use, so that `cb_models.vae.numpyro` and the command's help need no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cb_ppl._extras import require
+
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from .model import VAE
+    from .run import Run, load_run
+    from .training import train
+
+__all__ = ["VAE", "Run", "Settings", "load_run", "train"]
+_HOMES = {"VAE": ".model", "Run": ".run", "load_run": ".run", "train": ".training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require("pyro")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,72 @@
+"""Bounds on each item's log likelihood, always under the normalised distribution."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..data import Items
+from ..messages import progress_bar
+from .batches import prepare
+from .isolation import seeded
+from .model import VAE
+
+_MOST_OUTPUTS = 2**19
+"""Of the decoder at once. It bounds the memory, whatever the number of draws."""
+
+
+def _draw_terms(vae: VAE, x: Tensor, draws: int) -> tuple[Tensor, Tensor]:
+    """log p(x | z) and log q(z | x) − log p(z), of shape (draws, items)."""
+    posterior = vae.posterior(x)
+    values, present = vae.observed(x)
+    at_once = max(1, _MOST_OUTPUTS // (x.numel() * vae.likelihood.outputs))
+    fits, costs = [], []
+    for start in range(0, draws, at_once):
+        z = posterior.sample((min(at_once, draws - start),))
+        costs.append(posterior.log_prob(z) - vae.prior(z).log_prob(z))
+        likelihood = vae.likelihood.distribution(vae.decode(z))
+        fits.append(likelihood.mask(present).log_prob(values).sum(dim=-1))
+    return torch.cat(fits), torch.cat(costs)
+
+
+@torch.no_grad()
+def bounds(
+    vae: VAE,
+    items: Items,
+    draws: int = 1,
+    seed: int = 0,
+    share: tuple[int, int] = (0, 1),
+    progress: bool = False,
+) -> pd.DataFrame:
+    """For each item: the ELBO, its two parts, and the importance-weighted log likelihood.
+
+    `values` counts those present, and `log_levels` is what dequantising added to the item's
+    bound. `share` = (i, n) takes every n-th batch; the noise depends on the batch alone.
+    """
+    if draws < 1:
+        raise ValueError(f"draws must be at least 1, not {draws}.")
+    size = max(1, _MOST_OUTPUTS // (math.prod(items.shape) * vae.likelihood.outputs))
+    batches = list(enumerate(items.batches(min(size, 256))))[share[0] :: share[1]]
+    parts = [np.empty((0, 5))]
+    for number, batch in progress_bar(batches, "scoring", progress):
+        with seeded(seed, number, device=next(vae.parameters()).device) as rng:
+            x = prepare(vae, batch, rng)
+            fits, costs = (term.cpu().double() for term in _draw_terms(vae, x, draws))
+        values = (~x.isnan()).sum(dim=-1).cpu().numpy()
+        levels = np.where(batch.levels > 0, batch.levels, np.nan)
+        log_levels = values * (0.0 if vae.likelihood.discrete else np.log(levels))
+        weighted = (fits - costs).logsumexp(dim=0) - math.log(draws)
+        columns = [fits.mean(dim=0), costs.mean(dim=0), weighted, values, log_levels]
+        parts.append(np.column_stack(columns))
+    names = ["reconstruction", "kl", "log_likelihood", "values", "log_levels"]
+    table = pd.DataFrame(np.concatenate(parts), columns=names)
+    return table.assign(elbo=table.reconstruction - table.kl)
+
+
+def bits_per_dim(vae: VAE, table: pd.DataFrame, bound: str = "elbo") -> float | None:
+    """The bound as a code length of the discrete data. Float, warped or clipped data has none."""
+    if table.log_levels.isna().any() or vae.settings.warp or vae.settings.clip_data:
+        return None
+    return float((table.log_levels - table[bound]).sum() / (table["values"].sum() * math.log(2)))

@@ -1,0 +1,89 @@
+"""The files of a run folder, as docs/commands.md describes them. None holds pickled code."""
+
+import json
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from ..files import read_versioned, write_atomically, write_json
+
+FORMAT, VERSION = "cb-ppl vae run", 1
+SETTINGS, METRICS, EVALUATION, LOGS = "settings.json", "metrics.json", "evaluation.json", "logs"
+WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+PICTURES = "samples.png", "reconstructions.png", "learning_curve.png"
+# The settings go last, so that an interrupted clearing still shows as a run.
+_FILES = (CHECKPOINT, WEIGHTS, METRICS, EVALUATION, *PICTURES, SETTINGS)
+
+
+@dataclass
+class Checkpoint:
+    """The state after a whole epoch. Random numbers follow from the seed and the epoch."""
+
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    precision: dict[str, Any] = field(default_factory=dict)
+
+
+def holds_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _FILES)
+
+
+def start(folder: Path, description: dict[str, Any]) -> None:
+    """Begin a run. An earlier run's files go; no other file is touched."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _FILES:
+        (folder / name).unlink(missing_ok=True)
+    write_json(folder / SETTINGS, {"format": FORMAT, "version": VERSION, **description})
+
+
+def clear_logs(folder: Path) -> None:
+    for name in ("csv", "tensorboard"):
+        shutil.rmtree(folder / LOGS / name, ignore_errors=True)
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    if not (folder / SETTINGS).is_file():
+        raise FileNotFoundError(f"{folder} is not a run folder: it has no {SETTINGS}.")
+    return read_versioned(folder / SETTINGS, FORMAT, VERSION)
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(plain, metadata or None))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is truncated or damaged: {error}") from error
+
+
+def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    tensors = {
+        f"{part}/{name}": tensor
+        for part in ("weights", "best", "optimizer")
+        for name, tensor in getattr(checkpoint, part).items()
+    }
+    progress = {"history": checkpoint.history, "precision": checkpoint.precision}
+    write_tensors(folder / CHECKPOINT, tensors, progress=json.dumps(progress))
+
+
+def read_checkpoint(folder: Path) -> Checkpoint | None:
+    if not (folder / CHECKPOINT).exists():
+        return None
+    tensors, metadata = read_tensors(folder / CHECKPOINT)
+    checkpoint = Checkpoint(**json.loads(metadata["progress"]))
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        getattr(checkpoint, part)[name] = tensor
+    return checkpoint

@@ -1,0 +1,120 @@
+"""The VAE as a plain Pyro model and guide."""
+
+import math
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+from pyro.distributions import TorchDistribution
+from pyro.distributions.transforms import affine_autoregressive
+from torch import Tensor, nn
+
+from ..messages import one_of
+from . import networks
+from .likelihoods import LIKELIHOODS
+from .settings import Settings
+
+
+class VAE(nn.Module):
+    """Hand `.model` and `.guide` to `pyro.infer.SVI`. Both take a batch x; NaN is missing.
+
+    Args:
+        shape: of one item: a size, (height, width) or (height, width, 3).
+        encoder: your own, from x as you pass it to (loc, scale).
+        decoder: your own, from z to logits, or to the outputs of another likelihood.
+        levels: of the data; only the categorical likelihood needs them.
+        **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`.
+
+    >>> import torch
+    >>> vae = VAE(64, latent_dim=2)
+    >>> svi = pyro.infer.SVI(vae.model, vae.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
+    >>> loss = svi.step(torch.rand(16, 64))
+    """
+
+    def __init__(
+        self,
+        shape: int | tuple[int, ...] = (28, 28),
+        *,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        levels: int = 256,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        if decoder is not None:
+            settings.setdefault("link", "identity")
+        self.settings = s = Settings(**settings)
+        self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        colour = self.shape[2:] == (3,)
+        conv = s.network == "conv" or (s.network == "auto" and colour)
+        self.latent_dim = s.latent_dim or (50 if conv else 20)
+        one_of("likelihood", s.likelihood, LIKELIHOODS)
+        self.likelihood = LIKELIHOODS[s.likelihood](s.link, s.max_logit, levels, colour)
+
+        outputs, size = self.likelihood.outputs, math.prod(self.shape)
+        if encoder is None or decoder is None:
+            ours = (
+                networks.convolutional(self.shape, outputs, self.latent_dim)
+                if conv
+                else networks.dense(size, outputs, self.latent_dim, s.hidden_dim, s.dropout)
+            )
+            encoder = ours[0] if encoder is None else encoder
+            decoder = ours[1] if decoder is None else decoder
+        self.encoder, self.decoder = encoder, decoder
+        self.flows = nn.ModuleList(affine_autoregressive(self.latent_dim) for _ in range(s.flows))
+
+    def model(self, x: Tensor) -> None:
+        self._register("decoder", self.decoder)
+        with pyro.plate("items", len(x)):
+            with pyro.poutine.scale(scale=self.settings.beta):
+                z = pyro.sample("z", self.prior(x))
+            values, present = self.observed(x)
+            likelihood = self.likelihood.objective(self.decode(z))
+            pyro.sample("x", likelihood.mask(present).to_event(1), obs=values)
+
+    def guide(self, x: Tensor) -> None:
+        self._register("encoder", self.encoder)
+        self._register("flows", self.flows)
+        with pyro.plate("items", len(x)), pyro.poutine.scale(scale=self.settings.beta):
+            pyro.sample("z", self.posterior(x))
+
+    def prior(self, like: Tensor) -> TorchDistribution:
+        """p(z), with the type and device of a tensor."""
+        return dist.Normal(like.new_zeros(self.latent_dim), 1.0).to_event(1)
+
+    def posterior(self, x: Tensor) -> TorchDistribution:
+        """q(z | x)."""
+        normal = dist.Normal(*self._loc_scale(x)).to_event(1)
+        return dist.TransformedDistribution(normal, list(self.flows)) if self.flows else normal
+
+    def encode(self, x: Tensor) -> Tensor:
+        """The mean of q(z | x); with flows, the image of the mean of their base."""
+        z, _ = self._loc_scale(x)
+        for flow in self.flows:
+            z = flow(z)
+        return z
+
+    def decode(self, z: Tensor) -> Tensor:
+        """The likelihood's outputs, as one row for each z."""
+        output = self.decoder(z.reshape(-1, self.latent_dim))
+        return output.reshape(*z.shape[:-1], -1).to(z.dtype)
+
+    def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
+        """The values that the likelihood scores, in rows, and a mask of those present."""
+        x = x.reshape(len(x), -1)
+        if not x.sum().isnan():
+            return self.likelihood.observed(x), True
+        return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
+
+    def _loc_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if isinstance(self.encoder, networks.Encoder):
+            x = x.reshape(len(x), -1)
+        return self.encoder(self.likelihood.seen(x.nan_to_num(0.0)))
+
+    @staticmethod
+    def _register(name: str, module: nn.Module) -> None:
+        # If the store held an earlier VAE under these names, SVI would silently train that one.
+        for key, weight in module.named_parameters(prefix=f"vae.{name}"):
+            if weight.requires_grad and pyro.param(key, weight) is not weight:
+                del pyro.get_param_store()[key]
+                pyro.param(key, weight)

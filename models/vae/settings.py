@@ -1,0 +1,65 @@
+"""Everything that decides the result of a training run. The command's flags are made from it."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ..messages import one_of
+
+PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
+
+
+def _option(default: Any, text: str, valid: Any = None) -> Any:
+    """`valid` is a tuple of choices, or an interval written as in a textbook."""
+    return field(default=default, metadata={"help": text, "valid": valid})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The model and the training recipe; `cb-ppl vae train --help` explains each field.
+
+    >>> Settings(likelihood="beta", epochs=3).batch_size
+    128
+    """
+
+    likelihood: str = _option("cb", "the decoder's distribution; docs/vae.md lists them")
+    network: str = _option(
+        "auto", "auto is conv for colour images, else dense", ("auto", "dense", "conv")
+    )
+    latent_dim: int | None = _option(None, "latent size (20 for dense, 50 for conv)", "[1, inf)")
+    hidden_dim: int = _option(500, "width of the dense networks", "[1, inf)")
+    dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")
+    link: str = _option("sinh", "from the decoder's output to CB logits", ("sinh", "identity"))
+    max_logit: float | None = _option(None, "clip logits to ± this; the paper's is 9.21", "(0, inf)")
+    mean_bias: bool = _option(True, "start the decoder at the data's mean")
+    flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
+    beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
+    analytic_kl: bool = _option(False, "use the closed-form KL, by TraceMeanField_ELBO")
+
+    warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
+    clip_data: float = _option(0.0, "move values at least this far from 0 and 1", "[0, 0.5)")
+    holdout: float = _option(0.1, "share held out, where a split has to be made", "(0, 1)")
+
+    epochs: int = _option(30, "passes over the data", "[1, inf)")
+    batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
+    learning_rate: float = _option(1e-3, "Adam's largest step size", "(0, inf)")
+    schedule: str = _option("cosine", "of the step size", ("cosine", "constant"))
+    clip_gradient: str = _option("norm", "limit gradients by norm or value", ("norm", "value"))
+    patience: int | None = _option(None, "stop after this many epochs with no gain", "[1, inf)")
+    seed: int = _option(0, "seed of all random numbers", "[0, inf)")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, valid = getattr(self, option.name), option.metadata["valid"]
+            if isinstance(valid, tuple):
+                one_of(option.name, value, valid)
+            elif valid and value is not None and not _within(value, valid):
+                raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
+        if self.analytic_kl and self.flows:
+            raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
+
+
+def _within(value: float, interval: str) -> bool:
+    low, high = map(float, interval[1:-1].split(","))
+    at_closed_end = (value, interval[0]) == (low, "[") or (value, interval[-1]) == (high, "]")
+    return math.isfinite(value) and (low < value < high or at_closed_end)

@@ -1,0 +1,127 @@
+"""The optimisation: Pyro's ELBO and one fused Adam, on Lightning Fabric."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from pyro.infer import Trace_ELBO, TraceMeanField_ELBO
+from torch import Tensor, nn
+
+from ..data import Items
+from ..messages import progress_bar
+from .batches import prepare
+from .bounds import bounds
+from .folder import Checkpoint
+from .isolation import OwnParameters, seeded
+from .model import VAE
+
+_WARM_UP = 0.02
+"""The share of all steps over which the cosine schedule rises."""
+
+
+class Objective(nn.Module):
+    """The loss that `SVI` would give a batch, as a module that DistributedDataParallel can wrap."""
+
+    def __init__(self, vae: VAE) -> None:
+        super().__init__()
+        self.vae = vae
+        self.elbo = TraceMeanField_ELBO() if vae.settings.analytic_kl else Trace_ELBO()
+
+    def forward(self, x: Tensor) -> Tensor:
+        own = OwnParameters()
+        return self.elbo.differentiable_loss(own(self.vae.model), own(self.vae.guide), x)
+
+
+class Trainer:
+    def __init__(self, vae: VAE, fabric: Fabric, compile: bool = False) -> None:
+        self.vae, self.fabric, self.settings = vae, fabric, vae.settings
+        self.precision = fabric.strategy.precision
+        if compile:
+            vae.encoder.compile()
+            vae.decoder.compile()
+        self.objective = fabric.setup_module(Objective(vae))
+        # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
+        fused = getattr(self.precision, "scaler", None) is None
+        self.adam = torch.optim.Adam(vae.parameters(), self.settings.learning_rate, fused=fused)
+        self.optimizer = fabric.setup_optimizers(self.adam)
+
+    def shares(self, items: Items, epoch: int) -> Iterator[tuple[Items, float]]:
+        """This process's part of each batch, and the weight that makes the average a mean."""
+        order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(items))
+        rank, processes = self.fabric.global_rank, self.fabric.world_size
+        for start in range(0, len(items), self.settings.batch_size):
+            batch = order[start : start + self.settings.batch_size]
+            share = batch[rank::processes]
+            # A process with no share must still take part in the averaging.
+            yield (items[share], processes / len(batch)) if len(share) else (items[batch[:1]], 0.0)
+
+    def backward(self, x: Tensor, weight: float) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = self.objective(x) * weight
+        self.fabric.backward(loss)
+        return loss.detach()
+
+    def step(self, x: Tensor, weight: float, elapsed: float) -> Tensor:
+        """One update, when a share `elapsed` of the training has passed."""
+        rate = self.settings.learning_rate
+        if self.settings.schedule == "cosine":
+            rate *= min(1, elapsed / _WARM_UP) * (1 + math.cos(math.pi * elapsed)) / 2
+        self.adam.param_groups[0]["lr"] = rate
+        loss = self.backward(x, weight)
+        if self.settings.clip_gradient == "value":
+            self.fabric.clip_gradients(self.objective, self.optimizer, clip_val=1.0)
+        else:
+            self.fabric.clip_gradients(
+                self.objective, self.optimizer, max_norm=1.0, error_if_nonfinite=False
+            )
+        self.optimizer.step()
+        return loss
+
+    def epoch(self, items: Items, epoch: int, progress: bool) -> float:
+        """Train on every item once, and return the mean loss of a step."""
+        steps = math.ceil(len(items) / self.settings.batch_size)
+        label = f"epoch {epoch + 1}/{self.settings.epochs}"
+        shares = progress_bar(self.shares(items, epoch), label, progress, total=steps)
+        total = 0.0
+        self.vae.train()
+        key = self.settings.seed, epoch, self.fabric.global_rank, 1
+        with seeded(*key, device=self.fabric.device) as rng:
+            for step, (share, weight) in enumerate(shares):
+                elapsed = (epoch + (step + 0.5) / steps) / self.settings.epochs
+                loss = self.step(prepare(self.vae, share, rng), weight, elapsed)
+                total += float(self._sum(loss)) / self.fabric.world_size
+                if not math.isfinite(total):
+                    break
+        self.vae.eval()
+        return total / steps
+
+    def held_out_elbo(self, items: Items) -> float:
+        share = self.fabric.global_rank, self.fabric.world_size
+        total = bounds(self.vae, items, seed=self.settings.seed, share=share).elbo.sum(skipna=False)
+        return float(self._sum(torch.tensor(total / len(items), dtype=torch.float32)))
+
+    def _sum(self, value: Tensor) -> Tensor:
+        if self.fabric.world_size == 1:
+            return value
+        return self.fabric.strategy.all_reduce(value.to(self.fabric.device), reduce_op="sum")
+
+    def store(self, checkpoint: Checkpoint) -> None:
+        checkpoint.weights = self.vae.state_dict()
+        checkpoint.precision = self.precision.state_dict()
+        checkpoint.optimizer = {
+            f"{index}/{name}": value
+            for index, state in self.adam.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.vae.load_state_dict(checkpoint.weights)
+        if checkpoint.precision:
+            self.precision.load_state_dict(checkpoint.precision)
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in checkpoint.optimizer.items():
+            index, _, name = key.partition("/")
+            state.setdefault(int(index), {})[name] = value
+        self.adam.load_state_dict({**self.adam.state_dict(), "state": state})

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from cb_ppl.core import inverse_mean
 from cb_ppl.pyro import ContinuousBernoulli
 
-from .densities import TruncatedNormal, Unnormalised
+from .densities import DirectBeta, TruncatedNormal, Unnormalised
 from .networks import positive
 
 
@@ -217,7 +217,7 @@ class Beta(Likelihood):
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         shapes = output.clamp(-12, 12).exp() if self.link == "sinh" else positive(output)
-        return dist.Beta(*shapes.chunk(2, dim=-1))
+        return DirectBeta(*shapes.chunk(2, dim=-1))
 
     def bias(self, mean: Tensor, variance: Tensor) -> Tensor:
         precision = (mean * (1 - mean) / (variance + 1e-5) - 1).clamp(min=1)
@@ -228,8 +228,7 @@ class Beta(Likelihood):
 class UnnormalisedBeta(Beta):
     def objective(self, output: Tensor) -> TorchDistribution:
         beta = self.distribution(output)
-        ones, zeros = beta.concentration1 - 1, beta.concentration0 - 1
-        return Unnormalised(beta, lambda x: ones * x.log() + zeros * (-x).log1p())
+        return Unnormalised(beta, beta.log_kernel)
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {

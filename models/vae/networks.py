@@ -21,11 +21,22 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs)
 
 
+class _Dropout(nn.Dropout):
+    """On a CPU, four decisions from each random number; drawing them is most of the cost."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu) or torch.compiler.is_compiling():
+            return super().forward(x)
+        words = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: x.numel()].view(x.shape).float()
+        return x * draws.ge_(round((self.p - 0.5) * 2**16)).div_(1 - self.p).to(x.dtype)
+
+
 def _two_layers(inputs: int, width: int, dropout: float) -> list[nn.Module]:
     return [
         layer
         for size in (inputs, width)
-        for layer in (_linear(size, width), nn.ReLU(inplace=True), nn.Dropout(dropout))
+        for layer in (_linear(size, width), nn.ReLU(inplace=True), _Dropout(dropout))
     ]
 
 
@@ -103,14 +114,21 @@ def convolutional(shape: tuple[int, ...], outputs: int, latent_dim: int) -> tupl
         _ToRows(),
         *rectified(_linear(features, 128)),
     ]
+    # At stride 1 the paper's transposed convolutions equal plain ones, which run faster.
     # The stride of 2 gives one row and one column too many, which the 2 × 2 kernel takes off.
     decoder = [
         *rectified(nn.Linear(latent_dim, 128), _linear(128, features)),
         _ToPlanes(*half),
-        *rectified(*(nn.ConvTranspose2d(32, 32, 3, padding=1) for _ in range(2))),
+        *rectified(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(2))),
         *rectified(nn.ConvTranspose2d(32, 32, 3, stride=2)),
         nn.Conv2d(32, outputs * channels, 2, bias=False),
         nn.ZeroPad2d((0, -(width % 2), 0, -(height % 2))),
         _ToRows(outputs),
     ]
+    for layer in (*encoder, *decoder):
+        # The authors' Glorot start. From torch's smaller one the signal dies in so many layers.
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.xavier_uniform_(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
     return Encoder(encoder, 128, latent_dim), Decoder(decoder, outputs, math.prod(shape))

@@ -1,0 +1,117 @@
+"""One trained and evaluated VAE of a sweep. Parts that need the same trial share it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset, load_data
+from ..files import write_json
+from .presets import CLIP, PROTOCOL, Preset
+
+_cache: dict[tuple[Any, ...], Any] = {}
+
+
+@dataclass(frozen=True)
+class Trial:
+    likelihood: str
+    seed: int
+    warp: float = 0.0
+    colour: bool = False
+    beta: float = 1.0
+    flows: int = 0
+    clipped: bool = True
+
+    def folder(self, out: Path) -> Path:
+        data = "colour" if self.colour else "grey"
+        clip = "" if self.clipped else "_unclipped"
+        variant = f"warp{self.warp:g}_beta{self.beta:g}_flows{self.flows}{clip}"
+        return out / "trials" / f"{data}_{self.likelihood}_{variant}_seed{self.seed}"
+
+    def settings(self, preset: Preset) -> dict[str, Any]:
+        return PROTOCOL | {
+            "likelihood": self.likelihood,
+            "network": "conv" if self.colour else "dense",
+            "hidden_dim": preset.hidden_dim,
+            "max_logit": CLIP if self.clipped else None,
+            "flows": self.flows,
+            "analytic_kl": not self.flows,
+            "beta": float(self.beta),
+            "warp": self.warp,
+            # Only a negative warp makes exact 0s and 1s, which a beta cannot score.
+            "clip_data": 1e-4 if self.likelihood.startswith("beta") and self.warp < 0 else 0.0,
+            "epochs": preset.epochs,
+            "batch_size": preset.batch_size,
+            "seed": self.seed,
+        }
+
+    def stored(self, preset: Preset, out: Path) -> list[dict[str, Any]] | None:
+        """Rows of results, if this trial has ended. A Bernoulli trial has a second, with μ⁻¹."""
+        path = self.folder(out) / "result.json"
+        if not path.exists():
+            return None
+        result = json.loads(path.read_bytes())
+        if result["settings"] != self.settings(preset):
+            raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
+        return [asdict(self) | row for row in result["rows"]]
+
+    def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
+        from ..vae import folder, load_run, train
+
+        source = preset.colour if self.colour else preset.grey
+        data = _cached(("data", source, data_dir), lambda: load_data(source, data_dir=data_dir))
+        path, settings = self.folder(out), self.settings(preset)
+        try:
+            runs = [train(data, path, resume=True, progress=False, **settings)]
+            if self.likelihood == "bernoulli":
+                runs.append(load_run(path, corrected=True))
+            rows = [self._measure(run, data, source, preset) for run in runs]
+            np.save(path / "parameters.npy", runs[0].sample(36, kind="parameter"))
+        except FloatingPointError:
+            rows = [{"diverged": True}]
+        write_json(path / "result.json", {"settings": settings, "rows": rows})
+        (path / folder.CHECKPOINT).unlink(missing_ok=True)
+
+    def _measure(self, run: Any, data: Dataset, source: str, preset: Preset) -> dict[str, Any]:
+        from ..vae.evaluation import evaluate, fit_classifier
+
+        assert data.test is not None
+        key = "classifier", source, self.warp, run.vae.settings.clip_data
+        classifier = _cached(key, lambda: fit_classifier(run.vae, data.train))
+        # The paper takes the importance-weighted estimate for its Figure 4 alone.
+        weighted = self == Trial(self.likelihood, self.seed, self.warp) and (
+            self.likelihood in ("cb", "bernoulli")
+        )
+        results = evaluate(
+            run.vae,
+            data.train,
+            data.test,
+            draws=100 if weighted else 1,
+            weighted_items=preset.weighted_items if weighted else 1,
+            seed=self.seed,
+            classifier=classifier,
+        )
+        row = {name: results[name] for name in MEASURES}
+        if not weighted:
+            row["log_likelihood"] = None
+        if not np.isfinite([value for value in row.values() if value is not None]).all():
+            raise FloatingPointError
+        return {"likelihood": run.vae.settings.likelihood, "diverged": False, **row}
+
+
+MEASURES = {
+    "elbo": "ELBO",
+    "log_likelihood": "log likelihood (k = 100)",
+    "bits_per_dim": "bits per dimension",
+    "inception_samples": "inception score, samples",
+    "inception_parameters": "inception score, parameters",
+    "knn_accuracy": "15-NN accuracy",
+}
+
+
+def _cached(key: tuple[Any, ...], make: Any) -> Any:
+    if key not in _cache:
+        _cache[key] = make()
+    return _cache[key]

@@ -88,6 +88,17 @@ def is_traced(x: Array) -> bool:
     return _is_jax(x) and isinstance(x, sys.modules["jax"].core.Tracer)
 
 
+def has_tangent(x: Array) -> bool:
+    """Whether torch's forward mode differentiates through x."""
+    forward = sys.modules["torch"].autograd.forward_ad if _is_torch(x) else None
+    return forward is not None and forward.unpack_dual(x).tangent is not None
+
+
+def is_constant(x: Array) -> bool:
+    """Whether x can go through NumPy with nothing lost: it is not traced or differentiated."""
+    return not (is_traced(x) or getattr(x, "requires_grad", False) or has_tangent(x))
+
+
 def to_numpy(x: Array) -> np.ndarray:
     return x.numpy(force=True) if _is_torch(x) else np.asarray(x)
 
@@ -107,3 +118,10 @@ def clamp(x: Array, low: Any = None, high: Any = None) -> Array:
     if low is not None:
         x = xp.where(x < low, low, x)
     return x if high is None else xp.where(x > high, high, x)
+
+
+def logsumexp(x: Array) -> Array:
+    """Over the last axis, which must hold a finite entry."""
+    xp = namespace(x)
+    top = stop_gradient(xp.max(x, axis=-1))
+    return top + xp.log(xp.sum(xp.exp(x - top[..., None]), axis=-1))

@@ -13,11 +13,11 @@ class TiltedMethods(Methods):
     logits: Array
 
     @classmethod
-    def _given(cls, probs: Any, logits: Any, validate_args: bool | None) -> tuple[str, Array]:
-        """The name and the checked value of the one parameter that was given."""
+    def _given(cls, probs: Any, logits: Any, validate_args: bool | None, *others: Any) -> tuple[str, Array]:
+        """The name and the checked value of the one that was given, in the type of any others."""
         if (probs is None) == (logits is None):
             raise ValueError("Either `probs` or `logits` must be specified, but not both.")
-        (value,) = cls._arrays(logits if probs is None else probs)
+        value, *_ = cls._arrays(logits if probs is None else probs, *others)
         if cls._validates(validate_args):
             if probs is None:
                 check(namespace(value).isfinite(value), "logits must be finite", value)

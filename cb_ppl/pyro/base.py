@@ -14,6 +14,9 @@ from ..core.logits import logit, sigmoid
 
 
 class Distribution(TorchDistribution):
+    _costly = ("order", "dispersion")
+    """Parameters that a table is built from for each entry, so `expand` leaves them small."""
+
     @staticmethod
     def _arrays(*values: Any) -> list[Tensor]:
         if not any(isinstance(value, Tensor) for value in values):
@@ -33,7 +36,7 @@ class Distribution(TorchDistribution):
         new.__dict__.update(self.__dict__)
         new._batch_shape = torch.Size(batch_shape)
         for name in self.arg_constraints:
-            if name in self.__dict__:
+            if name in self.__dict__ and name not in self._costly:
                 setattr(new, name, self.__dict__[name].expand(batch_shape))
         return new
 

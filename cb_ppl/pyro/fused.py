@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from .. import core
-from ..core.arrays import is_traced
+from ..core.arrays import has_tangent, is_traced
 from ..core.density import score
 
 
@@ -19,7 +18,8 @@ def log_prob(logits: Tensor, x: Tensor) -> Tensor:
     if (
         is_traced(logits)
         or {logits.dtype, x.dtype} != {torch.float32}
-        or any(unpack_dual(tensor).tangent is not None for tensor in (logits, x))
+        or has_tangent(logits)
+        or has_tangent(x)
     ):
         return core.log_prob(logits, x)
     return _LogProb.apply(logits, x, logits.requires_grad and torch.is_grad_enabled())

@@ -1,0 +1,157 @@
+"""The C-Beta law of the logit, tabulated by Gauss–Legendre quadrature.
+
+The nodes are constants and the weights carry the parameters, so automatic differentiation of any
+sum over them gives the derivative of the integral, to any order.
+"""
+
+from typing import NamedTuple
+
+from .arrays import Array, clamp, is_double, like, namespace, stop_gradient
+from .cbeta_kernel import Side
+from .expectations import unit_quadrature
+from .logits import reflect, sigmoid
+
+_DOUBLE, _SINGLE = unit_quadrature(16), unit_quadrature(10)
+_PANELS = 8
+"""On each side of 0."""
+
+
+def rule(x: Array) -> tuple[Array, Array]:
+    """The nodes and weights of one panel, on [0, 1]."""
+    nodes, weights = _DOUBLE if is_double(x) else _SINGLE
+    return like(nodes, x), like(weights, x)
+
+
+class Density(NamedTuple):
+    """The log density, measured from its highest mode so that large counts do not cancel."""
+
+    concentration1: Array
+    concentration0: Array
+    nu: Array
+    mode: Array
+    """|η| at the highest mode."""
+    log_height: Array
+    """The log density there."""
+
+    def main_side(self) -> Side:
+        xp = namespace(self.nu)
+        rightwards = self.concentration1 > self.concentration0
+        rate = xp.where(rightwards, self.concentration0, self.concentration1)
+        other = xp.where(rightwards, self.concentration1, self.concentration0)
+        return Side(rate, (self.nu - other) - rate, self.nu)
+
+    def log_prob(self, logits: Array) -> Array:
+        xp = namespace(logits)
+        positive, a = reflect(logits)
+        side = self.main_side()
+        steeper = xp.where(positive, self.concentration0, self.concentration1) - side.rate
+        return self.log_height + side.rise(a, self.mode) - steeper * a
+
+    def over_nodes(self) -> "Density":
+        """With an axis more, to be evaluated at rows of nodes."""
+        return Density(*(field[..., None] for field in self))
+
+
+class Table(NamedTuple):
+    density: Density
+    starts: Array
+    """Of the panels, ascending, along the last axis."""
+    ends: Array
+    nodes: Array
+    weights: Array
+    """The probability that each node stands for."""
+    log_normalizer: Array
+
+    def expect(self, values: Array) -> Array:
+        return namespace(values).sum(self.weights * values, axis=-1)
+
+    def lean(self) -> Array:
+        """1 where the highest mode is at a positive logit, else −1."""
+        rightwards = self.density.concentration1 > self.density.concentration0
+        return 2 * namespace(self.nodes).astype(rightwards, self.nodes.dtype) - 1
+
+
+def _edges(low: Array, high: Array, excess: Array) -> Array:
+    """Panel edges that are close where excess·e^−a turns into a cliff, and widen as sinh."""
+    xp = namespace(low)
+    cliff = xp.log1p(xp.abs(excess))
+    first, last = xp.asinh((low - cliff) / 3), xp.asinh((high - cliff) / 3)
+    half = clamp(last - first, low=1e-3)[..., None] * like(list(range(_PANELS + 1)), low)
+    half = half / (2 * _PANELS)
+    # sinh(first + 2·half) − sinh(first) as a product, which keeps a narrow span's digits.
+    offsets = xp.cosh(first[..., None] + half) * xp.sinh(half)
+    return low[..., None] + (high - low)[..., None] * (offsets / offsets[..., -1:])
+
+
+def tabulate(concentration1: Array, concentration0: Array, nu: Array) -> Table:
+    """For parameters of one shape and type."""
+    xp = namespace(nu)
+    zero = xp.zeros_like(nu)
+    density = Density(concentration1, concentration0, nu, zero, zero)
+    rates = stop_gradient(xp.stack([concentration1, concentration0]))
+    sides = Side(rates, stop_gradient(density.main_side().excess), stop_gradient(nu))
+    modes = sides.mode()
+    edges = _edges(*sides.span(modes), sides.excess)
+    inner, outer = edges[..., :-1], edges[..., 1:]
+    unit_nodes, unit_weights = rule(nu)
+    widths = (outer - inner)[..., None]
+    flat = (2, *nu.shape, _PANELS * len(unit_nodes))
+
+    def along_line(left: Array, right: Array) -> Array:
+        return xp.concat([xp.flip(left, axis=-1), right], axis=-1)
+
+    distances = xp.reshape(inner[..., None] + widths * unit_nodes, flat)
+    lengths = xp.reshape(widths * unit_weights, flat)
+    nodes = along_line(-distances[0], distances[1])
+    starts, ends = along_line(-outer[0], inner[1]), along_line(-inner[0], outer[1])
+
+    density = density._replace(mode=xp.where(rates[0] > rates[1], modes[1], modes[0]))
+    rise = density.over_nodes().log_prob(nodes)
+    top = stop_gradient(xp.max(rise, axis=-1))
+    masses = along_line(lengths[0], lengths[1]) * xp.exp(rise - top[..., None])
+    total = xp.sum(masses, axis=-1)
+    log_height = -top - xp.log(total)
+    log_normalizer = density.main_side().at(density.mode) - log_height
+    density = density._replace(log_height=log_height)
+    return Table(density, starts, ends, nodes, masses / total[..., None], log_normalizer)
+
+
+def log_prob(table: Table, logits: Array) -> Array:
+    return table.density.log_prob(logits)
+
+
+def _variance(table: Table, values: Array, mean: Array) -> Array:
+    return table.expect((values - mean[..., None]) ** 2)
+
+
+def logit_moments(table: Table) -> tuple[Array, Array]:
+    """The mean and the variance of η."""
+    xp = namespace(table.nodes)
+    # Mirrored terms are added first, so that the mean of a symmetric law is exactly 0.
+    terms = table.weights * table.nodes
+    mean = xp.sum(terms + xp.flip(terms, axis=-1), axis=-1) / 2
+    return mean, _variance(table, table.nodes, mean)
+
+
+def probs_moments(table: Table) -> tuple[Array, Array]:
+    """The mean and the variance of λ, from its distance to the nearer end."""
+    lean = table.lean()
+    distances = sigmoid(-lean[..., None] * table.nodes)
+    mean = table.expect(distances)
+    return namespace(lean).where(lean > 0, 1 - mean, mean), _variance(table, distances, mean)
+
+
+def log_jacobian(logits: Array) -> Array:
+    """log dλ/dη."""
+    xp = namespace(logits)
+    _, a = reflect(logits)
+    return -a - 2 * xp.log1p(xp.exp(-a))
+
+
+def logit_entropy(table: Table) -> Array:
+    return -table.expect(table.density.over_nodes().log_prob(table.nodes))
+
+
+def kl_divergence(p: Table, q: Table) -> Array:
+    log_p, log_q = (table.density.over_nodes().log_prob(p.nodes) for table in (p, q))
+    return clamp(p.expect(log_p - log_q), low=0.0)

@@ -1,0 +1,97 @@
+"""The C-Beta's unnormalised log density on the logit, and where its mass lies.
+
+On each side of 0, with a = |η| and the rate r = α to the left and β to the right, it is
+
+    g(a) = −r·a + (ν − α − β)·log(1 + e^−a) + ν·log_peak(a).
+
+g″ changes sign at most once, from + to −, so each side has at most one mode away from 0. The
+highest mode is on the side with the smaller rate.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import series
+from .arrays import Array, is_double, like, namespace, repeat
+from .density import log_peak, mean_distance, peak, variance
+from .quantiles import one_minus_exp
+
+
+class Side(NamedTuple):
+    rate: Array
+    excess: Array
+    """ν − α − β, which conjugate updates leave as it is."""
+    nu: Array
+
+    def at(self, a: Array) -> Array:
+        xp = namespace(a)
+        return -self.rate * a + self.excess * xp.log1p(xp.exp(-a)) + self.nu * log_peak(a)
+
+    def rise(self, a: Array, base: Array) -> Array:
+        """g(a) − g(base). Each term is formed as a difference before a large count scales it."""
+        xp = namespace(a)
+        beyond = a >= base
+        sign = 2 * xp.astype(beyond, a.dtype) - 1
+        gap, low = sign * (a - base), xp.where(beyond, base, a)
+        decay = xp.exp(-low)
+        fall = decay * one_minus_exp(gap)
+        softplus_rise = sign * xp.log1p(-fall / (1 + decay))
+
+        small = (a < series.RADIUS) & (base < series.RADIUS)
+        near, near_base = (xp.where(x < series.RADIUS, x, 0.0) for x in (a, base))
+        peak_rise = xp.where(
+            small,
+            (near - near_base) / 2 - (series.partition(near) - series.partition(near_base)),
+            sign * xp.log1p((gap / peak(low) - fall) / xp.where(small, 1.0, 1 - decay + fall)),
+        )
+        return -self.rate * (a - base) + self.excess * softplus_rise + self.nu * peak_rise
+
+    def mode(self) -> Array:
+        """The outermost mode; or where the side has none, its point of inflection or nearly 0."""
+        xp = namespace(self.rate)
+
+        def before_mode(a: Array) -> Array:
+            decay = xp.exp(-a)
+            probs = decay / (1 + decay)
+            climbs = self.nu * mean_distance(a) - self.excess * probs > self.rate
+            return climbs | (self.excess * probs / (1 + decay) > self.nu * variance(a))
+
+        # The slope is below (2ν + |excess|) / a − r, and the inflection below the logarithm.
+        bound = (2 * self.nu + xp.abs(self.excess)) / self.rate + 50
+        return _boundary(before_mode, xp.full_like(bound, 1e-9), bound, bits=25)
+
+    def span(self, mode: Array) -> tuple[Array, Array]:
+        """The stretch of this side outside which its density is negligible."""
+        xp = namespace(mode)
+        depth = 45 if is_double(mode) else 25
+        zero = xp.zeros_like(mode)
+        at_zero = self.rise(zero, mode)
+        top = xp.where(at_zero > depth, zero, mode)
+        floor = xp.where((at_zero > 0) & (at_zero <= depth), at_zero, zero) - depth
+
+        direction = xp.stack([zero - 1, zero + 1])
+        longest = xp.stack([top + 1e-9, 10 * (top + 10 + depth / self.rate)])
+
+        def inside(reach: Array) -> Array:
+            return self.rise(xp.abs(top + direction * reach), top) > floor
+
+        reach = _boundary(inside, xp.full_like(longest, 1e-12), longest, bits=10)
+        return xp.where(reach[0] < top, top - reach[0], zero), top + reach[1]
+
+
+def _boundary(holds: Callable[[Array], Array], low: Array, high: Array, bits: int) -> Array:
+    """Just past where a condition stops holding, by cutting a bracket on its logarithm."""
+    xp = namespace(low)
+    # A small batch pays for each operation, not for each number, so it makes more cuts at once.
+    bits_at_once = 5 if math.prod(low.shape) <= 64 else 2
+    parts = 2**bits_at_once
+    cuts = xp.reshape(like(list(range(1, parts)), low), (-1,) + (1,) * low.ndim)
+
+    def narrow(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, log_width = bracket[0], bracket[1] / parts
+        passed = xp.sum(xp.astype(holds(low * xp.exp(cuts * log_width)), low.dtype), axis=0)
+        return low * xp.exp(passed * log_width), log_width
+
+    low, log_width = repeat(math.ceil(bits / bits_at_once), narrow, (low, xp.log(high / low)))
+    return low * xp.exp(log_width)

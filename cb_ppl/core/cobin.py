@@ -1,0 +1,152 @@
+"""Cobin, the mean of k continuous Bernoulli draws, and micobin, its mixture over k.
+
+From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269). The part of each density that depends on
+the data alone is computed in float64 and remembered, so a gradient step does not pay for it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from . import irwin_hall
+from .arrays import (
+    Array,
+    clamp,
+    indices,
+    is_constant,
+    like,
+    logsumexp,
+    namespace,
+    stop_gradient,
+    to_numpy,
+)
+from .density import inverse_mean, log_prob
+
+DEFAULT_MAX_ORDER = 200
+_ORDERS_AT_ONCE, _VALUES_AT_ONCE = 20, 512
+
+
+@lru_cache(maxsize=4)
+def _remembered(function: Callable[..., Array], option: Any, *contents: bytes) -> np.ndarray:
+    columns = np.stack([np.frombuffer(content) for content in contents])
+    distinct, places = np.unique(columns, axis=1, return_inverse=True)
+    parts = np.array_split(distinct, distinct.shape[1] // _VALUES_AT_ONCE + 1, axis=1)
+    return np.concatenate([function(*part, option) for part in parts])[places.ravel()]
+
+
+def _of_data(function: Callable[..., Array], option: Any, *arrays: Array) -> Array:
+    """function(*arrays, option), from memory where the arrays are plain data."""
+    if not all(map(is_constant, arrays)):
+        return function(*arrays, option)
+    plain = np.broadcast_arrays(*(to_numpy(array).astype(float) for array in arrays))
+    result = _remembered(function, option, *(array.tobytes() for array in plain))
+    return like(result.reshape(plain[0].shape + result.shape[1:]), arrays[0])
+
+
+def _log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
+    xp = namespace(y)
+    matches = order[..., None] == like(orders, y)
+    which = xp.argmax(indices(matches, y), axis=-1)
+    return xp.where(xp.any(matches, axis=-1), irwin_hall.log_density(y, which, orders), xp.nan)
+
+
+def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
+    """log hₖ(y) for each k of `order`, which must be among `orders`."""
+    return _of_data(_log_base, orders, y, order)
+
+
+def _log_base_table(y: Array, max_order: int) -> Array:
+    blocks = []
+    for first in range(1, max_order + 1, _ORDERS_AT_ONCE):
+        orders = range(first, min(first + _ORDERS_AT_ONCE, max_order + 1))
+        which = indices(np.arange(len(orders)), y)
+        blocks.append(irwin_hall.log_density(y[..., None], which, list(orders)))
+    return namespace(y).concat(blocks, axis=-1)
+
+
+def log_base_table(y: Array, max_order: int) -> Array:
+    """log hₖ(y) for k = 1 … max_order, along a new last axis."""
+    return _of_data(_log_base_table, max_order, y)
+
+
+def orders_like(x: Array, max_order: int) -> Array:
+    return like(np.arange(1, max_order + 1), x)
+
+
+def _log_retention(dispersion: Array) -> Array:
+    xp = namespace(dispersion)
+    return xp.log1p(-clamp(dispersion, high=1 - float(xp.finfo(dispersion.dtype).eps) / 2))
+
+
+def _order_kernel(dispersion: Array, max_order: int) -> Array:
+    k = orders_like(dispersion, max_order)
+    return namespace(k).log(k) + (k - 1) * _log_retention(dispersion)[..., None]
+
+
+def order_log_probs(dispersion: Array, max_order: int) -> Array:
+    """Micobin's log P(k), proportional to k·(1 − ψ)ᵏ⁻¹ on 1 … max_order."""
+    kernel = _order_kernel(dispersion, max_order)
+    return kernel - logsumexp(kernel)[..., None]
+
+
+def truncated_mass(dispersion: Array, max_order: int) -> Array:
+    """The probability that the uncut law of k gives to orders above max_order."""
+    xp = namespace(dispersion)
+    return (1 + max_order * dispersion) * xp.exp(max_order * _log_retention(dispersion))
+
+
+def _series(y: Array, max_order: int) -> Array:
+    xp = namespace(y)
+    inside = (y > 0) & (y < 1)
+    distance = stop_gradient(xp.where(inside, xp.minimum(y, 1 - y), 0.5))
+    distance = clamp(distance, low=float(xp.finfo(y.dtype).smallest_normal))
+    best = log_prob(inverse_mean(distance), distance)[..., None]
+    k = orders_like(y, max_order)
+    terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
+    padding = xp.zeros_like(terms[..., : -max_order % math.isqrt(max_order)])
+    return xp.concat([best, terms, padding], axis=-1)
+
+
+def micobin_series(y: Array, max_order: int) -> tuple[Array, Array]:
+    """Micobin's density as a power series, in all that depends on y alone.
+
+    The first part is the largest CB log density L that y can have. The second holds the
+    coefficients k·hₖ(y)·exp((k − 1)L), folded into a square. They grow only as k^1.5.
+    """
+    series = _of_data(_series, max_order, y)
+    side = math.isqrt(max_order)
+    folded = (*y.shape, (series.shape[-1] - 1) // side, side)
+    return series[..., 0], namespace(y).reshape(series[..., 1:], folded)
+
+
+def micobin_log_prob(
+    logits: Array, dispersion: Array, y: Array, series: tuple[Array, Array], max_order: int
+) -> Array:
+    xp = namespace(y)
+    best, terms = series
+    single = log_prob(logits, y)
+    # At 0 and 1 only k = 1 has density. Elsewhere the series' variable is at most 1.
+    log_t = xp.where((y > 0) & (y < 1), single - best + _log_retention(dispersion), 0.0)
+    # tᵏ splits into a row's and a column's power: 2√K exponentials in place of K.
+    rows, columns = terms.shape[-2:]
+    fine = xp.exp(log_t[..., None] * like(np.arange(columns), y))
+    coarse = xp.exp(log_t[..., None] * like(np.arange(rows) * columns, y))
+    total = xp.sum(coarse * xp.einsum("...rc,...c->...r", terms, fine), axis=-1)
+    return single + xp.log(total) - logsumexp(_order_kernel(dispersion, max_order))
+
+
+def mean_of_draws(order: Array, logits: Array, single: Callable[[Array], Array]) -> Array:
+    """A cobin draw for NumPy and torch, from only as many CB draws as the orders add up to."""
+    xp = namespace(logits)
+    order, logits = xp.broadcast_arrays(order, logits)
+    flat_order, flat_logits = xp.reshape(order, (-1,)), xp.reshape(logits, (-1,))
+    total = xp.zeros_like(flat_logits)
+    active, drawn = indices(np.arange(len(total)), total), 0
+    while len(active):
+        total[active] += single(flat_logits[active])
+        drawn += 1
+        active = active[flat_order[active] > drawn]
+    return xp.reshape(total, order.shape) / order

@@ -1,0 +1,172 @@
+"""The methods of the C-Beta, over the logit and over λ."""
+
+import math
+import warnings
+from typing import Any, Self
+
+from .. import core
+from ..core import cbeta, cbeta_quantiles
+from ..core.arrays import Array, clamp, floats, is_traced, namespace, stop_gradient
+from ..core.logits import logit, sigmoid
+from .base import Methods, check, weighted
+
+
+class ConjugateMethods(Methods):
+    """What does not depend on whether the variable is η or λ."""
+
+    concentration1: Array
+    concentration0: Array
+    nu: Array
+    _table: cbeta.Table
+    _BASE_COUNT: float
+    """What a product of two densities counts twice in each concentration."""
+
+    def _set_parameters(
+        self, concentration1: Any, concentration0: Any, nu: Any, validate_args: bool | None
+    ) -> None:
+        values = self._arrays(concentration1, concentration0, nu)
+        xp = namespace(*values)
+        self.concentration1, self.concentration0, self.nu = xp.broadcast_arrays(*values)
+        if self._validates(validate_args):
+            for name, value in zip(("concentration1", "concentration0"), values, strict=False):
+                check((value > 0) & (value < xp.inf), f"{name} must be finite and above 0", value)
+            check((self.nu >= 0) & (self.nu < xp.inf), "nu must be finite and at least 0", self.nu)
+        parameters = self.concentration1, self.concentration0, self.nu
+        self._table = self._compiled(cbeta.tabulate)(*parameters)
+
+    def _with(self, concentration1: Array, concentration0: Array, nu: Array) -> Self:
+        make: Any = type(self)
+        return make(concentration1, concentration0, nu, validate_args=self._validate_args)
+
+    def _apply(self, function: Any, value: Any) -> Array:
+        """A core function of the table, at values that are broadcast against the batch."""
+        nu, value = floats(self.nu, value)
+        _, value = namespace(nu).broadcast_arrays(self._batched(nu), value)
+        return self._compiled(function)(self._table, value)
+
+    @property
+    def log_normalizer(self) -> Array:
+        """log Z, where Z = ∫ λ^(α−1) (1 − λ)^(β−1) C(λ)^ν dλ."""
+        return self._batched(self._table.log_normalizer)
+
+    def _counts(self, x: Any, weights: Any) -> list[Array]:
+        _, x, weights = self._arrays(self.nu, x, 1.0 if weights is None else weights)
+        x, weights = weighted(x, weights, self._validate_args)
+        return [namespace(x).sum(weights * count, axis=0) for count in (x, 1 - x, 1.0)]
+
+    def _updated(self, ones: Array, zeros: Array, count: Array) -> Self:
+        return self._with(self.concentration1 + ones, self.concentration0 + zeros, self.nu + count)
+
+    def posterior(self, x: Any, weights: Any = None) -> Self:
+        """The law after CB observations x, which run along the first axis.
+
+        `weights` has one entry for each observation, or one for each value.
+        """
+        return self._updated(*self._counts(x, weights))
+
+    def log_marginal(self, x: Any, weights: Any = None) -> Array:
+        """The log evidence of observations along the first axis."""
+        return self._log_evidence(*self._counts(x, weights))
+
+    def predictive_log_prob(self, value: Any) -> Array:
+        """The log density of each value as one new CB observation."""
+        value = self._in_unit(value, self.nu)
+        return self._log_evidence(value, 1 - value, 1.0)
+
+    def _log_evidence(self, ones: Array, zeros: Array, count: Array) -> Array:
+        # Bayes' rule at the posterior's mode. A difference of two log Z would cancel.
+        after = self._updated(ones, zeros, count)._table
+        at = stop_gradient(after.lean() * after.density.mode)
+        xp = namespace(at)
+        from_peak = xp.where(at > 0, -zeros, ones)
+        likelihood = at * from_peak + count * core.log_prob(at, xp.astype(at > 0, at.dtype))
+        return likelihood + self._apply(cbeta.log_prob, at) - after.density.log_height
+
+    def _product(self, other: Self) -> tuple[Self, Array]:
+        product = self._updated(
+            other.concentration1 - self._BASE_COUNT,
+            other.concentration0 - self._BASE_COUNT,
+            other.nu,
+        )
+        return product, product.log_normalizer - self.log_normalizer - other.log_normalizer
+
+    def _kl_divergence(self, other: "ConjugateMethods") -> Array:
+        kl = self._compiled(cbeta.kl_divergence)(self._table, other._table)
+        xp = namespace(kl)
+        return xp.broadcast_arrays(kl, self.log_normalizer, other.log_normalizer)[0]
+
+    def _logit_quantile(self, u: Any) -> Array:
+        return self._apply(cbeta_quantiles.icdf, self._in_unit(u, self.nu, "The probability"))
+
+
+class LogitCBetaMethods(ConjugateMethods):
+    _BASE_COUNT = 0.0
+
+    def _log_prob(self, value: Any) -> Array:
+        return self._apply(cbeta.log_prob, value)
+
+    @property
+    def mean(self) -> Array:
+        return self._batched(cbeta.logit_moments(self._table)[0])
+
+    @property
+    def variance(self) -> Array:
+        return self._batched(cbeta.logit_moments(self._table)[1])
+
+    def entropy(self) -> Array:
+        return self._batched(self._compiled(cbeta.logit_entropy)(self._table))
+
+    def cdf(self, value: Any) -> Array:
+        return self._apply(cbeta_quantiles.cdf, value)
+
+    def icdf(self, value: Any) -> Array:
+        return self._logit_quantile(value)
+
+
+class CBetaMethods(ConjugateMethods):
+    _BASE_COUNT = 1.0
+
+    def _limits(self) -> tuple[float, float]:
+        info = namespace(self.nu).finfo(self.nu.dtype)
+        return float(info.smallest_normal), 1 - float(info.eps) / 2
+
+    def _warn_of_lost_mass(self) -> None:
+        low, high = (math.log(limit / (1 - limit)) for limit in self._limits())
+        lost = self._table.expect(1.0 * ((self._table.nodes < low) | (self._table.nodes > high)))
+        if not is_traced(lost) and bool((lost > 1e-3).any()):
+            warnings.warn(
+                f"{lost.max().item():.1%} of this CBeta's mass lies closer to 0 or 1 than λ can "
+                f"be in {self.nu.dtype}. Use LogitCBeta, and pass its draws as `logits`.",
+                stacklevel=3,
+            )
+
+    def _log_prob(self, value: Any) -> Array:
+        self._warn_of_lost_mass()
+        logits = logit(floats(self.nu, value)[1])
+        return self._apply(cbeta.log_prob, logits) - cbeta.log_jacobian(logits)
+
+    @property
+    def mean(self) -> Array:
+        return self._batched(cbeta.probs_moments(self._table)[0])
+
+    @property
+    def variance(self) -> Array:
+        return self._batched(cbeta.probs_moments(self._table)[1])
+
+    def entropy(self) -> Array:
+        stretch = self._table.expect(cbeta.log_jacobian(self._table.nodes))
+        return self._batched(self._compiled(cbeta.logit_entropy)(self._table) + stretch)
+
+    def cdf(self, value: Any) -> Array:
+        value = self._in_unit(value, self.nu)
+        xp = namespace(value)
+        inside = self._apply(cbeta_quantiles.cdf, logit(value))
+        return xp.where(value <= 0, 0.0, xp.where(value >= 1, 1.0, inside))
+
+    def icdf(self, value: Any) -> Array:
+        self._warn_of_lost_mass()
+        return sigmoid(self._logit_quantile(value))
+
+    def _inside(self, probs: Array) -> Array:
+        """Draws that rounded to 0 or 1 move to the nearest number with a finite logit."""
+        return clamp(probs, *self._limits())

@@ -1,0 +1,18 @@
+"""The distributions for NumPyro."""
+
+from .._extras import require
+
+require("numpyro")
+
+from . import kl as _kl  # noqa: F401  (registers the divergences)
+from .cbeta import CBeta, LogitCBeta
+from .cobin import ContinuousBinomial, MixedContinuousBinomial
+from .continuous_bernoulli import ContinuousBernoulli
+
+__all__ = [
+    "CBeta",
+    "ContinuousBernoulli",
+    "ContinuousBinomial",
+    "LogitCBeta",
+    "MixedContinuousBinomial",
+]

@@ -1,0 +1,50 @@
+"""What all of our NumPyro distributions share."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpyro import distributions
+from numpyro.distributions import constraints
+
+from ..core.arrays import floats, is_traced
+from ..core.logits import logit, sigmoid
+
+compiled: Callable[..., Any] = cache(jax.jit)
+
+
+def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
+    """Under jit, work on constants while tracing: it is then done once, and can be checked."""
+    traced = any(map(is_traced, jax.tree.leaves(values)))
+    return nullcontext() if traced else jax.core.eval_context()
+
+
+class Distribution(distributions.Distribution):
+    @staticmethod
+    def _arrays(*values: Any) -> list[Array]:
+        # An integer array picks JAX as the library, and has no say in the float type.
+        return floats(jnp.array(0), *values)[1:]
+
+    def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
+        return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
+
+
+class Tilted(Distribution):
+    """A law on [0, 1] that is given `probs` or `logits`, and keeps the logits."""
+
+    support = constraints.unit_interval
+    logits: Array
+    _given: Any
+
+    def _set_logits(self, probs: Any, logits: Any, validate_args: bool | None, *others: Any) -> None:
+        with at_once_if_constant((probs, logits, others)):
+            name, value = self._given(probs, logits, validate_args, *others)
+        self.logits = value if name == "logits" else logit(value)
+
+    @property
+    def probs(self) -> Array:
+        return sigmoid(self.logits)

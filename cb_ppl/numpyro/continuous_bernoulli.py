@@ -1,0 +1,50 @@
+"""The continuous Bernoulli for NumPyro."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
+
+from .. import core
+from ..core.arrays import floats
+from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
+from . import fused
+from .base import Tilted, compiled
+
+
+class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
+    """The distribution on [0, 1] with density C(λ) λˣ (1 − λ)¹⁻ˣ.
+
+    Prefer `logits`: in float32, `probs` cannot express a logit above 16.6.
+    From Loaiza-Ganem and Cunningham (NeurIPS 2019).
+
+    Args:
+        probs: λ, which is not the mean. 0 and 1 count as the nearest normal number inside.
+        logits: η = log(λ / (1 − λ)), any finite number.
+        validate_args: whether to check parameters and values; by default as NumPyro is set.
+
+    >>> black = ContinuousBernoulli(logits=-500.0)
+    >>> print(f"{black.log_prob(0.001):.4f} {black.mean:.4f}")
+    5.7146 0.0020
+    """
+
+    arg_constraints = {"logits": constraints.real}
+    reparametrized_params = ["logits"]
+
+    def __init__(
+        self,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._set_logits(probs, logits, validate_args)
+        Tilted.__init__(self, self.logits.shape, validate_args=validate_args)
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> Array:
+        return fused.log_prob(*jnp.broadcast_arrays(*floats(self.logits, value)))
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return compiled(core.icdf)(self.logits, self._uniform(key, sample_shape, self.logits))

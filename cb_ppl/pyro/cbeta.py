@@ -1,0 +1,90 @@
+"""The C-Beta, the continuous Bernoulli's conjugate prior, for Pyro."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from pyro.distributions import constraints
+from torch import Tensor
+
+from ..methods.base import check
+from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
+from .base import Distribution
+
+
+class Conjugate(ConjugateMethods, Distribution):
+    arg_constraints = {
+        "concentration1": constraints.positive,
+        "concentration0": constraints.positive,
+        "nu": constraints.nonnegative,
+    }
+    has_rsample = True
+
+    def __init__(
+        self,
+        concentration1: Tensor | float,
+        concentration0: Tensor | float,
+        nu: Tensor | float,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._set_parameters(concentration1, concentration0, nu, validate_args)
+        self._construct(self.nu.shape, validate_args)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        u = self._uniform(sample_shape, self.nu)
+        return self.icdf(u.clamp_min(torch.finfo(u.dtype).eps / 4))
+
+    def conjugate_update(self, other: Any) -> tuple[Self, Tensor]:
+        """The normalised product with a density of the same variable, and its log normaliser."""
+        if isinstance(self, CBeta) and isinstance(other, torch.distributions.Beta):
+            other = as_cbeta(other)
+        if not isinstance(other, Conjugate) or other.support is not self.support:
+            raise NotImplementedError(
+                f"{type(self).__name__} is not conjugate to {type(other).__name__}. "
+                "To update on data, use .posterior(x)."
+            )
+        return self._product(other)  # type: ignore[arg-type]
+
+
+class LogitCBeta(LogitCBetaMethods, Conjugate):
+    """The C-Beta as a law of the logit η. Use it to infer λ: no logit is out of its reach.
+
+    Args:
+        concentration1, concentration0: α > 0 and β > 0, as for a beta distribution.
+        nu: ν ≥ 0, the power of C(λ). It counts observations.
+
+    >>> posterior = LogitCBeta(1.0, 1.0, 0.0).posterior(torch.full((200,), 0.98))
+    >>> print(f"{posterior.mean:.1f} ± {posterior.stddev:.2f}")
+    40.2 ± 2.84
+    """
+
+    support = constraints.real
+
+    def log_prob(self, value: Any) -> Tensor:
+        if self._validate_args:
+            (value,) = self._arrays(self.nu, value)[1:]
+            check(value.isfinite(), "The logit must be finite", value)
+        return self._log_prob(value)
+
+
+class CBeta(CBetaMethods, Conjugate):
+    """The distribution of λ with density proportional to λ^(α−1) (1 − λ)^(β−1) C(λ)^ν.
+
+    At ν = 0 it is Beta(α, β). The arguments are those of `LogitCBeta`, which is the better
+    choice where λ may come close to 0 or 1.
+
+    >>> print(f"{CBeta(2.0, 3.0, 0.0).cdf(0.5):.4f}")
+    0.6875
+    """
+
+    support = constraints.unit_interval
+
+    def log_prob(self, value: Any) -> Tensor:
+        return self._log_prob(self._in_unit(value, self.nu))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._inside(super().rsample(sample_shape))
+
+
+def as_cbeta(beta: Any) -> CBeta:
+    return CBeta(beta.concentration1, beta.concentration0, 0.0, validate_args=False)

@@ -1,0 +1,102 @@
+"""Cobin and micobin for Pyro."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pyro.distributions import Categorical, constraints
+from torch import Tensor
+
+from ..core import cobin
+from ..core.arrays import is_constant
+from ..methods.cobin import ContinuousBinomialMethods, MixedContinuousBinomialMethods
+from .base import Tilted
+from .continuous_bernoulli import ContinuousBernoulli
+
+
+def _single(logits: Tensor) -> Tensor:
+    single = ContinuousBernoulli(logits=logits, validate_args=False)
+    return single.sample() if is_constant(logits) else single.rsample()
+
+
+class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
+    """Cobin: the mean of `order` independent continuous Bernoulli draws.
+
+    Its variance is the CB's over `order`. From order 2 on, it has no density at exactly 0 and 1.
+    From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
+
+    Args:
+        order: a whole number from 1 to 500.
+        probs, logits: as for `ContinuousBernoulli`.
+
+    >>> ContinuousBinomial.from_mean(0.5, order=4).variance
+    tensor(0.0208)
+    """
+
+    arg_constraints = {"order": constraints.positive_integer, **ContinuousBernoulli.arg_constraints}
+    has_rsample = True
+
+    def __init__(
+        self,
+        order: Tensor | int,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        name, value = self._given(probs, logits, validate_args, order)
+        value, order = self._arrays(value, order)
+        setattr(self, name, value)
+        self._set_order(order)
+        self._construct(torch.broadcast_shapes(value.shape, order.shape), validate_args)
+
+    def log_prob(self, value: Any) -> Tensor:
+        value = self._in_unit(value, self.logits)
+        return self._log_base(value) + self._log_tilt(value)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        order = self.order.expand(self._extended_shape(sample_shape))
+        return cobin.mean_of_draws(order, self.logits, _single)
+
+
+class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
+    """Micobin: cobin with an order drawn for each value, with P(k) ∝ k·(1 − ψ)ᵏ⁻¹.
+
+    It has a positive density at 0 and 1, and its variance is ψ times the CB's while
+    `truncated_mass` is small. From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
+
+    Args:
+        dispersion: ψ in (0, 1].
+        probs, logits: as for `ContinuousBernoulli`.
+        max_order: where the law of k is cut and renormalised; at most 500.
+
+    >>> MixedContinuousBinomial(0.5, logits=0.0).log_prob(0.0)  # log P(k = 1)
+    tensor(-1.3863)
+    """
+
+    arg_constraints = {
+        "dispersion": constraints.unit_interval,
+        **ContinuousBernoulli.arg_constraints,
+    }
+
+    def __init__(
+        self,
+        dispersion: Tensor | float,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        max_order: int = cobin.DEFAULT_MAX_ORDER,
+        validate_args: bool | None = None,
+    ) -> None:
+        name, value = self._given(probs, logits, validate_args, dispersion)
+        value, dispersion = self._arrays(value, dispersion)
+        setattr(self, name, value)
+        self._set_mixing(dispersion, max_order, validate_args)
+        self._construct(torch.broadcast_shapes(value.shape, dispersion.shape), validate_args)
+
+    def log_prob(self, value: Any) -> Tensor:
+        value = self._in_unit(value, self.logits)
+        return self._log_prob(value, cobin.micobin_series(value, self.max_order))
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        orders = Categorical(logits=self._order_log_probs.detach()).expand(self.batch_shape)
+        order = 1 + orders.sample(sample_shape).to(self.logits.dtype)
+        return cobin.mean_of_draws(order, self.logits.detach(), _single)

@@ -13,7 +13,9 @@ class TiltedMethods(Methods):
     logits: Array
 
     @classmethod
-    def _given(cls, probs: Any, logits: Any, validate_args: bool | None, *others: Any) -> tuple[str, Array]:
+    def _given(
+        cls, probs: Any, logits: Any, validate_args: bool | None, *others: Any
+    ) -> tuple[str, Array]:
         """The name and the checked value of the one that was given, in the type of any others."""
         if (probs is None) == (logits is None):
             raise ValueError("Either `probs` or `logits` must be specified, but not both.")

@@ -38,9 +38,7 @@ def cb_exponential(p: Any, q: Any) -> Array:
     xp = namespace(logits)
     # An exponential is CB(−rate), scaled down by the mass that it has beyond 1.
     steep = rate > 1
-    log_inside = xp.where(
-        steep, xp.log1p(-xp.exp(-clamp(rate, low=1.0))), xp.log(-xp.expm1(-rate))
-    )
+    log_inside = xp.where(steep, xp.log1p(-xp.exp(-clamp(rate, low=1.0))), xp.log(-xp.expm1(-rate)))
     return core.kl_divergence(logits, -rate) - log_inside
 
 

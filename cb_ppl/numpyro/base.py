@@ -40,7 +40,9 @@ class Tilted(Distribution):
     logits: Array
     _given: Any
 
-    def _set_logits(self, probs: Any, logits: Any, validate_args: bool | None, *others: Any) -> None:
+    def _set_logits(
+        self, probs: Any, logits: Any, validate_args: bool | None, *others: Any
+    ) -> None:
         with at_once_if_constant((probs, logits, others)):
             name, value = self._given(probs, logits, validate_args, *others)
         self.logits = value if name == "logits" else logit(value)

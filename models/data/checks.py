@@ -12,9 +12,7 @@ def _place(x: Any, row: int, column: int) -> str:
     if isinstance(x, pd.DataFrame):
         return f"Column {x.columns[column]!r}, row {x.index[row]}"
     if isinstance(x, pd.Series):
-        return (
-            f"Row {x.index[row]}" if x.name is None else f"Column {x.name!r}, row {x.index[row]}"
-        )
+        return f"Row {x.index[row]}" if x.name is None else f"Column {x.name!r}, row {x.index[row]}"
     return f"Row {row}" if np.ndim(x) == 1 else f"Column {column}, row {row}"
 
 

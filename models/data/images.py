@@ -139,7 +139,9 @@ def from_folder(folder: Path, size: tuple[int, int] | None, colour: bool = False
     labelled = all("/" in name for name in names)
 
     def fetch(rows: np.ndarray) -> np.ndarray:
-        return np.stack([np.broadcast_to(_decode(root / names[i], size).pixels, full) for i in rows])
+        return np.stack(
+            [np.broadcast_to(_decode(root / names[i], size).pixels, full) for i in rows]
+        )
 
     labels = np.array([name.partition("/")[0] for name in names]) if labelled else None
     return Items(fetch, full if colour else first, np.arange(len(paths)), levels, names, labels)

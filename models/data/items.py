@@ -61,6 +61,10 @@ class Items:
         """The items as rows of floats. Level k of K is k / (K − 1), and NaN is a missing value."""
         return self._fetch(self.rows).reshape(len(self), -1)
 
+    def at_most(self, count: int) -> Self:
+        """A fixed random subset, since items are often sorted by label."""
+        return self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
+
     def batches(self, size: int | None = None) -> Iterator[Self]:
         """Consecutive parts, by default of about half a million values each."""
         size = size or max(1, 2**19 // math.prod(self.shape))

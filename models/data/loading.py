@@ -93,4 +93,6 @@ def _from_folder(folder: Path, resize: tuple[int, int] | None, levels: int | Non
     if set(subfolders) != {"train", "test"}:
         return Dataset(images.from_folder(folder, resize))
     training = images.from_folder(subfolders["train"], resize)
-    return Dataset(training, images.from_folder(subfolders["test"], resize, len(training.shape) > 2))
+    return Dataset(
+        training, images.from_folder(subfolders["test"], resize, len(training.shape) > 2)
+    )

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..data import Items
+from ..isolation import seeded
 from ..messages import progress_bar
 from .batches import prepare
-from .isolation import seeded
 from .model import VAE
 
 _MOST_OUTPUTS = 2**19

@@ -55,7 +55,9 @@ class DirectBeta(TorchDistribution):
         return self.concentration1 / (self.concentration1 + self.concentration0)
 
     def log_kernel(self, value: Tensor) -> Tensor:
-        return (self.concentration1 - 1) * value.log() + (self.concentration0 - 1) * (-value).log1p()
+        return (self.concentration1 - 1) * value.log() + (self.concentration0 - 1) * (
+            -value
+        ).log1p()
 
     def log_prob(self, value: Tensor) -> Tensor:
         a, b = self.concentration1, self.concentration0

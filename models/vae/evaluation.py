@@ -18,18 +18,13 @@ from .model import VAE
 NEIGHBOURS = 15
 
 
-def _at_most(items: Items, count: int) -> Items:
-    """A fixed random subset, since items are often sorted by label."""
-    return items[np.sort(np.random.default_rng(0).permutation(len(items))[:count])]
-
-
 def _affordable(items: Items) -> int:
     return max(100, 2**25 // int(np.prod(items.shape)))
 
 
 def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
     """What the inception score asks for labels: a small network trained on the same data."""
-    items = _at_most(items, min(20_000, _affordable(items)))
+    items = items.at_most(min(20_000, _affordable(items)))
     x = vae.likelihood.seen(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
     epochs = int(np.clip(200_000 // len(items), 10, 100))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -55,7 +50,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measures that need labels are None without them."""
     single = bounds(vae, test, seed=seed)
-    weighted = bounds(vae, _at_most(test, weighted_items or len(test)), draws, seed, (0, 1), progress)
+    weighted = bounds(vae, test.at_most(weighted_items or len(test)), draws, seed, (0, 1), progress)
     results: dict[str, Any] = {
         **single[["elbo", "reconstruction", "kl"]].mean(skipna=False).to_dict(),
         "bits_per_dim": bits_per_dim(vae, single),

@@ -13,11 +13,12 @@ from torch import Tensor
 from ..files import read_versioned, write_atomically, write_json
 
 FORMAT, VERSION = "cb-ppl vae run", 1
-SETTINGS, METRICS, EVALUATION, LOGS = "settings.json", "metrics.json", "evaluation.json", "logs"
+SETTINGS, METRICS, LOGS = "settings.json", "metrics.json", "logs"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png"
+_EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
 # The settings go last, so that an interrupted clearing still shows as a run.
-_FILES = (CHECKPOINT, WEIGHTS, METRICS, EVALUATION, *PICTURES, SETTINGS)
+_FILES = (CHECKPOINT, WEIGHTS, METRICS, *_EVALUATIONS, *PICTURES, SETTINGS)
 
 
 @dataclass

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..data import Items
+from ..isolation import seeded
 from ..messages import one_of, progress_bar
 from .batches import prepare
-from .isolation import seeded
 from .model import VAE
 
 KINDS = ("mean", "parameter", "sample")

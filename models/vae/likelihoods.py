@@ -1,6 +1,5 @@
 """The decoder's distributions. A new one is a subclass of `Likelihood`, named in `LIKELIHOODS`."""
 
-import math
 from dataclasses import dataclass
 
 import pyro.distributions as dist
@@ -13,6 +12,7 @@ from cb_ppl.core import inverse_mean
 from cb_ppl.pyro import ContinuousBernoulli
 
 from .densities import DirectBeta, TruncatedNormal, Unnormalised
+from .links import clipped, to_logits
 from .networks import positive
 
 
@@ -64,19 +64,11 @@ def _inverse_softplus(y: Tensor) -> Tensor:
 
 
 class CB(Likelihood):
-    # Past this output sinh goes on as a straight line: unbounded, but safe from overflow.
-    _BEND = 8.0
-
     def logits(self, output: Tensor) -> Tensor:
-        if self.link == "sinh":
-            curved = output.clamp(-self._BEND, self._BEND)
-            growth = curved.exp()  # twenty times faster than torch.sinh on a CPU
-            straight = torch.sub(output, curved)
-            output = torch.add(growth - 1 / growth, straight, alpha=2 * math.cosh(self._BEND))
-        return self._clipped(output)
+        return to_logits(output, self.link, self.max_logit)
 
     def _clipped(self, logits: Tensor) -> Tensor:
-        return logits if self.max_logit is None else logits.clamp(-self.max_logit, self.max_logit)
+        return clipped(logits, self.max_logit)
 
     def _start(self, logits: Tensor) -> Tensor:
         # A logit that starts past the clip would never get a gradient.

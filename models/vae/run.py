@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..data import Dataset, Items, load_data
+from ..isolation import seeded
 from ..messages import listing
 from . import evaluation, folder, generation
 from .batches import hold_out
 from .bounds import bounds
-from .isolation import seeded
 from .model import VAE
 
 
@@ -99,9 +99,7 @@ class Run:
             order = [place[name.casefold()] for name in columns]
             return replace(items, _fetch=lambda rows: items._fetch(rows)[:, order], shape=shape)
         if (*items.shape, 3) == shape:
-            return replace(
-                items, _fetch=lambda rows: items._fetch(rows).repeat(3), shape=shape
-            )
+            return replace(items, _fetch=lambda rows: items._fetch(rows).repeat(3), shape=shape)
         if items.shape != shape and (np.prod(shape),) != items.shape:
             raise ValueError(
                 f"The model was trained on items of shape {shape}, and these have {items.shape}. "
@@ -114,7 +112,9 @@ def _names(parts: list[Items]) -> pd.Index:
     if len(parts) == 1:
         return pd.Index(parts[0].names, name="name")
     split = zip(("train", "test"), parts, strict=True)
-    return pd.Index([f"{part}/{name}" for part, items in split for name in items.names], name="name")
+    return pd.Index(
+        [f"{part}/{name}" for part, items in split for name in items.names], name="name"
+    )
 
 
 def load_run(path: str | Path, *, corrected: bool = False) -> Run:

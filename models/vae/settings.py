@@ -30,7 +30,9 @@ class Settings:
     hidden_dim: int = _option(500, "width of the dense networks", "[1, inf)")
     dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")
     link: str = _option("sinh", "from the decoder's output to CB logits", ("sinh", "identity"))
-    max_logit: float | None = _option(None, "clip logits to ± this; the paper's is 9.21", "(0, inf)")
+    max_logit: float | None = _option(
+        None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
+    )
     mean_bias: bool = _option(True, "start the decoder at the data's mean")
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
     beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
@@ -42,7 +44,7 @@ class Settings:
 
     epochs: int = _option(30, "passes over the data", "[1, inf)")
     batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
-    learning_rate: float = _option(1e-3, "Adam's largest step size", "(0, inf)")
+    learning_rate: float = _option(2e-3, "Adam's largest step size", "(0, inf)")
     schedule: str = _option("cosine", "of the step size", ("cosine", "constant"))
     clip_gradient: str = _option("norm", "limit gradients by norm or value", ("norm", "value"))
     patience: int | None = _option(None, "stop after this many epochs with no gain", "[1, inf)")

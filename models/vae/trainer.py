@@ -10,11 +10,11 @@ from pyro.infer import Trace_ELBO, TraceMeanField_ELBO
 from torch import Tensor, nn
 
 from ..data import Items
+from ..isolation import OwnParameters, seeded
 from ..messages import progress_bar
 from .batches import prepare
 from .bounds import bounds
 from .folder import Checkpoint
-from .isolation import OwnParameters, seeded
 from .model import VAE
 
 _WARM_UP = 0.02

@@ -16,11 +16,11 @@ from lightning_fabric.loggers import CSVLogger, Logger, TensorBoardLogger
 from ..data import Dataset, Items, load_data
 from ..data.named import NAMES
 from ..files import write_json
+from ..isolation import seeded
 from ..messages import one_of
 from . import folder
 from .batches import hold_out, moments
 from .bounds import bits_per_dim, bounds
-from .isolation import seeded
 from .model import VAE
 from .pictures import draw_run
 from .run import Run, load_run
@@ -198,7 +198,9 @@ def _run_epochs(
             folder.write_checkpoint(out, checkpoint)
         log(history[-1])
         if progress:
-            line = f"epoch {epoch + 1}/{settings.epochs}: held-out ELBO {elbo:.2f} ({seconds:.1f} s)"
+            line = (
+                f"epoch {epoch + 1}/{settings.epochs}: held-out ELBO {elbo:.2f} ({seconds:.1f} s)"
+            )
             print(line, file=sys.stderr)
     for logger in loggers:
         logger.finalize("success")

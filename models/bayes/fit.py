@@ -1,0 +1,200 @@
+"""`fit_lambda`: from observations to ArviZ data."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cb_ppl import core
+from cb_ppl.core import cbeta
+from cb_ppl.core.logits import sigmoid
+from cb_ppl.core.quantiles import draw
+
+from ..data.checks import complete, unit_values
+from ..inference import arviz
+from ..inference.engines import BACKENDS, Draws, Effort, choose_backend, load
+from ..messages import one_of
+from . import criticism, exact
+from .exact import Prior
+from .hyperprior import STRENGTH, pseudo_counts
+
+METHODS = ("exact", "svi", "nuts")
+MAX_LAMBDAS = 10_000
+
+
+def fit_lambda(
+    x: Any,
+    prior: Prior = (0.01, 0.01, 0.0),
+    method: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    *,
+    groups: Any = None,
+    chains: int = 4,
+    warmup: int = 500,
+    draws: int = 1000,
+    steps: int = 600,
+    progress: bool = True,
+) -> Any:
+    """The posterior of a continuous Bernoulli's λ, as ArviZ data.
+
+    Args:
+        x: values in [0, 1]: one column for one λ, or a table for one λ in each column.
+        prior: (α, β, ν) of a C-Beta. With `groups` it is the prior of the population's λ.
+        method: `exact`, `svi` or `nuts`. The default is `exact`, or `nuts` with `groups`.
+        backend: `numpyro` or `pyro`; the first that is installed by default. `exact` needs none.
+        groups: a label for each row. Each group gets its own λ, and they share a prior.
+        chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
+        steps: SVI's effort.
+
+    >>> x = np.random.default_rng(0).exponential(0.02, size=200)
+    >>> posterior = fit_lambda(x).posterior
+    >>> print(f"{posterior['logits'].mean():.0f} {posterior['mean'].mean():.3f}")
+    -44 0.023
+    """
+    values, prior = _checked(x), _checked_prior(prior)
+    method = method or ("exact" if groups is None else "nuts")
+    one_of("method", method, METHODS)
+    one_of("backend", backend or BACKENDS[0], BACKENDS)
+    backend = "numpy" if method == "exact" else choose_backend(backend)
+    effort = Effort(chains, warmup, draws, steps, seed, progress)
+    rng = np.random.default_rng(seed)
+
+    coords: dict[str, Any] = {"row": x.index if hasattr(x, "iloc") else np.arange(len(values))}
+    codes, columns = np.zeros(len(values), int), None
+    if groups is not None:
+        codes, coords["group"] = _group_codes(groups, x, values, method)
+    elif values.ndim == 2:
+        coords["column"] = columns = np.asarray(getattr(x, "columns", range(values.shape[1])))
+    if max(codes.max() + 1, values[0].size) > MAX_LAMBDAS:
+        raise ValueError(f"There can be at most {MAX_LAMBDAS:,} columns or groups.")
+    criticism.warn_of_prior(prior, values, columns)
+    criticism.warn_of_spread(values, codes, columns)
+
+    if groups is None:
+        result = _fit_columns(values, prior, method, backend, effort, rng)
+    else:
+        result = _fit_groups(values, codes, prior, method, backend, effort, rng)
+    logits = result.values["logits"].astype(float)
+    result.values |= {"logits": logits, "probs": sigmoid(logits), "mean": core.mean(logits)}
+
+    def by_row(sample: arviz.Sample) -> np.ndarray:
+        return sample["logits"][:, None] if groups is None else sample["logits"][:, codes]
+
+    def log_likelihood(sample: arviz.Sample) -> np.ndarray:
+        return core.log_prob(by_row(sample), values).sum(axis=tuple(range(2, values.ndim + 1)))
+
+    def predict(sample: arviz.Sample) -> np.ndarray:
+        return draw(by_row(sample), rng.random((len(sample["logits"]), *values.shape)))
+
+    idata = arviz.to_arviz(
+        result,
+        dict.fromkeys(("logits", "probs", "mean"), tuple(coords)[1:]),
+        coords,
+        {"x": (("row", "column")[: values.ndim], values)},
+        log_likelihood,
+        predict,
+        {"method": method, "backend": backend, "prior": list(prior), "seed": seed},
+        progress,
+    )
+    arviz.warn_of_diagnostics(idata, result)
+    return idata
+
+
+def _checked(x: Any) -> np.ndarray:
+    values = unit_values(x)
+    if values.ndim > 2:
+        raise ValueError(f"x must be one column or a table, but has shape {values.shape}.")
+    return values
+
+
+def _checked_prior(prior: Any) -> Prior:
+    values = np.asarray(prior, dtype=float)
+    if (
+        values.shape != (3,)
+        or not np.isfinite(values).all()
+        or min(*values[:2]) <= 0
+        or values[2] < 0
+    ):
+        raise ValueError(f"The prior must be (α, β, ν) with α > 0, β > 0 and ν ≥ 0, not {prior}.")
+    return float(values[0]), float(values[1]), float(values[2])
+
+
+def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[np.ndarray, Any]:
+    if method == "exact":
+        raise ValueError("Groups with a shared prior have no closed form: use nuts or svi.")
+    if values.ndim != 1 or len(groups) != len(values):
+        raise ValueError(
+            f"Groups need one column and one label for each row, but x has shape {values.shape} "
+            f"and there are {len(groups)} labels."
+        )
+    if (
+        isinstance(groups, pd.Series)
+        and isinstance(x, pd.Series)
+        and not x.index.equals(groups.index)
+    ):
+        raise ValueError("x and groups have different indexes, so their rows may not match.")
+    return pd.factorize(complete(groups), sort=True)
+
+
+def _fit_columns(
+    x: np.ndarray, prior: Prior, method: str, backend: str, effort: Effort, rng: np.random.Generator
+) -> Draws:
+    table = exact.posterior(prior, x)
+    if method == "exact":
+        logits = exact.draw(table, rng, effort.chains * effort.draws)
+        lp = np.array([cbeta.log_prob(table, part) for part in np.split(logits, effort.chains)])
+        lp = lp.reshape(effort.chains, effort.draws, -1).sum(axis=-1)
+        return Draws({"logits": logits.reshape(*lp.shape, *x.shape[1:])}, {"lp": lp})
+
+    engine, pairs = load(backend, __package__)
+    with engine.session(x.dtype, effort.seed):
+        # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
+        mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
+        data = engine.array(mean), _prior(engine, prior, x.dtype), float(len(x))
+        model = partial(pairs.model, *data)
+        if method == "svi":
+            guide = partial(pairs.guide, *data)
+            return engine.svi(model, guide, {"logits": x.shape[1:]}, effort, 0.1, particles=32)
+        starts = exact.draw(table, rng, effort.chains).astype(x.dtype)
+        return engine.nuts(model, [{"logits": start} for start in starts], effort)
+
+
+def _fit_groups(
+    x: np.ndarray,
+    codes: np.ndarray,
+    prior: Prior,
+    method: str,
+    backend: str,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Draws:
+    counts = np.bincount(codes).astype(x.dtype)
+    means = (np.bincount(codes, x) / counts).astype(x.dtype)
+    engine, pairs = load(backend, __package__)
+    with engine.session(x.dtype, effort.seed):
+        data = engine.array(means), engine.array(counts), _prior(engine, prior, x.dtype)
+        if method == "svi":
+            shapes = {"logits": means.shape, "population_logits": (), "strength": ()}
+            pair = partial(pairs.grouped_model, *data), partial(pairs.grouped_guide, *data)
+            return engine.svi(*pair, shapes, effort, 0.1, particles=8)
+        logits = exact.draw(exact.posterior(prior, means), rng, effort.chains).astype(x.dtype)
+        strengths = rng.lognormal(*STRENGTH, effort.chains).astype(x.dtype)
+        starts = [
+            {"population_logits": logit, "strength": strength}
+            for logit, strength in zip(logits, strengths, strict=True)
+        ]
+        result = engine.nuts(partial(pairs.collapsed_model, *data), starts, effort)
+
+    def draw_groups(sample: arviz.Sample) -> np.ndarray:
+        shared = (sample[name][:, None].astype(float) for name in ("population_logits", "strength"))
+        return exact.draw(exact.tabulate(*pseudo_counts(*shared, means, counts)), rng, 1)[0]
+
+    size = 128 * len(means)
+    result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, effort.progress)
+    return result
+
+
+def _prior(engine: Any, prior: Prior, dtype: Any) -> Any:
+    return engine.distributions.LogitCBeta(*engine.array(np.array(prior, dtype)))

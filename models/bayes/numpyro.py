@@ -1,0 +1,84 @@
+"""Models of λ for NumPyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from cb_ppl import core
+from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
+
+from .hyperprior import STRENGTH, pseudo_counts
+
+__all__ = ["collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
+
+
+def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
+    """One λ for x of shape (rows,), or one for each column of (rows, columns).
+
+    >>> numpyro.handlers.seed(model, 0)(jnp.array([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
+    """
+    logits = numpyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
+    with numpyro.plate("rows", len(x)), numpyro.handlers.scale(scale=weights):
+        numpyro.sample("x", ContinuousBernoulli(logits=logits).to_event(x.ndim - 1), obs=x)
+
+
+def guide(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
+    """The prior, updated on `count` observations of mean `mean`: exact where these are the data's.
+
+    >>> numpyro.handlers.seed(guide, 0)(jnp.array([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
+    """
+    start = jnp.mean(x, axis=0).clip(1e-6, 1 - 1e-6)
+    mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
+    count = numpyro.param("count", jnp.ones_like(start), constraint=constraints.positive)
+    numpyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
+
+
+def _population(prior: LogitCBeta) -> LogitCBeta:
+    logits = numpyro.sample("population_logits", prior)
+    strength = numpyro.sample("strength", dist.LogNormal(*STRENGTH))
+    return LogitCBeta(*pseudo_counts(logits, strength))
+
+
+def grouped_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
+    """One λ for each group, given by the mean and the number of its values, which suffice.
+
+    The groups share a C-Beta prior worth `strength` observations at the population's mean.
+
+    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
+    >>> numpyro.handlers.seed(grouped_model, 0)(*data)
+    """
+    shared = _population(prior)
+    with numpyro.plate("groups", len(means)):
+        logits = numpyro.sample("logits", shared)
+        with numpyro.handlers.scale(scale=counts):
+            numpyro.sample("x", ContinuousBernoulli(logits=logits), obs=means)
+
+
+def grouped_guide(means: Array, counts: Array, prior: LogitCBeta) -> None:
+    """Normal in the two shared parameters, and exact in the groups given those.
+
+    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
+    >>> numpyro.handlers.seed(grouped_guide, 0)(*data)
+    """
+    start = core.inverse_mean(jnp.mean(means).clip(1e-6, 1 - 1e-6))
+    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
+    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH[0]]))
+    scale = numpyro.param("scale", jnp.array([0.05, 0.3]), constraint=constraints.positive)
+    around = dist.Normal(start + unit * loc[0], unit * scale[0])
+    logits = numpyro.sample("population_logits", around)
+    strength = numpyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    with numpyro.plate("groups", len(means)):
+        numpyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
+
+
+def collapsed_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
+    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel.
+
+    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
+    >>> numpyro.handlers.seed(collapsed_model, 0)(*data)
+    """
+    shared = _population(prior)
+    with numpyro.plate("groups", len(means)):
+        numpyro.factor("x", shared.log_marginal(means[None], counts[None]))

@@ -1,0 +1,83 @@
+"""Models of λ for Pyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.distributions import constraints
+from torch import Tensor
+
+from cb_ppl import core
+from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
+
+from .hyperprior import STRENGTH, pseudo_counts
+
+__all__ = ["collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
+
+
+def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
+    """One λ for x of shape (rows,), or one for each column of (rows, columns).
+
+    >>> x, prior = torch.tensor([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0)
+    >>> loss = pyro.infer.Trace_ELBO().loss(model, guide, x, prior)
+    """
+    logits = pyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
+    with pyro.plate("rows", len(x)), pyro.poutine.scale(scale=weights):
+        pyro.sample("x", ContinuousBernoulli(logits=logits).to_event(x.ndim - 1), obs=x)
+
+
+def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
+    """The prior, updated on `count` observations of mean `mean`: exact where these are the data's.
+
+    >>> guide(torch.tensor([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
+    >>> pyro.param("count").item()
+    1.0
+    """
+    mean = pyro.param("mean", x.mean(dim=0).clamp(1e-6, 1 - 1e-6), constraints.unit_interval)
+    count = pyro.param("count", torch.ones_like(x[0]), constraints.positive)
+    pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
+
+
+def _population(x: Tensor, prior: LogitCBeta) -> LogitCBeta:
+    logits = pyro.sample("population_logits", prior)
+    strength = pyro.sample("strength", dist.LogNormal(*x.new_tensor(STRENGTH)))
+    return LogitCBeta(*pseudo_counts(logits, strength))
+
+
+def grouped_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+    """One λ for each group, given by the mean and the number of its values, which suffice.
+
+    The groups share a C-Beta prior worth `strength` observations at the population's mean.
+
+    >>> data = torch.tensor([0.2, 0.3]), torch.tensor([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
+    >>> loss = pyro.infer.Trace_ELBO().loss(grouped_model, grouped_guide, *data)
+    """
+    shared = _population(means, prior)
+    with pyro.plate("groups", len(means)):
+        logits = pyro.sample("logits", shared)
+        with pyro.poutine.scale(scale=counts):
+            pyro.sample("x", ContinuousBernoulli(logits=logits), obs=means)
+
+
+def grouped_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+    """Normal in the two shared parameters, and exact in the groups given those.
+
+    >>> grouped_guide(torch.tensor([0.2, 0.3]), torch.ones(2), LogitCBeta(0.01, 0.01, 0.0))
+    """
+    start = core.inverse_mean(means.mean().clamp(1e-6, 1 - 1e-6))
+    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
+    loc = pyro.param("loc", means.new_tensor([0.0, STRENGTH[0]]))
+    scale = pyro.param("scale", means.new_tensor([0.05, 0.3]), constraints.positive)
+    logits = pyro.sample("population_logits", dist.Normal(start + unit * loc[0], unit * scale[0]))
+    strength = pyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    with pyro.plate("groups", len(means)):
+        pyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
+
+
+def collapsed_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel.
+
+    >>> collapsed_model(torch.tensor([0.2, 0.3]), torch.ones(2), LogitCBeta(0.01, 0.01, 0.0))
+    """
+    shared = _population(means, prior)
+    with pyro.plate("groups", len(means)):
+        pyro.factor("x", shared.log_marginal(means[None], counts[None]))

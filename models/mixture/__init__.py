@@ -1,1 +1,6 @@
-"""."""
+"""Mixtures of continuous Bernoullis. The model/guide pairs are in `.pyro` and `.numpyro`."""
+
+from .estimator import CBMixture
+from .pictures import plot_components
+
+__all__ = ["CBMixture", "plot_components"]

@@ -1,0 +1,38 @@
+"""The picture of a mixture's components."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..plotting import draw_items, literal, panels
+from .estimator import CBMixture
+
+
+def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) -> Figure:
+    """Each component's mean: as images of this `shape`, or else as the rows of a heat map.
+
+    >>> x = np.random.default_rng(0).random((50, 4))
+    >>> plot_components(CBMixture(2).fit(x), shape=(2, 2)).savefig("components.png")
+    """
+    means = mixture.means_
+    titles = [f"{k}: {weight:.0%}" for k, weight in enumerate(mixture.weights_)]
+    if shape is not None and len(shape) > 1:
+        columns = min(len(means), 5)
+        figure, axes = panels(math.ceil(len(means) / columns), columns, size=(1.5, 1.7))
+        for panel in axes:
+            panel.set_axis_off()
+        for panel, mean, title in zip(axes, means, titles, strict=False):
+            draw_items(panel, mean.reshape(1, *shape))
+            panel.set_title(title)
+        return figure
+
+    figure, (panel,) = panels(size=(7, min(2 + 0.3 * len(means), 12)))
+    image = panel.imshow(means, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    figure.colorbar(image, label="mean")
+    panel.set_yticks(np.arange(len(means)), titles)
+    panel.set(xlabel="column", ylabel="component: weight")
+    names = getattr(mixture, "feature_names_in_", [])
+    if 0 < len(names) <= 40:
+        panel.set_xticks(np.arange(len(names)), map(literal, names), rotation=90)
+    return figure

@@ -1,1 +1,50 @@
-"""."""
+"""The `cb-ppl` command. Each module adds its parser, and loads a framework only when it runs."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+import cb_ppl
+
+from . import estimate, mixture, paper, regress, vae
+
+__all__ = ["main"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cb-ppl", description="Models for data in [0, 1], on the continuous Bernoulli."
+    )
+    parser.add_argument("--version", action="version", version=cb_ppl.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (vae, estimate, mixture, regress, paper):
+        command.add_parser(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status.
+
+    >>> main(["estimate", "absent.csv", "--column", "share"])
+    1
+    """
+    options = vars(_parser().parse_args(argv))
+    run, advice = options.pop("run"), options.pop("if_stopped", "")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"warning: {message}", file=sys.stderr
+        )
+        try:
+            run(**options)
+        except (ValueError, FloatingPointError, ModuleNotFoundError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+        except OSError as error:
+            place = f": {error.filename}" if error.filename else ""
+            print(f"error: {error.strerror or error}{place}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            print(f"\nStopped. {advice}".rstrip(), file=sys.stderr)
+            return 130
+    return 0

@@ -28,23 +28,53 @@ class Preset:
     epochs: int
     batch_size: int
     weighted_items: int | None
+    colour_items: tuple[int, int] | None = None
+    """How many colour images to train and to test on; all if None."""
     hidden_dim: int = 500
     em_components: int = 10
     em_rows: int = 10_000
     em_repeats: int = 10
 
+    def data(self, colour: bool) -> tuple[str, tuple[int, int] | None]:
+        """The source of the grey or the colour images, and how many of them to use."""
+        return (self.colour, self.colour_items) if colour else (self.grey, None)
+
 
 PRESETS = {
-    "smoke": Preset("smoke", "digits", "digits", (-0.25, 0.0), (1, 4), 2, 1, 128, 20, 32, 3, 1000, 2),
+    "smoke": Preset(
+        "smoke",
+        grey="digits",
+        colour="digits",
+        warps=(-0.25, 0.0),
+        betas=(1, 4),
+        seeds=2,
+        epochs=1,
+        batch_size=128,
+        weighted_items=20,
+        colour_items=(300, 100),
+        hidden_dim=32,
+        em_components=3,
+        em_rows=1000,
+        em_repeats=2,
+    ),
     "laptop": Preset(
-        "laptop", "mnist", "cifar10", (-0.5, -0.25, 0.0, 0.2, 0.4), (1, 2, 4), 2, 5, 128, 1000
+        "laptop",
+        grey="mnist",
+        colour="cifar10",
+        warps=(-0.5, -0.25, 0.0, 0.2, 0.4),
+        betas=(1, 2, 4),
+        seeds=2,
+        epochs=5,
+        batch_size=128,
+        weighted_items=1000,
+        colour_items=(10_000, 2000),
     ),
     "full": Preset(
         "full",
-        "mnist",
-        "cifar10",
-        tuple(step / 10 for step in range(-5, 6)),
-        (0.5, 1, 2, 4, 8),
+        grey="mnist",
+        colour="cifar10",
+        warps=tuple(step / 10 for step in range(-5, 6)),
+        betas=(0.5, 1, 2, 4, 8),
         seeds=10,
         epochs=100,
         batch_size=50,

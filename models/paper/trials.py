@@ -2,16 +2,25 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data import Dataset, load_data
+from ..data import Dataset, Items, load_data
 from ..files import write_json
 from .presets import CLIP, PROTOCOL, Preset
 
-_cache: dict[tuple[Any, ...], Any] = {}
+_classifiers: dict[tuple[Dataset, float, float], Any] = {}
+
+
+@lru_cache(maxsize=2)
+def dataset(source: str, sizes: tuple[int, int] | None, data_dir: Path | None) -> Dataset:
+    data = load_data(source, data_dir=data_dir)
+    if data.test is None or data.train.labels is None or data.test.labels is None:
+        raise ValueError(f"{source} must have a training and a test part, both with labels.")
+    return data if sizes is None else Dataset(*map(Items.at_most, data.parts, sizes))
 
 
 @dataclass(frozen=True)
@@ -60,26 +69,26 @@ class Trial:
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
         from ..vae import folder, load_run, train
 
-        source = preset.colour if self.colour else preset.grey
-        data = _cached(("data", source, data_dir), lambda: load_data(source, data_dir=data_dir))
+        data = dataset(*preset.data(self.colour), data_dir)
         path, settings = self.folder(out), self.settings(preset)
         try:
             runs = [train(data, path, resume=True, progress=False, **settings)]
             if self.likelihood == "bernoulli":
                 runs.append(load_run(path, corrected=True))
-            rows = [self._measure(run, data, source, preset) for run in runs]
+            rows = [self._measure(run, data, preset) for run in runs]
             np.save(path / "parameters.npy", runs[0].sample(36, kind="parameter"))
         except FloatingPointError:
             rows = [{"diverged": True}]
         write_json(path / "result.json", {"settings": settings, "rows": rows})
         (path / folder.CHECKPOINT).unlink(missing_ok=True)
 
-    def _measure(self, run: Any, data: Dataset, source: str, preset: Preset) -> dict[str, Any]:
+    def _measure(self, run: Any, data: Dataset, preset: Preset) -> dict[str, Any]:
         from ..vae.evaluation import evaluate, fit_classifier
 
         assert data.test is not None
-        key = "classifier", source, self.warp, run.vae.settings.clip_data
-        classifier = _cached(key, lambda: fit_classifier(run.vae, data.train))
+        key = data, self.warp, run.vae.settings.clip_data
+        if key not in _classifiers:
+            _classifiers[key] = fit_classifier(run.vae, data.train)
         # The paper takes the importance-weighted estimate for its Figure 4 alone.
         weighted = self == Trial(self.likelihood, self.seed, self.warp) and (
             self.likelihood in ("cb", "bernoulli")
@@ -91,7 +100,7 @@ class Trial:
             draws=100 if weighted else 1,
             weighted_items=preset.weighted_items if weighted else 1,
             seed=self.seed,
-            classifier=classifier,
+            classifier=_classifiers[key],
         )
         row = {name: results[name] for name in MEASURES}
         if not weighted:
@@ -109,9 +118,3 @@ MEASURES = {
     "inception_parameters": "inception score, parameters",
     "knn_accuracy": "15-NN accuracy",
 }
-
-
-def _cached(key: tuple[Any, ...], make: Any) -> Any:
-    if key not in _cache:
-        _cache[key] = make()
-    return _cache[key]

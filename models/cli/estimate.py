@@ -1,0 +1,39 @@
+"""`cb-ppl estimate`."""
+
+from pathlib import Path
+from typing import Any
+
+from .options import add_inference, add_out, command, show
+
+
+def add_parser(commands: Any) -> None:
+    parser = command(commands, "estimate", run)
+    parser.add_argument("file", metavar="FILE", help="a CSV or TSV table")
+    parser.add_argument("--column", metavar="NAME", required=True, help="with values in [0, 1]")
+    parser.add_argument("--group", metavar="NAME", help="a column; each level gets its own λ")
+    parser.add_argument(
+        "--prior", type=float, nargs=3, metavar=("α", "β", "ν"), help="a C-Beta (0.01 0.01 0)"
+    )
+    add_out(parser, required=False)
+    add_inference(parser, ["exact", "svi", "nuts"], "exact, or nuts with --group")
+
+
+def run(
+    file: str, column: str, group: str | None = None, out: Path | None = None, **options: Any
+) -> None:
+    """Infer λ from a column of a table."""
+    from ..bayes import fit_lambda, plot_lambda
+    from ..data.tables import find_column, read_table
+    from ..inference import arviz
+
+    table = read_table(file)
+    x, groups = find_column(table, column), None if group is None else find_column(table, group)
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+    idata = fit_lambda(x, groups=groups, **options)
+    print(f"{column}: {len(x)} values, by {idata.attrs['method']} in {idata.attrs['backend']}")
+    show(arviz.summary(idata))
+    if out is not None:
+        arviz.write(idata, out / "posterior.nc")
+        plot_lambda(idata).savefig(out / "fit.png")
+        print(f"Wrote posterior.nc and fit.png to {out}")

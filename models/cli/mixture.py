@@ -1,0 +1,84 @@
+"""`cb-ppl mixture`."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+from .options import READING, add_inference, add_out, add_reading, command, show
+
+MAX_VALUES = 2**30
+
+
+def _counts(text: str) -> range:
+    match = re.fullmatch(r"(\d+)(?:(?:-|:|\.\.)(\d+))?", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a count such as 3, or a range such as 2-8"
+        )
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def add_parser(commands: Any) -> None:
+    parser = command(commands, "mixture", run)
+    parser.add_argument("data", metavar="DATA", help="a table, a NumPy file, images or a named set")
+    parser.add_argument(
+        "--components", type=_counts, metavar="K", required=True, help="3, or 2-8 to choose by BIC"
+    )
+    parser.add_argument(
+        "--max-logit",
+        type=float,
+        metavar="A",
+        help="cap on |logit| (1000). On sparse images the best density is not the best "
+        "clustering: lower it to about 9.21",
+    )
+    parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
+    add_out(parser)
+    add_inference(parser, ["em", "svi", "nuts"], "em")
+    add_reading(parser)
+
+
+def run(
+    data: str, components: range, out: Path, method: str = "em", seed: int = 0, **options: Any
+) -> None:
+    """Cluster rows or images with a mixture of continuous Bernoullis."""
+    import math
+
+    import pandas as pd
+
+    from ..data import load_data
+    from ..data.tables import write_table
+    from ..mixture import CBMixture, plot_components
+    from ..mixture.selection import choose_components
+
+    items = load_data(data, **{name: options.pop(name, None) for name in READING}).train
+    if len(items) * math.prod(items.shape) > MAX_VALUES:
+        raise ValueError(f"{data} has over {MAX_VALUES:,} values, the limit of this command.")
+    x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
+    out.mkdir(parents=True, exist_ok=True)
+
+    mixture = CBMixture(components[0], random_state=seed, **options)
+    if len(components) > 1:
+        bic = choose_components(mixture, x, components)
+        show(bic.to_frame())
+        write_table(out / "bic.csv", bic.to_frame())
+        mixture.set_params(n_components=int(bic.idxmin()))
+    mixture.set_params(method=method).fit(x)
+
+    probabilities = pd.DataFrame(mixture.predict_proba(x), x.index.rename("name"))
+    assignments = probabilities.add_prefix("probability_")
+    assignments.insert(0, "component", probabilities.idxmax(axis=1))
+    assignments.insert(1, "log_density", mixture.score_samples(x))
+    write_table(out / "assignments.csv", assignments)
+    mixture.save(out / "mixture.json")
+    plot_components(mixture, items.shape).savefig(out / "components.png")
+    if method != "em":
+        from ..inference import arviz
+
+        arviz.write(mixture.idata_, out / "posterior.nc")
+    print(
+        f"{mixture.n_components} components; mean log density {assignments.log_density.mean():.5g}"
+    )
+    sizes = assignments.component.value_counts()
+    show(pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes).fillna(0))
+    print(f"Wrote the assignments, the parameters and a picture to {out}")

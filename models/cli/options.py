@@ -1,0 +1,61 @@
+"""Flags that several commands share. One that is left out takes the Python interface's default."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+READING = ("data_dir", "resize", "levels", "name_column")
+
+
+def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name, help=run.__doc__, description=run.__doc__, argument_default=argparse.SUPPRESS
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.isdigit() and int(side) for side in sides):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 64 or 48x64")
+    return int(sides[0]), int(sides[-1])
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--data-dir", metavar="DIR", help="of the named sets (~/.cache/cb-ppl)")
+    group.add_argument("--resize", type=_size, metavar="HxW", help="bring images to one size")
+    group.add_argument("--levels", type=int, metavar="K", help="the values lie on K even levels")
+    group.add_argument("--name-column", metavar="NAME", help="the column that names a table's rows")
+
+
+def add_inference(parser: argparse.ArgumentParser, methods: list[str], default: str) -> None:
+    group = parser.add_argument_group("inference")
+    group.add_argument("--method", choices=methods, type=str.lower, help=f"default: {default}")
+    group.add_argument(
+        "--backend",
+        choices=["numpyro", "pyro"],
+        type=str.lower,
+        help="default: the first installed",
+    )
+    for flag, text in {
+        "seed": "of all random numbers",
+        "chains": "of NUTS",
+        "warmup": "iterations of NUTS that are discarded",
+        "draws": "kept from each chain",
+        "steps": "of SVI",
+    }.items():
+        group.add_argument(f"--{flag}", type=int, metavar="N", help=text)
+
+
+def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", required=required, help="for the results"
+    )
+
+
+def show(table: Any) -> None:
+    whole = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
+    print(table.to_string(float_format="{:.5g}".format, formatters=whole))

@@ -1,0 +1,34 @@
+"""`cb-ppl paper`."""
+
+from pathlib import Path
+from typing import Any
+
+from .options import add_out, command
+
+
+def add_parser(commands: Any) -> None:
+    parser = command(commands, "paper", run)
+    parser.set_defaults(if_stopped="To go on where it stopped, repeat the command.")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help="figure1 to figure5, em (or figure6), table1, beta, flows, beyond; all by default",
+    )
+    parser.add_argument("--preset", choices=["smoke", "laptop", "full"], help="default: laptop")
+    add_out(parser)
+    parser.add_argument("--data-dir", type=Path, metavar="DIR", help="of MNIST and CIFAR-10")
+    parser.add_argument(
+        "--cifar-dir",
+        type=Path,
+        metavar="DIR",
+        help="train*.npz and test*.npz, in CIFAR-10's place",
+    )
+    parser.add_argument("--jobs", type=int, metavar="N", help="trials at once (1)")
+
+
+def run(out: Path, **options: Any) -> None:
+    """Reproduce the experiments of the continuous Bernoulli paper."""
+    from ..paper import reproduce
+
+    print(f"Wrote {reproduce(out, **options)}")

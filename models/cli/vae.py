@@ -1,0 +1,162 @@
+"""`cb-ppl vae`."""
+
+import argparse
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+from .. import vae
+from ..files import write_json
+from ..vae.settings import PRECISIONS, Settings
+from .options import add_out, add_reading, command
+
+_DATA = (
+    "digits, mnist, fashion-mnist or cifar10; a folder of images, or of train*.npz and test*.npz; "
+    "a .npy or .npz file; or a table"
+)
+
+
+def add_parser(commands: Any) -> None:
+    text = "Train and use a variational autoencoder."
+    parser = commands.add_parser("vae", help=text, description=text)
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    _add_train(command(actions, "train", train))
+
+    on_run = {}
+    for run in (sample, evaluate, encode, reconstruct, score):
+        on_run[run] = parser = command(actions, run.__name__, run)
+        parser.add_argument("folder", type=Path, metavar="DIR", help="a run folder")
+        parser.add_argument("--corrected", action="store_true", help="apply μ⁻¹ to a Bernoulli run")
+        if run is not sample:
+            count = "?" if run is evaluate else None
+            parser.add_argument("data", nargs=count, metavar="DATA", help=_DATA)
+            add_reading(parser)
+        if run is not evaluate:
+            parser.add_argument("--out", type=Path, metavar="FILE", help="default: inside DIR")
+        if run in (evaluate, score):
+            parser.add_argument("--draws", type=int, metavar="K", help="importance samples (100)")
+    on_run[evaluate].add_argument(
+        "--weighted-items", type=int, metavar="N", help="items for the importance-weighted estimate"
+    )
+    on_run[sample].add_argument("--count", type=int, metavar="N", help="default: 64")
+    on_run[sample].add_argument("--kind", choices=["mean", "parameter", "sample"], help="(mean)")
+    on_run[sample].add_argument("--seed", type=int, metavar="N", help="default: 1")
+
+
+def _add_train(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(
+        if_stopped="To go on from the last epoch, repeat the command with --resume."
+    )
+    parser.add_argument("data", nargs="?", metavar="DATA", help=f"{_DATA} (digits)")
+    add_out(parser)
+    parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    parser.add_argument("--overwrite", action="store_true", help="replace a run in DIR")
+    add_reading(parser)
+
+    group = parser.add_argument_group("model and training")
+    for option in fields(Settings):
+        flag, valid = "--" + option.name.replace("_", "-"), option.metadata["valid"]
+        text = option.metadata["help"] + ("" if option.default is None else f" ({option.default})")
+        kind = (*get_args(option.type), option.type)[0]
+        if kind is bool:
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+        elif isinstance(valid, tuple):
+            group.add_argument(flag, choices=valid, type=str.lower, help=text)
+        else:
+            metavar = {int: "N", float: "X"}.get(kind, "NAME")
+            group.add_argument(
+                flag, type=str.lower if kind is str else kind, metavar=metavar, help=text
+            )
+
+    group = parser.add_argument_group("hardware and logs")
+    group.add_argument("--devices", type=int, metavar="N", help="processes on each node (1)")
+    group.add_argument("--nodes", type=int, metavar="N", help="machines (1)")
+    group.add_argument("--accelerator", metavar="NAME", help="cpu, cuda, mps or auto (auto)")
+    group.add_argument("--precision", choices=PRECISIONS, help="default: 32-true")
+    group.add_argument("--compile", action="store_true", help="use torch.compile on the networks")
+    group.add_argument("--tensorboard", action="store_true", help="log for TensorBoard too")
+
+
+def train(out: Path, data: str | None = None, **options: Any) -> None:
+    """Train a VAE."""
+    if data is None and not (options.get("resume") and (out / "settings.json").exists()):
+        data = "digits"
+    metrics = vae.train(data, out, **options).metrics
+    from lightning_fabric.utilities import rank_zero_only
+
+    bits = f", {metrics['bits_per_dim']:.3f} bits per dimension" if metrics["bits_per_dim"] else ""
+    rank_zero_only(print)(
+        f"Held-out ELBO {metrics['elbo']:.2f} nats{bits}. See the pictures in {out}"
+    )
+
+
+def sample(
+    folder: Path, out: Path | None = None, corrected: bool = False, seed: int = 1, **options: Any
+) -> None:
+    """Draw new items, as a picture and as a .npy file."""
+    samples = vae.load_run(folder, corrected=corrected).sample(seed=seed, **options)
+    import numpy as np
+
+    from ..vae.pictures import samples_figure
+
+    out = _target(out, folder / f"samples_seed{seed}.png")
+    samples_figure(samples).savefig(out.with_suffix(".png"))
+    np.save(out.with_suffix(".npy"), samples)
+    print(f"Wrote {out.with_suffix('.png')} and {out.with_suffix('.npy')}")
+
+
+def evaluate(folder: Path, corrected: bool = False, **options: Any) -> None:
+    """Report the normalised ELBO and the paper's other measures."""
+    results = vae.load_run(folder, corrected=corrected).evaluate(**options)
+    print(json.dumps(results, indent=2))
+    write_json(folder / f"evaluation{'_corrected' if corrected else ''}.json", results)
+
+
+def encode(**options: Any) -> None:
+    """Write each item's latent mean to a CSV file."""
+    _write_rows("encode", "latents.csv", **options)
+
+
+def reconstruct(**options: Any) -> None:
+    """Write each item's reconstruction to a CSV or .npz file."""
+    _write_rows("reconstruct", "reconstructions.npz", **options)
+
+
+def score(**options: Any) -> None:
+    """Write each item's log likelihood to a CSV file; anomalies tend to score low."""
+    _write_rows("score", "scores.csv", **options)
+
+
+def _target(out: Path | None, default: Path) -> Path:
+    """A path with no suffix is a folder."""
+    out = default if out is None else out if out.suffix else out / default.name
+    out.parent.mkdir(parents=True, exist_ok=True)
+    return out
+
+
+def _write_rows(
+    method: str,
+    name: str,
+    folder: Path,
+    out: Path | None = None,
+    corrected: bool = False,
+    **options: Any,
+) -> None:
+    run = vae.load_run(folder, corrected=corrected)
+    import numpy as np
+
+    from ..data.tables import write_table
+
+    out = _target(out, folder / name)
+    if out.suffix not in (".csv", ".npz"):
+        raise ValueError(f"--out must be a folder, or a .csv or .npz file, not {out}.")
+    table = getattr(run, method)(**options)
+    if out.suffix == ".npz":
+        shape = run.vae.shape if method == "reconstruct" else (-1,)
+        np.savez(
+            out, data=table.to_numpy().reshape(len(table), *shape), names=table.index.to_numpy(str)
+        )
+    else:
+        write_table(out, table)
+    print(f"Wrote {len(table)} items to {out}")

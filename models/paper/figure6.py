@@ -1,0 +1,79 @@
+"""Figure 6: how far EM's fit lies from the true mixture, for each of three objectives."""
+
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from ..files import write_json
+from ..messages import FitWarning, progress_bar
+from ..mixture import CBMixture, em
+from ..mixture.density import log_prob
+from ..mixture.estimator import LIKELIHOODS
+from ..plotting import panels
+from .findings import NAMES, Claim, Estimate, Findings, Section, verdict
+
+_COLUMNS, _TEST_ROWS = 50, 20_000
+
+
+def _divergences(components: int, rows: int, repeat: int) -> dict[str, float]:
+    """KL(true ‖ fitted), estimated on fresh draws from the truth."""
+    rng = np.random.default_rng([components, repeat])
+    truth = em.State(np.full(components, 1 / components), logit(rng.random((components, _COLUMNS))))
+    (x, _), (fresh, _) = (em.sample_rows(truth, count, rng) for count in (rows, _TEST_ROWS))
+    best = log_prob(fresh, *truth).mean()
+
+    def fitted(likelihood: str) -> CBMixture:
+        options = {"likelihood": likelihood, "random_state": repeat, "progress": False}
+        return CBMixture(components, n_init=3, **options).fit(x)  # type: ignore[arg-type]
+
+    # The Bernoulli objective merges components and empties others: that is the finding.
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return {name: best - fitted(name).score(fresh) for name in LIKELIHOODS}
+
+
+def _stored(findings: Findings, components: int) -> pd.DataFrame:
+    rows, repeats = findings.preset.em_rows, findings.preset.em_repeats
+    path = findings.out / "trials" / f"em_k{components}_n{rows}_repeats{repeats}.json"
+    if not path.exists():
+        write_json(path, {"kl": [_divergences(components, rows, i) for i in range(repeats)]})
+    return pd.DataFrame(json.loads(path.read_bytes())["kl"])
+
+
+def report(findings: Findings) -> Section:
+    counts = range(1, findings.preset.em_components + 1)
+    kl = {k: _stored(findings, k) for k in progress_bar(counts, "Figure 6")}
+    table = pd.DataFrame({k: {NAMES[n]: Estimate.of(kl[k][n]) for n in LIKELIHOODS} for k in kl}).T
+
+    figure, (panel,) = panels(size=(4.8, 3.1))
+    for name, estimates in table.items():
+        means, errors, _ = zip(*estimates, strict=True)
+        panel.errorbar(counts, means, errors, marker=".", capsize=2, label=name)
+    panel.set(xlabel="components K", ylabel="KL(true ‖ fitted)", yscale="log")
+    panel.legend(frameon=False)
+
+    worst = max(table["CB"])
+    same = (kl[1]["cb"] - kl[1]["bernoulli-corrected"]).abs().max()
+    claims = [
+        Claim(
+            "EM with the CB: KL at most 0.04",
+            "near 0",
+            f"at most {worst}",
+            verdict(worst.mean <= 0.04),
+        ),
+        Claim(
+            "At K = 1, μ⁻¹ gives the CB's fit", "yes", f"within {same:.0e}", verdict(same < 1e-9)
+        ),
+    ]
+    for name in LIKELIHOODS[1:]:
+        gaps = [Estimate.of(kl[k][name] - kl[k]["cb"]) for k in counts[1:]]
+        least = min(gaps, key=lambda gap: gap.mean - 2 * gap.error)
+        text = f"{NAMES[name]} is worse than the CB from K = 2"
+        claims.append(Claim(text, "yes", f"least clearly by {least}", least.above()))
+    text = (
+        f"KL(true ‖ fitted) in {_COLUMNS} dimensions, from {findings.preset.em_rows:,} rows, with "
+        f"three starts of EM and {findings.preset.em_repeats} repeats."
+    )
+    return Section("Figure 6", text, figure, table.rename_axis("K"), claims)

@@ -1,0 +1,73 @@
+"""The report, in Markdown."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..files import write_atomically
+from .findings import Findings, Section
+from .presets import CLIP
+from .trials import dataset
+
+
+def _markdown(table: pd.DataFrame) -> str:
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
+
+
+def _scale(findings: Findings) -> str:
+    preset, results = findings.preset, findings.results
+    if results.empty:
+        return ""
+    data = []
+    for colour in sorted(set(results.colour)):
+        source, sizes = preset.data(colour)
+        train, test = dataset(source, sizes, findings.data_dir).parts
+        kind = "Colour" if colour else "Grey"
+        data.append(
+            f"{kind} images: `{Path(source).name}`, {len(train):,} to train and {len(test):,} to test."
+        )
+    return (
+        f"{' '.join(data)} Each VAE trains for {preset.epochs} epochs in batches of "
+        f"{preset.batch_size}, with {preset.seeds} seeds and {len(preset.warps)} values of γ. "
+        f"The importance-weighted estimate uses {preset.weighted_items or 'all'} test images. "
+        "The paper has ten seeds, batches of 50, and all of MNIST and CIFAR-10. "
+        f"As there, logits are clipped to ±{CLIP} unless stated, and every model is scored by its "
+        "normalised ELBO, in nats per image. Inception scores come from a classifier with one "
+        "hidden layer, trained on the same data, so compare them only with each other. "
+        f"{int(results.diverged.sum())} trials diverged."
+    )
+
+
+def write_report(findings: Findings, sections: dict[str, Section]) -> Path:
+    claims = pd.DataFrame(
+        [(section.title, *claim) for section in sections.values() for claim in section.claims],
+        columns=["Part", "Claim", "Published", "Ours", "Holds"],
+    )
+    counts = ", ".join(f"{count} {word}" for word, count in claims.Holds.value_counts().items())
+    blocks = [
+        "# The paper, reproduced",
+        "Loaiza-Ganem and Cunningham, *The continuous Bernoulli: fixing a pervasive error in "
+        f"variational autoencoders*, NeurIPS 2019, at the `{findings.preset.name}` preset.",
+        _scale(findings),
+        "## Claims",
+        "± is the standard error over seeds or repeats. An ordering is judged only where the gap "
+        f"exceeds two standard errors, a rough guide with few seeds. Verdicts: {counts or 'none'}.",
+        _markdown(claims),
+    ]
+    (findings.out / "paper").mkdir(exist_ok=True)
+    for name, section in sections.items():
+        blocks += [f"## {section.title}", section.text]
+        if section.figure is not None:
+            section.figure.savefig(findings.out / "paper" / f"{name}.png", dpi=80)
+            blocks.append(f"![{section.title}](paper/{name}.png)")
+        if section.table is not None:
+            blocks.append(_markdown(section.table.reset_index()))
+    claims.to_csv(findings.out / "paper" / "claims.csv", index=False)
+    if not findings.results.empty:
+        findings.results.to_csv(
+            findings.out / "paper" / "results.csv", index=False, float_format="%.6g"
+        )
+    path = findings.out / "report.md"
+    write_atomically(path, ("\n\n".join(filter(None, blocks)) + "\n").encode())
+    return path

@@ -1,0 +1,89 @@
+"""Running the trials that are still missing, and reporting on all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from cb_ppl._extras import require
+
+from ..messages import one_of, progress_bar
+from . import beta, beyond, figure1, figure2, figure3, figure4, figure5, figure6, flows, table1
+from .findings import Findings
+from .presets import PRESETS
+from .report import write_report
+from .trials import MEASURES, Trial, dataset
+
+PARTS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (
+        figure1,
+        figure2,
+        figure3,
+        figure4,
+        figure5,
+        table1,
+        figure6,
+        beta,
+        flows,
+        beyond,
+    )
+}
+
+
+def reproduce(
+    out: str | Path,
+    parts: Sequence[str] = (),
+    preset: str = "laptop",
+    *,
+    data_dir: str | Path | None = None,
+    cifar_dir: str | Path | None = None,
+    jobs: int = 1,
+) -> Path:
+    """Run the paper's experiments, and return the path of the report.
+
+    Each finished trial is stored in `out`, so a second call goes on where the first stopped.
+
+    Args:
+        parts: `figure1` to `figure6` (also `em`), `table1`, `beta`, `flows`, `beyond`; or all.
+        preset: `smoke`, `laptop` or `full`.
+        data_dir: where MNIST and CIFAR-10 are kept.
+        cifar_dir: a folder of `train*.npz` and `test*.npz` to use in CIFAR-10's place.
+        jobs: trials at once.
+
+    >>> reproduce("runs/paper", ["figure1"], preset="smoke").name
+    'report.md'
+    """
+    one_of("preset", preset, PRESETS)
+    names = ["figure6" if part.lower() == "em" else part.lower() for part in parts]
+    for name in names:
+        one_of("A part", name, [*PARTS, "em"])
+    if jobs < 1:
+        raise ValueError(f"jobs must be at least 1, not {jobs}.")
+    chosen = {name: part for name, part in PARTS.items() if name in names or not names}
+    scale = replace(PRESETS[preset], colour=str(cifar_dir or PRESETS[preset].colour))
+    out, data_dir = Path(out), Path(data_dir) if data_dir else None
+
+    wanted = (part.trials(scale) for part in chosen.values() if hasattr(part, "trials"))
+    trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))
+    missing = [trial for trial in trials if trial.stored(scale, out) is None]
+    if missing:
+        require("pyro")
+    # Fetched here: a fault shows at once, and workers do not race to download.
+    for colour in {trial.colour for trial in missing}:
+        dataset(*scale.data(colour), data_dir)
+    (out / "trials").mkdir(parents=True, exist_ok=True)
+    pool = Parallel(jobs, return_as="generator_unordered")
+    running = pool(delayed(trial.run)(scale, out, data_dir) for trial in missing)
+    list(
+        progress_bar(
+            running, "trials", total=len(trials), initial=len(trials) - len(missing), delay=0
+        )
+    )
+
+    rows = [row for trial in trials for row in trial.stored(scale, out) or []]
+    results = pd.DataFrame(rows, columns=[*Trial.__annotations__, "diverged", *MEASURES])
+    findings = Findings(scale, out, data_dir, results)
+    return write_report(findings, {name: part.report(findings) for name, part in chosen.items()})

@@ -104,6 +104,7 @@ def _series(y: Array, max_order: int) -> Array:
     distance = stop_gradient(xp.where(inside, xp.minimum(y, 1 - y), 0.5))
     distance = clamp(distance, low=float(xp.finfo(y.dtype).smallest_normal))
     best = log_prob(inverse_mean(distance), distance)[..., None]
+    best = xp.astype(xp.astype(best, xp.float32), y.dtype)  # or its rounding would grow k-fold
     k = orders_like(y, max_order)
     terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
     padding = xp.zeros_like(terms[..., : -max_order % math.isqrt(max_order)])

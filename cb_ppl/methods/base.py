@@ -1,6 +1,5 @@
 """What the mixins ask of a back end, and the checks that they share."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ..core.arrays import Array, floats, is_traced, namespace
@@ -20,11 +19,7 @@ class Methods:
     batch_shape: Any
     _validate_args: bool
     _arrays: Any  # a static method: numbers, lists or arrays as float arrays of the back end
-
-    @staticmethod
-    def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-        """A core function in the form in which the back end runs it best."""
-        return function
+    _compiled: Any  # a static method: a core function in the form that the back end runs best
 
     @classmethod
     def _validates(cls, validate_args: bool | None) -> bool:

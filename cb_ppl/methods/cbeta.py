@@ -107,11 +107,11 @@ class LogitCBetaMethods(ConjugateMethods):
 
     @property
     def mean(self) -> Array:
-        return self._batched(cbeta.logit_moments(self._table)[0])
+        return self._batched(self._compiled(cbeta.logit_moments)(self._table)[0])
 
     @property
     def variance(self) -> Array:
-        return self._batched(cbeta.logit_moments(self._table)[1])
+        return self._batched(self._compiled(cbeta.logit_moments)(self._table)[1])
 
     def entropy(self) -> Array:
         return self._batched(self._compiled(cbeta.logit_entropy)(self._table))
@@ -147,11 +147,11 @@ class CBetaMethods(ConjugateMethods):
 
     @property
     def mean(self) -> Array:
-        return self._batched(cbeta.probs_moments(self._table)[0])
+        return self._batched(self._compiled(cbeta.probs_moments)(self._table)[0])
 
     @property
     def variance(self) -> Array:
-        return self._batched(cbeta.probs_moments(self._table)[1])
+        return self._batched(self._compiled(cbeta.probs_moments)(self._table)[1])
 
     def entropy(self) -> Array:
         stretch = self._table.expect(cbeta.log_jacobian(self._table.nodes))

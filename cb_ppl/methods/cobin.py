@@ -32,11 +32,11 @@ class ContinuousBinomialMethods(TiltedMethods):
         return cobin.log_base(*floats(value, self.order), self._orders)
 
     def _log_tilt(self, value: Array) -> Array:
-        return self.order * core.log_prob(self.logits, value)
+        return self.order * self._at_logits(core.log_prob, value)
 
     @property
     def variance(self) -> Array:
-        return self._batched(core.variance(self.logits) / self.order)
+        return self._batched(self._at_logits(core.variance) / self.order)
 
 
 class MixedContinuousBinomialMethods(TiltedMethods):
@@ -67,4 +67,4 @@ class MixedContinuousBinomialMethods(TiltedMethods):
     def variance(self) -> Array:
         xp = namespace(self.logits)
         shares = xp.exp(self._order_log_probs) / cobin.orders_like(self.logits, self.max_order)
-        return self._batched(core.variance(self.logits) * xp.sum(shares, axis=-1))
+        return self._batched(self._at_logits(core.variance) * xp.sum(shares, axis=-1))

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from .. import core
-from ..core.arrays import Array, namespace
+from ..core.arrays import Array, floats, namespace
 from .base import Methods, check, weighted
 
 
@@ -35,12 +35,15 @@ class TiltedMethods(Methods):
         (mean,) = cls._arrays(mean)
         if cls._validates(validate_args):
             check((mean > 0) & (mean < 1), "The mean must lie strictly between 0 and 1", mean)
-        kwargs.update(logits=core.inverse_mean(mean), validate_args=validate_args)
+        kwargs.update(logits=cls._compiled(core.inverse_mean)(mean), validate_args=validate_args)
         return cls(*args, **kwargs)
+
+    def _at_logits(self, function: Any, *others: Any) -> Array:
+        return self._compiled(function)(*floats(self.logits, *others))
 
     @property
     def mean(self) -> Array:
-        return self._batched(core.mean(self.logits))
+        return self._batched(self._at_logits(core.mean))
 
 
 class ContinuousBernoulliMethods(TiltedMethods):
@@ -62,12 +65,12 @@ class ContinuousBernoulliMethods(TiltedMethods):
             "Their mean must lie strictly between 0 and 1",
             ones / total,
         )
-        logits = core.inverse_mean(ones / total, zeros / total)
+        logits = cls._compiled(core.inverse_mean)(ones / total, zeros / total)
         return cls(logits=logits, validate_args=validate_args)  # type: ignore[call-arg]
 
     @property
     def variance(self) -> Array:
-        return core.variance(self.logits)
+        return self._at_logits(core.variance)
 
     @property
     def mode(self) -> Array:
@@ -76,26 +79,26 @@ class ContinuousBernoulliMethods(TiltedMethods):
         return xp.where(self.logits == 0, xp.nan, xp.astype(self.logits > 0, self.logits.dtype))
 
     def entropy(self) -> Array:
-        return core.entropy(self.logits)
+        return self._at_logits(core.entropy)
 
     def cdf(self, value: Any) -> Array:
-        return core.cdf(self.logits, self._in_unit(value, self.logits))
+        return self._at_logits(core.cdf, self._in_unit(value, self.logits))
 
     def log_cdf(self, value: Any) -> Array:
         """log P(X ≤ value)."""
-        return core.log_cdf(self.logits, self._in_unit(value, self.logits))
+        return self._at_logits(core.log_cdf, self._in_unit(value, self.logits))
 
     def log_survival(self, value: Any) -> Array:
         """log P(X > value)."""
-        return core.log_survival(self.logits, self._in_unit(value, self.logits))
+        return self._at_logits(core.log_survival, self._in_unit(value, self.logits))
 
     def icdf(self, value: Any) -> Array:
-        return core.icdf(self.logits, self._in_unit(value, self.logits, "The probability"))
+        return self._at_logits(core.icdf, self._in_unit(value, self.logits, "The probability"))
 
     def mgf(self, t: Any) -> Array:
         """The moment generating function E[exp(tX)]."""
-        return core.mgf(self.logits, t)
+        return self._at_logits(core.mgf, t)
 
     def characteristic_function(self, t: Any) -> Array:
         """E[exp(itX)], a complex array."""
-        return core.characteristic_function(self.logits, t)
+        return self._at_logits(core.characteristic_function, t)

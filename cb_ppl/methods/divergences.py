@@ -10,7 +10,7 @@ from ..core.logits import reflect
 
 
 def cb_cb(p: Any, q: Any) -> Array:
-    return core.kl_divergence(p.logits, q.logits)
+    return p._at_logits(core.kl_divergence, q.logits)
 
 
 def cb_uniform(p: Any, q: Any) -> Array:

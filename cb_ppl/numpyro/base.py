@@ -1,6 +1,5 @@
 """What all of our NumPyro distributions share."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -14,8 +13,6 @@ from numpyro.distributions import constraints
 from ..core.arrays import floats, is_traced
 from ..core.logits import logit, sigmoid
 
-compiled: Callable[..., Any] = cache(jax.jit)
-
 
 def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
     """Under jit, work on constants while tracing: it is then done once, and can be checked."""
@@ -24,6 +21,8 @@ def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
 
 
 class Distribution(distributions.Distribution):
+    _compiled = staticmethod(cache(jax.jit))
+
     @staticmethod
     def _arrays(*values: Any) -> list[Array]:
         # An integer array picks JAX as the library, and has no say in the float type.

@@ -9,7 +9,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
-from .base import Distribution, at_once_if_constant, compiled
+from .base import Distribution, at_once_if_constant
 
 
 class Conjugate(ConjugateMethods, Distribution):
@@ -20,7 +20,6 @@ class Conjugate(ConjugateMethods, Distribution):
     }
     reparametrized_params = list(arg_constraints)
     pytree_data_fields = (*arg_constraints, "_table")
-    _compiled = staticmethod(compiled)
 
     def __init__(
         self,

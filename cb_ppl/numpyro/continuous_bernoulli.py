@@ -10,7 +10,7 @@ from .. import core
 from ..core.arrays import floats
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from . import fused
-from .base import Tilted, compiled
+from .base import Tilted
 
 
 class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
@@ -47,4 +47,4 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return fused.log_prob(*jnp.broadcast_arrays(*floats(self.logits, value)))
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return compiled(core.icdf)(self.logits, self._uniform(key, sample_shape, self.logits))
+        return self._at_logits(core.icdf, self._uniform(key, sample_shape, self.logits))

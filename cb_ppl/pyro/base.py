@@ -18,10 +18,15 @@ class Distribution(TorchDistribution):
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
     @staticmethod
+    def _compiled(function: Any) -> Any:
+        return function
+
+    @staticmethod
     def _arrays(*values: Any) -> list[Tensor]:
         if not any(isinstance(value, Tensor) for value in values):
-            first = torch.as_tensor(values[0])
-            values = (first, *values[1:])
+            # Arrays bring their float type. An integer tensor only picks torch as the library.
+            typed = (torch.tensor(v) if hasattr(v, "dtype") else v for v in values)
+            return floats(torch.tensor(0), *typed)[1:]
         return floats(*values)
 
     def _construct(self, batch_shape: Sequence[int], validate_args: bool | None) -> None:

@@ -43,7 +43,7 @@ class _LogProb(torch.autograd.Function):
     def forward(ctx: Any, logits: Tensor, x: Tensor, wants_slope: bool) -> Tensor:
         # The bounds change no digit, and keep clear of 0/0, overflow and slow denormals.
         a = logits.abs().clamp_min_(1e-10)
-        inverse_expm1 = a.clamp_max(80).expm1_().reciprocal_()
+        inverse_expm1 = a.clamp_max(87).expm1_().reciprocal_()
         log_peak = torch.addcmul(a, a, inverse_expm1).log_()
         distance = _mean_distance(a, inverse_expm1) if wants_slope else None
 

@@ -149,10 +149,10 @@ def _fit_columns(
         return Draws({"logits": logits.reshape(*lp.shape, *x.shape[1:])}, {"lp": lp})
 
     engine, pairs = load(backend, __package__)
-    with engine.session(x.dtype, effort.seed):
+    with engine.isolated(x.dtype, effort.seed):
         # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
         mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
-        data = engine.array(mean), _prior(engine, prior, x.dtype), float(len(x))
+        data = engine.array(mean), engine.logit_prior(np.array(prior, x.dtype)), float(len(x))
         model = partial(pairs.model, *data)
         if method == "svi":
             guide = partial(pairs.guide, *data)
@@ -173,8 +173,12 @@ def _fit_groups(
     counts = np.bincount(codes).astype(x.dtype)
     means = (np.bincount(codes, x) / counts).astype(x.dtype)
     engine, pairs = load(backend, __package__)
-    with engine.session(x.dtype, effort.seed):
-        data = engine.array(means), engine.array(counts), _prior(engine, prior, x.dtype)
+    with engine.isolated(x.dtype, effort.seed):
+        data = (
+            engine.array(means),
+            engine.array(counts),
+            engine.logit_prior(np.array(prior, x.dtype)),
+        )
         if method == "svi":
             shapes = {"logits": means.shape, "population_logits": (), "strength": ()}
             pair = partial(pairs.grouped_model, *data), partial(pairs.grouped_guide, *data)
@@ -194,7 +198,3 @@ def _fit_groups(
     size = 128 * len(means)
     result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, effort.progress)
     return result
-
-
-def _prior(engine: Any, prior: Prior, dtype: Any) -> Any:
-    return engine.distributions.LogitCBeta(*engine.array(np.array(prior, dtype)))

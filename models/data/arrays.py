@@ -80,7 +80,8 @@ def _check_values(items: Items, levels: int, scale: int) -> None:
 def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None) -> Items:
     """One item for each row. A first column of text, or of row numbers, names the items."""
     first = table.iloc[:, 0]
-    numbered = first.name == "column 1" and first.dtype.kind == "i" and first.max() > 1
+    unnamed = first.name == "column 1" and "column 2" not in table  # as pandas saves its index
+    numbered = unnamed and first.dtype.kind == "i"
     if name_column is None and (numbered or pd.to_numeric(first, errors="coerce").isna().all()):
         name_column = None if first.isna().any() else first.name
     names = table.index.to_numpy()

@@ -15,12 +15,11 @@ from numpyro.infer import NUTS, SVI, Trace_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoMultivariateNormal
 from numpyro.infer.util import potential_energy
 
-from cb_ppl import numpyro as distributions
+from cb_ppl.numpyro import LogitCBeta
 
 from ..messages import progress_bar
 from .engines import Draws, Effort
 
-__all__ = ["array", "distributions", "normal_guide", "nuts", "session", "svi"]
 Start = dict[str, np.ndarray]
 _BLOCK = 50
 """Steps between two looks at the progress."""
@@ -29,7 +28,7 @@ array = jnp.asarray
 
 
 @contextmanager
-def session(dtype: Any, seed: int) -> Iterator[None]:
+def isolated(dtype: Any, seed: int) -> Iterator[None]:
     """Compute in this precision, whatever the caller's setting is."""
     with jax.enable_x64(np.dtype(dtype) == np.float64):
         yield
@@ -37,6 +36,10 @@ def session(dtype: Any, seed: int) -> Iterator[None]:
 
 def _sites(model: Callable[[], Any], values: Any, key: Any = 0) -> dict[str, Any]:
     return handlers.trace(handlers.substitute(handlers.seed(model, key), values)).get_trace()
+
+
+def logit_prior(parameters: np.ndarray) -> LogitCBeta:
+    return LogitCBeta(*array(parameters))
 
 
 def nuts(

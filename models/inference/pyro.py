@@ -10,13 +10,12 @@ import torch
 from pyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoMultivariateNormal, init_to_value
 
-from cb_ppl import pyro as distributions
+from cb_ppl.pyro import LogitCBeta
 
 from ..isolation import seeded
 from ..messages import progress_bar
 from .engines import Draws, Effort
 
-__all__ = ["array", "distributions", "normal_guide", "nuts", "session", "svi"]
 Start = dict[str, np.ndarray]
 _NESTING = 2
 """The most plates that any of our models nests."""
@@ -25,7 +24,7 @@ array = torch.tensor
 
 
 @contextmanager
-def session(dtype: Any, seed: int) -> Iterator[None]:
+def isolated(dtype: Any, seed: int) -> Iterator[None]:
     """A seed and a parameter store of our own. The precision follows the data."""
     with seeded(seed), pyro.get_param_store().scope():
         yield
@@ -33,6 +32,10 @@ def session(dtype: Any, seed: int) -> Iterator[None]:
 
 def _at(start: Start) -> Any:
     return init_to_value(values={name: array(value) for name, value in start.items()})
+
+
+def logit_prior(parameters: np.ndarray) -> LogitCBeta:
+    return LogitCBeta(*array(parameters))
 
 
 def nuts(

@@ -38,7 +38,7 @@ def infer(
     rng = np.random.default_rng(effort.seed)
     engine, pairs = load(backend, __package__)
     counts = 1 + len(x) * start.weights
-    with engine.session(float, effort.seed):
+    with engine.isolated(float, effort.seed):
         pair = pairs.Mixture(counts / counts.sum(), start.logits, **options)
         data = engine.array(np.asarray(x, float))
         model = partial(pair.model, data)

@@ -106,7 +106,8 @@ class Findings:
         }
         verdicts = [gap.above() for gap in gaps.values()]
         least = min(gaps, key=lambda value: np.nan_to_num(gaps[value].mean, nan=np.inf))
-        ours = f"at {verdicts.count('yes')} of {len(gaps)}; least {gaps[least]} at {symbol} = {least:g}"
+        ours = f"at {verdicts.count('yes')} of {len(gaps)}; "
+        ours += f"least {gaps[least]} at {symbol} = {least:g}"
         overall = next(word for word in ("no", "unclear", "yes") if word in verdicts)
         return Claim(f"{text} at every {symbol}", published, ours, overall)
 

@@ -25,7 +25,8 @@ def _scale(findings: Findings) -> str:
         train, test = dataset(source, sizes, findings.data_dir).parts
         kind = "Colour" if colour else "Grey"
         data.append(
-            f"{kind} images: `{Path(source).name}`, {len(train):,} to train and {len(test):,} to test."
+            f"{kind} images: `{Path(source).name}`, "
+            f"{len(train):,} to train and {len(test):,} to test."
         )
     return (
         f"{' '.join(data)} Each VAE trains for {preset.epochs} epochs in batches of "

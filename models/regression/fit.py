@@ -109,8 +109,8 @@ def check_ends(design: Design, family: str) -> None:
     zeros, ones = (design.y == 0).sum(), (design.y == 1).sum()
     if family in ("cobin", "beta") and zeros + ones:
         raise ValueError(
-            f"{design.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, {ones} "
-            f"of exactly 1), where the {family} family has no density. Use micobin, which has."
+            f"{design.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
+            f"{ones} of exactly 1), where the {family} family has no density. Use micobin."
         )
 
 
@@ -118,7 +118,7 @@ def _sample(
     problem: Problem, method: str, backend: str, effort: Effort, rng: np.random.Generator
 ) -> Draws:
     engine, models = load(backend, __package__)
-    with engine.session(float, effort.seed):
+    with engine.isolated(float, effort.seed):
         model = partial(models.model, problem.convert(engine.array))
         if method == "nuts":
             starts = [starting_point(problem, rng, jitter=0.3) for _ in range(effort.chains)]

@@ -24,7 +24,7 @@ def _draw_terms(vae: VAE, x: Tensor, draws: int) -> tuple[Tensor, Tensor]:
     at_once = max(1, _MOST_OUTPUTS // (x.numel() * vae.likelihood.outputs))
     fits, costs = [], []
     for start in range(0, draws, at_once):
-        z = posterior.sample((min(at_once, draws - start),))
+        z = posterior.rsample((min(at_once, draws - start),))  # `sample` would raise at NaN
         costs.append(posterior.log_prob(z) - vae.prior(z).log_prob(z))
         likelihood = vae.likelihood.distribution(vae.decode(z))
         fits.append(likelihood.mask(present).log_prob(values).sum(dim=-1))

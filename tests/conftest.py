@@ -1,0 +1,49 @@
+import os
+import sys
+
+# The suite runs one process on each core.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from cb_ppl._extras import installed  # noqa: E402
+
+from .backends import BACKENDS  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where the Pyro distribution tests compute")
+
+
+@pytest.fixture(params=list(BACKENDS))
+def backend(request):
+    if not installed(request.param):
+        pytest.skip(f"the {request.param} extra is not installed")
+    return request.param
+
+
+@pytest.fixture(params=["float32", "float64"])
+def b(request, backend):
+    """One back end in one precision."""
+    with BACKENDS[backend](request.param, request.config.getoption("--device")) as harness:
+        yield harness
+
+
+@pytest.fixture
+def b64(request, backend):
+    with BACKENDS[backend]("float64", request.config.getoption("--device")) as harness:
+        yield harness
+
+
+@pytest.fixture(autouse=True)
+def clean_pyro():
+    if "pyro" in sys.modules:
+        sys.modules["pyro"].clear_param_store()
+        sys.modules["pyro"].set_rng_seed(0)
+        # torch.compile turns validation off for the whole process.
+        sys.modules["pyro"].enable_validation(True)

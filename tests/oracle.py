@@ -1,0 +1,120 @@
+"""The definitions, in mpmath and in exact fractions. Nothing here is shared with the library."""
+
+import math
+from fractions import Fraction
+from functools import cache
+
+import mpmath as mp
+
+mp.mp.dps = 80
+
+
+def partition(eta):
+    return mp.log(mp.expm1(eta) / eta) if eta else mp.mpf(0)
+
+
+def mean(eta):
+    return -1 / mp.expm1(-eta) - 1 / eta if eta else mp.mpf(0.5)
+
+
+def variance(eta):
+    return 1 / eta**2 - 1 / (2 * mp.sinh(eta / 2)) ** 2 if eta else mp.mpf(1) / 12
+
+
+def cdf(eta, x):
+    return mp.expm1(eta * x) / mp.expm1(eta) if eta else x
+
+
+def icdf(eta, u):
+    return mp.log1p(u * mp.expm1(eta)) / eta if eta else u
+
+
+def d_icdf(eta, u):
+    if not eta:
+        return u * (1 - u) / 2
+    return (u * mp.exp(eta) / (1 + u * mp.expm1(eta)) - icdf(eta, u)) / eta
+
+
+def log_cdf(eta, x):
+    above = cdf(-eta, 1 - x)
+    return mp.log1p(-above) if above < 0.5 else mp.log(cdf(eta, x))
+
+
+def quantity(name, eta, x):
+    """A value, and the scale on which its error is measured."""
+    eta, x = mp.mpf(eta), mp.mpf(x)
+    end = int(eta > 0)
+    value = {
+        "log_prob": lambda: eta * x - partition(eta),
+        "d_log_prob": lambda: x - mean(eta),
+        "d2_log_prob": lambda: -variance(eta),
+        "mean": lambda: mean(eta),
+        "d_mean": lambda: variance(eta),
+        "variance": lambda: variance(eta),
+        "entropy": lambda: partition(eta) - eta * mean(eta),
+        "cdf": lambda: cdf(eta, x),
+        "log_cdf": lambda: log_cdf(eta, x),
+        "log_survival": lambda: log_cdf(-eta, 1 - x),
+        "icdf": lambda: icdf(eta, x),
+        "d_icdf": lambda: d_icdf(eta, x),
+        "kl": lambda: (eta - x) * mean(eta) - partition(eta) + partition(x),
+        "mgf": lambda: mp.exp(partition(eta + x) - partition(eta)),
+    }[name]()
+    # An exponential's relative error is the absolute error of its exponent.
+    scale = {
+        "log_prob": lambda: max(1, abs(value), abs(eta * (x - end))),
+        "d_log_prob": lambda: max(abs(x - end), mean(-abs(eta))),
+        "cdf": lambda: value * (1 + end * eta * (1 - x)),
+        "log_cdf": lambda: -value * (1 - (1 - end) * eta * x),
+        "log_survival": lambda: -value * (1 + end * eta * (1 - x)),
+        "d_icdf": lambda: max(value, variance(eta)),
+    }.get(name, lambda: abs(value))()
+    return float(value), float(scale)
+
+
+@cache
+def cbeta(alpha, beta, nu):
+    """log Z, the mean and sd of η, the mean of λ, and P(λ < 1/2)."""
+
+    def log_kernel(eta):
+        log_c = mp.log(eta / mp.tanh(eta / 2)) if eta else mp.log(2)
+        return -alpha * mp.log1p(mp.exp(-eta)) - beta * mp.log1p(mp.exp(eta)) + nu * log_c
+
+    with mp.workdps(20):
+        ladder = [mp.mpf(1.1) ** k for k in range(-70, 220)]
+        grid = [-x for x in ladder[::-1]] + [mp.mpf(0)] + ladder
+        heights = [log_kernel(eta) for eta in grid]
+        top = max(heights)
+        nodes = mp.calculus.quadrature.GaussLegendre(mp.mp).calc_nodes(4, 70)
+        terms = []
+        for i in range(len(grid) - 1):
+            if max(heights[i : i + 2]) > top - 60:
+                middle, half = (grid[i + 1] + grid[i]) / 2, (grid[i + 1] - grid[i]) / 2
+                points = [(middle + half * x, half * w) for x, w in nodes]
+                terms += [(eta, w * mp.exp(log_kernel(eta) - top)) for eta, w in points]
+        total = sum(w for _, w in terms)
+
+        def expect(f):
+            return sum(f(eta) * w for eta, w in terms) / total
+
+        centre = expect(lambda eta: eta)
+        values = (
+            top + mp.log(total),
+            centre,
+            mp.sqrt(expect(lambda eta: (eta - centre) ** 2)),
+            expect(lambda eta: 1 / (1 + mp.exp(-eta))),
+            expect(lambda eta: eta < 0),
+        )
+        return [float(value) for value in values]
+
+
+def log_mean_of_uniforms(order, y):
+    """By the alternating sum, which is exact in fractions."""
+    x = order * Fraction(y)
+    terms = ((-1) ** j * math.comb(order, j) * (x - j) ** (order - 1) for j in range(int(x) + 1))
+    density = order * sum(terms) / math.factorial(order - 1)
+    return mp.log(density.numerator) - mp.log(density.denominator)
+
+
+def cobin(order, eta, y):
+    return log_mean_of_uniforms(order, y) + order * (mp.mpf(eta) * y - partition(mp.mpf(eta)))

@@ -103,6 +103,15 @@ def to_numpy(x: Array) -> np.ndarray:
     return x.numpy(force=True) if _is_torch(x) else np.asarray(x)
 
 
+def frozen(function: Callable[..., Array], *arrays: Array) -> Array:
+    """function(*arrays) as a constant. For a long chain of small steps NumPy beats eager torch."""
+    first, *_ = constants = [stop_gradient(array) for array in arrays]
+    if not _is_torch(first) or is_traced(first) or not first.is_cpu:
+        return function(*constants)
+    with np.errstate(all="ignore"):
+        return like(function(*map(to_numpy, constants)), first)
+
+
 def repeat(times: int, step: Callable[[State], State], state: State) -> State:
     """Apply a step to an array or a tuple of arrays. JAX compiles the step once."""
     if _is_jax(state[0] if isinstance(state, tuple) else state):

@@ -6,7 +6,7 @@ sum over them gives the derivative of the integral, to any order.
 
 from typing import NamedTuple
 
-from .arrays import Array, clamp, is_double, like, namespace, stop_gradient
+from .arrays import Array, clamp, frozen, is_double, like, namespace, stop_gradient
 from .cbeta_kernel import Side
 from .expectations import unit_quadrature
 from .logits import reflect, sigmoid
@@ -83,15 +83,21 @@ def _edges(low: Array, high: Array, excess: Array) -> Array:
     return low[..., None] + (high - low)[..., None] * (offsets / offsets[..., -1:])
 
 
+def _layout(rates: Array, excess: Array, nu: Array) -> Array:
+    """For each side: its mode, then the edges of its panels."""
+    sides = Side(rates, excess, nu)
+    modes = sides.mode()
+    return namespace(nu).concat([modes[..., None], _edges(*sides.span(modes), excess)], axis=-1)
+
+
 def tabulate(concentration1: Array, concentration0: Array, nu: Array) -> Table:
     """For parameters of one shape and type."""
     xp = namespace(nu)
     zero = xp.zeros_like(nu)
     density = Density(concentration1, concentration0, nu, zero, zero)
-    rates = stop_gradient(xp.stack([concentration1, concentration0]))
-    sides = Side(rates, stop_gradient(density.main_side().excess), stop_gradient(nu))
-    modes = sides.mode()
-    edges = _edges(*sides.span(modes), sides.excess)
+    rates = xp.stack([concentration1, concentration0])
+    layout = frozen(_layout, rates, density.main_side().excess, nu)
+    modes, edges = layout[..., 0], layout[..., 1:]
     inner, outer = edges[..., :-1], edges[..., 1:]
     unit_nodes, unit_weights = rule(nu)
     widths = (outer - inner)[..., None]

@@ -7,7 +7,7 @@ the data alone is computed in float64 and remembered, so a gradient step does no
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,14 +81,13 @@ def _log_retention(dispersion: Array) -> Array:
     return xp.log1p(-clamp(dispersion, high=1 - float(xp.finfo(dispersion.dtype).eps) / 2))
 
 
-def _order_kernel(dispersion: Array, max_order: int) -> Array:
-    k = orders_like(dispersion, max_order)
+def _order_kernel(dispersion: Array, k: Array) -> Array:
     return namespace(k).log(k) + (k - 1) * _log_retention(dispersion)[..., None]
 
 
 def order_log_probs(dispersion: Array, max_order: int) -> Array:
     """Micobin's log P(k), proportional to k·(1 − ψ)ᵏ⁻¹ on 1 … max_order."""
-    kernel = _order_kernel(dispersion, max_order)
+    kernel = _order_kernel(dispersion, orders_like(dispersion, max_order))
     return kernel - logsumexp(kernel)[..., None]
 
 
@@ -96,6 +95,16 @@ def truncated_mass(dispersion: Array, max_order: int) -> Array:
     """The probability that the uncut law of k gives to orders above max_order."""
     xp = namespace(dispersion)
     return (1 + max_order * dispersion) * xp.exp(max_order * _log_retention(dispersion))
+
+
+class Series(NamedTuple):
+    """Micobin's density as a power series, in all that depends on y alone."""
+
+    best: Array
+    """The largest CB log density that y can have."""
+    terms: Array
+    """k·hₖ(y)·exp((k − 1)·best), which grows only as k^1.5, folded into a square."""
+    orders: Array
 
 
 def _series(y: Array, max_order: int) -> Array:
@@ -111,23 +120,17 @@ def _series(y: Array, max_order: int) -> Array:
     return xp.concat([best, terms, padding], axis=-1)
 
 
-def micobin_series(y: Array, max_order: int) -> tuple[Array, Array]:
-    """Micobin's density as a power series, in all that depends on y alone.
-
-    The first part is the largest CB log density L that y can have. The second holds the
-    coefficients k·hₖ(y)·exp((k − 1)L), folded into a square. They grow only as k^1.5.
-    """
+def micobin_series(y: Array, max_order: int) -> Series:
     series = _of_data(_series, max_order, y)
     side = math.isqrt(max_order)
     folded = (*y.shape, (series.shape[-1] - 1) // side, side)
-    return series[..., 0], namespace(y).reshape(series[..., 1:], folded)
+    terms = namespace(y).reshape(series[..., 1:], folded)
+    return Series(series[..., 0], terms, orders_like(y, max_order))
 
 
-def micobin_log_prob(
-    logits: Array, dispersion: Array, y: Array, series: tuple[Array, Array], max_order: int
-) -> Array:
+def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series) -> Array:
     xp = namespace(y)
-    best, terms = series
+    best, terms, orders = series
     single = log_prob(logits, y)
     # At 0 and 1 only k = 1 has density. Elsewhere the series' variable is at most 1.
     log_t = xp.where((y > 0) & (y < 1), single - best + _log_retention(dispersion), 0.0)
@@ -136,7 +139,7 @@ def micobin_log_prob(
     fine = xp.exp(log_t[..., None] * like(np.arange(columns), y))
     coarse = xp.exp(log_t[..., None] * like(np.arange(rows) * columns, y))
     total = xp.sum(coarse * xp.einsum("...rc,...c->...r", terms, fine), axis=-1)
-    return single + xp.log(total) - logsumexp(_order_kernel(dispersion, max_order))
+    return single + xp.log(total) - logsumexp(_order_kernel(dispersion, orders))
 
 
 def mean_of_draws(order: Array, logits: Array, single: Callable[[Array], Array]) -> Array:

@@ -142,8 +142,8 @@ class CBetaMethods(ConjugateMethods):
 
     def _log_prob(self, value: Any) -> Array:
         self._warn_of_lost_mass()
-        logits = logit(floats(self.nu, value)[1])
-        return self._apply(cbeta.log_prob, logits) - cbeta.log_jacobian(logits)
+        logits = self._compiled(logit)(floats(self.nu, value)[1])
+        return self._apply(cbeta.log_prob, logits) - self._compiled(cbeta.log_jacobian)(logits)
 
     @property
     def mean(self) -> Array:
@@ -160,7 +160,7 @@ class CBetaMethods(ConjugateMethods):
     def cdf(self, value: Any) -> Array:
         value = self._in_unit(value, self.nu)
         xp = namespace(value)
-        inside = self._apply(cbeta_quantiles.cdf, logit(value))
+        inside = self._apply(cbeta_quantiles.cdf, self._compiled(logit)(value))
         return xp.where(value <= 0, 0.0, xp.where(value >= 1, 1.0, inside))
 
     def icdf(self, value: Any) -> Array:

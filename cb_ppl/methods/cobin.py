@@ -29,7 +29,8 @@ class ContinuousBinomialMethods(TiltedMethods):
             self._orders = tuple(np.unique(to_numpy(order)).astype(int).tolist())
 
     def _log_base(self, value: Array) -> Array:
-        return cobin.log_base(*floats(value, self.order), self._orders)
+        value, order = floats(value, self.order)
+        return cobin.log_base(value, order, self._orders)
 
     def _log_tilt(self, value: Array) -> Array:
         return self.order * self._at_logits(core.log_prob, value)
@@ -50,9 +51,9 @@ class MixedContinuousBinomialMethods(TiltedMethods):
             check((dispersion > 0) & (dispersion <= 1), "dispersion must lie in (0, 1]", dispersion)
         self.dispersion, self.max_order = dispersion, int(max_order)
 
-    def _log_prob(self, value: Array, series: tuple[Array, Array]) -> Array:
+    def _log_prob(self, value: Array, series: cobin.Series) -> Array:
         logits, dispersion, value = floats(self.logits, self.dispersion, value)
-        return cobin.micobin_log_prob(logits, dispersion, value, series, self.max_order)
+        return self._compiled(cobin.micobin_log_prob)(logits, dispersion, value, series)
 
     @property
     def _order_log_probs(self) -> Array:

@@ -28,6 +28,9 @@ class Distribution(distributions.Distribution):
         # An integer array picks JAX as the library, and has no say in the float type.
         return floats(jnp.array(0), *values)[1:]
 
+    def _construct(self, batch_shape: tuple[int, ...], validate_args: bool | None) -> None:
+        distributions.Distribution.__init__(self, batch_shape, validate_args=validate_args)
+
     def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
 
@@ -44,7 +47,7 @@ class Tilted(Distribution):
     ) -> None:
         with at_once_if_constant((probs, logits, others)):
             name, value = self._given(probs, logits, validate_args, *others)
-        self.logits = value if name == "logits" else logit(value)
+        self.logits = value if name == "logits" else self._compiled(logit)(value)
 
     @property
     def probs(self) -> Array:

@@ -33,7 +33,7 @@ class Conjugate(ConjugateMethods, Distribution):
         # A constant prior is tabulated once, while the model is traced, not at every step.
         with at_once_if_constant(parameters):
             self._set_parameters(*parameters, validate_args)
-        Distribution.__init__(self, self.nu.shape, validate_args=validate_args)
+        self._construct(self.nu.shape, validate_args)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         u = self._uniform(key, sample_shape, self.nu)

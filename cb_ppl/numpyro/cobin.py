@@ -56,7 +56,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         with at_once_if_constant(order):
             self._set_order(jnp.asarray(order, self.logits.dtype))
         shape = jnp.broadcast_shapes(self.logits.shape, self.order.shape)
-        Tilted.__init__(self, shape, validate_args=validate_args)
+        self._construct(shape, validate_args)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
@@ -100,7 +100,7 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
         with at_once_if_constant(dispersion):
             self._set_mixing(jnp.asarray(dispersion, self.logits.dtype), max_order, validate_args)
         shape = jnp.broadcast_shapes(self.logits.shape, self.dispersion.shape)
-        Tilted.__init__(self, shape, validate_args=validate_args)
+        self._construct(shape, validate_args)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:

@@ -40,11 +40,11 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         validate_args: bool | None = None,
     ) -> None:
         self._set_logits(probs, logits, validate_args)
-        Tilted.__init__(self, self.logits.shape, validate_args=validate_args)
+        self._construct(self.logits.shape, validate_args)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return fused.log_prob(*jnp.broadcast_arrays(*floats(self.logits, value)))
+        return self._compiled(fused.log_prob)(*jnp.broadcast_arrays(*floats(self.logits, value)))
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self._at_logits(core.icdf, self._uniform(key, sample_shape, self.logits))

@@ -43,7 +43,7 @@ class Conjugate(ConjugateMethods, Distribution):
                 f"{type(self).__name__} is not conjugate to {type(other).__name__}. "
                 "To update on data, use .posterior(x)."
             )
-        return self._product(other)  # type: ignore[arg-type]
+        return self._product(other)
 
 
 class LogitCBeta(LogitCBetaMethods, Conjugate):

@@ -192,8 +192,12 @@ def _fit_groups(
         result = engine.nuts(partial(pairs.collapsed_model, *data), starts, effort)
 
     def draw_groups(sample: arviz.Sample) -> np.ndarray:
-        shared = (sample[name][:, None].astype(float) for name in ("population_logits", "strength"))
-        return exact.draw(exact.tabulate(*pseudo_counts(*shared, means, counts)), rng, 1)[0]
+        logits, strength = (
+            sample[name][:, None].astype(float) for name in ("population_logits", "strength")
+        )
+        return exact.draw(exact.tabulate(*pseudo_counts(logits, strength, means, counts)), rng, 1)[
+            0
+        ]
 
     size = 128 * len(means)
     result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, effort.progress)

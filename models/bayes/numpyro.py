@@ -29,9 +29,10 @@ def guide(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
 
     >>> numpyro.handlers.seed(guide, 0)(jnp.array([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
     """
+    rows = jnp.broadcast_to(weights, len(x)).sum()  # the guide starts wide, with a tenth of them
     start = jnp.mean(x, axis=0).clip(1e-6, 1 - 1e-6)
     mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
-    count = numpyro.param("count", jnp.ones_like(start), constraint=constraints.positive)
+    count = numpyro.param("count", jnp.full_like(start, rows / 10), constraint=constraints.positive)
     numpyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
 
 

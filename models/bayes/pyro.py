@@ -29,11 +29,12 @@ def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
     """The prior, updated on `count` observations of mean `mean`: exact where these are the data's.
 
     >>> guide(torch.tensor([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
-    >>> pyro.param("count").item()
-    1.0
+    >>> print(f"{pyro.param('count'):.1f}")  # it starts wide, with a tenth of the rows
+    0.2
     """
+    rows = torch.as_tensor(weights).expand(len(x)).sum()
     mean = pyro.param("mean", x.mean(dim=0).clamp(1e-6, 1 - 1e-6), constraints.unit_interval)
-    count = pyro.param("count", torch.ones_like(x[0]), constraints.positive)
+    count = pyro.param("count", torch.ones_like(x[0]) * rows / 10, constraints.positive)
     pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
 
 

@@ -62,7 +62,7 @@ def run(
         bic = choose_components(mixture, x, components)
         show(bic.to_frame())
         write_table(out / "bic.csv", bic.to_frame())
-        mixture.set_params(n_components=int(bic.idxmin()))
+        mixture.set_params(n_components=components[bic.argmin()])
     mixture.set_params(method=method).fit(x)
 
     probabilities = pd.DataFrame(mixture.predict_proba(x), x.index.rename("name"))

@@ -58,7 +58,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     for option in fields(Settings):
         flag, valid = "--" + option.name.replace("_", "-"), option.metadata["valid"]
         text = option.metadata["help"] + ("" if option.default is None else f" ({option.default})")
-        kind = (*get_args(option.type), option.type)[0]
+        kind: Any = (*get_args(option.type), option.type)[0]
         if kind is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
         elif isinstance(valid, tuple):

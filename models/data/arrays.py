@@ -83,7 +83,7 @@ def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None)
     unnamed = first.name == "column 1" and "column 2" not in table  # as pandas saves its index
     numbered = unnamed and first.dtype.kind == "i"
     if name_column is None and (numbered or pd.to_numeric(first, errors="coerce").isna().all()):
-        name_column = None if first.isna().any() else first.name
+        name_column = None if first.isna().any() else str(first.name)
     names = table.index.to_numpy()
     if name_column is not None:
         names = complete(find_column(table, name_column)).to_numpy()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.ImageFile import ImageFile
 
 from ..messages import listing, progress_bar, warn_of_data
 from .items import Items, check_size
@@ -44,7 +45,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile]:
     try:
         with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
             yield image
@@ -64,13 +65,13 @@ def _check_header(path: Path, resized: bool) -> None:
             raise ValueError(f"{path} has several pages. Save each as a file of its own.")
 
 
-def _stored_values(image: Image.Image, path: Path) -> np.ndarray:
-    if len(image.getbands()) > 1 and any(";16" in str(tile.args) for tile in image.tile):
+def _stored_values(file: ImageFile, path: Path) -> np.ndarray:
+    if len(file.getbands()) > 1 and any(";16" in str(tile.args) for tile in file.tile):
         import imagecodecs  # Pillow would keep only the upper 8 bits of 16-bit colour
 
-        decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
+        decode = imagecodecs.png_decode if file.format == "PNG" else imagecodecs.tiff_decode
         return np.asarray(decode(path.read_bytes()))
-    image = ImageOps.exif_transpose(image)
+    image = ImageOps.exif_transpose(file)
     if image.mode in ("1", "F") or image.mode.startswith("I"):
         return np.asarray(image)
     grey = image.mode in ("L", "LA")
@@ -98,7 +99,9 @@ def _decode(path: Path, size: tuple[int, int] | None) -> _Decoded:
     if size is not None and size != pixels.shape[:2]:
         planes = [Image.fromarray(plane) for plane in np.moveaxis(pixels, -1, 0)]
         resized = [plane.resize(size[::-1], Image.Resampling.BILINEAR) for plane in planes]
-        pixels = np.stack(resized, axis=-1).clip(0, 1)  # only rounding can leave [0, 1]
+        pixels = np.dstack([np.asarray(plane) for plane in resized]).clip(
+            0, 1
+        )  # only rounding can leave [0, 1]
         levels = 256 if levels == 2 else levels
     if levels:  # blending leaves the levels, on which dequantising depends
         pixels = np.rint(pixels * (levels - 1)) / (levels - 1)

@@ -130,7 +130,7 @@ def summary(idata: Any, names: list[str] | None = None, prob: float = 0.9) -> pd
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
-    posterior = posterior[names or list(posterior)]
+    posterior = posterior[names] if names else posterior
     over = ("chain", "draw")
     # A constant, such as a logit at its cap, has no R-hat; nor has a single chain.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

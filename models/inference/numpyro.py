@@ -79,7 +79,7 @@ def nuts(
     states = [begin(key, start) for key, start in zip(keys, starts, strict=True)]
     # Compiled here, since tracing a model uses a handler stack that threads would share.
     advance = jax.jit(lambda s: jax.lax.scan(step, s, length=_BLOCK)).lower(states[0]).compile()
-    double, total = jax.config.jax_enable_x64, effort.warmup + effort.draws
+    double, total = jax.enable_x64.value, effort.warmup + effort.draws
 
     def block(state: Any) -> tuple[Any, Any]:
         with jax.enable_x64(double):

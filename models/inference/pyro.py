@@ -42,7 +42,7 @@ def nuts(
     model: Callable[[], Any], starts: Sequence[Start], effort: Effort, dense: Sequence[str] = ()
 ) -> Draws:
     """One chain from each start, in turn. The sites in `dense` share a dense mass matrix."""
-    values, stats = [], []
+    values, diverging = [], []
     total = len(starts) * (effort.warmup + effort.draws)
     with progress_bar((), "NUTS", effort.progress, total=total) as bar:
         for start in starts:
@@ -63,8 +63,9 @@ def nuts(
             chain.run()
             values.append({name: draws.numpy() for name, draws in chain.get_samples().items()})
             divergences = chain.diagnostics()["divergences"]["chain 0"]
-            stats.append({"diverging": np.isin(np.arange(effort.draws), divergences)})
-    return Draws(*({k: np.stack([c[k] for c in cs]) for k in cs[0]} for cs in (values, stats)))
+            diverging.append(np.isin(np.arange(effort.draws), divergences))
+    stacked = {name: np.stack([chain[name] for chain in values]) for name in values[0]}
+    return Draws(stacked, {"diverging": np.stack(diverging)})
 
 
 def normal_guide(model: Callable[[], Any], start: Start) -> Any:

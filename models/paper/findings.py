@@ -33,7 +33,9 @@ class Estimate(NamedTuple):
     def of(cls, values: pd.Series) -> Self:
         """Over seeds. A diverged trial has no value."""
         values = values.astype(float)
-        return cls(values.mean(), values.sem(), int(values.isna().sum()))
+        return cls(
+            values.mean(), values.std() / max(values.count(), 1) ** 0.5, int(values.isna().sum())
+        )
 
     def __str__(self) -> str:
         if np.isnan(self.mean):

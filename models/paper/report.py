@@ -11,7 +11,7 @@ from .trials import dataset
 
 
 def _markdown(table: pd.DataFrame) -> str:
-    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    rows = [list(table), ["---"] * table.shape[1], *map(list, table.itertuples(index=False))]
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 

@@ -32,7 +32,7 @@ def report(findings: Findings) -> Section:
         {
             MEASURES[str(measure)]: {
                 NAMES[name]: f"{findings.estimate(str(measure), name, colour=True)} ({value:g})"
-                for name, value in published.to_dict().items()
+                for name, value in zip(_PUBLISHED.index, published, strict=True)
             }
             for measure, published in _PUBLISHED.items()
         }

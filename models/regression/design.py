@@ -33,7 +33,7 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     """A complete column, which is either numbers throughout or a factor."""
     column = complete(find_column(table, name))
     if pd.api.types.is_numeric_dtype(column):
-        if (infinite := np.isinf(column.astype(float))).any():
+        if (infinite := column.isin([np.inf, -np.inf])).any():
             raise ValueError(f"Column {name!r}, row {infinite.idxmax()}: the value is infinite.")
     elif not isinstance(column.dtype, pd.CategoricalDtype):
         if 0.5 < pd.to_numeric(column, errors="coerce").notna().mean() < 1:

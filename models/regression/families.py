@@ -42,7 +42,7 @@ class Response:
                 sample["dispersion"][:, None],
                 cobin.micobin_series(y, self.max_order),
             )
-            return cobin.micobin_log_prob(logits, dispersion, y, series, self.max_order)
+            return cobin.micobin_log_prob(logits, dispersion, y, series)
         if self.family == "cb":
             return core.log_prob(logits, y)
         order = sample["order"]
@@ -51,7 +51,7 @@ class Response:
 
     def draw(self, predictor: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         if self.family == "beta":
-            return rng.beta(*self._beta(predictor, sample))
+            return np.asarray(rng.beta(*self._beta(predictor, sample)))
         order = sample["order"][:, None] if self.family == "cobin" else np.ones(1, int)
         if self.family == "micobin":
             log_probs = cobin.order_log_probs(sample["dispersion"], self.max_order)

@@ -1,7 +1,7 @@
 """From a linear predictor to the mean, and to the CB's logit η."""
 
 from cb_ppl import core
-from cb_ppl.core.arrays import Array, clamp
+from cb_ppl.core.arrays import Array, clamp, frozen, namespace, stop_gradient
 from cb_ppl.core.logits import logit, sigmoid
 
 LINKS = ("logit", "cobit")
@@ -16,7 +16,16 @@ def mean(link: str, predictor: Array) -> Array:
 def logits(link: str, predictor: Array) -> Array:
     if link == "cobit":
         return predictor
-    return core.inverse_mean(mean(link, predictor), mean(link, -predictor))
+    # The solver stays out of the gradient. The slope dη/dpredictor is attached by hand, which is
+    # right to first order: all that NUTS and SVI ask for.
+    solved, slope = frozen(_solve, predictor)
+    return solved + slope * (predictor - stop_gradient(predictor))
+
+
+def _solve(predictor: Array) -> Array:
+    ones, zeros = mean("logit", predictor), mean("logit", -predictor)
+    solved = core.inverse_mean(ones, zeros)
+    return namespace(solved).stack([solved, ones * zeros / core.variance(solved)])
 
 
 def linearise(link: str, at_mean: float) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from cb_ppl.numpyro import ContinuousBernoulli, MixedContinuousBinomial
 from . import links
 from .problem import Problem
 
-__all__: list[str] = []
+_logits = jax.jit(links.logits, static_argnums=0)  # for the model's first, eager runs
 
 
 def model(p: Problem) -> None:
@@ -27,10 +27,10 @@ def model(p: Problem) -> None:
         likelihood = dist.Beta(*shapes)
     elif p.family == "micobin":
         dispersion = numpyro.sample("dispersion", dist.Beta(*p.dispersion_prior))
-        logits = links.logits(p.link, predictor)
+        logits = _logits(p.link, predictor)
         likelihood = MixedContinuousBinomial(dispersion, logits=logits, max_order=p.max_order)
     else:
-        likelihood = ContinuousBernoulli(logits=links.logits(p.link, predictor))
+        likelihood = ContinuousBernoulli(logits=_logits(p.link, predictor))
 
     if p.family == "cobin":
         # All rows share the order, so it is summed out of their joint likelihood.

@@ -128,9 +128,10 @@ def starting_point(problem: Problem, rng: np.random.Generator, jitter: float) ->
     coefficients = np.linalg.lstsq(problem.x, target)[0]
     spread = 1 / np.sqrt(len(coefficients))
     start = {"coefficients": coefficients + jitter * spread * rng.normal(size=len(coefficients))}
-    positive = {"micobin": ("dispersion", 0.2), "beta": ("precision", 10.0)}.get(problem.family)
-    for name, value in filter(None, [positive, problem.group_count and ("group_sd", 0.2)]):
-        start[name] = np.array(value * np.exp(jitter * rng.uniform(-2, 2)))
+    positive = {"micobin": {"dispersion": 0.2}, "beta": {"precision": 10.0}}.get(problem.family, {})
     if problem.group_count:
+        positive["group_sd"] = 0.2
         start["group_effects"] = jitter * rng.normal(size=problem.group_count)
+    for name, value in positive.items():
+        start[name] = np.array(value * np.exp(jitter * rng.uniform(-2, 2)))
     return start

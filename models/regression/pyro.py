@@ -9,8 +9,6 @@ from cb_ppl.pyro import ContinuousBernoulli, MixedContinuousBinomial
 from . import links
 from .problem import Problem
 
-__all__: list[str] = []
-
 
 def model(p: Problem) -> None:
     prior = dist.Normal(p.coefficient_loc, p.coefficient_scale).to_event(1)

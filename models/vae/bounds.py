@@ -1,6 +1,7 @@
 """Bounds on each item's log likelihood, always under the normalised distribution."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def bounds(
         levels = np.where(batch.levels > 0, batch.levels, np.nan)
         log_levels = values * (0.0 if vae.likelihood.discrete else np.log(levels))
         weighted = (fits - costs).logsumexp(dim=0) - math.log(draws)
-        columns = [fits.mean(dim=0), costs.mean(dim=0), weighted, values, log_levels]
+        columns: list[Any] = [fits.mean(dim=0), costs.mean(dim=0), weighted, values, log_levels]
         parts.append(np.column_stack(columns))
     names = ["reconstruction", "kl", "log_likelihood", "values", "log_levels"]
     table = pd.DataFrame(np.concatenate(parts), columns=names)

@@ -52,7 +52,10 @@ def evaluate(
     single = bounds(vae, test, seed=seed)
     weighted = bounds(vae, test.at_most(weighted_items or len(test)), draws, seed, (0, 1), progress)
     results: dict[str, Any] = {
-        **single[["elbo", "reconstruction", "kl"]].mean(skipna=False).to_dict(),
+        **{
+            name: float(single[name].mean(skipna=False))
+            for name in ("elbo", "reconstruction", "kl")
+        },
         "bits_per_dim": bits_per_dim(vae, single),
         "log_likelihood": float(weighted.log_likelihood.mean(skipna=False)),
         "log_likelihood_bits_per_dim": bits_per_dim(vae, weighted, "log_likelihood"),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ class Trainer:
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
         self.adam = torch.optim.Adam(vae.parameters(), self.settings.learning_rate, fused=fused)
-        self.optimizer = fabric.setup_optimizers(self.adam)
+        self.optimizer: Any = fabric.setup_optimizers(self.adam)
 
     def shares(self, items: Items, epoch: int) -> Iterator[tuple[Items, float]]:
         """This process's part of each batch, and the weight that makes the average a mean."""

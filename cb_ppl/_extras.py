@@ -5,12 +5,13 @@ from importlib.util import find_spec
 _MODULES = {"pyro": ("torch", "pyro"), "numpyro": ("jax", "numpyro")}
 
 
-def installed(extra: str) -> bool:
-    return all(find_spec(module) for module in _MODULES[extra])
+def installed(extra: str, *more: str) -> bool:
+    return all(find_spec(module) for module in (*_MODULES[extra], *more))
 
 
-def require(extra: str) -> None:
-    if not installed(extra):
+def require(extra: str, *more: str) -> None:
+    """`more` names modules of the extra that are needed beside the framework."""
+    if not installed(extra, *more):
         raise ModuleNotFoundError(
             f'This needs the {extra} extra. In a clone of cb-ppl, run: pip install ".[{extra}]"',
             name=extra,

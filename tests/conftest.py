@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -38,6 +39,16 @@ def b(request, backend):
 def b64(request, backend):
     with BACKENDS[backend]("float64", request.config.getoption("--device")) as harness:
         yield harness
+
+
+@pytest.fixture(autouse=True, scope="module")
+def lean_heap():
+    """Thousands of compiled functions would slow every later garbage collection."""
+    yield
+    if "jax" in sys.modules:
+        sys.modules["jax"].clear_caches()
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

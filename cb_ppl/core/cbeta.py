@@ -12,8 +12,6 @@ from .expectations import unit_quadrature
 from .logits import reflect, sigmoid
 
 _DOUBLE, _SINGLE = unit_quadrature(16), unit_quadrature(10)
-_PANELS = 8
-"""On each side of 0."""
 
 
 def rule(x: Array) -> tuple[Array, Array]:
@@ -40,12 +38,14 @@ class Density(NamedTuple):
         other = xp.where(rightwards, self.concentration1, self.concentration0)
         return Side(rate, (self.nu - other) - rate, self.nu)
 
+    def on_side(self, rate: Array, a: Array) -> Array:
+        main = self.main_side()
+        return self.log_height + main.rise(a, self.mode) - (rate - main.rate) * a
+
     def log_prob(self, logits: Array) -> Array:
-        xp = namespace(logits)
         positive, a = reflect(logits)
-        side = self.main_side()
-        steeper = xp.where(positive, self.concentration0, self.concentration1) - side.rate
-        return self.log_height + side.rise(a, self.mode) - steeper * a
+        rate = namespace(a).where(positive, self.concentration0, self.concentration1)
+        return self.on_side(rate, a)
 
     def over_nodes(self) -> "Density":
         """With an axis more, to be evaluated at rows of nodes."""
@@ -76,8 +76,9 @@ def _edges(low: Array, high: Array, excess: Array) -> Array:
     xp = namespace(low)
     cliff = xp.log1p(xp.abs(excess))
     first, last = xp.asinh((low - cliff) / 3), xp.asinh((high - cliff) / 3)
-    half = clamp(last - first, low=1e-3)[..., None] * like(list(range(_PANELS + 1)), low)
-    half = half / (2 * _PANELS)
+    panels = 8 if is_double(low) else 5
+    fractions = like([i / panels for i in range(panels + 1)], low)
+    half = clamp(last - first, low=1e-3)[..., None] * fractions / 2
     # sinh(first + 2·half) − sinh(first) as a product, which keeps a narrow span's digits.
     offsets = xp.cosh(first[..., None] + half) * xp.sinh(half)
     return low[..., None] + (high - low)[..., None] * (offsets / offsets[..., -1:])
@@ -101,7 +102,7 @@ def tabulate(concentration1: Array, concentration0: Array, nu: Array) -> Table:
     inner, outer = edges[..., :-1], edges[..., 1:]
     unit_nodes, unit_weights = rule(nu)
     widths = (outer - inner)[..., None]
-    flat = (2, *nu.shape, _PANELS * len(unit_nodes))
+    flat = (2, *nu.shape, inner.shape[-1] * len(unit_nodes))
 
     def along_line(left: Array, right: Array) -> Array:
         return xp.concat([xp.flip(left, axis=-1), right], axis=-1)
@@ -112,9 +113,10 @@ def tabulate(concentration1: Array, concentration0: Array, nu: Array) -> Table:
     starts, ends = along_line(-outer[0], inner[1]), along_line(-inner[0], outer[1])
 
     density = density._replace(mode=xp.where(rates[0] > rates[1], modes[1], modes[0]))
-    rise = density.over_nodes().log_prob(nodes)
-    top = stop_gradient(xp.max(rise, axis=-1))
-    masses = along_line(lengths[0], lengths[1]) * xp.exp(rise - top[..., None])
+    rise = density.over_nodes().on_side(rates[..., None], distances)
+    top = stop_gradient(xp.max(rise, axis=(0, -1)))
+    masses = lengths * xp.exp(rise - top[..., None])
+    masses = along_line(masses[0], masses[1])
     total = xp.sum(masses, axis=-1)
     log_height = -top - xp.log(total)
     log_normalizer = density.main_side().at(density.mode) - log_height

@@ -14,8 +14,17 @@ from typing import NamedTuple
 
 from . import series
 from .arrays import Array, is_double, like, namespace, repeat
-from .density import log_peak, mean_distance, peak, variance
-from .quantiles import one_minus_exp
+from .density import log_peak, mean_distance, variance
+
+
+def _pick(condition: Array, yes: Array, no: Array) -> Array:
+    """`where` for a condition of 0s and 1s and finite values; torch's own is four times slower."""
+    return condition * yes + (1 - condition) * no
+
+
+def _around_radius(a: Array) -> tuple[Array, Array]:
+    small = namespace(a).astype(a < series.RADIUS, a.dtype)
+    return _pick(small, a, series.RADIUS), _pick(small, series.RADIUS, a)
 
 
 class Side(NamedTuple):
@@ -31,19 +40,18 @@ class Side(NamedTuple):
     def rise(self, a: Array, base: Array) -> Array:
         """g(a) − g(base). Each term is formed as a difference before a large count scales it."""
         xp = namespace(a)
-        beyond = a >= base
-        sign = 2 * xp.astype(beyond, a.dtype) - 1
-        gap, low = sign * (a - base), xp.where(beyond, base, a)
-        decay = xp.exp(-low)
-        fall = decay * one_minus_exp(gap)
-        softplus_rise = sign * xp.log1p(-fall / (1 + decay))
+        beyond = xp.astype(a >= base, a.dtype)
+        sign = 2 * beyond - 1
+        decay = xp.exp(-_pick(beyond, base, a))
+        softplus_rise = sign * xp.log1p(xp.expm1(sign * (base - a)) * decay / (1 + decay))
 
-        small = (a < series.RADIUS) & (base < series.RADIUS)
-        near, near_base = (xp.where(x < series.RADIUS, x, 0.0) for x in (a, base))
-        peak_rise = xp.where(
-            small,
-            (near - near_base) / 2 - (series.partition(near) - series.partition(near_base)),
-            sign * xp.log1p((gap / peak(low) - fall) / xp.where(small, 1.0, 1 - decay + fall)),
+        # log_peak rises by its series as far as the radius, and by its closed form from there.
+        (near, far), (near_base, far_base) = _around_radius(a), _around_radius(base)
+        peak_rise = (
+            (near - near_base) / 2
+            - (series.partition(near) - series.partition(near_base))
+            + sign * xp.log1p(sign * (far - far_base) / _pick(beyond, far_base, far))
+            - (xp.log1p(-xp.exp(-far)) - xp.log1p(-xp.exp(-far_base)))
         )
         return -self.rate * (a - base) + self.excess * softplus_rise + self.nu * peak_rise
 
@@ -59,7 +67,7 @@ class Side(NamedTuple):
 
         # The slope is below (2ν + |excess|) / a − r, and the inflection below the logarithm.
         bound = (2 * self.nu + xp.abs(self.excess)) / self.rate + 50
-        return _boundary(before_mode, xp.full_like(bound, 1e-9), bound, bits=25)
+        return _boundary(before_mode, xp.full_like(bound, 1e-9), bound, bits=22)
 
     def span(self, mode: Array) -> tuple[Array, Array]:
         """The stretch of this side outside which its density is negligible."""
@@ -76,7 +84,7 @@ class Side(NamedTuple):
         def inside(reach: Array) -> Array:
             return self.rise(xp.abs(top + direction * reach), top) > floor
 
-        reach = _boundary(inside, xp.full_like(longest, 1e-12), longest, bits=10)
+        reach = _boundary(inside, xp.full_like(longest, 1e-12), longest, bits=8)
         return xp.where(reach[0] < top, top - reach[0], zero), top + reach[1]
 
 

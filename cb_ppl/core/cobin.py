@@ -113,7 +113,6 @@ def _series(y: Array, max_order: int) -> Array:
     distance = stop_gradient(xp.where(inside, xp.minimum(y, 1 - y), 0.5))
     distance = clamp(distance, low=float(xp.finfo(y.dtype).smallest_normal))
     best = log_prob(inverse_mean(distance), distance)[..., None]
-    best = xp.astype(xp.astype(best, xp.float32), y.dtype)  # or its rounding would grow k-fold
     k = orders_like(y, max_order)
     terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
     padding = xp.zeros_like(terms[..., : -max_order % math.isqrt(max_order)])
@@ -138,7 +137,8 @@ def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series)
     rows, columns = terms.shape[-2:]
     fine = xp.exp(log_t[..., None] * like(np.arange(columns), y))
     coarse = xp.exp(log_t[..., None] * like(np.arange(rows) * columns, y))
-    total = xp.sum(coarse * xp.einsum("...rc,...c->...r", terms, fine), axis=-1)
+    # No matrix product: autocast would lower its precision.
+    total = xp.sum(coarse * xp.sum(terms * fine[..., None, :], axis=-1), axis=-1)
     return single + xp.log(total) - logsumexp(_order_kernel(dispersion, orders))
 
 

@@ -9,7 +9,7 @@ from .density import peak, split
 from .logits import reflect
 
 
-def one_minus_exp(t: Array) -> Array:
+def _one_minus_exp(t: Array) -> Array:
     """1 − e^−t. Frameworks differentiate expm1 as its result plus 1, which fails for large t."""
     xp = namespace(t)
     return xp.where(t < 1, -xp.expm1(-t), 1 - xp.exp(-t))
@@ -23,7 +23,7 @@ def _mass_factors(logits: Array, below: Array, above: Array) -> tuple[Array, Arr
     ratio = xp.where(
         small,
         below * peak(near) / peak(near * below),
-        one_minus_exp(far * below) / one_minus_exp(far),
+        _one_minus_exp(far * below) / _one_minus_exp(far),
     )
     return xp.where(positive, -a * above, 0.0), ratio
 

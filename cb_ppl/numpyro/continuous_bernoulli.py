@@ -1,13 +1,11 @@
 """The continuous Bernoulli for NumPyro."""
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
 from .. import core
-from ..core.arrays import floats
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from . import fused
 from .base import Tilted
@@ -44,7 +42,7 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return self._compiled(fused.log_prob)(*jnp.broadcast_arrays(*floats(self.logits, value)))
+        return self._at_logits(fused.log_prob, value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self._at_logits(core.icdf, self._uniform(key, sample_shape, self.logits))

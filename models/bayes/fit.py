@@ -11,7 +11,7 @@ from cb_ppl.core import cbeta
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.core.quantiles import draw
 
-from ..data.checks import complete, unit_values
+from ..data.checks import cbeta_prior, complete, unit_values
 from ..inference import arviz
 from ..inference.engines import BACKENDS, Draws, Effort, choose_backend, load
 from ..messages import one_of
@@ -53,7 +53,7 @@ def fit_lambda(
     >>> print(f"{posterior['logits'].mean():.0f} {posterior['mean'].mean():.3f}")
     -44 0.023
     """
-    values, prior = _checked(x), _checked_prior(prior)
+    values, prior = _checked(x), cbeta_prior(prior)
     method = method or ("exact" if groups is None else "nuts")
     one_of("method", method, METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
@@ -107,18 +107,6 @@ def _checked(x: Any) -> np.ndarray:
     if values.ndim > 2:
         raise ValueError(f"x must be one column or a table, but has shape {values.shape}.")
     return values
-
-
-def _checked_prior(prior: Any) -> Prior:
-    values = np.asarray(prior, dtype=float)
-    if (
-        values.shape != (3,)
-        or not np.isfinite(values).all()
-        or min(*values[:2]) <= 0
-        or values[2] < 0
-    ):
-        raise ValueError(f"The prior must be (α, β, ν) with α > 0, β > 0 and ν ≥ 0, not {prior}.")
-    return float(values[0]), float(values[1]), float(values[2])
 
 
 def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[np.ndarray, Any]:

@@ -76,3 +76,15 @@ def complete(labels: Any) -> pd.Series:
             f"({missing.sum()} in all). Remove or fill such rows."
         )
     return column
+
+
+def cbeta_prior(prior: Any) -> tuple[float, float, float]:
+    values = np.asarray(prior, dtype=float)
+    if (
+        values.shape != (3,)
+        or not np.isfinite(values).all()
+        or min(*values[:2]) <= 0
+        or values[2] < 0
+    ):
+        raise ValueError(f"The prior must be (α, β, ν) with α > 0, β > 0 and ν ≥ 0, not {prior}.")
+    return float(values[0]), float(values[1]), float(values[2])

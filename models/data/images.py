@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from PIL.ImageFile import ImageFile
 
+from cb_ppl._extras import require
+
 from ..messages import listing, progress_bar, warn_of_data
 from .items import Items, check_size
 
@@ -67,6 +69,7 @@ def _check_header(path: Path, resized: bool) -> None:
 
 def _stored_values(file: ImageFile, path: Path) -> np.ndarray:
     if len(file.getbands()) > 1 and any(";16" in str(tile.args) for tile in file.tile):
+        require("pyro", "imagecodecs")
         import imagecodecs  # Pillow would keep only the upper 8 bits of 16-bit colour
 
         decode = imagecodecs.png_decode if file.format == "PNG" else imagecodecs.tiff_decode

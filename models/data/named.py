@@ -25,7 +25,7 @@ def named_set(name: str, folder: str | Path | None) -> Dataset:
         order = np.random.default_rng(0).permutation(len(items))
         return Dataset(items[np.sort(order[:1500])], items[np.sort(order[1500:])])
 
-    require("pyro")
+    require("pyro", "torchvision")
     from torchvision import datasets
 
     root = Path(folder or DEFAULT_FOLDER).expanduser()

@@ -70,23 +70,27 @@ def _filled(row: list[str]) -> int:
 
 
 def _split(lines: list[str]) -> tuple[str, list[list[str]]]:
-    """The first separator that splits most lines, and the lines split by it."""
+    """The separator that gives most lines one width, and the lines split by it."""
+    splits = {}
     for separator in "\t;|, ":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [[cell.strip() for cell in row] for row in reader]
-        written = [row for row in rows if any(row)]
-        if not written:
-            raise ValueError("it is empty.")
-        wide = [row for row in written if len(row) > 1]
-        if 2 * len(wide) <= len(written):
-            continue
-        if separator == " " and not all(_is_number(cell) for cell in wide[-1] if cell):
-            continue
-        # One column with decimal commas splits into whole numbers, and has no wide header.
-        if separator == "," and all(len(row) == 2 and "".join(row).isdigit() for row in wide):
-            continue
-        return separator, rows
-    return "\t", [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter="\t")]
+        splits[separator] = [[cell.strip() for cell in row] for row in reader]
+    if not any(map(any, splits["\t"])):
+        raise ValueError("it is empty.")
+    return max(splits.items(), key=lambda split: _agreement(*split))
+
+
+def _agreement(separator: str, rows: list[list[str]]) -> int:
+    written = [row for row in rows if any(row)]
+    wide = [row for row in written if len(row) > 1]
+    if 2 * len(wide) <= len(written):
+        return 0
+    if separator == " " and not all(_is_number(cell) for cell in wide[-1] if cell):
+        return 0
+    # One column with decimal commas splits into whole numbers, and has no wide header.
+    if separator == "," and all(len(row) == 2 and "".join(row).isdigit() for row in wide):
+        return 0
+    return max(Counter(map(len, wide)).values())
 
 
 def _header(rows: list[list[str]]) -> tuple[list[str], int]:

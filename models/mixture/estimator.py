@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cb_ppl import core
 from cb_ppl.core.logits import sigmoid
 
-from ..data.checks import unit_values
+from ..data.checks import cbeta_prior, unit_values
 from ..files import read_versioned, write_json
 from ..inference.engines import Effort, choose_backend
 from ..messages import listing, one_of, progress_bar, warn_of_fit
@@ -106,6 +106,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         self._check_options(*x.shape)
         self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
         rng = self._rng()
+        vars(self).pop("idata_", None)  # of an earlier fit
         self._fit_em(x, rng)
         if self.method != "em":
             self._fit_posterior(X, x, rng)
@@ -146,7 +147,7 @@ class CBMixture(DensityMixin, BaseEstimator):
             self.backend_,
             effort,
             dict(zip(("row", "column"), labels, strict=True)),
-            prior=self.prior,
+            prior=cbeta_prior(self.prior),
             batch_size=self.batch_size
             if self.method == "svi" and self.batch_size < len(x)
             else None,

@@ -70,7 +70,7 @@ def reproduce(
     trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))
     missing = [trial for trial in trials if trial.stored(scale, out) is None]
     if missing:
-        require("pyro")
+        require("pyro", "lightning_fabric", "safetensors")
     # Fetched here: a fault shows at once, and workers do not race to download.
     for colour in {trial.colour for trial in missing}:
         dataset(*scale.data(colour), data_dir)

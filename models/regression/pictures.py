@@ -1,5 +1,8 @@
 """Pictures of a regression."""
 
+import textwrap
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,7 +11,12 @@ from ..plotting import literal, panels
 
 
 def effect(
-    predicted: pd.DataFrame, x: pd.Series, y: pd.Series, factor: bool, prob: float
+    predicted: pd.DataFrame,
+    x: pd.Series,
+    y: pd.Series,
+    factor: bool,
+    prob: float,
+    held: dict[Any, Any],
 ) -> Figure:
     figure, (panel,) = panels(size=(6, 4))
     grid = np.arange(len(predicted)) if factor else predicted.index
@@ -25,7 +33,10 @@ def effect(
         else:
             panel.fill_between(*band, linewidth=0, **style)
     panel.plot(grid, predicted["mean"], "o" if factor else "-", color="C0")
-    panel.set(xlabel=literal(x.name), ylabel=literal(y.name), title="Other covariates held typical")
+    panel.set(xlabel=literal(x.name), ylabel=literal(y.name))
+    values = (f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in held.items())
+    if held:
+        panel.set_title(literal(textwrap.fill("At " + ", ".join(values), 80)), fontsize=9)
     figure.legend(frameon=False, loc="outside lower center", ncols=3)
     return figure
 

@@ -83,10 +83,10 @@ class Regression:
         grid = sorted(column.unique()) if factor else np.linspace(column.min(), column.max(), 50)
         typical = {
             name: values.mode().iloc[0] if design.is_factor(str(name)) else values.median()
-            for name, values in design.covariates.items()
+            for name, values in design.covariates.drop(columns=covariate).items()
         }
         predicted = self.predict(typical | {covariate: grid}, prob, new_groups=True)
-        return pictures.effect(predicted.set_axis(grid), column, design.y, factor, prob)
+        return pictures.effect(predicted.set_axis(grid), column, design.y, factor, prob, typical)
 
     def plot_check(self) -> Figure:
         """The data beside data sets drawn from the fit."""

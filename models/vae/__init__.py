@@ -22,5 +22,5 @@ _HOMES = {"VAE": ".model", "Run": ".run", "load_run": ".run", "train": ".trainin
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require("pyro")
+    require("pyro", *(() if name == "VAE" else ("lightning_fabric", "safetensors")))
     return getattr(import_module(_HOMES[name], __name__), name)

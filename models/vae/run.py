@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..data import Dataset, Items, load_data
 from ..isolation import seeded
-from ..messages import listing
+from ..messages import listing, warn_of_data
 from . import evaluation, folder, generation
 from .batches import hold_out
 from .bounds import bounds
@@ -92,6 +92,12 @@ class Run:
     def _conform(self, items: Items) -> Items:
         """The items laid out as in training: columns by name, and grey images as colour."""
         shape, columns = self.vae.shape, self._description["columns"]
+        levels = self._description["levels"]
+        if (found := items.levels.max()) != levels:
+            warn_of_data(
+                f"The model was trained on data with {levels or 'no'} levels, and this has "
+                f"{found or 'none'}. If it lies on the same levels, say so with --levels."
+            )
         if columns and items.columns and list(items.columns) != columns:
             place = {name.casefold(): i for i, name in enumerate(items.columns)}
             if absent := [name for name in columns if name.casefold() not in place]:

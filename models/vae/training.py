@@ -17,7 +17,7 @@ from ..data import Dataset, Items, load_data
 from ..data.named import NAMES
 from ..files import write_json
 from ..isolation import seeded
-from ..messages import one_of
+from ..messages import one_of, warn_of_fit
 from . import folder
 from .batches import hold_out, moments
 from .bounds import bits_per_dim, bounds
@@ -67,6 +67,11 @@ def train(
         raise FileExistsError(f"{out} already holds a run. Add --resume or --overwrite.")
     stored = folder.read_description(out) if resume and folder.holds_run(out) else None
     dataset, description = _describe(data, options, stored)
+    description["hardware"] = {"processes": devices * nodes, "precision": precision}
+    if stored and stored["hardware"] != description["hardware"]:
+        warn_of_fit(
+            f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
+        )
     checkpoint = folder.read_checkpoint(out) if stored else None
     settings = Settings(**description["settings"])
     training, watched = hold_out(dataset, settings)
@@ -123,7 +128,11 @@ def _describe(
         reading["data_dir"] = str(Path(reading["data_dir"]).expanduser().resolve())
     source = None
     if isinstance(data, str | Path):
-        source = data if data in NAMES else str(Path(data).expanduser().resolve())
+        source = (
+            data
+            if isinstance(data, str) and data.lower() in NAMES
+            else str(Path(data).expanduser().resolve())
+        )
     return dataset, {
         "settings": settings,
         "shape": list(items.shape),

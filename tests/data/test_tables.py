@@ -75,6 +75,7 @@ def test_matrices_lose_no_row_and_keep_names(saved, text, names):
         ("share,n\n", "no rows"),
         ("share,share\n0.1,0.2\n", "more than one column named 'share'"),
         ("share,n\n0.1,1\n0.2,2\n0,3,3\n", "row 4: it has more cells"),
+        pytest.param("share,n\n" + "0.1,1\n" * 150 + "0,3,3\n", "line 152", id="late wide row"),
         ("share\n0.1\n".encode("utf-16"), "not UTF-8"),
         ("Title\n\nshare,n\n0.1,1\n\n,2\n0.3,3\n", "'share', row 6: the value is missing"),
         ("share,n\n0.1,1\nlow,2\n", "'share', row 3: 'low' is text"),
@@ -86,6 +87,11 @@ def test_matrices_lose_no_row_and_keep_names(saved, text, names):
 def test_faults_name_their_cause_and_place(saved, content, message):
     with pytest.raises(ValueError, match=message):
         unit_values(find_column(read_table(saved(content)), "share"))
+
+
+def test_a_separator_within_text_is_not_the_tables(saved):
+    table = read_table(saved("genes,share\nA;B,0.1\nC;D,0.2\nE;F,0.3\n"))
+    assert list(table.genes) == ["A;B", "C;D", "E;F"]
 
 
 def test_written_text_stays_text(tmp_path):

@@ -58,8 +58,8 @@ def test_only_micobin_has_density_at_the_ends(b):
     assert b.grad(micobin)(eta).item() == pytest.approx(1 - 2 / 300, rel=1e-5)
 
 
-def test_micobin_is_normalised_where_the_cut_matters(b):
-    y = np.linspace(0, 1, 1025)
+def test_micobin_is_normalised_where_the_cut_matters(b64):
+    b, y = b64, np.linspace(0, 1, 1025)
     d = b.ours.MixedContinuousBinomial.from_mean(b.array(0.3), dispersion=0.005)
     density = np.exp(b.numpy(d.log_prob(b.array(y))))
     assert d.truncated_mass.item() > 0.7

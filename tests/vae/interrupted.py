@@ -22,5 +22,6 @@ def interrupted(*args, **kwargs):
     return original(*args, **kwargs)
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits 'ignore'
 setattr(owner, name, interrupted)
 sys.exit(main(arguments))

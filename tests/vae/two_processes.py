@@ -15,7 +15,7 @@ def observe(fabric):
     torch.manual_seed(0)
     trainer = Trainer(VAE((8, 8), hidden_dim=8, latent_dim=2, batch_size=7), fabric)
     # With no noise in z, the gradient does not depend on who draws which random numbers.
-    torch.distributions.Normal.rsample = lambda self, shape=(): self.loc
+    torch.distributions.Normal.rsample = lambda self, shape=(): self.loc.expand(*shape, -1, -1)
     digits, names, gradients = load_data("digits"), [], []
     for share, weight in trainer.shares(digits.train[:15], epoch=0):
         names += share.names.tolist() if weight else []

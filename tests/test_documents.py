@@ -1,0 +1,82 @@
+"""Everything that users are shown runs: docstrings, the manual, examples and notebooks."""
+
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+import runpy
+import warnings
+
+import nbclient
+import nbformat
+import pytest
+
+import cb_models
+import cb_ppl
+
+from .support import ROOT
+
+pytest.importorskip("pyro")
+pytest.importorskip("numpyro")
+
+MODULES = [
+    importlib.import_module(name)
+    for package in (cb_ppl, cb_models)
+    for _, name, _ in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
+    if not name.endswith("__main__")
+]
+DOCTESTS = [t for module in MODULES for t in doctest.DocTestFinder().find(module) if t.examples]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def by_name(item):
+    return item.name
+
+
+@pytest.mark.parametrize("test", DOCTESTS, ids=by_name)
+def test_docstring(test):
+    with warnings.catch_warnings(action="ignore"):
+        assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+def test_every_public_name_has_an_example():
+    public = [getattr(m, name) for m in (cb_models, *MODULES) for name in getattr(m, "__all__", ())]
+    assert len(public) > 40
+    assert [item for item in public if ">>>" not in (inspect.getdoc(item) or "")] == []
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+@pytest.mark.parametrize("page", PAGES, ids=by_name)
+def test_page(page):
+    text, names = page.read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=by_name)
+def test_example(script, capsys):
+    runpy.run_path(str(script))
+    *_, before, last = capsys.readouterr().out.splitlines()
+    one, other = ([float(x) for x in re.findall(r"-?\d+\.\d+", line)] for line in (before, last))
+    # Each ends with two lines that should agree: two methods, or the last two epochs.
+    assert one
+    assert one == pytest.approx(other, rel=0.15)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=by_name)
+def test_notebook(path):
+    def pictures(notebook):
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+        return sum("image/png" in output.get("data", ()) for output in outputs)
+
+    notebook = nbformat.read(path, as_version=4)
+    committed = pictures(notebook)
+    assert pictures(nbclient.execute(notebook, timeout=180)) == committed > 0

@@ -1,0 +1,201 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+
+from cb_models import FitWarning
+from cb_models.inference import arviz
+from cb_models.mixture import CBMixture
+from cb_models.mixture.posterior import relabel
+from cb_ppl import core
+
+from .support import FIXTURES
+
+WEIGHTS = np.array([0.55, 0.3, 0.15])
+quiet = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+
+
+def simulate(seed, rows=500):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(0, 5, (3, 10))
+    labels = rng.choice(3, rows, p=WEIGHTS)
+    return core.icdf(logits[labels], rng.random((rows, 10))), logits
+
+
+def recovered(mixture, logits):
+    errors = cdist(core.mean(logits), mixture.means_, "chebyshev")
+    order = linear_sum_assignment(errors)[1]
+    return (
+        errors[range(3), order].max() < 0.12 and abs(mixture.weights_[order] - WEIGHTS).max() < 0.08
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_em_recovers_the_components_and_never_falls(seed):
+    x, logits = simulate(seed)
+    mixture = CBMixture(3, random_state=seed, tol=1e-10).fit(x)
+    assert mixture.converged_
+    assert recovered(mixture, logits)
+    assert np.diff(mixture.objectives_).min() > -1e-12
+
+
+@quiet
+@pytest.mark.parametrize("method", ["svi", "nuts"])
+def test_the_posterior_recovers_the_components(backend, method):
+    x, logits = simulate(0)
+    effort = {"chains": 2, "warmup": 100, "draws": 100, "steps": 400, "batch_size": 200}
+    mixture = CBMixture(3, method, backend, random_state=0, **effort).fit(
+        pd.DataFrame(x).add_prefix("c")
+    )
+    idata = mixture.idata_
+    assert recovered(mixture, logits)
+    assert idata.posterior["logits"].dims == ("chain", "draw", "component", "column")
+    assert idata.posterior["column"][0] == "c0"
+    assert idata.posterior_predictive["x"].shape == (2, 100, 500, 10)
+    draw = idata.posterior.isel(chain=1, draw=3)
+    exact = by_definition(x, draw["weights"].values, draw["logits"].values)
+    np.testing.assert_allclose(idata.log_likelihood["x"][1, 3], exact)
+    assert arviz.loo(idata)[0].sum() == pytest.approx(exact.sum(), abs=40)
+    errors = (500 * mixture.weights_[:, None] * core.variance(mixture.logits_)) ** -0.5
+    assert 0.8 < np.median(idata.posterior["logits"].std(("chain", "draw")) / errors) < 1.25
+
+
+def by_definition(x, weights, logits):
+    return logsumexp(
+        np.nansum(core.log_prob(logits, x[:, None]), axis=-1) + np.log(weights), axis=1
+    )
+
+
+def test_relabelling_undoes_switches():
+    _, logits = simulate(0)
+    orders = np.array([[[0, 1, 2], [2, 0, 1]], [[1, 0, 2], [2, 1, 0]]])
+    values = {"weights": WEIGHTS[orders], "logits": logits[orders] + 0.1}
+    relabel(values, logits)
+    assert (values["weights"] == WEIGHTS).all()
+
+
+def test_missing_cells_are_summed_out():
+    x, logits = simulate(1, 2000)
+    x[np.random.default_rng(0).random(x.shape) < 0.2] = np.nan
+    x[0] = np.nan
+    mixture = CBMixture(3, random_state=0).fit(x)
+    assert recovered(mixture, logits)
+    np.testing.assert_allclose(
+        mixture.score_samples(x), by_definition(x, mixture.weights_, mixture.logits_), atol=1e-12
+    )
+    np.testing.assert_allclose(mixture.predict_proba(x)[0], mixture.weights_)
+
+
+def test_summed_and_enumerated_models_give_the_same_loss():
+    pyro, torch = pytest.importorskip("pyro"), pytest.importorskip("torch")
+    from cb_models.mixture.pyro import Mixture
+
+    x, logits = simulate(0, 50)
+    x[3, 4] = np.nan
+    pair, losses = Mixture(WEIGHTS, logits, batch_size=20), []
+    for elbo, model in (
+        (pyro.infer.Trace_ELBO, pair.model),
+        (pyro.infer.TraceEnum_ELBO, pair.enumerated_model),
+    ):
+        pyro.set_rng_seed(0)
+        losses.append(elbo(max_plate_nesting=1).loss(model, pair.guide, torch.tensor(x)))
+    assert losses[0] == pytest.approx(losses[1], rel=1e-10)
+
+
+def test_constant_columns_sit_at_the_cap():
+    x = np.column_stack([simulate(0)[0], np.zeros(500), np.ones(500)]).astype(np.float32)
+    with pytest.warns(FitWarning, match="6 of 36 logits sit at the cap of 1000"):
+        mixture = CBMixture(3, random_state=0, tol=1e-9).fit(x)
+    np.testing.assert_array_equal(mixture.logits_[:, -2:], [[-1000, 1000]] * 3)
+    assert np.isfinite(mixture.score(x))
+    assert np.diff(mixture.objectives_).min() > -1e-11
+
+
+def test_empty_components_are_reported():
+    with pytest.warns(FitWarning, match="are empty"):
+        CBMixture(3, random_state=0).fit(np.repeat([[0.01] * 30, [0.99] * 30], 100, axis=0))
+
+
+def test_bernoulli_variants_with_one_component():
+    x, _ = simulate(0)
+    cb, plain, corrected = (
+        CBMixture(likelihood=name).fit(x) for name in ("cb", "bernoulli", "bernoulli-corrected")
+    )
+    np.testing.assert_allclose(cb.means_[0], x.mean(axis=0))
+    np.testing.assert_allclose(1 / (1 + np.exp(-plain.logits_[0])), x.mean(axis=0))
+    np.testing.assert_allclose(corrected.logits_, cb.logits_)
+
+
+def test_it_works_in_scikit_learn():
+    x, _ = simulate(0)
+    pipeline = make_pipeline(MinMaxScaler(clip=True), CBMixture(n_init=2, random_state=0))
+    search = GridSearchCV(pipeline, {"cbmixture__n_components": [1, 2, 3]}, cv=2).fit(100 * x)
+    assert search.best_params_ == {"cbmixture__n_components": 3}
+
+
+def test_criteria_and_samples():
+    x, _ = simulate(0)
+    mixture = CBMixture(3, random_state=0).fit(x)
+    assert mixture.aic(x) == pytest.approx(2 * 32 - 1000 * mixture.score(x))
+    assert mixture.bic(x) == pytest.approx(np.log(500) * 32 - 1000 * mixture.score(x))
+    rows, labels = mixture.sample(20_000)
+    np.testing.assert_allclose(rows[labels == 2].mean(axis=0), mixture.means_[2], atol=0.02)
+
+
+def test_memory_stays_under_the_size_of_the_data():
+    x = np.random.default_rng(0).random((100_000, 50), dtype=np.float32)
+    tracemalloc.start()
+    CBMixture(10, n_init=1, tol=1, random_state=0).fit(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        ([[0.1, 1.2]], {}, "Column 1, row 0: 1.2 lies outside"),
+        ([[0.1], [0.2]], {"n_components": 3}, r"more components \(3\) than rows \(2\)"),
+        ([0.1, 0.2], {}, "rows, columns"),
+        ([[0.1]], {"max_logit": np.inf}, "max_logit"),
+        ([[0.1]], {"method": "svi", "likelihood": "bernoulli"}, "likelihood"),
+    ],
+)
+def test_bad_input(x, options, message):
+    with pytest.raises(ValueError, match=message):
+        CBMixture(**options).fit(x)
+
+
+def test_saving_and_loading(tmp_path):
+    x, path = pd.DataFrame(simulate(0)[0]).add_prefix("c"), tmp_path / "mixture.json"
+    mixture = CBMixture(np.int64(3), random_state=0).fit(x)
+    mixture.save(path)
+    loaded = CBMixture.load(path)
+    assert loaded.get_params() == mixture.get_params()
+    np.testing.assert_array_equal(loaded.predict_proba(x), mixture.predict_proba(x))
+    with pytest.raises(ValueError, match="feature names"):
+        loaded.predict(x.iloc[:, ::-1])
+    text = path.read_text()
+    for damaged, message in (
+        (text[:200], "truncated"),
+        (json.dumps(json.loads(text) | {"version": 2}), "newer"),
+    ):
+        path.write_text(damaged)
+        with pytest.raises(ValueError, match=message):
+            CBMixture.load(path)
+
+
+def test_a_mixture_of_format_1_still_opens():
+    mixture = CBMixture.load(FIXTURES / "mixture_v1.json")
+    stored, x = json.loads((FIXTURES / "mixture_v1.json").read_text()), simulate(0)[0]
+    exact = by_definition(x, stored["weights"], np.array(stored["logits"]))
+    np.testing.assert_allclose(mixture.score_samples(x), exact)
+    assert recovered(mixture, simulate(0)[1])

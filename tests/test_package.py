@@ -1,0 +1,111 @@
+import ast
+import importlib.util
+import tomllib
+
+import pytest
+
+from .support import ROOT, python
+
+SOURCES = {"cb_ppl": ROOT / "cb_ppl", "cb_models": ROOT / "models"}
+FAMILIES = ["cb_models.bayes", "cb_models.mixture", "cb_models.regression", "cb_models.vae"]
+LAYERS = [
+    ["cb_ppl.core"],
+    ["cb_ppl.methods"],
+    ["cb_ppl.pyro", "cb_ppl.numpyro"],
+    ["cb_models.files", "cb_models.isolation", "cb_models.messages", "cb_models.plotting"],
+    ["cb_models.data", "cb_models.inference"],
+    FAMILIES,
+    ["cb_models.paper"],
+    ["cb_models.cli"],
+]
+HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+
+
+def imports():
+    """Pairs of a module of ours and a name that it imports."""
+    for top, folder in SOURCES.items():
+        for path in folder.rglob("*.py"):
+            parts = [top, *path.relative_to(folder).with_suffix("").parts]
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    yield from ((".".join(parts), alias.name) for alias in node.names)
+                elif isinstance(node, ast.ImportFrom):
+                    name = "." * node.level + (node.module or "")
+                    base = importlib.util.resolve_name(name, ".".join(parts[:-1]))
+                    yield from ((".".join(parts), f"{base}.{alias.name}") for alias in node.names)
+
+
+def test_imports_run_one_way():
+    checked = 0
+    for module, target in imports():
+        source, sink = (".".join(name.split(".")[:2]) for name in (module, target))
+        if source != sink and source in HEIGHT and sink in HEIGHT:
+            assert HEIGHT[sink] < HEIGHT[source], (module, target)
+            checked += 1
+        library = target.partition(".")[0]
+        if source in ("cb_ppl.core", "cb_ppl.methods"):
+            assert library not in ("torch", "jax", "pyro", "numpyro"), module
+        assert library != "arviz" or module == "cb_models.inference.arviz"
+    assert checked > 100
+
+
+def test_every_folder_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        ".".join([top, *path.parent.relative_to(folder).parts])
+        for top, folder in SOURCES.items()
+        for path in folder.rglob("__init__.py")
+    ]
+    assert sorted(listed) == sorted(found)
+
+
+def loaded(code):
+    frameworks = "print(*sorted({'torch', 'jax', 'arviz'} & set(sys.modules)), sep=',', end='.')"
+    return python("-c", f"import sys\ntry:\n    {code}\nfinally:\n    {frameworks}").splitlines()[
+        -1
+    ]
+
+
+def test_one_back_end_never_loads_the_other(backend):
+    modules = f"cb_ppl.{backend}, cb_models.mixture.{backend}"
+    assert loaded(f"import {modules}") == {"pyro": "torch.", "numpyro": "jax."}[backend]
+
+
+def test_help_and_em_load_no_framework():
+    assert loaded("from cb_models.cli import main; main(['vae', 'train', '--help'])") == "."
+    assert loaded("from cb_models.mixture import CBMixture; CBMixture().fit([[0.1], [0.3]])") == "."
+
+
+@pytest.mark.parametrize(("extra", "blocked"), [("pyro", "torch"), ("numpyro", "jax")])
+def test_a_missing_extra_gives_the_command(extra, blocked):
+    code = f"import sys\nsys.modules['{blocked}'] = None\ntry:\n import cb_ppl.{extra}\n"
+    (line,) = python("-c", code + "except ImportError as error:\n print(error)").splitlines()
+    assert line.endswith(f'pip install ".[{extra}]"')
+
+
+def test_importing_and_fitting_change_no_global_state():
+    pytest.importorskip("pyro"), pytest.importorskip("numpyro")
+    code = """
+import random, sys, jax, matplotlib, numpy as np, numpyro, pyro, torch
+
+def state():
+    return (
+        random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2],
+        torch.get_rng_state().tolist(), torch.get_default_dtype(), jax.config.jax_enable_x64,
+        torch.distributions.Distribution._validate_args, pyro.infer.is_validation_enabled(),
+        numpyro.distributions.Distribution._validate_args, list(pyro.get_param_store()),
+        matplotlib.get_backend(auto_select=False), np.geterr(),
+    )
+
+before = state()
+from cb_models.bayes import fit_lambda, plot_lambda
+from cb_models.mixture import CBMixture
+from cb_models.vae import VAE, train
+for backend in ("pyro", "numpyro"):
+    for method in ("svi", "nuts"):
+        effort = {"chains": 1, "warmup": 5, "draws": 5, "steps": 5}
+        plot_lambda(fit_lambda([0.1, 0.4], method=method, backend=backend, **effort))
+CBMixture(2).fit([[0.1], [0.2], [0.9]]).sample(3)
+print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
+"""
+    assert python("-c", code).strip() == "[]"

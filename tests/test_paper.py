@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cb_models.cli import main
+from cb_models.paper import reproduce
+from cb_models.paper.findings import Estimate
+from cb_models.paper.presets import PRESETS
+from cb_models.paper.trials import Trial
+
+
+def test_verdicts_need_two_standard_errors():
+    cases = [[5, 6], [-5, -6], [-1, 6], [5, np.nan]]
+    assert [Estimate.of(pd.Series(case)).above() for case in cases] == [
+        "yes",
+        "no",
+        "unclear",
+        "unclear",
+    ]
+
+
+def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
+    pytest.importorskip("pyro")
+    assert main(["paper", "--preset=smoke", f"--out={tmp_path}"]) == 0
+    report = (tmp_path / "report.md").read_text()
+    for title in [
+        *(f"Figure {n}" for n in range(1, 7)),
+        "Table 1",
+        "The β sweep",
+        "Flows",
+        "Beyond",
+    ]:
+        assert f"## {title}" in report
+    assert len(list((tmp_path / "paper").glob("*.png"))) == 7
+    assert np.isfinite(pd.read_csv(tmp_path / "paper/results.csv").elbo).all()
+
+    monkeypatch.setattr(Trial, "run", None)
+    assert reproduce(tmp_path, preset="smoke").read_text() == report
+    with pytest.raises(ValueError, match="another preset"):
+        reproduce(tmp_path, ["figure2"], preset="laptop")
+
+    # Verdicts follow the stored results.
+    for seed in (0, 1):
+        path = Trial("cb", seed).folder(tmp_path) / "result.json"
+        result = json.loads(path.read_text())
+        result["rows"][0]["elbo"] = 1480
+        path.write_text(json.dumps(result))
+    claim = "The CB ELBO reaches the published one | 1470 | "
+    assert claim + "1480.0 ± 0.0 | yes" in reproduce(tmp_path, ["figure4"], "smoke").read_text()
+    assert report.partition(claim)[2].splitlines()[0].endswith("| no |")
+
+
+def test_a_trial_that_diverges_is_recorded(tmp_path, monkeypatch):
+    pytest.importorskip("pyro")
+    from cb_models.vae.trainer import Trainer
+
+    monkeypatch.setattr(Trainer, "epoch", lambda *_: np.nan)
+    report = reproduce(tmp_path, ["flows", "figure2"], "smoke").read_text()
+    assert "| CB | diverged | diverged |" in report
+    assert Trial("cb", 0).stored(PRESETS["smoke"], tmp_path)[0]["diverged"]

@@ -1,0 +1,192 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from cb_models import FitWarning
+from cb_models.regression import compare, regress
+from cb_ppl import core
+
+from . import oracle
+from .support import shared
+
+pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+QUICK = {"chains": 2, "warmup": 150, "draws": 200, "steps": 600}
+GASOLINE = "yield ~ C(batch, contr.treatment(base=10)) + temp"
+
+
+def simulate(family="cobin", link="logit", rows=150, seed=0):
+    """The predictor is −3 + 0.01·x + 0.8·[site is b]."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(200, 50, rows), "site": rng.choice(["a", "b"], rows)})
+    predictor = (-3 + 0.01 * data.x + 0.8 * (data.site == "b")).to_numpy()
+    mean = expit(predictor) if link == "logit" else core.mean(predictor)
+    if family == "beta":
+        return data.assign(y=rng.beta(30 * mean, 30 * (1 - mean)))
+    orders = {"cb": 1, "cobin": 12, "micobin": 1 + rng.negative_binomial(2, 0.2, rows)}[family]
+    pairs = zip(core.inverse_mean(mean), np.broadcast_to(orders, rows), strict=True)
+    return data.assign(y=[core.icdf(eta, rng.random(order)).mean() for eta, order in pairs])
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "method", "dispersion"),
+    [
+        ("micobin", "cobit", "svi", {"dispersion": 0.2}),
+        ("cobin", "logit", "svi", {"order": 12}),
+        ("beta", "logit", "nuts", {"precision": 30}),
+        ("cb", "cobit", "svi", {}),
+    ],
+)
+def test_the_truth_is_recovered_in_the_users_units(backend, family, link, method, dispersion):
+    data = simulate(family, link)
+    fit = regress("y ~ x + site", data, family, link, method=method, backend=backend, **QUICK)
+    truth = pd.Series({"Intercept": -3, "x": 0.01, "site[T.b]": 0.8, **dispersion})
+    summary = fit.summary()
+    assert list(summary.index) == list(truth.index)
+    assert ((summary["mean"] - truth).abs() < 3 * summary.sd).all()
+    assert list(fit.idata.posterior["term"].values) == list(truth.index[:3])
+    fresh = simulate(family, link, rows=1000, seed=1)
+    predicted = fit.predict(fresh)
+    assert 0.84 < fresh.y.between(predicted.lower, predicted.upper).mean() < 0.96
+
+
+def test_the_back_ends_have_the_same_joint_density():
+    torch, numpyro = pytest.importorskip("torch"), pytest.importorskip("numpyro")
+    import pyro
+
+    from cb_models.inference.engines import load
+    from cb_models.regression.design import Design
+    from cb_models.regression.problem import pose, starting_point
+
+    design = Design.build("y ~ x", simulate(rows=20), "site")
+    (jax_engine, in_jax), (_, in_torch) = (
+        load(b, "cb_models.regression") for b in ("numpyro", "pyro")
+    )
+    for family in ("micobin", "cobin", "cb", "beta"):
+        problem, _ = pose(design, family, "logit", {}, 30)
+        at = starting_point(problem, np.random.default_rng(0), 0.3)
+        with jax_engine.isolated(float, 0):
+            one, _ = numpyro.infer.util.log_density(
+                in_jax.model, (problem.convert(jax_engine.array),), {}, at
+            )
+        fixed = pyro.condition(in_torch.model, {name: torch.tensor(v) for name, v in at.items()})
+        other = pyro.poutine.trace(fixed).get_trace(problem.convert(torch.tensor)).log_prob_sum()
+        assert float(one) == pytest.approx(other.item(), rel=1e-10)
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    data = simulate(rows=240).assign(plot=np.tile([f"p{i}" for i in range(8)], 30))
+    shift = np.tile(np.linspace(-1, 1, 8), 30)
+    data["y"] = expit(np.log(data.y / (1 - data.y)) + shift)
+    return data, regress("y ~ x + site", data, "cobin", group="plot", **QUICK)
+
+
+def test_random_intercepts_and_pointwise_likelihood(grouped):
+    data, fit = grouped
+    posterior = fit.idata.posterior
+    effects = posterior["group_effects"].mean(("chain", "draw"))
+    np.testing.assert_allclose(effects - effects.mean(), np.linspace(-1, 1, 8), atol=0.25)
+    draw, row = posterior.isel(chain=0, draw=5), data.iloc[9]
+    predictor = draw["coefficients"].values @ [1, row.x, row.site == "b"]
+    eta = float(core.inverse_mean(expit(predictor + draw["group_effects"].sel(group="p1").item())))
+    exact = float(oracle.cobin(int(draw["order"]), eta, row.y))
+    assert fit.idata.log_likelihood["y"][0, 5, 9].item() == pytest.approx(exact)
+
+
+def test_prediction_checks_new_data(grouped):
+    _, fit = grouped
+    new = pd.DataFrame({"x": [200], "site": "a", "plot": "p0"})
+    known, unknown = fit.predict(new), fit.predict(new.drop(columns="plot"), new_groups=True)
+    assert (unknown.mean_upper - unknown.mean_lower).item() > 2 * (
+        known.mean_upper - known.mean_lower
+    ).item()
+    for change, message in [
+        ({"site": "c"}, "not seen: 'c'"),
+        ({"plot": "q"}, "new_groups"),
+        ({"x": np.nan}, "missing"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit.predict(new.assign(**change))
+    assert [
+        len(plot.axes) for plot in (fit.plot_effect("x"), fit.plot_effect("site"), fit.plot_check())
+    ] == [1, 1, 2]
+
+
+def test_loo_prefers_the_family_with_a_dispersion(grouped):
+    data, fit = grouped
+    plain = regress("y ~ x + site", data, "cb", method="svi", **QUICK)
+    table = compare([plain, fit])
+    assert list(table.index) == ["cobin", "cb"]
+    assert table.difference["cb"] < -5 * table.difference_se["cb"]
+    with pytest.raises(ValueError, match="same response"):
+        compare([fit, regress("y ~ x", data[1:], "cb", method="svi", **QUICK)])
+
+
+def test_priors_are_in_the_users_units():
+    priors = {"x": (-0.002, 1e-6), "Intercept": (0.5, 1e-4)}
+    summary = regress("y ~ x", simulate(), "cb", priors=priors, **QUICK).summary()
+    np.testing.assert_allclose(summary[["mean", "sd"]], [[0.5, 1e-4], [-0.002, 1e-6]], rtol=0.2)
+
+
+@pytest.mark.parametrize("family", ["cobin", "micobin"])
+def test_a_fit_at_the_largest_order_says_so(family):
+    with pytest.warns(FitWarning, match="largest order, 4"):
+        regress("y ~ x + site", simulate(), family, method="svi", max_order=4, **QUICK)
+
+
+DATA = pd.DataFrame({"y": [0, 0.2, 0.5, 1, 1], "x": [1, 2, 3, 4, 6], "g": list("aabbc")})
+
+
+@pytest.mark.parametrize(
+    ("formula", "change", "options", "message"),
+    [
+        ("y ~ x", {}, {"family": "beta"}, r"3 values at the ends \(1 of exactly 0, 2 of.*micobin"),
+        ("y ~ x", {}, {"family": "cobin"}, "Use micobin"),
+        ("y ~ x", {"y": DATA.y * 100}, {}, "'y', row 1.*percentages"),
+        ("y ~ x", {"x": [1, np.nan, 3, 4, 5]}, {}, "'x', row 1: the value is missing"),
+        ("y ~ x", {"x": [1, 2, "?", 4, 5]}, {}, r"'x', row 2: '\?' is text"),
+        ("y ~ x + g", {"g": ["a", None, "b", "b", "a"]}, {}, "'g', row 1: the value is missing"),
+        ("y ~ x + z", {"z": 2 * DATA.x}, {}, "terms 'x', 'z' are collinear"),
+        ("y ~ w", {}, {}, "no column 'w'. The columns are 'y', 'x', 'g'"),
+        ("y ~ x", {}, {"group": "h"}, "no column 'h'"),
+        ("y ~ np.log(x - 1)", {}, {}, "not finite in row 0"),
+        ("x + y", {}, {}, "must look like"),
+        ("y ~ x +", {}, {}, "cannot be read"),
+        ("y ~ x", {}, {"priors": {"z": (0, 1)}}, "no prior for 'z'"),
+    ],
+)
+def test_bad_input(formula, change, options, message):
+    with pytest.raises(ValueError, match=message):
+        regress(formula, DATA.assign(**change), **options)
+
+
+def test_gasoline_against_the_published_fit():
+    data = pd.read_csv(shared("data/proportions/GasolineYield.csv"))
+    # Ferrari and Cribari-Neto (2004), by maximum likelihood.
+    estimates = [
+        -6.15957,
+        1.72773,
+        1.3226,
+        1.57231,
+        1.05971,
+        1.13375,
+        1.04016,
+        0.54369,
+        0.4959,
+        0.38579,
+        0.0109669,
+    ]
+    errors = [0.182, 0.101, 0.118, 0.116, 0.102, 0.104, 0.106, 0.109, 0.109, 0.119, 0.000413]
+    means = regress(GASOLINE, data, "beta").summary()["mean"][:-1]
+    assert (np.abs(means - estimates) < 0.5 * np.array(errors)).all()
+    assert compare([regress(GASOLINE, data, "cobin")]).elpd.item() >= 64
+
+
+def test_loss_aversion_with_its_zeros_and_ones():
+    data = pd.read_csv(shared("data/proportions/LossAversion.csv"))
+    fit = regress(
+        "invest ~ grade * (arrangement + age) + male", data, link="cobit", chains=2, draws=500
+    )
+    assert np.isin(fit.idata.observed_data["y"], [0, 1]).sum() == 38
+    assert compare([fit]).elpd.item() >= 45

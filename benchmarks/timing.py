@@ -1,0 +1,38 @@
+"""Timing that compares like with like."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cb_models.data import Dataset, load_data
+
+
+def race(runners: Mapping[str, Callable[[], Any]], rounds: int = 21) -> dict[str, float]:
+    """Median seconds of each. They take turns, so that a busy moment slows all alike."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(rounds + 1):
+        for name, run in runners.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def show(title: str, seconds: Mapping[str, float]) -> None:
+    """Times, and their ratios to the first."""
+    first = next(iter(seconds.values()))
+    print(title)
+    for name, value in seconds.items():
+        print(f"  {name:34} {1e3 * value:10.2f} ms {value / first:8.2f} ×", flush=True)
+
+
+def data_dir() -> str:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--data-dir", default="~/.cache/cb-ppl", help="where MNIST is kept")
+    return parser.parse_args().data_dir
+
+
+def mnist() -> Dataset:
+    return load_data("mnist", data_dir=data_dir())

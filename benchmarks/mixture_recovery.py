@@ -7,7 +7,7 @@ from cb_models.mixture import CBMixture
 from tests.test_mixture import recovered, simulate
 
 warnings.simplefilter("ignore")
-EFFORT = {"chains": 2, "warmup": 100, "draws": 200, "steps": 500, "progress": False}
+EFFORT = {"chains": 2, "warmup": 60, "draws": 150, "steps": 400, "progress": False}
 for method, backend in [("em", None)] + [
     (m, b) for m in ("svi", "nuts") for b in ("numpyro", "pyro")
 ]:

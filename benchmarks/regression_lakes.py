@@ -5,6 +5,7 @@ Pass the path of mmi_lakecat.csv, from github.com/changwoo-lee/cobin-reproduce.
 
 import sys
 import time
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -30,6 +31,7 @@ def measure(title: str, data: pd.DataFrame, family: str, **options: Any) -> None
     )
 
 
+warnings.simplefilter("ignore")  # the diagnostics are printed
 lakes = pd.read_csv(sys.argv[1])
 measure("micobin", lakes, "micobin", group="state")
 measure("beta", lakes[lakes.MMI_BENT > 0], "beta", group="state")

@@ -37,9 +37,8 @@ def exact_moments(means, prior=(0.01, 0.01)):
 @pytest.mark.parametrize("method", ["svi", "nuts"])
 def test_each_method_matches_the_exact_posterior_in_float32(backend, method):
     x = np.tile(np.float32(MEANS), (200, 1))
-    idata = fit_lambda(
-        x, method=method, backend=backend, chains=2, warmup=200, draws=400, steps=300
-    )
+    effort = {"chains": 1, "warmup": 150, "draws": 600, "steps": 300}
+    idata = fit_lambda(x, method=method, backend=backend, **effort)
     assert idata.posterior.attrs["backend"] == backend
     assert_matches(idata.posterior["logits"].values, *exact_moments(MEANS))
 

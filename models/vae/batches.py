@@ -1,5 +1,7 @@
 """From stored items to what the model sees: dequantised, warped, and as a tensor."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +12,11 @@ from .model import VAE
 from .settings import Settings
 
 _BELOW_ONE = 1 - 2**-24
+
+
+def batch_size(vae: VAE) -> int:
+    """Items at once outside training: fewer where the decoder's output is large."""
+    return max(1, min(256, 2**22 // (math.prod(vae.shape) * vae.likelihood.outputs)))
 
 
 def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> Tensor:

@@ -11,11 +11,11 @@ from torch import Tensor
 from ..data import Items
 from ..isolation import seeded
 from ..messages import progress_bar
-from .batches import prepare
+from .batches import batch_size, prepare
 from .model import VAE
 
 _MOST_OUTPUTS = 2**19
-"""Of the decoder at once. It bounds the memory, whatever the number of draws."""
+"""Of the decoder, for several draws at once. So memory does not grow with the draws."""
 
 
 def _draw_terms(vae: VAE, x: Tensor, draws: int) -> tuple[Tensor, Tensor]:
@@ -48,8 +48,7 @@ def bounds(
     """
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}.")
-    size = max(1, _MOST_OUTPUTS // (math.prod(items.shape) * vae.likelihood.outputs))
-    batches = list(enumerate(items.batches(min(size, 256))))[share[0] :: share[1]]
+    batches = list(enumerate(items.batches(batch_size(vae))))[share[0] :: share[1]]
     parts = [np.empty((0, 5))]
     for number, batch in progress_bar(batches, "scoring", progress):
         with seeded(seed, number, device=next(vae.parameters()).device) as rng:

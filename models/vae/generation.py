@@ -1,6 +1,5 @@
 """Running the networks over many items: new images, latent means and reconstructions."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,14 +9,10 @@ from torch import Tensor
 from ..data import Items
 from ..isolation import seeded
 from ..messages import one_of, progress_bar
-from .batches import prepare
+from .batches import batch_size, prepare
 from .model import VAE
 
 KINDS = ("mean", "parameter", "sample")
-
-
-def _batch_size(vae: VAE) -> int:
-    return max(1, min(256, 2**21 // (math.prod(vae.shape) * vae.likelihood.outputs)))
 
 
 def _decoded(vae: VAE, z: Tensor, kind: str) -> np.ndarray:
@@ -32,11 +27,11 @@ def generate(vae: VAE, count: int, kind: str = "mean", seed: int = 0) -> np.ndar
     weight = next(vae.parameters())
     with seeded(seed, device=weight.device):
         latents = vae.prior(weight).sample((count,))
-        return np.concatenate([_decoded(vae, z, kind) for z in latents.split(_batch_size(vae))])
+        return np.concatenate([_decoded(vae, z, kind) for z in latents.split(batch_size(vae))])
 
 
 def _latents(vae: VAE, items: Items, progress: bool) -> Iterator[Tensor]:
-    for batch in progress_bar(list(items.batches(_batch_size(vae))), "encoding", progress):
+    for batch in progress_bar(list(items.batches(batch_size(vae))), "encoding", progress):
         yield vae.encode(prepare(vae, batch))
 
 

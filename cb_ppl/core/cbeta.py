@@ -11,13 +11,12 @@ from .cbeta_kernel import Side
 from .expectations import unit_quadrature
 from .logits import reflect, sigmoid
 
-_DOUBLE, _SINGLE = unit_quadrature(16), unit_quadrature(10)
+_NODES, _WEIGHTS = unit_quadrature(16)
 
 
 def rule(x: Array) -> tuple[Array, Array]:
     """The nodes and weights of one panel, on [0, 1]."""
-    nodes, weights = _DOUBLE if is_double(x) else _SINGLE
-    return like(nodes, x), like(weights, x)
+    return like(_NODES, x), like(_WEIGHTS, x)
 
 
 class Density(NamedTuple):
@@ -76,7 +75,7 @@ def _edges(low: Array, high: Array, excess: Array) -> Array:
     xp = namespace(low)
     cliff = xp.log1p(xp.abs(excess))
     first, last = xp.asinh((low - cliff) / 3), xp.asinh((high - cliff) / 3)
-    panels = 8 if is_double(low) else 5
+    panels = 8 if is_double(low) else 4
     fractions = like([i / panels for i in range(panels + 1)], low)
     half = clamp(last - first, low=1e-3)[..., None] * fractions / 2
     # sinh(first + 2·half) − sinh(first) as a product, which keeps a narrow span's digits.

@@ -59,6 +59,17 @@ def test_log_density_keeps_its_digits_at_large_counts(b):
     assert_close(b, b.numpy(result), kernel - exact[:, 0])
 
 
+def test_float32_follows_float64_on_random_parameters():
+    def moments(parameters):
+        table = cbeta.tabulate(*parameters)
+        mean, variance = cbeta.logit_moments(table)
+        return np.array([table.log_normalizer, mean, variance**0.5])
+
+    parameters = np.float32(10 ** np.random.default_rng(0).uniform(-2, 3, (3, 3000)))
+    exact = moments(parameters.astype(float))
+    assert (np.abs(moments(parameters) - exact) <= 1e-4 * np.maximum(1, np.abs(exact))).all()
+
+
 concentrations = st.floats(-4, 9).map(lambda power: 10**power)
 
 

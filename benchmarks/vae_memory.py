@@ -40,7 +40,7 @@ with tempfile.TemporaryDirectory() as name:
     (folder / "images").mkdir()
     Image.fromarray(rng.integers(256, size=(28, 28), dtype=np.uint8)).save(folder / "one.png")
     content = (folder / "one.png").read_bytes()
-    for count in (6000, 60_000):
+    for count in (3000, 30_000):
         for i in range(count):
             (folder / "images" / f"{i}.png").write_bytes(content)
         print(

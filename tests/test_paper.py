@@ -41,6 +41,10 @@ def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="another preset"):
         reproduce(tmp_path, ["figure2"], preset="laptop")
 
+    (Trial("beta", 1, colour=True).folder(tmp_path) / "result.json").unlink()
+    partial = reproduce(tmp_path, ["table1"], "smoke", report_only=True).read_text()
+    assert "1 trials have not been run" in partial
+
     # Verdicts follow the stored results.
     for seed in (0, 1):
         path = Trial("cb", seed).folder(tmp_path) / "result.json"

@@ -25,6 +25,7 @@ def add_parser(commands: Any) -> None:
         help="train*.npz and test*.npz, in CIFAR-10's place",
     )
     parser.add_argument("--jobs", type=int, metavar="N", help="trials at once (1)")
+    parser.add_argument("--report-only", action="store_true", help="on the trials that have ended")
 
 
 def run(out: Path, **options: Any) -> None:

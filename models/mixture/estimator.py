@@ -106,7 +106,8 @@ class CBMixture(DensityMixin, BaseEstimator):
         self._check_options(*x.shape)
         self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
         rng = self._rng()
-        vars(self).pop("idata_", None)  # of an earlier fit
+        if hasattr(self, "idata_"):  # of an earlier fit
+            del self.idata_
         self._fit_em(x, rng)
         if self.method != "em":
             self._fit_posterior(X, x, rng)

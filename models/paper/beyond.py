@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .findings import Claim, Estimate, Findings, Section
+from .findings import Claim, Estimate, Findings, Section, paired
 from .presets import Preset
 from .trials import MEASURES, Trial
 
@@ -37,7 +37,7 @@ def report(findings: Findings) -> Section:
         }
         for row in _ROWS:
             if row != "exact CB":
-                gap = Estimate.of(elbo["exact CB"] - elbo[row])
+                gap = Estimate.of(paired(elbo["exact CB"], elbo[row]))
                 text = f"ELBO, {data} images: exact CB above {row}"
                 claims.append(Claim(text, "not in the paper", f"by {gap}", gap.above()))
     text = (

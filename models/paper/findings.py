@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         if np.isnan(self.mean):
-            return "diverged"
+            return "diverged" if self.diverged else "not run"
         size = abs(self.mean)
         form = ".3g" if size >= 1e7 else ".1f" if size >= 20 else ".2f" if size >= 1 else ".3f"
         error = f" ± {self.error:{form}}" if np.isfinite(self.error) else ""
@@ -61,6 +61,11 @@ class Claim(NamedTuple):
     holds: str
 
 
+def paired(first: pd.Series, second: pd.Series) -> pd.Series:
+    """The difference, for the seeds that both have."""
+    return (first - second)[first.index.intersection(second.index)]
+
+
 def verdict(holds: Any) -> str:
     return "yes" if holds else "no"
 
@@ -80,18 +85,19 @@ class Findings:
     out: Path
     data_dir: Path | None
     results: pd.DataFrame
+    unfinished: int
 
     def by_seed(self, measure: str, likelihood: str, **where: Any) -> pd.Series:
         rows = self.results
         for name, value in (_DEFAULTS | where | {"likelihood": likelihood}).items():
             rows = rows[rows[name] == value]
-        return rows.set_index("seed")[measure].reindex(range(self.preset.seeds)).astype(float)
+        return rows.set_index("seed")[measure].astype(float)
 
     def estimate(self, measure: str, likelihood: str, **where: Any) -> Estimate:
         return Estimate.of(self.by_seed(measure, likelihood, **where))
 
     def gap(self, measure: str, first: str, second: str, **where: Any) -> pd.Series:
-        return self.by_seed(measure, first, **where) - self.by_seed(measure, second, **where)
+        return paired(self.by_seed(measure, first, **where), self.by_seed(measure, second, **where))
 
     def beats(
         self, measure: str, first: str, second: str, published: str = "yes", **where: Any

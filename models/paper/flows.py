@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .findings import NAMES, Claim, Estimate, Findings, Section
+from .findings import NAMES, Claim, Estimate, Findings, Section, paired
 from .presets import Preset
 from .trials import Trial
 
@@ -27,7 +27,7 @@ def report(findings: Findings) -> Section:
         }
     )
     plain, flowing = (findings.gap("elbo", "cb", "bernoulli", flows=n) for n in _GUIDES.values())
-    growth = Estimate.of(flowing - plain)
+    growth = Estimate.of(paired(flowing, plain))
     claims = [
         findings.beats("elbo", "cb", "bernoulli", flows=4),
         Claim("The gap grows with flows", "yes", f"by {growth}", growth.above()),

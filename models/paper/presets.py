@@ -67,7 +67,7 @@ PRESETS = {
         epochs=5,
         batch_size=128,
         weighted_items=1000,
-        colour_items=(6400, 1000),
+        colour_items=(5120, 1000),
     ),
     "full": Preset(
         "full",

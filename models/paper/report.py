@@ -11,8 +11,9 @@ from .trials import dataset
 
 
 def _markdown(table: pd.DataFrame) -> str:
-    rows = [list(table), ["---"] * table.shape[1], *map(list, table.itertuples(index=False))]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
+    cells = [[str(cell) for cell in row] for row in table.itertuples(index=False)]
+    rows = [[str(name) for name in table], ["---"] * table.shape[1], *cells]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _scale(findings: Findings) -> str:
@@ -51,6 +52,9 @@ def write_report(findings: Findings, sections: dict[str, Section]) -> Path:
         "Loaiza-Ganem and Cunningham, *The continuous Bernoulli: fixing a pervasive error in "
         f"variational autoencoders*, NeurIPS 2019, at the `{findings.preset.name}` preset.",
         _scale(findings),
+        f"**{findings.unfinished} trials have not been run.** A figure with no ± rests on one seed."
+        if findings.unfinished
+        else "",
         "## Claims",
         "± is the standard error over seeds or repeats. An ordering is judged only where the gap "
         f"exceeds two standard errors, a rough guide with few seeds. Verdicts: {counts or 'none'}.",

@@ -41,6 +41,7 @@ def reproduce(
     data_dir: str | Path | None = None,
     cifar_dir: str | Path | None = None,
     jobs: int = 1,
+    report_only: bool = False,
 ) -> Path:
     """Run the paper's experiments, and return the path of the report.
 
@@ -52,6 +53,7 @@ def reproduce(
         data_dir: where MNIST and CIFAR-10 are kept.
         cifar_dir: a folder of `train*.npz` and `test*.npz` to use in CIFAR-10's place.
         jobs: trials at once.
+        report_only: train nothing, and report on the trials that have finished.
 
     >>> reproduce("runs/paper", ["figure1"], preset="smoke").name
     'report.md'
@@ -69,6 +71,7 @@ def reproduce(
     wanted = (part.trials(scale) for part in chosen.values() if hasattr(part, "trials"))
     trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))
     missing = [trial for trial in trials if trial.stored(scale, out) is None]
+    unfinished, missing = (len(missing), []) if report_only else (0, missing)
     if missing:
         require("pyro", "lightning_fabric", "safetensors")
     # Fetched here: a fault shows at once, and workers do not race to download.
@@ -85,5 +88,5 @@ def reproduce(
 
     rows = [row for trial in trials for row in trial.stored(scale, out) or []]
     results = pd.DataFrame(rows, columns=[*Trial.__annotations__, "diverged", *MEASURES])
-    findings = Findings(scale, out, data_dir, results)
+    findings = Findings(scale, out, data_dir, results, unfinished)
     return write_report(findings, {name: part.report(findings) for name, part in chosen.items()})

@@ -35,7 +35,7 @@ class Response:
 
     def log_prob(self, predictor: np.ndarray, sample: Sample, y: np.ndarray) -> np.ndarray:
         if self.family == "beta":
-            return stats.beta.logpdf(y, *self._beta(predictor, sample))
+            return np.asarray(stats.beta.logpdf(y, *self._beta(predictor, sample)))
         logits = links.logits(self.link, predictor)
         if self.family == "micobin":
             dispersion, series = (

@@ -30,12 +30,16 @@ def simulate(seed, rows=500):
     return core.icdf(logits[labels], rng.random((rows, 10))), logits
 
 
-def recovered(mixture, logits):
+def recovery_errors(mixture, logits):
+    """The largest error of any mean and of any weight, once components are matched."""
     errors = cdist(core.mean(logits), mixture.means_, "chebyshev")
     order = linear_sum_assignment(errors)[1]
-    return (
-        errors[range(3), order].max() < 0.12 and abs(mixture.weights_[order] - WEIGHTS).max() < 0.08
-    )
+    return errors[range(3), order].max(), abs(mixture.weights_[order] - WEIGHTS).max()
+
+
+def recovered(mixture, logits):
+    means, weights = recovery_errors(mixture, logits)
+    return means < 0.12 and weights < 0.08
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -199,10 +199,13 @@ class CBMixture(DensityMixin, BaseEstimator):
         if len(empty := np.flatnonzero(self.weights_ * rows < least)):
             warn_of_fit(f"The components {listing(empty)} are empty: try fewer.")
         if capped := np.count_nonzero(np.abs(self.logits_) >= self.max_logit * (1 - 1e-9)):
+            advice = (
+                " On sparse data a lower max_logit, such as 9.21, gives a worse density but often "
+                "better clusters."
+            )
             warn_of_fit(
                 f"{capped} of {self.logits_.size} logits sit at the cap of {self.max_logit:g}, so "
-                "scores depend on it. On sparse data a lower max_logit, such as 9.21, gives a "
-                "worse density but often better clusters."
+                f"scores depend on it.{advice if self.max_logit > 20 else ''}"
             )
 
     def _each_row(self, X: Any, field: str) -> np.ndarray:

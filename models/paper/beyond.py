@@ -39,7 +39,7 @@ def report(findings: Findings) -> Section:
             if row != "exact CB":
                 gap = Estimate.of(paired(elbo["exact CB"], elbo[row]))
                 text = f"ELBO, {data} images: exact CB above {row}"
-                claims.append(Claim(text, "not in the paper", f"by {gap}", gap.above()))
+                claims.append(Claim(text, "not in the paper", gap.margin, gap.above()))
     text = (
         "The same networks, training and epochs, at γ = 0. torch's CB is scored as torch computes "
         "it, although past a logit of 15.9 that is no density."

@@ -27,7 +27,6 @@ def report(findings: Findings) -> Section:
             for name in pair:
                 findings.curve(panel, measure, name, "warp", warps)
             claims.append(findings.beats(measure, *pair, warp=warps))
-        row[0].set_yscale("symlog", linthresh=1000)
         row[0].legend(frameon=False, fontsize=7)
     claims += [
         findings.beats("elbo", "beta", "cb"),

@@ -47,6 +47,10 @@ class Estimate(NamedTuple):
             f" ({self.diverged} diverged)" if self.diverged else ""
         )
 
+    @property
+    def margin(self) -> str:
+        return str(self) if np.isnan(self.mean) else f"by {self}"
+
     def above(self, level: float = 0.0) -> str:
         """The verdict, which needs two standard errors either way."""
         if self.mean - 2 * self.error > level:
@@ -107,7 +111,7 @@ class Findings:
         swept = next((name for name, value in where.items() if isinstance(value, tuple)), None)
         if swept is None:
             gap = Estimate.of(self.gap(measure, first, second, **where))
-            return Claim(text, published, f"by {gap}", gap.above())
+            return Claim(text, published, gap.margin, gap.above())
         symbol = {"warp": "γ", "beta": "β"}[swept]
         gaps = {
             v: Estimate.of(self.gap(measure, first, second, **{swept: v})) for v in where[swept]

@@ -30,6 +30,6 @@ def report(findings: Findings) -> Section:
     growth = Estimate.of(paired(flowing, plain))
     claims = [
         findings.beats("elbo", "cb", "bernoulli", flows=4),
-        Claim("The gap grows with flows", "yes", f"by {growth}", growth.above()),
+        Claim("The gap grows with flows", "yes", growth.margin, growth.above()),
     ]
     return Section("Flows", "Test ELBO at γ = 0.", table=table.rename_axis("ELBO"), claims=claims)

@@ -47,11 +47,13 @@ class Side(NamedTuple):
 
         # log_peak rises by its series as far as the radius, and by its closed form from there.
         (near, far), (near_base, far_base) = _around_radius(a), _around_radius(base)
+        low, gap = _pick(beyond, far_base, far), sign * (far - far_base)
+        far_decay = xp.exp(-low)
+        uncut = -xp.expm1(-gap) * far_decay / (1 - far_decay)  # the relative gain of 1 − e^−a
         peak_rise = (
             (near - near_base) / 2
             - (series.partition(near) - series.partition(near_base))
-            + sign * xp.log1p(sign * (far - far_base) / _pick(beyond, far_base, far))
-            - (xp.log1p(-xp.exp(-far)) - xp.log1p(-xp.exp(-far_base)))
+            + sign * xp.log1p((gap / low - uncut) / (1 + uncut))
         )
         return -self.rate * (a - base) + self.excess * softplus_rise + self.nu * peak_rise
 

@@ -15,7 +15,6 @@ items = mnist().train
 x = items.read()
 for name, make in {
     "k-means, one start": lambda seed: KMeans(10, random_state=seed),
-    "k-means, ten starts": lambda seed: KMeans(10, n_init=10, random_state=seed),
     "CBMixture, one start": lambda seed: CBMixture(10, max_logit=9.21, n_init=1, random_state=seed),
     "CBMixture, ten starts": lambda seed: CBMixture(10, max_logit=9.21, random_state=seed),
 }.items():

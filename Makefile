@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint notebooks
@@ -8,7 +9,8 @@ demo: $(INSTALLED)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m accuracy
+	$(PYTEST) -m "not accuracy" --quick-compile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from importlib.metadata import version
 
 # The suite runs one process on each core.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -19,6 +20,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the Pyro distribution tests compute")
+    parser.addoption("--quick-compile", action="store_true", help="turn XLA's optimisations off")
+
+
+def pytest_configure(config):
+    """Compiling is most of a small JAX test's time. Notebooks and subprocesses inherit this."""
+    if config.getoption("--quick-compile") and installed("numpyro"):
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+        if version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it does not know
+            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(params=list(BACKENDS))

@@ -14,6 +14,7 @@ from cb_ppl import core
 from .. import oracle
 from ..support import shared
 
+pytestmark = pytest.mark.accuracy
 SWITCHES = [0.1, 0.107, 0.6, 1, 2, 3, 6, 17, 50, 85, 87, 88.7, 104, 700, 709.8, 745]
 _MAGNITUDES = [np.geomspace(1e-12, 1e6, 150), np.linspace(0.01, 2.5, 150)]
 _MAGNITUDES += [switch * (1 + np.array([-1e-2, -1e-7, 0, 1e-7, 1e-2])) for switch in SWITCHES]

@@ -38,16 +38,19 @@ def assert_close(b, result, exact):
     assert error.max() <= (1e-8 if b.double else 1e-4)
 
 
+@pytest.mark.accuracy
 def test_against_mpmath(b):
     parameters = np.float32(HARD).astype(float)
     assert_close(b, summaries(b, parameters), [oracle.cbeta(*p) for p in parameters.tolist()])
 
 
+@pytest.mark.accuracy
 def test_reference_table(b):
     table = pd.read_csv(shared("reference/cbeta.csv")).to_numpy()
     assert_close(b, summaries(b, table[:, :3]), table[:, 3:])
 
 
+@pytest.mark.accuracy
 def test_log_density_keeps_its_digits_at_large_counts(b):
     parameters = b.rounded([[500, 500, 1000], [400, 600, 1000], [10, 990, 1000], [900, 950, 0]])
     exact = np.array([oracle.cbeta(*p) for p in parameters.tolist()])
@@ -131,14 +134,14 @@ def test_draws_pass_a_kolmogorov_smirnov_test(b):
     assert stats.kstest(uniform, "uniform").pvalue.min() > 1e-4
 
 
-@pytest.mark.parametrize("parameters", [(3, 2, 4), (197, 5, 200)])
-def test_gradients_of_draws_match_those_of_the_exact_mean(b, parameters):
-    step = 1e-4 * np.eye(3)
+def test_gradients_of_draws_match_those_of_the_exact_mean(b):
+    parameters = np.transpose([(3, 2, 4), (197, 5, 200)])
     exact = [
-        (oracle.cbeta(*parameters + h)[1] - oracle.cbeta(*parameters - h)[1]) / 2e-4 for h in step
+        [(oracle.cbeta(*p + h)[1] - oracle.cbeta(*p - h)[1]) / 2e-4 for p in parameters.T]
+        for h in 1e-4 * np.eye(3)
     ]
-    u = b.array((np.arange(4000) + 0.5) / 4000)
-    slope = b.grad(lambda p: b.ours.LogitCBeta(*p).icdf(u).mean())(b.array(parameters))
+    u = b.array((np.arange(4000)[:, None] + 0.5) / 4000)
+    slope = b.grad(lambda p: b.ours.LogitCBeta(*p).icdf(u).mean(0))(b.array(parameters))
     np.testing.assert_allclose(b.numpy(slope), exact, rtol=2e-3, atol=1e-5)
     slope = b.grad(lambda p: b.ours.LogitCBeta(*p).mean)(b.array(parameters))
     np.testing.assert_allclose(b.numpy(slope), exact, rtol=1e-4, atol=1e-5)

@@ -6,6 +6,7 @@ from scipy import integrate, stats
 
 from cb_ppl import core
 
+pytestmark = pytest.mark.accuracy
 approx = pytest.approx
 
 

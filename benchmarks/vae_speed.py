@@ -16,7 +16,7 @@ STEPS = 20
 
 
 def paper_vae(**options: object) -> VAE:
-    return VAE(dropout=0.1, **options)  # type: ignore[arg-type]
+    return VAE(activation="relu", dropout=0.1, **options)  # type: ignore[arg-type]
 
 
 def usual_script() -> None:

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,8 @@ def test_verdicts_need_two_standard_errors():
 
 def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
     pytest.importorskip("pyro")
+    # Half of a tiny trial's time, and no part of the report.
+    monkeypatch.setattr("cb_models.vae.training.draw_run", lambda *_: None)
     assert main(["paper", "--preset=smoke", f"--out={tmp_path}"]) == 0
     report = (tmp_path / "report.md").read_text()
     for title in [
@@ -42,18 +46,37 @@ def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
         reproduce(tmp_path, ["figure2"], preset="laptop")
 
     (Trial("beta", 1, colour=True).folder(tmp_path) / "result.json").unlink()
-    partial = reproduce(tmp_path, ["table1"], "smoke", report_only=True).read_text()
-    assert "1 trials have not been run" in partial
+    unfinished = reproduce(tmp_path, ["table1"], "smoke", report_only=True).read_text()
+    assert "Trials not yet run: 1." in unfinished
 
     # Verdicts follow the stored results.
     for seed in (0, 1):
-        path = Trial("cb", seed).folder(tmp_path) / "result.json"
+        path = Trial("cb", seed, long=True).folder(tmp_path) / "result.json"
         result = json.loads(path.read_text())
         result["rows"][0]["elbo"] = 1480
         path.write_text(json.dumps(result))
-    claim = "The CB ELBO reaches the published one | 1470 | "
+    claim = "The CB ELBO passes the published one in 3 epochs | 1470 | "
     assert claim + "1480.0 ± 0.0 | yes" in reproduce(tmp_path, ["figure4"], "smoke").read_text()
-    assert report.partition(claim)[2].splitlines()[0].endswith("| no |")
+    assert report.partition(claim)[2].splitlines()[0].endswith("| **no** |")
+
+
+def test_a_folder_of_colour_images_takes_the_place_of_the_download(tmp_path):
+    pytest.importorskip("pyro")
+    rng = np.random.default_rng(0)
+    for source in ("first", "second"):
+        (tmp_path / source).mkdir()
+        for part, count in (("train_a", 12), ("train_b", 12), ("test", 6)):
+            images = rng.integers(256, size=(count, 4, 4, 3), dtype=np.uint8)
+            np.savez(tmp_path / source / part, images=images, labels=np.arange(count) % 2)
+    preset = replace(PRESETS["smoke"], colour=str(tmp_path / "first"))
+    Trial("cb", 0, colour=True).run(preset, tmp_path, None)
+
+    report = partial(reproduce, tmp_path, ["table1"], "smoke", report_only=True)
+    text = report(cifar_dir=tmp_path / "first").read_text()
+    assert "`first`, 24 to train and 6 to test" in text
+    assert "cb-ppl paper table1 --preset smoke --out runs/paper --cifar-dir first\n" in text
+    with pytest.raises(ValueError, match="trials on other images"):
+        report(cifar_dir=tmp_path / "second")
 
 
 def test_a_trial_that_diverges_is_recorded(tmp_path, monkeypatch):
@@ -61,6 +84,8 @@ def test_a_trial_that_diverges_is_recorded(tmp_path, monkeypatch):
     from cb_models.vae.trainer import Trainer
 
     monkeypatch.setattr(Trainer, "epoch", lambda *_: np.nan)
-    report = reproduce(tmp_path, ["flows", "figure2"], "smoke").read_text()
+    report = reproduce(tmp_path, ["flows", "figure2", "figure4"], "smoke").read_text()
     assert "| CB | diverged | diverged |" in report
-    assert Trial("cb", 0).stored(PRESETS["smoke"], tmp_path)[0]["diverged"]
+    assert "| 1470 | diverged | unclear |" in report
+    assert "**no**" not in report
+    assert Trial("cb", 0).stored(PRESETS["smoke"], tmp_path, None)[0]["diverged"]

@@ -1,5 +1,6 @@
 """Items of one shape, read a batch at a time from wherever they lie."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -64,6 +65,11 @@ class Items:
     def at_most(self, count: int) -> Self:
         """A fixed random subset, since items are often sorted by label."""
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
+
+    def fingerprint(self) -> str:
+        """The count and a hash of up to 64 items, by which to know the data again."""
+        sample = self[:: math.ceil(len(self) / 64)].read().astype(np.float32)
+        return f"{len(self)}:{hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
 
     def batches(self, size: int | None = None) -> Iterator[Self]:
         """Consecutive parts, by default of about half a million values each."""

@@ -1,7 +1,7 @@
 """Figure 4: the CB against the Bernoulli loss, on warped data."""
 
 from ..plotting import panels
-from .findings import NAMES, Claim, Estimate, Findings, Section, verdict
+from .findings import NAMES, Claim, Estimate, Findings, Section
 from .presets import Preset
 from .trials import Trial
 
@@ -11,7 +11,7 @@ MEASURES = ("elbo", "inception_parameters", "inception_samples", "knn_accuracy")
 
 
 def trials(preset: Preset) -> list[Trial]:
-    return [
+    return [Trial("cb", seed, long=True) for seed in range(preset.seeds)] + [
         Trial(name, seed, warp)
         for seed in range(preset.seeds)
         for warp in preset.warps
@@ -30,16 +30,16 @@ def report(findings: Findings) -> Section:
     claims = []
     for name, published in _PUBLISHED.items():
         ours = findings.estimate("elbo", name)
-        close = verdict(abs(ours.mean / published - 1) < 0.03)
+        close = ours.near(published, 0.03)
         claims.append(
             Claim(f"{NAMES[name]} ELBO at γ = 0, to 3%", str(published), str(ours), close)
         )
-    cb, gap = findings.estimate("elbo", "cb"), Estimate.of(findings.gap("elbo", "cb", "bernoulli"))
+    cb = findings.estimate("elbo", "cb", long=True)
+    gap = Estimate.of(findings.gap("elbo", "cb", "bernoulli"))
+    reached = f"The CB ELBO passes the published one in {findings.preset.long_epochs} epochs"
     claims += [
-        Claim("The CB ELBO reaches the published one", "1470", str(cb), cb.above(1470)),
-        Claim(
-            "CB gains 300 nats, to 20%", "about 300", str(gap), verdict(abs(gap.mean - 300) < 60)
-        ),
+        Claim(reached, "1470", str(cb), cb.above(1470)),
+        Claim("CB gains 300 nats, to 20%", "about 300", str(gap), gap.near(300, 0.2)),
         findings.beats("elbo", "cb", "bernoulli-corrected", "by 54"),
         findings.beats("elbo", "bernoulli-corrected", "bernoulli", "by 277"),
         findings.beats("elbo", "cb", "bernoulli-corrected", warp=warps),

@@ -21,7 +21,7 @@ NAMES = {
     "beta-unnormalised": "Beta, no constant",
     "torch-cb": "torch's CB",
 }
-_DEFAULTS = {"warp": 0.0, "colour": False, "beta": 1.0, "flows": 0, "clipped": True}
+_DEFAULTS = {"warp": 0.0, "colour": False, "beta": 1.0, "flows": 0, "clipped": True, "long": False}
 
 
 class Estimate(NamedTuple):
@@ -56,6 +56,9 @@ class Estimate(NamedTuple):
         if self.mean - 2 * self.error > level:
             return "yes"
         return "no" if self.mean + 2 * self.error <= level else "unclear"
+
+    def near(self, level: float, share: float) -> str:
+        return "unclear" if np.isnan(self.mean) else verdict(abs(self.mean / level - 1) < share)
 
 
 class Claim(NamedTuple):

@@ -6,11 +6,13 @@ CLIP = 9.21
 """The paper keeps λ in [1e-4, 1 − 1e-4], which is |η| ≤ 9.21."""
 
 PROTOCOL = {
+    "activation": "relu",
     "link": "identity",
     "mean_bias": False,
     "dropout": 0.1,
     "analytic_kl": True,
     "learning_rate": 1e-3,
+    "weight_decay": 0.0,
     "schedule": "constant",
     "clip_gradient": "value",
 }
@@ -26,6 +28,8 @@ class Preset:
     betas: tuple[float, ...]
     seeds: int
     epochs: int
+    long_epochs: int
+    """For the one model that is held to the published ELBO."""
     batch_size: int
     weighted_items: int | None
     colour_items: tuple[int, int] | None = None
@@ -49,6 +53,7 @@ PRESETS = {
         betas=(1, 4),
         seeds=2,
         epochs=1,
+        long_epochs=3,
         batch_size=128,
         weighted_items=20,
         colour_items=(300, 100),
@@ -65,9 +70,10 @@ PRESETS = {
         betas=(1, 2, 4),
         seeds=2,
         epochs=5,
+        long_epochs=50,
         batch_size=128,
         weighted_items=1000,
-        colour_items=(5120, 1000),
+        colour_items=(20_000, 5000),
     ),
     "full": Preset(
         "full",
@@ -77,6 +83,7 @@ PRESETS = {
         betas=(0.5, 1, 2, 4, 8),
         seeds=10,
         epochs=100,
+        long_epochs=200,
         batch_size=50,
         weighted_items=None,
     ),

@@ -37,11 +37,12 @@ def _scale(findings: Findings) -> str:
         f"As there, logits are clipped to ±{CLIP} unless stated, and every model is scored by its "
         "normalised ELBO, in nats per image. Inception scores come from a classifier with one "
         "hidden layer, trained on the same data, so compare them only with each other. "
-        f"{int(results.diverged.sum())} trials diverged."
+        f"Trials that diverged: {int(results.diverged.sum())}. "
+        "[results.csv](paper/results.csv) has the figures of every trial."
     )
 
 
-def write_report(findings: Findings, sections: dict[str, Section]) -> Path:
+def write_report(findings: Findings, sections: dict[str, Section], command: str) -> Path:
     claims = pd.DataFrame(
         [(section.title, *claim) for section in sections.values() for claim in section.claims],
         columns=["Part", "Claim", "Published", "Ours", "Holds"],
@@ -50,15 +51,16 @@ def write_report(findings: Findings, sections: dict[str, Section]) -> Path:
     blocks = [
         "# The paper, reproduced",
         "Loaiza-Ganem and Cunningham, *The continuous Bernoulli: fixing a pervasive error in "
-        f"variational autoencoders*, NeurIPS 2019, at the `{findings.preset.name}` preset.",
+        f"variational autoencoders*, NeurIPS 2019, at the `{findings.preset.name}` preset:",
+        f"    {command}",
         _scale(findings),
-        f"**{findings.unfinished} trials have not been run.** A figure with no ± rests on one seed."
+        f"**Trials not yet run: {findings.unfinished}.** A figure with no ± rests on one seed."
         if findings.unfinished
         else "",
         "## Claims",
         "± is the standard error over seeds or repeats. An ordering is judged only where the gap "
         f"exceeds two standard errors, a rough guide with few seeds. Verdicts: {counts or 'none'}.",
-        _markdown(claims),
+        _markdown(claims.replace({"Holds": {"no": "**no**"}})),
     ]
     (findings.out / "paper").mkdir(exist_ok=True)
     for name, section in sections.items():

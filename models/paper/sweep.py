@@ -1,5 +1,6 @@
 """Running the trials that are still missing, and reporting on all."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -70,7 +71,7 @@ def reproduce(
 
     wanted = (part.trials(scale) for part in chosen.values() if hasattr(part, "trials"))
     trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))
-    missing = [trial for trial in trials if trial.stored(scale, out) is None]
+    missing = [trial for trial in trials if trial.stored(scale, out, data_dir) is None]
     unfinished, missing = (len(missing), []) if report_only else (0, missing)
     if missing:
         require("pyro", "lightning_fabric", "safetensors")
@@ -86,7 +87,10 @@ def reproduce(
         )
     )
 
-    rows = [row for trial in trials for row in trial.stored(scale, out) or []]
+    rows = [row for trial in trials for row in trial.stored(scale, out, data_dir) or []]
     results = pd.DataFrame(rows, columns=[*Trial.__annotations__, "diverged", *MEASURES])
     findings = Findings(scale, out, data_dir, results, unfinished)
-    return write_report(findings, {name: part.report(findings) for name, part in chosen.items()})
+    command = ["cb-ppl", "paper", *names, "--preset", preset, "--out", "runs/paper"]
+    command += ["--cifar-dir", Path(cifar_dir).name] if cifar_dir else []
+    sections = {name: part.report(findings) for name, part in chosen.items()}
+    return write_report(findings, sections, shlex.join(command))

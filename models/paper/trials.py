@@ -32,11 +32,12 @@ class Trial:
     beta: float = 1.0
     flows: int = 0
     clipped: bool = True
+    long: bool = False
 
     def folder(self, out: Path) -> Path:
         data = "colour" if self.colour else "grey"
-        clip = "" if self.clipped else "_unclipped"
-        variant = f"warp{self.warp:g}_beta{self.beta:g}_flows{self.flows}{clip}"
+        variant = f"warp{self.warp:g}_beta{self.beta:g}_flows{self.flows}"
+        variant += ("" if self.clipped else "_unclipped") + ("_long" if self.long else "")
         return out / "trials" / f"{data}_{self.likelihood}_{variant}_seed{self.seed}"
 
     def settings(self, preset: Preset) -> dict[str, Any]:
@@ -51,20 +52,26 @@ class Trial:
             "warp": self.warp,
             # Only a negative warp makes exact 0s and 1s, which a beta cannot score.
             "clip_data": 1e-4 if self.likelihood.startswith("beta") and self.warp < 0 else 0.0,
-            "epochs": preset.epochs,
+            "epochs": preset.long_epochs if self.long else preset.epochs,
             "batch_size": preset.batch_size,
             "seed": self.seed,
         }
 
-    def stored(self, preset: Preset, out: Path) -> list[dict[str, Any]] | None:
+    def stored(
+        self, preset: Preset, out: Path, data_dir: Path | None
+    ) -> list[dict[str, Any]] | None:
         """Rows of results, if this trial has ended. A Bernoulli trial has a second, with μ⁻¹."""
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
-        result = json.loads(path.read_bytes())
-        if result["settings"] != self.settings(preset):
+        from ..vae.folder import read_description
+
+        run = read_description(path.parent)
+        if not self.settings(preset).items() <= run["settings"].items():
             raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
-        return [asdict(self) | row for row in result["rows"]]
+        if run["fingerprint"] != dataset(*preset.data(self.colour), data_dir).train.fingerprint():
+            raise ValueError(f"{out} holds trials on other images. Choose another --out.")
+        return [asdict(self) | row for row in json.loads(path.read_bytes())["rows"]]
 
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
         from ..vae import folder, load_run, train
@@ -79,7 +86,7 @@ class Trial:
             np.save(path / "parameters.npy", runs[0].sample(36, kind="parameter"))
         except FloatingPointError:
             rows = [{"diverged": True}]
-        write_json(path / "result.json", {"settings": settings, "rows": rows})
+        write_json(path / "result.json", {"rows": rows})
         (path / folder.CHECKPOINT).unlink(missing_ok=True)
 
     def _measure(self, run: Any, data: Dataset, preset: Preset) -> dict[str, Any]:

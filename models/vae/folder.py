@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..files import read_versioned, write_atomically, write_json
 
-FORMAT, VERSION = "cb-ppl vae run", 1
+FORMAT, VERSION = "cb-ppl vae run", 2
+_IMPLIED_BY_VERSION_1 = {"activation": "relu", "weight_decay": 0.0}
 SETTINGS, METRICS, LOGS = "settings.json", "metrics.json", "logs"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png"
@@ -52,7 +53,10 @@ def clear_logs(folder: Path) -> None:
 def read_description(folder: Path) -> dict[str, Any]:
     if not (folder / SETTINGS).is_file():
         raise FileNotFoundError(f"{folder} is not a run folder: it has no {SETTINGS}.")
-    return read_versioned(folder / SETTINGS, FORMAT, VERSION)
+    description = read_versioned(folder / SETTINGS, FORMAT, VERSION)
+    if description["version"] == 1:
+        description["settings"] |= _IMPLIED_BY_VERSION_1
+    return description
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:

@@ -54,9 +54,11 @@ class VAE(nn.Module):
         outputs, size = self.likelihood.outputs, math.prod(self.shape)
         if encoder is None or decoder is None:
             ours = (
-                networks.convolutional(self.shape, outputs, self.latent_dim)
+                networks.convolutional(self.shape, outputs, self.latent_dim, s.activation)
                 if conv
-                else networks.dense(size, outputs, self.latent_dim, s.hidden_dim, s.dropout)
+                else networks.dense(
+                    size, outputs, self.latent_dim, s.hidden_dim, s.activation, s.dropout
+                )
             )
             encoder = ours[0] if encoder is None else encoder
             decoder = ours[1] if decoder is None else decoder

@@ -32,11 +32,15 @@ class _Dropout(nn.Dropout):
         return x * draws.ge_(round((self.p - 0.5) * 2**16)).div_(1 - self.p).to(x.dtype)
 
 
-def _two_layers(inputs: int, width: int, dropout: float) -> list[nn.Module]:
+def _activation(name: str) -> nn.Module:
+    return nn.ReLU(inplace=True) if name == "relu" else nn.SiLU()
+
+
+def _two_layers(inputs: int, width: int, activation: str, dropout: float) -> list[nn.Module]:
     return [
         layer
         for size in (inputs, width)
-        for layer in (_linear(size, width), nn.ReLU(inplace=True), _Dropout(dropout))
+        for layer in (_linear(size, width), _activation(activation), _Dropout(dropout))
     ]
 
 
@@ -88,39 +92,41 @@ class _ToRows(nn.Module):
 
 
 def dense(
-    size: int, outputs: int, latent_dim: int, width: int, dropout: float
+    size: int, outputs: int, latent_dim: int, width: int, activation: str, dropout: float
 ) -> tuple[Encoder, Decoder]:
     last = _linear(width, outputs * size)
     last.register_parameter("bias", None)
     return (
-        Encoder(_two_layers(size, width, dropout), width, latent_dim),
-        Decoder([*_two_layers(latent_dim, width, dropout), last], outputs, size),
+        Encoder(_two_layers(size, width, activation, dropout), width, latent_dim),
+        Decoder([*_two_layers(latent_dim, width, activation, dropout), last], outputs, size),
     )
 
 
-def convolutional(shape: tuple[int, ...], outputs: int, latent_dim: int) -> tuple[Encoder, Decoder]:
+def convolutional(
+    shape: tuple[int, ...], outputs: int, latent_dim: int, activation: str
+) -> tuple[Encoder, Decoder]:
     height, width, channels = _image(shape)
     half = math.ceil(height / 2), math.ceil(width / 2)
     features = 32 * math.prod(half)
 
-    def rectified(*layers: nn.Module) -> list[nn.Module]:
-        return [part for layer in layers for part in (layer, nn.ReLU(inplace=True))]
+    def activated(*layers: nn.Module) -> list[nn.Module]:
+        return [part for layer in layers for part in (layer, _activation(activation))]
 
     encoder = [
         _ToPlanes(height, width),
         nn.ZeroPad2d((0, 1 + width % 2, 0, 1 + height % 2)),
-        *rectified(nn.Conv2d(channels, 3, 2), nn.Conv2d(3, 32, 2, stride=2)),
-        *rectified(nn.Conv2d(32, 32, 3, padding=1), nn.Conv2d(32, 32, 3, padding=1)),
+        *activated(nn.Conv2d(channels, 3, 2), nn.Conv2d(3, 32, 2, stride=2)),
+        *activated(nn.Conv2d(32, 32, 3, padding=1), nn.Conv2d(32, 32, 3, padding=1)),
         _ToRows(),
-        *rectified(_linear(features, 128)),
+        *activated(_linear(features, 128)),
     ]
     # At stride 1 the paper's transposed convolutions equal plain ones, which run faster.
     # The stride of 2 gives one row and one column too many, which the 2 × 2 kernel takes off.
     decoder = [
-        *rectified(nn.Linear(latent_dim, 128), _linear(128, features)),
+        *activated(nn.Linear(latent_dim, 128), _linear(128, features)),
         _ToPlanes(*half),
-        *rectified(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(2))),
-        *rectified(nn.ConvTranspose2d(32, 32, 3, stride=2)),
+        *activated(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(2))),
+        *activated(nn.ConvTranspose2d(32, 32, 3, stride=2)),
         nn.Conv2d(32, outputs * channels, 2, bias=False),
         nn.ZeroPad2d((0, -(width % 2), 0, -(height % 2))),
         _ToRows(outputs),

@@ -33,12 +33,6 @@ def _initial(key: Array, *sizes: int) -> Layers:
     ]
 
 
-def _apply(layers: Layers, x: Array) -> Array:
-    for weight, bias in layers[:-1]:
-        x = jax.nn.relu(x @ weight + bias)
-    return x @ layers[-1][0] + layers[-1][1]
-
-
 class VAE:
     """Hand `.model` and `.guide` to `numpyro.infer.SVI`. Both take a batch x; NaN is missing.
 
@@ -56,12 +50,24 @@ class VAE:
         *,
         latent_dim: int = 20,
         hidden_dim: int = 500,
-        link: str = "sinh",
+        activation: str = Settings.activation,
+        link: str = Settings.link,
         max_logit: float | None = None,
     ) -> None:
-        Settings(latent_dim=latent_dim, hidden_dim=hidden_dim, link=link, max_logit=max_logit)
+        Settings(
+            latent_dim=latent_dim,
+            hidden_dim=hidden_dim,
+            activation=activation,
+            link=link,
+            max_logit=max_logit,
+        )
         self.size, self.latent_dim, self.hidden = int(np.prod(shape)), latent_dim, [hidden_dim] * 2
-        self.link, self.max_logit = link, max_logit
+        self.activation, self.link, self.max_logit = activation, link, max_logit
+
+    def _apply(self, layers: Layers, x: Array) -> Array:
+        for weight, bias in layers[:-1]:
+            x = getattr(jax.nn, self.activation)(x @ weight + bias)
+        return x @ layers[-1][0] + layers[-1][1]
 
     def model(self, x: Array) -> None:
         sizes = self.latent_dim, *self.hidden, self.size
@@ -69,14 +75,16 @@ class VAE:
         x = x.reshape(len(x), -1)
         with numpyro.plate("items", len(x)):
             z = numpyro.sample("z", dist.Normal().expand([self.latent_dim]).to_event(1))
-            logits = to_logits(_apply(decoder, z), self.link, self.max_logit)
+            logits = to_logits(self._apply(decoder, z), self.link, self.max_logit)
             likelihood = ContinuousBernoulli(logits=logits).mask(~jnp.isnan(x))
             numpyro.sample("x", likelihood.to_event(1), obs=jnp.nan_to_num(x))
 
     def guide(self, x: Array) -> None:
         sizes = self.size, *self.hidden, 2 * self.latent_dim
         encoder = numpyro.param("encoder", lambda key: _initial(key, *sizes))
-        loc, scale = jnp.split(_apply(encoder, jnp.nan_to_num(x.reshape(len(x), -1))), 2, axis=-1)
+        loc, scale = jnp.split(
+            self._apply(encoder, jnp.nan_to_num(x.reshape(len(x), -1))), 2, axis=-1
+        )
         with numpyro.plate("items", len(x)):
             numpyro.sample("z", dist.Normal(loc, 1e-6 + jax.nn.softplus(scale)).to_event(1))
 

@@ -28,6 +28,7 @@ class Settings:
     )
     latent_dim: int | None = _option(None, "latent size (20 for dense, 50 for conv)", "[1, inf)")
     hidden_dim: int = _option(500, "width of the dense networks", "[1, inf)")
+    activation: str = _option("silu", "between the networks' layers", ("silu", "relu"))
     dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")
     link: str = _option("sinh", "from the decoder's output to CB logits", ("sinh", "identity"))
     max_logit: float | None = _option(
@@ -45,6 +46,7 @@ class Settings:
     epochs: int = _option(30, "passes over the data", "[1, inf)")
     batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
     learning_rate: float = _option(2e-3, "Adam's largest step size", "(0, inf)")
+    weight_decay: float = _option(0.1, "decoupled from the gradient, as in AdamW", "[0, inf)")
     schedule: str = _option("cosine", "of the step size", ("cosine", "constant"))
     clip_gradient: str = _option("norm", "limit gradients by norm or value", ("norm", "value"))
     patience: int | None = _option(None, "stop after this many epochs with no gain", "[1, inf)")

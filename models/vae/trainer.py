@@ -1,4 +1,4 @@
-"""The optimisation: Pyro's ELBO and one fused Adam, on Lightning Fabric."""
+"""The optimisation: Pyro's ELBO and one fused AdamW, on Lightning Fabric."""
 
 import math
 from collections.abc import Iterator
@@ -45,7 +45,8 @@ class Trainer:
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
-        self.adam = torch.optim.Adam(vae.parameters(), self.settings.learning_rate, fused=fused)
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        self.adam = torch.optim.AdamW(vae.parameters(), rate, weight_decay=decay, fused=fused)
         self.optimizer: Any = fabric.setup_optimizers(self.adam)
 
     def shares(self, items: Items, epoch: int) -> Iterator[tuple[Items, float]]:

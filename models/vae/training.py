@@ -1,6 +1,5 @@
 """From data to a finished run folder, by way of checkpoints."""
 
-import hashlib
 import math
 import sys
 import time
@@ -120,8 +119,7 @@ def _describe(
     dataset = load_data(data, **reading)
 
     items = dataset.train
-    sample = items[:: math.ceil(len(items) / 64)].read().astype(np.float32)
-    fingerprint = f"{len(items)}:{hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
+    fingerprint = items.fingerprint()
     if stored and fingerprint != stored["fingerprint"]:
         raise ValueError("This is not the data that the run was started with.")
     if reading["data_dir"]:

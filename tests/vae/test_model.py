@@ -181,11 +181,12 @@ def test_the_inception_score_at_its_extremes():
     assert inception_score(np.full((5, 10), 0.1)) == pytest.approx(1)
 
 
-def test_the_numpyro_pair_has_the_same_elbo_and_trains():
+@pytest.mark.parametrize("options", [{}, {"activation": "relu"}])
+def test_the_numpyro_pair_has_the_same_elbo_and_trains(options):
     jax, numpyro = pytest.importorskip("jax"), pytest.importorskip("numpyro")
     from cb_models.vae.numpyro import VAE as NumPyroVAE
 
-    vae, twin, x = VAE(12, **SMALL), NumPyroVAE(12, **SMALL), X.numpy()
+    vae, twin, x = VAE(12, **SMALL, **options), NumPyroVAE(12, **SMALL, **options), X.numpy()
     nn.init.normal_(vae.decoder.bias)
     params, key = twin.params_from(vae.state_dict()), jax.random.key(0)
     guide = numpyro.handlers.seed(numpyro.handlers.substitute(twin.guide, params), key)

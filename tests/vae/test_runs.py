@@ -74,6 +74,17 @@ def test_the_seed_decides_and_no_global_state_changes(tmp_path):
     assert torch.distributions.Distribution._validate_args
 
 
+def test_weight_decay_shrinks_a_weight_that_has_no_gradient(tmp_path):
+    x = np.random.default_rng(0).random((20, 3))
+    x[:, 0] = np.nan
+    options = TINY | {"schedule": "constant", "learning_rate": 0.1}
+    kept, shrunk = (
+        train(x, tmp_path / str(decay), weight_decay=decay, **options).vae.encoder.layers[0].weight
+        for decay in (0, 2)
+    )
+    torch.testing.assert_close(shrunk[:, 0], kept[:, 0] * (1 - 0.1 * 2) ** 3)
+
+
 def test_a_run_is_not_overwritten_or_resumed_wrongly(run):
     with pytest.raises(FileExistsError, match="--resume or --overwrite"):
         train("digits", run.path)
@@ -155,9 +166,12 @@ def stored(tmp_path):
     return shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
 
 
-def test_a_run_of_format_1_still_opens_and_resumes(stored):
-    expected = json.loads((FIXTURES / "run_v1_expected.json").read_text())
+@pytest.mark.parametrize(("name", "decay"), [("run_v1", 0), ("run_v2", 0.1)])
+def test_a_run_of_each_format_still_opens_and_resumes(tmp_path, name, decay):
+    stored = shutil.copytree(FIXTURES / name, tmp_path / "run")
+    expected = json.loads((FIXTURES / f"{name}_expected.json").read_text())
     run, digits = load_run(stored), load_data("digits").test[:2]
+    assert run.vae.settings.weight_decay == decay
     np.testing.assert_allclose(run.encode(digits), expected["encode"], atol=1e-5)
     np.testing.assert_allclose(
         run.reconstruct(digits).iloc[:, :8], expected["reconstruct"], atol=1e-5
@@ -175,6 +189,6 @@ def test_a_truncated_file_is_named(stored, name):
 
 def test_a_newer_format_is_named(stored):
     path = stored / "settings.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
     with pytest.raises(ValueError, match="newer version"):
         load_run(stored)

@@ -1,4 +1,4 @@
-"""One change at a time to the default recipe: short runs, scored on a validation split."""
+"""One change at a time to the default recipe, scored on a validation split of MNIST."""
 
 import tempfile
 from typing import Any
@@ -8,16 +8,23 @@ from cb_models.vae import train
 
 from .timing import mnist
 
-FIRST = [{}, {"link": "identity"}, {"mean_bias": False}, {"dropout": 0.1}, {"schedule": "constant"}]
-SECOND = [{}, {"schedule": "constant"}, {"flows": 2}, {"latent_dim": 40}, {"max_logit": 512}]
-RUNS: list[dict[str, Any]] = [
-    *({"epochs": 3, "learning_rate": 1e-3, **change} for change in FIRST),
-    *({"epochs": 3, "learning_rate": rate} for rate in (2e-3, 4e-3)),
-    *({"epochs": 8, **change} for change in SECOND),
-]
+CHANGES: dict[int, list[dict[str, Any]]] = {
+    4: [
+        {"link": "identity"},
+        {"mean_bias": False},
+        {"activation": "relu"},
+        {"latent_dim": 40},
+        {"flows": 2},
+        {"schedule": "constant"},
+        {"learning_rate": 4e-3},
+    ],
+    30: [{"activation": "relu", "weight_decay": 0}, {"dropout": 0.02}, {"flows": 2}],
+}
 
 items = mnist().train
-for options in RUNS:
-    with tempfile.TemporaryDirectory() as out:
-        run = train(Dataset(items[:50_000], items[50_000:]), out, progress=False, **options)
-    print(f"{options}: {run.metrics['elbo']:.1f}", flush=True)
+data = Dataset(items[:50_000], items[50_000:])
+for epochs, changes in CHANGES.items():
+    for change in ({}, *changes):
+        with tempfile.TemporaryDirectory() as out:
+            run = train(data, out, epochs=epochs, progress=False, **change)
+        print(f"{epochs} epochs, {change}: {run.metrics['elbo']:.1f}", flush=True)

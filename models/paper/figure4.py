@@ -38,7 +38,7 @@ def report(findings: Findings) -> Section:
     gap = Estimate.of(findings.gap("elbo", "cb", "bernoulli"))
     reached = f"The CB ELBO passes the published one in {findings.preset.long_epochs} epochs"
     claims += [
-        Claim(reached, "1470", str(cb), cb.above(1470)),
+        Claim(reached, str(_PUBLISHED["cb"]), str(cb), cb.above(_PUBLISHED["cb"])),
         Claim("CB gains 300 nats, to 20%", "about 300", str(gap), gap.near(300, 0.2)),
         findings.beats("elbo", "cb", "bernoulli-corrected", "by 54"),
         findings.beats("elbo", "bernoulli-corrected", "bernoulli", "by 277"),

@@ -1,6 +1,6 @@
 """From the trials' results to estimates, claims and the sections of the report."""
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .presets import Preset
-from .trials import MEASURES
+from .trials import MEASURES, Trial
 
 NAMES = {
     "cb": "CB",
@@ -21,7 +21,7 @@ NAMES = {
     "beta-unnormalised": "Beta, no constant",
     "torch-cb": "torch's CB",
 }
-_DEFAULTS = {"warp": 0.0, "colour": False, "beta": 1.0, "flows": 0, "clipped": True, "long": False}
+_DEFAULTS = {axis.name: axis.default for axis in fields(Trial) if axis.default is not MISSING}
 
 
 class Estimate(NamedTuple):

@@ -25,7 +25,7 @@ def test_verdicts_need_two_standard_errors():
 
 def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
     pytest.importorskip("pyro")
-    # Half of a tiny trial's time, and no part of the report.
+    # A run's own pictures are slow to draw, and no part of the report.
     monkeypatch.setattr("cb_models.vae.training.draw_run", lambda *_: None)
     assert main(["paper", "--preset=smoke", f"--out={tmp_path}"]) == 0
     report = (tmp_path / "report.md").read_text()

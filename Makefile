@@ -3,14 +3,17 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test test-all lint notebooks
 
 demo: $(INSTALLED)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
 
 test: $(INSTALLED)
-	$(PYTEST) -m accuracy
-	$(PYTEST) -m "not accuracy" --quick-compile
+	$(PYTEST) -m "accuracy and not slow"
+	$(PYTEST) -m "not accuracy and not slow" --quick-compile
+
+test-all: test
+	$(PYTEST) -m slow --quick-compile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,14 +1,16 @@
-"""Writing files so that a crash loses nothing, and reading back our versioned JSON."""
+"""Writing files so that neither a crash nor a slip loses anything, and reading back our JSON."""
 
+import io
 import json
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """After a crash at any moment, the file is either wholly old or wholly new."""
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -22,16 +24,48 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_with(path: Path, save: Callable[[io.BytesIO], Any]) -> None:
+    """Let another library's writer fill a buffer, so that only we meet a full disk."""
+    buffer = io.BytesIO()
+    save(buffer)
+    write_atomically(path, buffer.getbuffer())
+
+
+def write_figure(path: Path, figure: Any, **options: Any) -> None:
+    write_with(path, lambda buffer: figure.savefig(buffer, format="png", **options))
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+    write_atomically(
+        path, (json.dumps(content, indent=2, allow_nan=False, default=_plain) + "\n").encode()
+    )
+
+
+def _plain(value: Any) -> Any:
+    """For NumPy's numbers and arrays."""
+    return value.tolist()
+
+
+def protect(inputs: Iterable[Any], outputs: Iterable[Path]) -> None:
+    """Refuse outputs that are an input under any name, or that lie in an input folder."""
+    sources = [Path(one).expanduser() for one in inputs if isinstance(one, str | Path)]
+    for output in filter(Path.exists, outputs):
+        for source in filter(Path.exists, sources):
+            in_folder = output.suffix in (".png", ".npy", ".npz") and source.samefile(output.parent)
+            if in_folder or source.samefile(output):
+                raise FileExistsError(f"{output} is an input, and would be lost. Change --out.")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is truncated or damaged: {error}.") from error
 
 
 def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     """A JSON file whose `format` is `kind`, in this version or an older one."""
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is truncated or damaged: {error}.") from error
+    content = read_json(path)
     if (
         not isinstance(content, dict)
         or content.get("format") != kind

@@ -9,6 +9,8 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch.distributions import Distribution
 
+from .threads import in_turn
+
 
 class OwnParameters(Messenger):
     """Answers `pyro.param` with the module's own tensor, so that the store is never asked."""
@@ -18,19 +20,26 @@ class OwnParameters(Messenger):
 
 
 @contextmanager
+def validation(enabled: bool) -> Iterator[None]:
+    """torch's checks of distributions, on or off. `torch.compile` alone would leave them off."""
+    before = Distribution._validate_args  # torch has a setter, but no getter
+    Distribution.set_default_validate_args(enabled)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+@contextmanager
 def seeded(*key: int, device: torch.device | None = None) -> Iterator[np.random.Generator]:
     """Random numbers that depend on the key alone, and no checks of data already checked."""
     rng = np.random.default_rng(key)
     seed = int(rng.integers(2**63))
     device = device or torch.device("cpu")
-    validates = Distribution._validate_args
     on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
+    devices = [] if on_cpu else [device]
+    with in_turn(), validation(False), torch.random.fork_rng(devices, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if not on_cpu:
             torch.get_device_module(device).manual_seed(seed)
-        Distribution.set_default_validate_args(False)
-        try:
-            yield rng
-        finally:
-            Distribution.set_default_validate_args(validates)
+        yield rng

@@ -1,5 +1,6 @@
 """How the models speak to their users: warnings, progress, and errors about options."""
 
+import sys
 import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -30,9 +31,10 @@ def warn_of_fit(message: str) -> None:
 
 
 def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:
-    """A bar that appears once the work has taken two seconds."""
+    """A bar that appears once the work has taken two seconds, on a terminal or in a notebook."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     options = {"delay": 2, "leave": False, "mininterval": 0.5, **options}
-    return tqdm(steps, desc=label, disable=not show, **options)
+    return tqdm(steps, desc=label, disable=not (show and watched), **options)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> None:
@@ -44,3 +46,7 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     names = [repr(str(item)) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def in_columns(wrong: Any, columns: Any) -> str:
+    return "" if columns is None else f" in the columns {listing(columns[wrong], 5)}"

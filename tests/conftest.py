@@ -25,6 +25,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Compiling is most of a small JAX test's time. Notebooks and subprocesses inherit this."""
+    if cache := getattr(config, "cache", None):  # so that no two processes compile the same
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.mkdir("jax")))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if config.getoption("--quick-compile") and installed("numpyro"):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         if version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it does not know
@@ -35,6 +38,13 @@ def pytest_configure(config):
 def backend(request):
     if not installed(request.param):
         pytest.skip(f"the {request.param} extra is not installed")
+    return request.param
+
+
+@pytest.fixture(params=["numpyro", pytest.param("pyro", marks=pytest.mark.slow)])
+def sampler(request):
+    """A back end for a whole fit. The quick tests show that Pyro has the same joint density."""
+    pytest.importorskip(request.param)
     return request.param
 
 

@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from cb_models.inference.engines import load
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -25,3 +28,16 @@ def python(*arguments, **options):
     )
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
+
+
+def joint_densities(package, bind, at):
+    """A model's log density in NumPyro and in Pyro. `bind(module, engine)` gives it its data."""
+    pyro, numpyro = pytest.importorskip("pyro"), pytest.importorskip("numpyro")
+    engine, module = load("numpyro", package)
+    with engine.isolated(float, 0):
+        values = {name: engine.array(np.asarray(value)) for name, value in at.items()}
+        one = float(numpyro.infer.util.log_density(bind(module, engine), (), {}, values)[0])
+    engine, module = load("pyro", package)
+    values = {name: engine.array(np.asarray(value)) for name, value in at.items()}
+    trace = pyro.poutine.trace(pyro.condition(bind(module, engine), values)).get_trace()
+    return one, trace.log_prob_sum().item()

@@ -1,4 +1,5 @@
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 
@@ -13,6 +14,7 @@ from cb_models.inference.arviz import az, write
 from cb_ppl import core
 
 from . import oracle
+from .support import joint_densities
 
 MEANS = np.array([0.005, 0.05, 0.4, 0.5, 0.98, 0.995])
 quiet = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
@@ -35,18 +37,18 @@ def exact_moments(means, prior=(0.01, 0.01)):
 
 @quiet
 @pytest.mark.parametrize("method", ["svi", "nuts"])
-def test_each_method_matches_the_exact_posterior_in_float32(backend, method):
+def test_each_method_matches_the_exact_posterior_in_float32(sampler, method):
     x = np.tile(np.float32(MEANS), (200, 1))
     effort = {"chains": 1, "warmup": 150, "draws": 600, "steps": 300}
-    idata = fit_lambda(x, method=method, backend=backend, **effort)
-    assert idata.posterior.attrs["backend"] == backend
+    idata = fit_lambda(x, method=method, backend=sampler, **effort)
+    assert idata.posterior.attrs["backend"] == sampler
     assert_matches(idata.posterior["logits"].values, *exact_moments(MEANS))
 
 
 @quiet
-def test_nuts_reaches_the_logit_that_a_prior_on_lambda_hides(backend):
+def test_nuts_reaches_the_logit_that_a_prior_on_lambda_hides(sampler):
     x = np.full(200, 0.98, np.float32)
-    idata = fit_lambda(x, (1, 1, 0), "nuts", backend, chains=1, warmup=200, draws=800)
+    idata = fit_lambda(x, (1, 1, 0), "nuts", sampler, chains=1, warmup=200, draws=800)
     assert_matches(idata.posterior["logits"].values, 40.2, 2.84)
 
 
@@ -99,12 +101,12 @@ def grouped_posterior_means(means, count):
 
 
 @quiet
-@pytest.mark.parametrize("method", ["svi", "nuts"])
-def test_groups_share_a_prior(backend, method):
+@pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
+def test_groups_share_a_prior(sampler, method):
     means = np.array([0.15, 0.25, 0.3, 0.45, 0.35])
     x, groups = np.repeat(means, 12), np.repeat(list("abcde"), 12)
     effort = {"chains": 1, "warmup": 60, "draws": 400, "steps": 150}
-    logits = fit_lambda(x, method=method, backend=backend, groups=groups, **effort).posterior[
+    logits = fit_lambda(x, method=method, backend=sampler, groups=groups, **effort).posterior[
         "logits"
     ]
     assert list(logits["group"].values) == list("abcde")
@@ -176,3 +178,30 @@ def test_poor_diagnostics_warn(backend):
 def test_bad_input(x, options, message):
     with pytest.raises(ValueError, match=message):
         fit_lambda(x, **options)
+
+
+@pytest.mark.parametrize("name", ["model", "grouped_model", "collapsed_model"])
+def test_the_back_ends_have_the_same_joint_density(name):
+    means, counts = np.array([0.15, 0.25, 0.9]), np.array([3.0, 12, 5])
+    at = {"logits": np.array([-4.0, 0, 9]), "population_logits": -1.0, "strength": 7.0}
+
+    def bound(module, engine):
+        data = [means[None]] if name == "model" else [means, counts]
+        prior = engine.logit_prior(np.array([0.5, 2, 1]))
+        return partial(getattr(module, name), *map(engine.array, data), prior)
+
+    one, other = joint_densities("cb_models.bayes", bound, at)
+    assert one == pytest.approx(other, rel=1e-9)
+
+
+@quiet
+def test_fits_from_two_threads_equal_fits_in_turn(backend):
+    def fit(x):
+        effort = {"chains": 1, "warmup": 10, "draws": 10}
+        return fit_lambda(x, method="nuts", backend=backend, **effort).posterior["logits"].values
+
+    data = [draws(-3.0, 30), draws(8.0, 30)]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(fit, data))
+    np.testing.assert_array_equal(together[1], fit(data[1]))
+    assert together[0].mean() < 0 < together[1].mean()

@@ -9,7 +9,8 @@ import xarray as xr
 from cb_models.cli import main
 from cb_models.mixture import CBMixture
 
-from . import test_mixture, test_regression
+from . import test_mixture
+from .regression.test_fits import simulate
 from .support import FIXTURES
 
 
@@ -59,8 +60,9 @@ def test_mixture_chooses_by_bic(tmp_path):
     np.testing.assert_array_equal(rows.component, mixture.predict(table))
 
 
+@pytest.mark.slow
 def test_regress_compares_families(tmp_path, capsys):
-    test_regression.simulate().to_csv(tmp_path / "in.csv", index=False)
+    simulate().to_csv(tmp_path / "in.csv", index=False)
     options = (
         "--family",
         "cb",

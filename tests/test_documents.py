@@ -52,25 +52,35 @@ def test_every_public_name_has_an_example():
 
 
 @pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=by_name)
 def test_page(page):
-    text, names = page.read_text(), {}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+
+
+@pytest.mark.parametrize("page", PAGES, ids=by_name)
+def test_links(page):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=by_name)
 def test_example(script, capsys):
     runpy.run_path(str(script))
     *_, before, last = capsys.readouterr().out.splitlines()
     one, other = ([float(x) for x in re.findall(r"-?\d+\.\d+", line)] for line in (before, last))
-    # Each ends with two lines that should agree: two methods, or the last two epochs.
     assert one
-    assert one == pytest.approx(other, rel=0.15)
+    if "vae" in script.name:
+        # The last line has the VAE's ELBO, and the one before the best model with no latents.
+        assert other[0] > one[0] + 3
+    else:  # two methods, which should agree
+        assert one == pytest.approx(other, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=by_name)
 def test_notebook(path):
     def pictures(notebook):

@@ -1,5 +1,7 @@
 import json
 import tracemalloc
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,9 +9,11 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.validation import check_is_fitted
 
 from cb_models import FitWarning
 from cb_models.inference import arviz
@@ -17,17 +21,17 @@ from cb_models.mixture import CBMixture
 from cb_models.mixture.posterior import relabel
 from cb_ppl import core
 
-from .support import FIXTURES
+from .support import FIXTURES, joint_densities
 
 WEIGHTS = np.array([0.55, 0.3, 0.15])
 quiet = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 
 
-def simulate(seed, rows=500):
+def simulate(seed, rows=500, with_labels=False):
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 5, (3, 10))
     labels = rng.choice(3, rows, p=WEIGHTS)
-    return core.icdf(logits[labels], rng.random((rows, 10))), logits
+    return core.icdf(logits[labels], rng.random((rows, 10))), labels if with_labels else logits
 
 
 def recovery_errors(mixture, logits):
@@ -37,30 +41,37 @@ def recovery_errors(mixture, logits):
     return errors[range(3), order].max(), abs(mixture.weights_[order] - WEIGHTS).max()
 
 
-def recovered(mixture, logits):
-    means, weights = recovery_errors(mixture, logits)
-    return means < 0.12 and weights < 0.08
+def recovered(mixture, seed, x=None):
+    """Whether the fit is within two standard errors of the one that knows the assignments."""
+    whole, labels = simulate(seed, 500 if x is None else len(x), with_labels=True)
+    known = pd.DataFrame(whole if x is None else x).groupby(labels)
+    order = linear_sum_assignment(cdist(known.mean(), mixture.means_))[1]
+    shares = known.size() / len(labels)
+    near = abs(mixture.weights_[order] - shares) < 2 * np.sqrt(shares * (1 - shares) / len(labels))
+    return near.all() and (abs(mixture.means_[order] - known.mean()) < 2 * known.sem()).all(
+        axis=None
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_em_recovers_the_components_and_never_falls(seed):
-    x, logits = simulate(seed)
+    x, _ = simulate(seed)
     mixture = CBMixture(3, random_state=seed, tol=1e-10).fit(x)
     assert mixture.converged_
-    assert recovered(mixture, logits)
+    assert recovered(mixture, seed)
     assert np.diff(mixture.objectives_).min() > -1e-12
 
 
 @quiet
 @pytest.mark.parametrize("method", ["svi", "nuts"])
-def test_the_posterior_recovers_the_components(backend, method):
-    x, logits = simulate(0)
+def test_the_posterior_recovers_the_components(sampler, method):
+    x, _ = simulate(0)
     effort = {"chains": 2, "warmup": 100, "draws": 100, "steps": 400, "batch_size": 200}
-    mixture = CBMixture(3, method, backend, random_state=0, **effort).fit(
+    mixture = CBMixture(3, method, sampler, random_state=0, **effort).fit(
         pd.DataFrame(x).add_prefix("c")
     )
     idata = mixture.idata_
-    assert recovered(mixture, logits)
+    assert recovered(mixture, 0)
     assert idata.posterior["logits"].dims == ("chain", "draw", "component", "column")
     assert idata.posterior["column"][0] == "c0"
     assert idata.posterior_predictive["x"].shape == (2, 100, 500, 10)
@@ -87,11 +98,11 @@ def test_relabelling_undoes_switches():
 
 
 def test_missing_cells_are_summed_out():
-    x, logits = simulate(1, 2000)
+    x, _ = simulate(1, 2000)
     x[np.random.default_rng(0).random(x.shape) < 0.2] = np.nan
     x[0] = np.nan
     mixture = CBMixture(3, random_state=0).fit(x)
-    assert recovered(mixture, logits)
+    assert recovered(mixture, 1, x)
     np.testing.assert_allclose(
         mixture.score_samples(x), by_definition(x, mixture.weights_, mixture.logits_), atol=1e-12
     )
@@ -202,4 +213,39 @@ def test_a_mixture_of_format_1_still_opens():
     stored, x = json.loads((FIXTURES / "mixture_v1.json").read_text()), simulate(0)[0]
     exact = by_definition(x, stored["weights"], np.array(stored["logits"]))
     np.testing.assert_allclose(mixture.score_samples(x), exact)
-    assert recovered(mixture, simulate(0)[1])
+    assert recovered(mixture, 0)
+
+
+def test_the_back_ends_have_the_same_joint_density():
+    x, logits = simulate(0, 50)
+    x[3, 4] = np.nan
+    at = {"weights": WEIGHTS, "logits": logits}
+    one, other = joint_densities(
+        "cb_models.mixture", lambda m, e: partial(m.Mixture(WEIGHTS, logits).model, e.array(x)), at
+    )
+    assert one == pytest.approx(other, rel=1e-10)
+
+
+def test_scaled_and_masked_tables_are_taken():
+    rng = np.random.default_rng(0)
+    scaled = [MinMaxScaler().fit_transform(rng.normal(size=(30, 8))) for _ in range(5)]
+    assert max(map(np.max, scaled)) > 1
+    assert all(np.isfinite(CBMixture().fit(x).score(x)) for x in scaled)
+    masked = np.ma.masked_greater([[0.1], [0.3], [9]], 1)
+    assert CBMixture().fit(masked).means_.item() == pytest.approx(0.2)
+
+
+def test_tight_clusters_are_told():
+    x = np.random.default_rng(0).normal(np.repeat([[0.45], [0.55]], 100, axis=0), 0.01, (200, 3))
+    with pytest.warns(FitWarning, match="does not fit the spread"):
+        CBMixture(2, n_init=1, random_state=0).fit(x)
+    with warnings.catch_warnings(action="error"):
+        CBMixture(3, random_state=0).fit(simulate(0)[0])
+
+
+def test_a_failed_fit_is_no_fit():
+    mixture = CBMixture(2).fit([[0.1], [0.9]])
+    with pytest.raises(ValueError, match="more components"):
+        mixture.fit([[0.1]])
+    with pytest.raises(NotFittedError):
+        check_is_fitted(mixture)

@@ -12,7 +12,8 @@ LAYERS = [
     ["cb_ppl.core"],
     ["cb_ppl.methods"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
-    ["cb_models.files", "cb_models.isolation", "cb_models.messages", "cb_models.plotting"],
+    ["cb_models.files", "cb_models.messages", "cb_models.reading", "cb_models.threads"],
+    ["cb_models.isolation", "cb_models.plotting"],
     ["cb_models.data", "cb_models.inference"],
     FAMILIES,
     ["cb_models.paper"],
@@ -83,6 +84,7 @@ def test_a_missing_extra_gives_the_command(extra, blocked):
     assert line.endswith(f'pip install ".[{extra}]"')
 
 
+@pytest.mark.slow
 def test_importing_and_fitting_change_no_global_state():
     pytest.importorskip("pyro"), pytest.importorskip("numpyro")
     code = """

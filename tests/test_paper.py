@@ -23,6 +23,7 @@ def test_verdicts_need_two_standard_errors():
     ]
 
 
+@pytest.mark.slow
 def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
     pytest.importorskip("pyro")
     # A run's own pictures are slow to draw, and no part of the report.

@@ -25,5 +25,5 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make lint
         if: matrix.python == '3.11'
-      - run: make test
+      - run: make test-all
       - run: make demo

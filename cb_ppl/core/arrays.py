@@ -40,10 +40,12 @@ def floats(*values: Any) -> list[Array]:
         widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
         width = max(widths or [torch.get_default_dtype().itemsize])
         dtype = torch.float64 if width == 8 else torch.float32
+        # As in torch's own arithmetic, a single number on the CPU follows the other tensors.
+        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
         return [
-            value.to(dtype)
+            value.to(value.device if value.ndim else device, dtype)
             if _is_torch(value)
-            else torch.tensor(value, dtype=dtype, device=tensors[0].device)
+            else torch.tensor(value, dtype=dtype, device=device)
             for value in values
         ]
     inexact = [value for value in typed if xp.issubdtype(value.dtype, xp.floating)]
@@ -101,6 +103,18 @@ def is_constant(x: Array) -> bool:
 
 def to_numpy(x: Array) -> np.ndarray:
     return x.numpy(force=True) if _is_torch(x) else np.asarray(x)
+
+
+def readable(x: Any) -> np.ndarray | None:
+    """The values of x, if Python can see them. Under torch's transforms it can, except in vmap."""
+    if not is_traced(x):
+        return to_numpy(x)
+    if _is_jax(x) or sys.modules["torch"].compiler.is_compiling():
+        return None
+    try:
+        return np.reshape([entry.item() for entry in x.unique()], -1)
+    except RuntimeError:
+        return None
 
 
 def frozen(function: Callable[..., Array], *arrays: Array) -> Array:

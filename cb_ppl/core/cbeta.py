@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .arrays import Array, clamp, frozen, is_double, like, namespace, stop_gradient
 from .cbeta_kernel import Side
 from .expectations import unit_quadrature
-from .logits import reflect, sigmoid
+from .logits import logit, reflect, sigmoid
 
 _NODES, _WEIGHTS = unit_quadrature(16)
 
@@ -153,6 +153,16 @@ def log_jacobian(logits: Array) -> Array:
     xp = namespace(logits)
     _, a = reflect(logits)
     return -a - 2 * xp.log1p(xp.exp(-a))
+
+
+def probs_log_prob(table: Table, probs: Array) -> Array:
+    """The log density of λ. At an end it is the limit, where C(λ) grows as |log λ|."""
+    xp, density, logits = namespace(probs), table.density, logit(probs)
+    inside = density.log_prob(logits) - log_jacobian(logits)
+    shape = xp.where(probs > 0.5, density.concentration0, density.concentration1)
+    flat = xp.where(density.nu > 0, xp.inf, -table.log_normalizer)
+    limit = xp.where(shape > 1, -xp.inf, xp.where(shape < 1, xp.inf, flat))
+    return xp.where((probs == 0) | (probs == 1), limit, inside)
 
 
 def logit_entropy(table: Table) -> Array:

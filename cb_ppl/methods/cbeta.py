@@ -4,6 +4,8 @@ import math
 import warnings
 from typing import Any, Self
 
+import numpy as np
+
 from .. import core
 from ..core import cbeta, cbeta_quantiles
 from ..core.arrays import Array, clamp, floats, is_traced, namespace, stop_gradient
@@ -31,8 +33,13 @@ class ConjugateMethods(Methods):
             for name, value in zip(("concentration1", "concentration0"), values, strict=False):
                 check((value > 0) & (value < xp.inf), f"{name} must be finite and above 0", value)
             check((self.nu >= 0) & (self.nu < xp.inf), "nu must be finite and at least 0", self.nu)
-        parameters = self.concentration1, self.concentration0, self.nu
+        self._tabulate(self.concentration1, self.concentration0, self.nu)
+
+    def _tabulate(self, *parameters: Array) -> None:
         self._table = self._compiled(cbeta.tabulate)(*parameters)
+
+    def _table_for(self, value: Array) -> cbeta.Table:
+        return self._table
 
     def _with(self, concentration1: Array, concentration0: Array, nu: Array) -> Self:
         make: Any = type(self)
@@ -42,7 +49,7 @@ class ConjugateMethods(Methods):
         """A core function of the table, at values that are broadcast against the batch."""
         nu, value = floats(self.nu, value)
         _, value = namespace(nu).broadcast_arrays(self._batched(nu), value)
-        return self._compiled(function)(self._table, value)
+        return self._compiled(function)(self._table_for(value), value)
 
     @property
     def log_normalizer(self) -> Array:
@@ -91,9 +98,11 @@ class ConjugateMethods(Methods):
         return product, product.log_normalizer - self.log_normalizer - other.log_normalizer
 
     def _kl_divergence(self, other: "ConjugateMethods") -> Array:
-        kl = self._compiled(cbeta.kl_divergence)(self._table, other._table)
+        kl = self._compiled(cbeta.kl_divergence)(
+            self._table_for(other.nu), other._table_for(self.nu)
+        )
         xp = namespace(kl)
-        return xp.broadcast_arrays(kl, self.log_normalizer, other.log_normalizer)[0]
+        return xp.broadcast_to(kl, np.broadcast_shapes(self.batch_shape, other.batch_shape))
 
     def _logit_quantile(self, u: Any) -> Array:
         return self._apply(cbeta_quantiles.icdf, self._in_unit(u, self.nu, "The probability"))
@@ -142,8 +151,7 @@ class CBetaMethods(ConjugateMethods):
 
     def _log_prob(self, value: Any) -> Array:
         self._warn_of_lost_mass()
-        logits = self._compiled(logit)(floats(self.nu, value)[1])
-        return self._apply(cbeta.log_prob, logits) - self._compiled(cbeta.log_jacobian)(logits)
+        return self._apply(cbeta.probs_log_prob, value)
 
     @property
     def mean(self) -> Array:

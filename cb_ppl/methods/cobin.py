@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import core
 from ..core import cobin
-from ..core.arrays import Array, floats, is_traced, namespace, to_numpy
+from ..core.arrays import Array, floats, is_traced, namespace, readable
 from ..core.irwin_hall import MAX_ORDER
 from .base import check
 from .continuous_bernoulli import TiltedMethods
@@ -18,15 +18,16 @@ class ContinuousBinomialMethods(TiltedMethods):
     _orders: tuple[int, ...]
     """The values that `order` may hold, which size the tables."""
 
-    def _set_order(self, order: Array) -> None:
-        # Checked whatever the validation: no other order has a table.
-        whole = (order >= 1) & (order <= MAX_ORDER) & (order % 1 == 0)
-        check(whole, f"order must be a whole number from 1 to {MAX_ORDER}", order)
-        self.order = order
-        if is_traced(order):
-            self._orders = tuple(range(1, cobin.DEFAULT_MAX_ORDER + 1))
-        else:
-            self._orders = tuple(np.unique(to_numpy(order)).astype(int).tolist())
+    def _set_order(self, order: Array, given: Any) -> None:
+        """`order` is the float array of what was `given`, which may be readable where it is not."""
+        self.order, known = order, readable(given)
+        orders = set(range(1, cobin.DEFAULT_MAX_ORDER + 1)) if is_traced(given) else set()
+        if known is not None:
+            # Checked whatever the validation: no other order has a table.
+            whole = (known >= 1) & (known <= MAX_ORDER) & (known % 1 == 0)
+            check(whole, f"order must be a whole number from 1 to {MAX_ORDER}", known)
+            orders |= set(np.unique(known).astype(int).tolist())
+        self._orders = tuple(sorted(orders)) or (1,)
 
     def _log_base(self, value: Array) -> Array:
         value, order = floats(value, self.order)
@@ -58,6 +59,12 @@ class MixedContinuousBinomialMethods(TiltedMethods):
     @property
     def _order_log_probs(self) -> Array:
         return cobin.order_log_probs(self.dispersion, self.max_order)
+
+    def _orders_at(self, u: Array) -> Array:
+        """The quantiles of the law of k."""
+        xp = namespace(u)
+        below = xp.cumulative_sum(xp.exp(self._order_log_probs), axis=-1)[..., :-1]
+        return 1 + xp.sum(xp.astype(below <= u[..., None], u.dtype), axis=-1)
 
     @property
     def truncated_mass(self) -> Array:

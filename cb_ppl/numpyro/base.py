@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro import distributions
 from numpyro.distributions import constraints
+from numpyro.distributions.util import promote_shapes
 
 from ..core.arrays import floats, is_traced
 from ..core.logits import logit, sigmoid
@@ -48,6 +49,11 @@ class Tilted(Distribution):
         with at_once_if_constant((probs, logits, others)):
             name, value = self._given(probs, logits, validate_args, *others)
         self.logits = value if name == "logits" else self._compiled(logit)(value)
+
+    def _promoted(self, other: Array) -> Array:
+        """`scan` stacks each parameter along a new first axis, so all need as many axes."""
+        self.logits, other = promote_shapes(self.logits, other)
+        return other
 
     @property
     def probs(self) -> Array:

@@ -5,7 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from numpyro import distributions
 from numpyro.distributions import constraints
+from numpyro.distributions.batch_util import vmap_over
 from numpyro.distributions.util import validate_sample
 
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
@@ -81,6 +83,15 @@ class CBeta(CBetaMethods, Conjugate):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self._inside(super().sample(key, sample_shape))
+
+
+@vmap_over.register
+def _(d: Conjugate, **axes: int | None) -> Conjugate:
+    """The parameters are broadcast against each other, so they and their table share one axis."""
+    axis = next((axis for axis in axes.values() if axis is not None), None)
+    return vmap_over.dispatch(distributions.Distribution)(
+        d, **dict.fromkeys(d.pytree_data_fields, axis)
+    )
 
 
 def as_cbeta(beta: Any) -> CBeta:

@@ -54,7 +54,8 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     ) -> None:
         self._set_logits(probs, logits, validate_args, order)
         with at_once_if_constant(order):
-            self._set_order(jnp.asarray(order, self.logits.dtype))
+            self._set_order(jnp.asarray(order, self.logits.dtype), jnp.asarray(order))
+            self.order = self._promoted(self.order)
         shape = jnp.broadcast_shapes(self.logits.shape, self.order.shape)
         self._construct(shape, validate_args)
 
@@ -99,6 +100,7 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
         self._set_logits(probs, logits, validate_args, dispersion)
         with at_once_if_constant(dispersion):
             self._set_mixing(jnp.asarray(dispersion, self.logits.dtype), max_order, validate_args)
+            self.dispersion = self._promoted(self.dispersion)
         shape = jnp.broadcast_shapes(self.logits.shape, self.dispersion.shape)
         self._construct(shape, validate_args)
 
@@ -110,7 +112,5 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         for_order, for_draws = jax.random.split(key)
-        below = jnp.cumsum(jnp.exp(self._order_log_probs), axis=-1)[..., :-1]
-        u = self._uniform(for_order, sample_shape, self.logits)
-        order = 1 + jnp.sum(below <= u[..., None], axis=-1)
+        order = self._orders_at(self._uniform(for_order, sample_shape, self.logits))
         return _mean_of_draws(for_draws, order, self.logits, self.max_order)

@@ -12,6 +12,21 @@ from torch.distributions.utils import lazy_property
 from ..core.arrays import floats
 from ..core.logits import logit, sigmoid
 
+_SCALAR = torch.empty((), device="cpu")
+
+
+class derived(lazy_property):
+    """Computed on demand, and remembered unless it follows a parameter that may be trained."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return super().__get__(instance, owner)
+        with torch.enable_grad():
+            value = self.wrapped(instance)
+        if not value.requires_grad:
+            setattr(instance, self.wrapped.__name__, value)
+        return value
+
 
 class Distribution(TorchDistribution):
     _costly = ("order", "dispersion")
@@ -39,7 +54,8 @@ class Distribution(TorchDistribution):
         # The class must survive a plate, or TraceMeanField_ELBO silently samples the KL.
         new = copy.copy(self) if _instance is None else _instance
         new.__dict__.update(self.__dict__)
-        new._batch_shape = torch.Size(batch_shape)
+        # A tensor's own rules refuse a shape that does not fit, and resolve −1.
+        batch_shape = new._batch_shape = _SCALAR.expand(self.batch_shape).expand(batch_shape).shape
         for name in self.arg_constraints:
             if name in self.__dict__ and name not in self._costly:
                 setattr(new, name, self.__dict__[name].expand(batch_shape))
@@ -55,10 +71,10 @@ class Tilted(Distribution):
 
     support = constraints.unit_interval
 
-    @lazy_property
+    @derived
     def logits(self) -> Tensor:
         return logit(self.probs)
 
-    @lazy_property
+    @derived
     def probs(self) -> Tensor:
         return sigmoid(self.logits)

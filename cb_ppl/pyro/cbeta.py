@@ -7,6 +7,8 @@ import torch
 from pyro.distributions import constraints
 from torch import Tensor
 
+from ..core import cbeta
+from ..core.arrays import is_traced
 from ..methods.base import check
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
 from .base import Distribution
@@ -29,6 +31,27 @@ class Conjugate(ConjugateMethods, Distribution):
     ) -> None:
         self._set_parameters(concentration1, concentration0, nu, validate_args)
         self._construct(self.nu.shape, validate_args)
+
+    def _tabulate(self, *parameters: Tensor) -> None:
+        # The table gets copies, which an optimiser's step in place cannot reach.
+        self._parameters = parameters
+        self._tabulated = cbeta.tabulate(*(parameter.clone() for parameter in parameters))
+
+    @property
+    def _table(self) -> cbeta.Table:  # type: ignore[override]
+        """Made again once a parameter has moved."""
+        readable = not (is_traced(self.nu) or self.nu.is_meta)
+        if readable and not all(map(torch.equal, self._parameters, self._tabulated.density)):
+            self._tabulate(*self._parameters)
+        return self._tabulated
+
+    def _table_for(self, value: Tensor) -> cbeta.Table:
+        """A prior of plain numbers follows the data to its device."""
+        if value.is_cpu or not self.nu.is_cpu:
+            return self._table
+        density, *rest = self._table
+        moved = cbeta.Density(*(field.to(value.device) for field in density))
+        return cbeta.Table(moved, *(field.to(value.device) for field in rest))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         u = self._uniform(sample_shape, self.nu)

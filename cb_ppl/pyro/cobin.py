@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pyro.distributions import Categorical, constraints
+from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core import cobin
@@ -26,7 +26,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
 
     Args:
-        order: a whole number from 1 to 500.
+        order: a whole number from 1 to 500. One above 200 that `vmap` maps over gives NaN.
         probs, logits: as for `ContinuousBernoulli`.
 
     >>> ContinuousBinomial.from_mean(0.5, order=4).variance
@@ -44,10 +44,10 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         validate_args: bool | None = None,
     ) -> None:
         name, value = self._given(probs, logits, validate_args, order)
-        value, order = self._arrays(value, order)
+        value, as_array = self._arrays(value, order)
         setattr(self, name, value)
-        self._set_order(order)
-        self._construct(torch.broadcast_shapes(value.shape, order.shape), validate_args)
+        self._set_order(as_array, order)
+        self._construct(torch.broadcast_shapes(value.shape, as_array.shape), validate_args)
 
     def log_prob(self, value: Any) -> Tensor:
         value = self._in_unit(value, self.logits)
@@ -97,6 +97,10 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
         return self._log_prob(value, cobin.micobin_series(value, self.max_order))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        orders = Categorical(logits=self._order_log_probs.detach()).expand(self.batch_shape)
-        order = 1 + orders.sample(sample_shape).to(self.logits.dtype)
+        levels = self._order_log_probs.detach().exp().cumsum(dim=-1)[..., :-1]
+        u = self._uniform(sample_shape, self.logits)
+        if self.dispersion.numel() == 1:  # the usual case needs no array of values × orders
+            order = 1 + torch.bucketize(u, levels.reshape(-1), right=True).to(u.dtype)
+        else:
+            order = self._orders_at(u)
         return cobin.mean_of_draws(order, self.logits.detach(), _single)

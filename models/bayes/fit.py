@@ -15,6 +15,7 @@ from ..data.checks import cbeta_prior, complete, unit_values
 from ..inference import arviz
 from ..inference.engines import BACKENDS, Draws, Effort, choose_backend, load
 from ..messages import one_of
+from ..threads import in_turn
 from . import criticism, exact
 from .exact import Prior
 from .hyperprior import STRENGTH, pseudo_counts
@@ -23,6 +24,7 @@ METHODS = ("exact", "svi", "nuts")
 MAX_LAMBDAS = 10_000
 
 
+@in_turn()
 def fit_lambda(
     x: Any,
     prior: Prior = (0.01, 0.01, 0.0),
@@ -95,7 +97,7 @@ def fit_lambda(
         {"x": (("row", "column")[: values.ndim], values)},
         log_likelihood,
         predict,
-        {"method": method, "backend": backend, "prior": list(prior), "seed": seed},
+        {"method": method, "backend": backend, "prior": list(prior), "seed": effort.seed},
         progress,
     )
     arviz.warn_of_diagnostics(idata, result)

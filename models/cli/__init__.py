@@ -1,6 +1,7 @@
 """The `cb-ppl` command. Each module adds its parser, and loads a framework only when it runs."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -29,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     >>> main(["estimate", "absent.csv", "--column", "share"])
     1
     """
+    for stream in (sys.stdout, sys.stderr):  # a console in cp1252 has no λ
+        if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):
+            stream.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(argv))
     run, advice = options.pop("run"), options.pop("if_stopped", "")
     with warnings.catch_warnings():

@@ -5,9 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .options import READING, add_inference, add_out, add_reading, command, show
+from ..files import write_figure
+from ..reading import DATA_OPTIONS, take
+from .options import add_inference, add_out, add_reading, command, show
+from .outputs import Results
 
 MAX_VALUES = 2**30
+_FILES = "assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"
 
 
 def _counts(text: str) -> range:
@@ -51,17 +55,16 @@ def run(
     from ..mixture import CBMixture, plot_components
     from ..mixture.selection import choose_components
 
-    items = load_data(data, **{name: options.pop(name, None) for name in READING}).train
+    results = Results(out, _FILES, ["mixture.json"], [data])
+    items = load_data(data, **take(options, DATA_OPTIONS)).train
     if len(items) * math.prod(items.shape) > MAX_VALUES:
         raise ValueError(f"{data} has over {MAX_VALUES:,} values, the limit of this command.")
     x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
     out.mkdir(parents=True, exist_ok=True)
 
     mixture = CBMixture(components[0], random_state=seed, **options)
-    if len(components) > 1:
-        bic = choose_components(mixture, x, components)
-        show(bic.to_frame())
-        write_table(out / "bic.csv", bic.to_frame())
+    bic = choose_components(mixture, x, components) if len(components) > 1 else None
+    if bic is not None:
         mixture.set_params(n_components=components[bic.argmin()])
     mixture.set_params(method=method).fit(x)
 
@@ -69,13 +72,19 @@ def run(
     assignments = probabilities.add_prefix("probability_")
     assignments.insert(0, "component", probabilities.idxmax(axis=1))
     assignments.insert(1, "log_density", mixture.score_samples(x))
-    write_table(out / "assignments.csv", assignments)
-    mixture.save(out / "mixture.json")
-    plot_components(mixture, items.shape).savefig(out / "components.png")
+    write_table(results / "assignments.csv", assignments)
+    mixture.save(results / "mixture.json")
+    write_figure(results / "components.png", plot_components(mixture, items.shape))
     if method != "em":
         from ..inference import arviz
 
-        arviz.write(mixture.idata_, out / "posterior.nc")
+        arviz.write(mixture.idata_, results / "posterior.nc")
+    if bic is not None:
+        write_table(results / "bic.csv", bic.to_frame())
+    results.remove_stale()
+
+    if bic is not None:
+        show(bic.to_frame())
     print(
         f"{mixture.n_components} components; mean log density {assignments.log_density.mean():.5g}"
     )

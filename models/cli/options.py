@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-READING = ("data_dir", "resize", "levels", "name_column")
-
 
 def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
     parser = commands.add_parser(
@@ -29,6 +27,23 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--resize", type=_size, metavar="HxW", help="bring images to one size")
     group.add_argument("--levels", type=int, metavar="K", help="the values lie on K even levels")
     group.add_argument("--name-column", metavar="NAME", help="the column that names a table's rows")
+    add_table(parser)
+
+
+def _header(text: str) -> int | None:
+    if not text.isdigit() and text.lower() != "none":
+        raise argparse.ArgumentTypeError(f"{text!r} is not a row's number from 0, or 'none'")
+    return int(text) if text.isdigit() else None
+
+
+def add_table(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a table, where it is ambiguous")
+    group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
+    group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")
+    group.add_argument("--thousands", metavar="C", help="the mark between groups of three digits")
+    group.add_argument("--header", type=_header, metavar="N", help="its row, from 0; or 'none'")
+    group.add_argument("--encoding", metavar="NAME", help="of a text file (utf-8)")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook (the first)")
 
 
 def add_inference(parser: argparse.ArgumentParser, methods: list[str], default: str) -> None:

@@ -1,20 +1,24 @@
 """`cb-ppl vae`."""
 
 import argparse
+import hashlib
 import json
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from .. import vae
-from ..files import write_json
-from ..vae.settings import PRECISIONS, Settings
+from ..files import protect, write_figure, write_json, write_with
+from ..messages import warn_of_data
+from ..vae.settings import PRECISIONS, Settings, kind_of
 from .options import add_out, add_reading, command
+from .outputs import target
 
 _DATA = (
     "digits, mnist, fashion-mnist or cifar10; a folder of images, or of train*.npz and test*.npz; "
     "a .npy or .npz file; or a table"
 )
+_MARK = "cb-ppl samples"
 
 
 def add_parser(commands: Any) -> None:
@@ -58,7 +62,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     for option in fields(Settings):
         flag, valid = "--" + option.name.replace("_", "-"), option.metadata["valid"]
         text = option.metadata["help"] + ("" if option.default is None else f" ({option.default})")
-        kind: Any = (*get_args(option.type), option.type)[0]
+        kind = kind_of(option)
         if kind is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
         elif isinstance(valid, tuple):
@@ -80,7 +84,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 
 def train(out: Path, data: str | None = None, **options: Any) -> None:
     """Train a VAE."""
-    if data is None and not (options.get("resume") and (out / "settings.json").exists()):
+    if data is None and not options.get("resume"):
         data = "digits"
     metrics = vae.train(data, out, **options).metrics
     from lightning_fabric.utilities import rank_zero_only
@@ -95,22 +99,50 @@ def sample(
     folder: Path, out: Path | None = None, corrected: bool = False, seed: int = 1, **options: Any
 ) -> None:
     """Draw new items, as a picture and as a .npy file."""
-    samples = vae.load_run(folder, corrected=corrected).sample(seed=seed, **options)
+    run = vae.load_run(folder, corrected=corrected)
+    samples = run.sample(seed=seed, **options)
     import numpy as np
 
     from ..vae.pictures import samples_figure
 
-    out = _target(out, folder / f"samples_seed{seed}.png")
-    samples_figure(samples).savefig(out.with_suffix(".png"))
-    np.save(out.with_suffix(".npy"), samples)
-    print(f"Wrote {out.with_suffix('.png')} and {out.with_suffix('.npy')}")
+    named = target(out, folder / f"samples_seed{seed}.png")
+    picture, numbers = named.with_suffix(".png"), named.with_suffix(".npy")
+    # A file that was not named is replaced only where it is ours.
+    ours = named.stem == f"samples_seed{seed}" or _are_samples(picture, numbers)
+    paths = [path for path in (picture, numbers) if path == named or ours or not path.exists()]
+    protect(_inputs(run), paths)
+    for path in {picture, numbers} - set(paths):
+        warn_of_data(f"{path} exists and was not named, so it is left as it is.")
+    if numbers in paths:
+        write_with(numbers, lambda buffer: np.save(buffer, samples))
+    if picture in paths:
+        mark = {_MARK: _digest(numbers)} if numbers in paths else {}
+        write_figure(picture, samples_figure(samples), metadata=mark)
+    print(f"Wrote {' and '.join(map(str, paths)) or 'nothing'}")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _are_samples(picture: Path, numbers: Path) -> bool:
+    """Our picture of samples holds the hash of the .npy file that was written with it."""
+    both = picture.is_file() and numbers.is_file()
+    return both and f"{_MARK}\0{_digest(numbers)}".encode() in picture.read_bytes()
+
+
+def _inputs(run: Any, data: str | None = None) -> list[Any]:
+    from ..vae.folder import FILES
+
+    return [data, run._description["source"], *(run.path / name for name in FILES)]
 
 
 def evaluate(folder: Path, corrected: bool = False, **options: Any) -> None:
     """Report the normalised ELBO and the paper's other measures."""
     results = vae.load_run(folder, corrected=corrected).evaluate(**options)
-    print(json.dumps(results, indent=2))
     write_json(folder / f"evaluation{'_corrected' if corrected else ''}.json", results)
+    print(json.dumps(results, indent=2))
 
 
 def encode(**options: Any) -> None:
@@ -128,13 +160,6 @@ def score(**options: Any) -> None:
     _write_rows("score", "scores.csv", **options)
 
 
-def _target(out: Path | None, default: Path) -> Path:
-    """A path with no suffix is a folder."""
-    out = default if out is None else out if out.suffix else out / default.name
-    out.parent.mkdir(parents=True, exist_ok=True)
-    return out
-
-
 def _write_rows(
     method: str,
     name: str,
@@ -148,15 +173,15 @@ def _write_rows(
 
     from ..data.tables import write_table
 
-    out = _target(out, folder / name)
+    out = target(out, folder / name)
+    protect(_inputs(run, options["data"]), [out])
     if out.suffix not in (".csv", ".npz"):
         raise ValueError(f"--out must be a folder, or a .csv or .npz file, not {out}.")
     table = getattr(run, method)(**options)
     if out.suffix == ".npz":
         shape = run.vae.shape if method == "reconstruct" else (-1,)
-        np.savez(
-            out, data=table.to_numpy().reshape(len(table), *shape), names=table.index.to_numpy(str)
-        )
+        data, names = table.to_numpy().reshape(len(table), *shape), table.index.to_numpy(str)
+        write_with(out, lambda buffer: np.savez(buffer, data=data, names=names))
     else:
         write_table(out, table)
     print(f"Wrote {len(table)} items to {out}")

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, progress_bar
-from .checks import complete, unit_values
-from .items import Items, check_size
-from .tables import find_column
-
-_LEVELS = {"bool": 2, "uint8": 256, "uint16": 65536}
+from ..messages import listing, progress_bar, warn_of_data
+from .cells import look_like_dates, look_like_numbers
+from .checks import complete, numbers, rounding, unit_values
+from .items import LEVELS, Items, check_size
+from .tables import column_name, find_column
 
 
 def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
@@ -37,7 +36,7 @@ def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Ite
     shape, channels_first = _layout(tuple(array.shape[1:]))
     if kind not in "fiub":
         raise ValueError(f"The data must be real numbers, not {array.dtype}.")
-    levels = levels or _LEVELS.get(array.dtype.name, 0)
+    levels = levels or LEVELS.get(array.dtype.name, 0)
     if kind != "f" and not levels:
         raise ValueError(
             f"Integers of type {array.dtype} do not say what their largest level is. Give their "
@@ -48,23 +47,27 @@ def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Ite
 
     def fetch(rows: np.ndarray) -> np.ndarray:
         block = np.moveaxis(array[rows], 1, -1) if channels_first else array[rows]
+        if np.ma.isMaskedArray(block):
+            block = numbers(block)
         return block if kind == "f" else np.divide(block, levels - 1, dtype=np.float32)
 
     rows = np.arange(count)
     items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
-    if levels != _LEVELS.get(array.dtype.name):
-        _check_values(items, levels, scale=1 if kind == "f" else levels - 1)
-    return items
+    if levels == LEVELS.get(array.dtype.name):
+        return items
+    rounded = _check_values(items, levels, 1 if kind == "f" else levels - 1, rounding(array))
+    return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1)) if rounded else items
 
 
-def _check_values(items: Items, levels: int, scale: int) -> None:
+def _check_values(items: Items, levels: int, scale: int, slack: float) -> bool:
+    """Whether some value has passed 0 or 1, by no more than rounding."""
     low, high, first = np.inf, -np.inf, None
     for batch in progress_bar(list(items.batches()), "checking"):
         x = batch.read()
         low = np.fmin(low, np.fmin.reduce(x, axis=None))
         high = np.fmax(high, np.fmax.reduce(x, axis=None))
-        if first is None and (low < 0 or high > 1):
-            first = batch.names[((x < 0) | (x > 1)).any(axis=1)][0]
+        if first is None and (low < -slack or high > 1 + slack):
+            first = batch.names[((x < -slack) | (x > 1 + slack)).any(axis=1)][0]
         steps = x * (levels - 1)
         if first is None and levels and (abs(steps - steps.round()) > 0.05).any():
             raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
@@ -75,25 +78,46 @@ def _check_values(items: Items, levels: int, scale: int) -> None:
         )
     if low > high:
         raise ValueError("Every value is missing.")
+    return bool(low < 0 or high > 1)
+
+
+def _names_the_rows(table: pd.DataFrame) -> bool:
+    """Whether the first column holds text, or row numbers."""
+    first = table.iloc[:, 0]
+    if first.name == "column 1" and "column 2" not in table and first.dtype.kind == "i":
+        return True  # as pandas saves its index
+    if first.isna().any() or pd.to_numeric(first.astype(object), errors="coerce").notna().any():
+        return False
+    if look_like_dates(first).any():
+        warn_of_data(
+            f"The dates of column {first.name!r} are taken as the rows' names, not as data. "
+            "Confirm that with --name-column."
+        )
+    return not look_like_numbers(first).mean() >= 0.5
 
 
 def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None) -> Items:
     """One item for each row. A first column of text, or of row numbers, names the items."""
-    first = table.iloc[:, 0]
-    unnamed = first.name == "column 1" and "column 2" not in table  # as pandas saves its index
-    numbered = unnamed and first.dtype.kind == "i"
-    if name_column is None and (numbered or pd.to_numeric(first, errors="coerce").isna().all()):
-        name_column = None if first.isna().any() else str(first.name)
+    if name_column is None and _names_the_rows(table):
+        name_column = str(table.columns[0])
     names = table.index.to_numpy()
     if name_column is not None:
         names = complete(find_column(table, name_column)).to_numpy()
-        table = table.loc[:, table.columns.astype(str).str.casefold() != name_column.casefold()]
+        table = table.drop(columns=column_name(table, name_column))
     try:
-        values = unit_values(table, allow_missing=True)
+        values = numbers(table)
+        if levels and (values > 1).any() and not (values % 1 > 0).any():
+            values = np.ma.masked_array(np.nan_to_num(values).astype(np.int64), np.isnan(values))
+        else:
+            values = unit_values(table, allow_missing=True)
     except ValueError as error:
         if name_column is None:
             error.args = (f"{error} If that column names the rows, say so with --name-column.",)
         raise
+    if (empty := table.isna().all(axis=1).to_numpy()).any():
+        warn_of_data(
+            f"The rows {listing(names[empty], 3)} have no values. Remove any that are notes."
+        )
     items = from_array(values, levels=levels)
     return replace(items, names=names, columns=tuple(map(str, table.columns)))
 

@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .cells import doubtful_points, look_like_dates, look_like_numbers
+
 _CHUNK = 2**20
+_ULPS = 8
+"""How many units in the last place a value may pass 0 or 1 by, and count as that end."""
 
 
 def _place(x: Any, row: int, column: int) -> str:
@@ -18,6 +22,8 @@ def _place(x: Any, row: int, column: int) -> str:
 
 def numbers(x: Any) -> np.ndarray:
     """An array, list or pandas object as floats. A float array is not copied."""
+    if np.ma.isMaskedArray(x):
+        return np.where(np.ma.getmaskarray(x), np.nan, numbers(x.filled(0)))
     if isinstance(x, pd.Series | pd.DataFrame):
         frame = pd.DataFrame(x)
     elif (array := np.asarray(x)).dtype.kind in "fiub":
@@ -31,12 +37,32 @@ def numbers(x: Any) -> np.ndarray:
             continue
         cells = frame.iloc[:, column].astype(object)
         text = cells.notna() & pd.to_numeric(cells, errors="coerce").isna()
+        text = text if text.any() else doubtful_points(cells)
         if text.any():
-            row = int(text.argmax())
-            cell = str(cells.iloc[row])
-            hint = " It looks like a percentage: divide by 100." if cell.endswith("%") else ""
-            raise ValueError(f"{_place(x, row, column)}: {cell!r} is text, not a number.{hint}")
+            # One stray word leaves a whole column of decimal commas as text: name the word.
+            words = text & ~look_like_numbers(cells)
+            row = int((words if words.any() else text).argmax())
+            raise ValueError(f"{_place(x, row, column)}: {_not_a_number(cells.iloc[[row]])}")
     return frame.to_numpy(dtype=float, na_value=np.nan).reshape(np.shape(x))
+
+
+def _not_a_number(cell: pd.Series) -> str:
+    text = str(cell.item())
+    if look_like_dates(cell).item():
+        return f"{text!r} is a date, not a number."
+    hint = ""
+    if text.endswith("%"):
+        hint = " It looks like a percentage: drop the sign, and for a share divide by 100."
+    elif look_like_numbers(cell).item():
+        hint = " Say which marks the file's numbers have, with --decimal and --thousands."
+    return f"{text!r} is text, not a number.{hint}"
+
+
+def rounding(x: Any) -> float:
+    """How far past 0 or 1 arithmetic in the type of x, such as a scaler's, may leave a value."""
+    dtypes = x.dtypes if isinstance(x, pd.DataFrame) else [getattr(x, "dtype", float)]
+    single = any(str(dtype).lower().endswith("float32") for dtype in dtypes)
+    return _ULPS * float(np.finfo(np.float32 if single else float).eps)
 
 
 def unit_values(x: Any, *, allow_missing: bool = False) -> np.ndarray:
@@ -44,17 +70,20 @@ def unit_values(x: Any, *, allow_missing: bool = False) -> np.ndarray:
     values = numbers(x)
     if values.ndim == 0 or values.size == 0:
         raise ValueError("There are no observations: give an array with at least one row.")
-    rows = values.reshape(len(values), -1)
+    rows, slack, rounded = values.reshape(len(values), -1), rounding(x), False
     step = max(1, _CHUNK // rows.shape[1])
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
-        wrong = (block < 0) | (block > 1) if allow_missing else ~((block >= 0) & (block <= 1))
+        if block.min() >= 0 and block.max() <= 1:
+            continue
+        wrong = (block < -slack) | (block > 1 + slack) | (np.isnan(block) & (not allow_missing))
         if wrong.any():
             row, column = np.argwhere(wrong)[0]
             found = rows[:, column] if isinstance(x, pd.DataFrame) else rows
             fault = _fault(block[row, column], found)
             raise ValueError(f"{_place(x, start + row, column)}: {fault}")
-    return values
+        rounded |= bool(((block < 0) | (block > 1)).any())
+    return values.clip(0, 1) if rounded else values
 
 
 def _fault(value: float, values: np.ndarray) -> str:
@@ -69,6 +98,8 @@ def _fault(value: float, values: np.ndarray) -> str:
 
 def complete(labels: Any) -> pd.Series:
     """A column of any type, once it is known to have no missing cell."""
+    if np.ma.isMaskedArray(labels):
+        labels = labels.tolist()
     column = labels if isinstance(labels, pd.Series) else pd.Series(labels)
     if (missing := column.isna()).any():
         raise ValueError(

@@ -6,19 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps
-from PIL.ImageFile import ImageFile
-
-from cb_ppl._extras import require
+from PIL import ExifTags, Image
 
 from ..messages import listing, progress_bar, warn_of_data
-from .items import Items, check_size
+from . import tiff
+from .items import LEVELS, Items, check_size
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
 MAX_PIXELS = 2**26
 """The most pixels in a file that is to be resized: 8192 × 8192."""
 _OTHER_IMAGES = {".bmp", ".gif", ".webp", ".heic", ".avif"}
+_OUR_RESULTS = ("weights.safetensors", "mixture.json")
+"""A subfolder with one of these holds our own pictures, which are no data."""
 
 
 class _Decoded(NamedTuple):
@@ -41,56 +42,85 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder once, however links lead to it."""
+    root, visited = folder.resolve(), set()
+
+    def is_new(path: Path) -> bool:
+        real = path.resolve()
+        leads_back = path.is_symlink() and (real.is_relative_to(root) or root.is_relative_to(real))
+        if leads_back or real in visited or any((path / name).exists() for name in _OUR_RESULTS):
+            return False
+        visited.add(real)
+        return True
+
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        shown = (name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
+        folders[:] = [name for name in shown if is_new(Path(parent, name))]
         yield parent, names
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile]:
+def _explained(path: Path) -> Iterator[None]:
     try:
-        with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
-            yield image
+        yield
     except Image.DecompressionBombError as error:
         raise ValueError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.") from error
-    except (OSError, SyntaxError, RuntimeError) as error:
+    except (tiff.Unsupported, NotImplementedError) as error:
+        raise ValueError(f"{path} {error}.") from error
+    except (OSError, SyntaxError, RuntimeError, ValueError, IndexError) as error:
         raise ValueError(f"{path} is corrupt, or is not an image: {error}") from error
 
 
+def _signature(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(26)
+
+
+def _is_tiff(path: Path) -> bool:
+    return _signature(path).startswith((b"II", b"MM"))
+
+
 def _check_header(path: Path, resized: bool) -> None:
-    with _opened(path) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.")
-        if not resized:
-            check_size((image.height, image.width), str(path))
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise ValueError(f"{path} has several pages. Save each as a file of its own.")
+    with _explained(path):
+        if _is_tiff(path):
+            height, width = tiff.size(path)
+        else:
+            with Image.open(path, formats=["PNG", "JPEG"]) as image:
+                width, height = image.size
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.")
+    if not resized:
+        check_size((height, width), str(path))
 
 
-def _stored_values(file: ImageFile, path: Path) -> np.ndarray:
-    if len(file.getbands()) > 1 and any(";16" in str(tile.args) for tile in file.tile):
-        require("pyro", "imagecodecs")
-        import imagecodecs  # Pillow would keep only the upper 8 bits of 16-bit colour
+def _decode_png_or_jpeg(path: Path) -> tuple[np.ndarray, int, int]:
+    with Image.open(path, formats=["PNG", "JPEG"]) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if image.format == "PNG" and _signature(path)[24] == 16:  # the header's bit depth
+            values = imagecodecs.png_decode(path.read_bytes())  # Pillow keeps 8 bits of colour
+        elif image.mode == "1":
+            values = np.asarray(image)
+        else:
+            values = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+            grey_palette = image.mode == "P" and not np.ptp(values[..., :3], axis=-1).any()
+            if grey_palette or image.mode in ("L", "LA"):
+                values = np.delete(values, [1, 2], axis=-1)
+    levels = LEVELS[values.dtype.name]
+    return np.divide(np.atleast_3d(values), levels - 1, dtype=np.float32), levels, orientation
 
-        decode = imagecodecs.png_decode if file.format == "PNG" else imagecodecs.tiff_decode
-        return np.asarray(decode(path.read_bytes()))
-    image = ImageOps.exif_transpose(file)
-    if image.mode in ("1", "F") or image.mode.startswith("I"):
-        return np.asarray(image)
-    grey = image.mode in ("L", "LA")
-    if image.mode == "P":
-        grey = not np.ptp(np.asarray(image.convert("RGBA"))[..., :3], axis=-1).any()
-    values = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-    return np.delete(values, [1, 2], axis=-1) if grey else values
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Undo the turn or the mirroring that TIFF's and Exif's tag describes."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    rows, columns = (-1 if orientation in turned else 1 for turned in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return pixels[::rows, ::columns]
 
 
 def _decode(path: Path, size: tuple[int, int] | None) -> _Decoded:
-    with _opened(path) as image:
-        stored = np.atleast_3d(_stored_values(image, path))
-    levels = {"bool": 2, "uint8": 256, "uint16": 65536, "float32": 0}.get(stored.dtype.name)
-    if levels is None:
-        raise ValueError(f"{path} holds {stored.dtype} values; 8 or 16 bits, or floats, are read.")
-    pixels = np.divide(stored, max(levels - 1, 1), dtype=np.float32)
+    with _explained(path):
+        pixels, levels, orientation = (tiff.decode if _is_tiff(path) else _decode_png_or_jpeg)(path)
+    pixels = _upright(pixels, orientation)
     if not levels and ((pixels < 0) | (pixels > 1)).any():
         low, high = np.nanmin(pixels), np.nanmax(pixels)
         raise ValueError(f"{path} must lie in [0, 1], but runs from {low:g} to {high:g}.")
@@ -102,9 +132,8 @@ def _decode(path: Path, size: tuple[int, int] | None) -> _Decoded:
     if size is not None and size != pixels.shape[:2]:
         planes = [Image.fromarray(plane) for plane in np.moveaxis(pixels, -1, 0)]
         resized = [plane.resize(size[::-1], Image.Resampling.BILINEAR) for plane in planes]
-        pixels = np.dstack([np.asarray(plane) for plane in resized]).clip(
-            0, 1
-        )  # only rounding can leave [0, 1]
+        # Only rounding can leave [0, 1].
+        pixels = np.dstack([np.asarray(plane) for plane in resized]).clip(0, 1)
         levels = 256 if levels == 2 else levels
     if levels:  # blending leaves the levels, on which dequantising depends
         pixels = np.rint(pixels * (levels - 1)) / (levels - 1)

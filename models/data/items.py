@@ -8,6 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from ..messages import progress_bar
+
+LEVELS = {"bool": 2, "uint8": 256, "uint16": 65536}
+"""The types whose number of levels needs no telling."""
 MAX_VALUES = 2**20
 """The most values in one item: a grey image of 1024 × 1024, or a colour one of 591 × 591."""
 
@@ -67,14 +71,24 @@ class Items:
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
 
     def fingerprint(self) -> str:
-        """The count and a hash of up to 64 items, by which to know the data again."""
-        sample = self[:: math.ceil(len(self) / 64)].read().astype(np.float32)
-        return f"{len(self)}:{hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
+        """The count and a hash of every value and level, by which to know the data again."""
+        digest = hashlib.sha256(self.levels.astype("<i8").tobytes())
+        for batch in progress_bar(list(self.batches()), "fingerprinting"):
+            digest.update(batch.read().astype("<f4").tobytes())
+        return f"{len(self)}:all:{digest.hexdigest()[:16]}"
 
     def batches(self, size: int | None = None) -> Iterator[Self]:
         """Consecutive parts, by default of about half a million values each."""
         size = size or max(1, 2**19 // math.prod(self.shape))
         return (self[start : start + size] for start in range(0, len(self), size))
+
+
+def has_fingerprint(items: Items, stored: str) -> bool:
+    """Run folders before version 3 hold a hash of up to 64 items."""
+    if ":all:" in stored:
+        return stored.startswith(f"{len(items)}:") and items.fingerprint() == stored
+    sample = items[:: math.ceil(len(items) / 64)].read().astype(np.float32)
+    return f"{len(items)}:{hashlib.sha256(sample.tobytes()).hexdigest()[:16]}" == stored
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import arrays, images
+from ..messages import one_of
+from ..reading import TABLE_OPTIONS
+from . import arrays, images, tables
 from .items import Dataset, Items
 from .named import NAMES, named_set
-from .tables import read_table
 
 _NUMPY = (".npy", ".npz")
 
@@ -22,8 +23,9 @@ def load_data(
     resize: tuple[int, int] | None = None,
     levels: int | None = None,
     name_column: str | None = None,
+    **table_options: Any,
 ) -> Dataset:
-    """Open and check data with values in [0, 1]. NaN marks a missing value.
+    """Open and check data with values in [0, 1]. NaN, or a mask, marks a missing value.
 
     Args:
         source: `digits`, `mnist`, `fashion-mnist` or `cifar10`; a folder of images, perhaps
@@ -33,10 +35,14 @@ def load_data(
         resize: (height, width) for the images of a folder.
         levels: how many even levels an array's values lie on. 8 and 16 bits need no telling.
         name_column: the column of a table that names its rows.
+        **table_options: `sep`, `decimal`, `thousands`, `header`, `encoding` and `sheet`, as for
+            `read_table`.
 
     >>> load_data(np.full((5, 4, 4), 255, dtype=np.uint8)).train.read().max()
     np.float32(1.0)
     """
+    for name in table_options:
+        one_of("An option for tables", name, TABLE_OPTIONS)
     if levels is not None and levels < 2:
         raise ValueError(f"levels must be at least 2, not {levels}.")
     if resize is not None:
@@ -48,13 +54,17 @@ def load_data(
     if isinstance(source, str) and source.lower() in NAMES:
         data = named_set(source.lower(), data_dir)
     elif isinstance(source, str | Path):
-        data = _from_path(Path(source).expanduser(), resize, levels, name_column)
+        data = _from_path(Path(source).expanduser(), resize, levels, name_column, table_options)
     elif isinstance(source, pd.DataFrame):
         data = Dataset(arrays.from_frame(source, name_column, levels))
     elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].utils.data.Dataset):
         data = Dataset(arrays.from_torch(source, levels))
     else:
-        data = Dataset(arrays.from_array(np.asarray(source), levels=levels))
+        data = Dataset(
+            arrays.from_array(
+                source if np.ma.isMaskedArray(source) else np.asarray(source), levels=levels
+            )
+        )
     if resize is not None and data.train.shape[:2] != resize:
         raise ValueError(
             f"The items have shape {data.train.shape}, not {resize}, "
@@ -68,7 +78,11 @@ def load_data(
 
 
 def _from_path(
-    path: Path, resize: tuple[int, int] | None, levels: int | None, name_column: str | None
+    path: Path,
+    resize: tuple[int, int] | None,
+    levels: int | None,
+    name_column: str | None,
+    options: dict[str, Any],
 ) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
@@ -78,7 +92,8 @@ def _from_path(
         return Dataset(arrays.from_files([path], levels))
     if path.suffix.lower() in images.SUFFIXES:
         return Dataset(images.from_folder(path, resize))
-    return Dataset(arrays.from_frame(read_table(path), name_column, levels))
+    table = tables.read(path, [name_column] if name_column else [], matrix=True, **options)
+    return Dataset(arrays.from_frame(table, name_column, levels))
 
 
 def _from_folder(folder: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:

@@ -1,28 +1,60 @@
-"""The one reader of CSV and TSV files, and the one writer."""
+"""The one reader of tables, and the one writer."""
 
 import csv
-import re
-from collections import Counter
-from itertools import islice
+import io
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..files import write_atomically
-from ..messages import listing
+from ..messages import listing, warn_of_data
+from . import cells, layout
 
 MAX_BYTES = 4 * 2**30
-_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A"]
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})*"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_TYPED: dict[str, Any] = {
+    ".parquet": pd.read_parquet,
+    ".pq": pd.read_parquet,
+    ".feather": pd.read_feather,
+    ".dta": pd.read_stata,
+}
+_SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
-    """Read a UTF-8 table as people save it. The index is each row's number in the file.
+def read_table(
+    path: str | Path,
+    *,
+    labels: Collection[str] = (),
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: int | str | None = "infer",
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a table as people save it: text (perhaps compressed), Excel, Parquet or Stata.
 
-    The separator is a tab, a semicolon, a bar, a comma or, between numbers, spaces. Titles above
-    the header and empty rows are passed over, and decimal commas are understood.
+    Titles above the header and empty rows are passed over, and decimal commas are understood.
+
+    Args:
+        path: the file. Its suffix gives the format.
+        labels: columns that hold labels, which stay as typed: 1.1 and 1.10 are then two groups.
+        sep: the one character between cells. By default a tab, a semicolon, a bar, a comma or,
+            between numbers, spaces.
+        decimal, thousands: the marks in numbers. Without them a column of numbers such as
+            1,200, which has two readings, stays text.
+        header: as in pandas, the header's row counted from 0, or None if there is none.
+        encoding: of a text file; UTF-8 by default.
+        sheet: the name of a workbook's sheet; the first by default.
+
+    Returns:
+        A data frame, indexed by each row's number in the file.
+
+    Raises:
+        ValueError: if the file is no table, with the row at fault where there is one.
 
     >>> _ = Path("shares.csv").write_text("A title\\n\\nshare;site\\n0,25;north\\n0,5;south\\n")
     >>> read_table("shares.csv")
@@ -31,131 +63,177 @@ def read_table(path: str | Path) -> pd.DataFrame:
     4     0.25  north
     5     0.50  south
     """
-    path = Path(path)
-    if path.stat().st_size > MAX_BYTES:
+    return read(Path(path), labels, False, sep, decimal, thousands, header, encoding, sheet)
+
+
+def read(
+    path: Path,
+    labels: Collection[str],
+    matrix: bool,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: int | str | None = "infer",
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """`read_table`. A `matrix` holds numbers beside its labels, which pandas then reads faster."""
+    _check_bytes(path, path.stat().st_size)
+    wanted = {name.casefold() for name in ([labels] if isinstance(labels, str) else labels)}
+    suffix = next((s for s in map(str.lower, path.suffixes) if s in _TYPED), path.suffix.lower())
+    with _explained(path):
+        if suffix in _TYPED:
+            return _with_row_numbers(_TYPED[suffix](path))
+        if suffix in _WORKBOOKS:
+            content, sep = _sheet_as_text(path, sheet), ","
+        else:
+            content = b"".join(_text(path, encoding))
+        table, found = _parse(content, sep, header, wanted if matrix and not thousands else None)
+    if found.doubt:
+        warn_of_data(f"In {path}, {found.doubt}")
+
+    text = {i: cells.stripped(table[i]) for i in table.select_dtypes(exclude="number")}
+    table = _named(pd.DataFrame({**dict(table.items()), **text}), found.names, path)
+    typed = dict(table.select_dtypes(exclude="number").items())
+    notation = cells.Notation.of(list(typed.values()), decimal, thousands)
+    for name, column in typed.items():
+        table[name] = cells.values(column, notation, str(name).casefold() in wanted)
+        if not matrix and table[name].dtype.kind in "if":
+            _warn_of_merged_labels(column, table[name])
+    _warn_of_summary(table, path)
+    return table
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
         raise ValueError(f"{path} is over the limit of 4 GiB for a table. Use a .npy file.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(islice(file, 100))
-        separator, rows = _split(head)
-        names, start = _header(rows)
-        table = pd.read_csv(
-            path,
-            encoding="utf-8-sig",
-            sep=separator,
-            header=None,
-            names=range(max(map(len, rows[max(start - 1, 0) :]))),
-            index_col=False,
-            skiprows=start,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=_MISSING,
-            low_memory=False,
-        )
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path} cannot be read as a table: {str(error).strip()}") from error
-    table.index = pd.RangeIndex(start + 1, start + 1 + len(table), name="row")
-    return _tidy(table, names, path)
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not UTF-8 text, or not in the encoding given. Name its encoding, as in "
+            "--encoding cp1252 or utf-16, or save it as 'CSV UTF-8'."
+        ) from error
+    except (PermissionError, IsADirectoryError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has errors of its own
+        raise ValueError(
+            f"{path} cannot be read as a table: {str(error).strip()} "
+            "(The options sep, decimal, header and encoding say how a text file is written.)"
+        ) from error
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+def _text(path: Path, encoding: str | None) -> Iterator[bytes]:
+    """Whole lines as one column, so that pandas unpacks and decodes the file."""
+    whole_lines: dict[str, Any] = {"sep": "\x1f", "quoting": csv.QUOTE_NONE, "na_filter": False}
+    whole_lines |= {"names": ["line"], "dtype": object, "skip_blank_lines": False}
+    size = 0
+    with pd.read_csv(path, encoding=encoding, chunksize=4096, **whole_lines) as chunks:
+        for chunk in chunks:
+            content = cells.mark_quoted("\n".join(chunk.line) + "\n").encode()
+            _check_bytes(path, size := size + len(content))
+            yield content
 
 
-def _filled(row: list[str]) -> int:
-    return max((place for place, cell in enumerate(row, 1) if cell), default=0)
+def _sheet_as_text(path: Path, sheet: str | None) -> bytes:
+    """A sheet has titles and empty rows as a text file has, so it takes the same road."""
+    with pd.ExcelFile(path) as book:
+        if sheet is None and len(names := book.sheet_names) > 1:
+            warn_of_data(f"{path} has the sheets {listing(names)}. The first is read; see --sheet.")
+        table = pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)
+    return table.to_csv(header=False, index=False).encode()
 
 
-def _split(lines: list[str]) -> tuple[str, list[list[str]]]:
-    """The separator that gives most lines one width, and the lines split by it."""
-    splits = {}
-    for separator in "\t;|, ":
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        splits[separator] = [[cell.strip() for cell in row] for row in reader]
-    if not any(map(any, splits["\t"])):
-        raise ValueError("it is empty.")
-    return max(splits.items(), key=lambda split: _agreement(*split))
+def _with_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind == "i")
+    return table.rename(columns=str).set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
 
 
-def _agreement(separator: str, rows: list[list[str]]) -> int:
-    written = [row for row in rows if any(row)]
-    wide = [row for row in written if len(row) > 1]
-    if 2 * len(wide) <= len(written):
-        return 0
-    if separator == " " and not all(_is_number(cell) for cell in wide[-1] if cell):
-        return 0
-    # One column with decimal commas splits into whole numbers, and has no wide header.
-    if separator == "," and all(len(row) == 2 and "".join(row).isdigit() for row in wide):
-        return 0
-    return max(Counter(map(len, wide)).values())
+def _parse(
+    content: bytes, sep: str | None, header: Any, only_text: set[str] | None
+) -> tuple[pd.DataFrame, layout.Header]:
+    """Cells as text; or with `only_text`, those columns and the first, and numbers elsewhere."""
+    head = [line.decode() for _, line in zip(range(100), io.BytesIO(content), strict=False)]
+    sep, rows = layout.split(head, {r"\t": "\t", "tab": "\t"}.get(sep or "", sep))
+    found = layout.find_header(rows, header)
+    width = max(map(len, rows[max(found.start - 1, 0) :]))
+    dtype: Any = object
+    if only_text is not None and b"," not in content.replace(sep.encode(), b""):
+        named = (i for i, name in enumerate(found.names) if name.casefold() in only_text)
+        dtype = dict.fromkeys([0, *named], object)
+    table = pd.read_csv(
+        io.BytesIO(content),
+        sep=sep,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=dtype,
+        skiprows=found.start,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        keep_default_na=False,
+        na_values=cells.MISSING,
+        low_memory=False,
+    )
+    table.index = pd.RangeIndex(found.start + 1, found.start + 1 + len(table), name="row")
+    return table, found
 
 
-def _header(rows: list[list[str]]) -> tuple[list[str], int]:
-    """The column names (none for a bare matrix), and the number of rows above the data."""
-    width = Counter(_filled(row) for row in rows if any(row)).most_common(1)[0][0]
-    if max(map(_filled, rows)) == 1:
-        values = [i for i, row in enumerate(rows) if row and (_is_number(row[0]))]
-        above = [i for i, row in enumerate(rows[: min(values, default=1)]) if any(row)]
-        named = [i for i in above if rows[i][0] not in _MISSING]
-        return (rows[named[-1]], named[-1] + 1) if named else ([], 0)
-    first = next(i for i, row in enumerate(rows) if _filled(row) >= max(width, 2))
-    cells = [cell for cell in rows[first] if cell]
-    fractions = any(_is_number(cell) and not cell.isdigit() for cell in cells)
-    counts_up = cells == [str(place) for place in range(len(cells))]  # as pandas names columns
-    if counts_up or not (fractions or all(map(_is_number, cells))):
-        return rows[first], first + 1
-    # That row holds data. The one above may be a header with no cell for the rows' names.
-    above_row = rows[first - 1] if first else []
-    if _filled(above_row) == width - 1 and not _is_number(cells[0]):
-        return ["", *above_row], first
-    if any(_filled(row) > 1 for row in rows[:first]):
-        return max(rows[:first], key=_filled), first
-    return [], first
-
-
-def _tidy(table: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
-    for column in table.select_dtypes(exclude=["number", "bool"]):
-        table[column] = _numbers_or_text(table[column])
+def _named(table: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
     table = table.dropna(how="all")
     if table.empty:
         raise ValueError(f"{path} has a header but no rows of data.")
     names = names + [""] * (table.shape[1] - len(names))
-    if any(names) and (extra := table.iloc[:, _filled(names) :].dropna(how="all")).size:
-        raise ValueError(f"{path}, row {extra.index[0]}: it has more cells than the header.")
+    if any(names) and (extra := table.iloc[:, layout.filled(names) :].dropna(how="all")).size:
+        raise ValueError(
+            f"{path}, row {extra.index[0]}: it has more cells than the header. If the separator "
+            "or the header was mistaken, give --sep or --header."
+        )
     kept = [i for i, name in enumerate(names) if name or table[i].notna().any()]
     table = table[kept].set_axis([names[i] or f"column {i + 1}" for i in kept], axis=1)
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()]
         raise ValueError(f"{path} has more than one column named {listing(twice)}.")
-    # Empty rows made floats of whole numbers, which may be the levels of a factor.
-    whole = table.select_dtypes("float").apply(lambda x: (x % 1 == 0) & (x.abs() < 2**53)).all()
-    return table.astype(dict.fromkeys(whole.index[whole], np.int64))
+    return table
 
 
-def _numbers_or_text(column: pd.Series) -> pd.Series:
-    text = column.astype("str").str.strip()
-    text = text.mask(text.isin(_MISSING))
-    cells = text.dropna().str.replace("−", "-")
-    if not cells.str.fullmatch(_NUMBER.pattern).all():
-        return text
-    if cells.str.contains(",").any() and (
-        cells.str.fullmatch(_THOUSANDS).all() or cells.str.contains(".", regex=False).any()
-    ):
-        return text  # 1,234 may be either of two numbers; a check on use will name the cell
-    return pd.to_numeric(cells.str.replace(",", ".")).reindex(column.index)
+def _warn_of_merged_labels(text: pd.Series, numbers: pd.Series) -> None:
+    if not numbers.dropna().between(0, 1).all() and (two := cells.merged_spellings(text, numbers)):
+        warn_of_data(
+            f"In column {text.name!r}, {listing(two)} are read as one number. If they are labels, "
+            f"pass labels=[{text.name!r}] to read_table."
+        )
+
+
+def _warn_of_summary(table: pd.DataFrame, path: Path) -> None:
+    for _, text in table.select_dtypes(exclude=["number", "bool"]).items():
+        named = text.astype(str).str.lower().str.fullmatch(_SUMMARY)
+        if named.iloc[-1] and not named.iloc[:-3].any():
+            warn_of_data(
+                f"In {path}, the last row ({table.index[-1]}) is named {text.iloc[-1]!r}, and is "
+                "read as data. If it sums up the others, remove it."
+            )
+            return
+
+
+def column_name(table: pd.DataFrame, name: str) -> Any:
+    """The column of this name or, failing that, the only one that differs in letter case."""
+    if name in table.columns:
+        return name
+    matches = [column for column in table.columns if str(column).casefold() == name.casefold()]
+    return matches[0] if len(matches) == 1 else None
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column of this name or, failing that, the only one that differs in letter case."""
-    if name in table.columns:
-        return table[name]
-    matches = [column for column in table.columns if str(column).casefold() == name.casefold()]
-    if len(matches) != 1:
+    if (found := column_name(table, name)) is None:
         raise ValueError(f"There is no column {name!r}. The columns are {listing(table.columns)}.")
-    return table[matches[0]].rename(name)
+    if table[found].ndim > 1:
+        raise ValueError(f"There is more than one column named {name!r}.")
+    return table[found].rename(name)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -165,7 +243,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{cell}" if risky else cell
 
-    table = table.reset_index()
-    for column in table.select_dtypes(exclude="number"):
-        table[column] = table[column].map(as_text)
+    table = table.reset_index(allow_duplicates=True)
+    for place, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            table.isetitem(place, table.iloc[:, place].map(as_text).to_numpy())
     write_atomically(path, table.rename(columns=as_text).to_csv(index=False).encode())

@@ -1,5 +1,7 @@
 """The one module that speaks to ArviZ, in its versions 0.23 and 1.x."""
 
+import io
+import random
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,11 +13,15 @@ import xarray as xr
 
 import cb_ppl
 
+from ..files import write_with
 from ..messages import progress_bar, warn_of_fit
 from .engines import Draws
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.x
+    _state = random.getstate()
     import arviz as az
+
+    random.setstate(_state)  # it may import rich, which draws from Python's own generator
 
 FORMAT_VERSION = 1
 MAX_POINTWISE = 2**27
@@ -160,6 +166,12 @@ def loo(idata: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write(idata: Any, path: Path) -> None:
-    partial = path.with_name(path.name + ".partial")
-    idata.to_netcdf(str(partial), engine="h5netcdf")
-    partial.replace(path)
+    """By way of memory: HDF5 does not survive a disk that fills up under it."""
+
+    def save(buffer: io.BytesIO) -> None:
+        xr.Dataset(attrs=idata.attrs).to_netcdf(buffer, engine="h5netcdf")
+        for name in idata.groups() if _OLD else idata.children:
+            group = idata[name] if _OLD else idata[name].to_dataset()
+            group.to_netcdf(buffer, mode="a", group=name, engine="h5netcdf")
+
+    write_with(path, save)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ class Effort:
 
     def __post_init__(self) -> None:
         for name, least in {"chains": 1, "warmup": 1, "draws": 4, "steps": 1, "seed": 0}.items():
-            if getattr(self, name) < least:
-                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}.")
+            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
+                raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
+            object.__setattr__(self, name, int(value))
 
     def learning_rate(self, step: Any, first: float) -> Any:
         """It falls a thousandfold, late in the run, so that SVI's own noise dies away."""

@@ -18,6 +18,7 @@ from numpyro.infer.util import potential_energy
 from cb_ppl.numpyro import LogitCBeta
 
 from ..messages import progress_bar
+from ..threads import in_turn
 from .engines import Draws, Effort
 
 Start = dict[str, np.ndarray]
@@ -30,7 +31,7 @@ array = jnp.asarray
 @contextmanager
 def isolated(dtype: Any, seed: int) -> Iterator[None]:
     """Compute in this precision, whatever the caller's setting is."""
-    with jax.enable_x64(np.dtype(dtype) == np.float64):
+    with in_turn(), jax.enable_x64(np.dtype(dtype) == np.float64):
         yield
 
 

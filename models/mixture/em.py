@@ -91,6 +91,15 @@ def expect(x: np.ndarray, state: State, missing: bool, family: Family) -> tuple[
     return statistics, objective / len(x)
 
 
+def deviations(x: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """For each component and column: its cells, and their squared distances from its mean."""
+    sums, means = np.zeros((3, *state.logits.shape)), core.mean(state.logits)
+    for block in blocks(x, state, missing=True):
+        sums += [block.responsibilities.T @ part for part in (block.present, block.x, block.x**2)]
+    cells, values, squares = sums
+    return cells, (squares - 2 * means * values + cells * means**2).clip(min=0)
+
+
 def maximise(statistics: Statistics, family: Family, max_logit: float) -> State:
     """The objective is concave in each logit, so the capped optimum is the clipped one."""
     rows, cells, values = statistics

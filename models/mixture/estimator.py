@@ -17,8 +17,10 @@ from cb_ppl.core.logits import sigmoid
 
 from ..data.checks import cbeta_prior, unit_values
 from ..files import read_versioned, write_json
+from ..inference import spread
 from ..inference.engines import Effort, choose_backend
 from ..messages import listing, one_of, progress_bar, warn_of_fit
+from ..threads import in_turn
 from . import em
 
 METHODS = ("em", "svi", "nuts")
@@ -102,17 +104,25 @@ class CBMixture(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to rows of values in [0, 1]."""
-        x = self._rows(X, reset=True)
-        self._check_options(*x.shape)
-        self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
-        rng = self._rng()
-        if hasattr(self, "idata_"):  # of an earlier fit
-            del self.idata_
-        self._fit_em(x, rng)
-        if self.method != "em":
-            self._fit_posterior(X, x, rng)
-        self._report(len(x))
+        self._forget()
+        try:
+            x = self._rows(X, reset=True)
+            self._check_options(*x.shape)
+            self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
+            rng = self._rng()
+            self._fit_em(x, rng)
+            if self.method != "em":
+                self._fit_posterior(X, x, rng)
+            self._report(x)
+        except BaseException:
+            self._forget()
+            raise
         return self
+
+    def _forget(self) -> None:
+        """scikit-learn takes any attribute that ends in an underscore as the sign of a fit."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
 
     def _fit_em(self, x: np.ndarray, rng: np.random.RandomState) -> None:
         family = em.CB if self.likelihood == "cb" else em.BERNOULLI
@@ -135,6 +145,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         if not converged:
             warn_of_fit(f"EM had not converged after {self.max_iter} iterations: raise max_iter.")
 
+    @in_turn()
     def _fit_posterior(self, X: Any, x: np.ndarray, rng: np.random.RandomState) -> None:
         from .posterior import infer
 
@@ -193,10 +204,10 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
             )
 
-    def _report(self, rows: int) -> None:
+    def _report(self, x: np.ndarray) -> None:
         # A flat Dirichlet gives an empty component the weight of one row.
         least = 0.5 if self.method == "em" else 1.5
-        if len(empty := np.flatnonzero(self.weights_ * rows < least)):
+        if len(empty := np.flatnonzero(self.weights_ * len(x) < least)):
             warn_of_fit(f"The components {listing(empty)} are empty: try fewer.")
         if capped := np.count_nonzero(np.abs(self.logits_) >= self.max_logit * (1 - 1e-9)):
             advice = (
@@ -207,6 +218,10 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{capped} of {self.logits_.size} logits sit at the cap of {self.max_logit:g}, so "
                 f"scores depend on it.{advice if self.max_logit > 20 else ''}"
             )
+        if self.likelihood == "cb":
+            columns = getattr(self, "feature_names_in_", np.arange(x.shape[1]))
+            advice = "so the components may be merged or split wrongly"
+            spread.warn(self.logits_, *em.deviations(x, self._state()), columns, advice)
 
     def _each_row(self, X: Any, field: str) -> np.ndarray:
         state, x = self._state(), self._rows(X, reset=False)

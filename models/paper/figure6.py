@@ -1,13 +1,12 @@
 """Figure 6: how far EM's fit lies from the true mixture, for each of three objectives."""
 
-import json
 import warnings
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ..files import write_json
+from ..files import read_json, write_json
 from ..messages import FitWarning, progress_bar
 from ..mixture import CBMixture, em
 from ..mixture.density import log_prob
@@ -39,7 +38,7 @@ def _stored(findings: Findings, components: int) -> pd.DataFrame:
     path = findings.out / "trials" / f"em_k{components}_n{rows}_repeats{repeats}.json"
     if not path.exists():
         write_json(path, {"kl": [_divergences(components, rows, i) for i in range(repeats)]})
-    return pd.DataFrame(json.loads(path.read_bytes())["kl"])
+    return pd.DataFrame(read_json(path)["kl"])
 
 
 def report(findings: Findings) -> Section:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..files import write_atomically
+from ..files import write_atomically, write_figure
 from .findings import Findings, Section
 from .presets import CLIP
 from .trials import dataset
@@ -66,7 +66,7 @@ def write_report(findings: Findings, sections: dict[str, Section], command: str)
     for name, section in sections.items():
         blocks += [f"## {section.title}", section.text]
         if section.figure is not None:
-            section.figure.savefig(findings.out / "paper" / f"{name}.png", dpi=80)
+            write_figure(findings.out / "paper" / f"{name}.png", section.figure, dpi=80)
             blocks.append(f"![{section.title}](paper/{name}.png)")
         if section.table is not None:
             blocks.append(_markdown(section.table.reset_index()))

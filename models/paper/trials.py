@@ -1,6 +1,5 @@
 """One trained and evaluated VAE of a sweep. Parts that need the same trial share it."""
 
-import json
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..data import Dataset, Items, load_data
-from ..files import write_json
+from ..data.items import has_fingerprint
+from ..files import read_json, write_json
 from .presets import CLIP, PROTOCOL, Preset
 
 _classifiers: dict[tuple[Dataset, float, float], Any] = {}
+_has_fingerprint = lru_cache(maxsize=4)(has_fingerprint)
 
 
 @lru_cache(maxsize=2)
@@ -69,9 +70,11 @@ class Trial:
         run = read_description(path.parent)
         if not self.settings(preset).items() <= run["settings"].items():
             raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
-        if run["fingerprint"] != dataset(*preset.data(self.colour), data_dir).train.fingerprint():
+        if not _has_fingerprint(
+            dataset(*preset.data(self.colour), data_dir).train, run["fingerprint"]
+        ):
             raise ValueError(f"{out} holds trials on other images. Choose another --out.")
-        return [asdict(self) | row for row in json.loads(path.read_bytes())["rows"]]
+        return [asdict(self) | row for row in read_json(path)["rows"]]
 
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
         from ..vae import folder, load_run, train

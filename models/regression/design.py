@@ -1,66 +1,22 @@
 """From a formula and a table to a checked design matrix."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec
-from formulaic.errors import FormulaicError
 
-from ..data.checks import complete, numbers, unit_values
-from ..data.tables import find_column
-from ..messages import listing, warn_of_data
+from ..data.checks import complete, unit_values
+from ..data.tables import column_name, find_column
+from ..messages import listing
+from . import factors
+from .formula import Encoding, parse
 
-MAX_ROWS, MAX_TERMS = 1_000_000, 1000
-
-
-def _parse(formula: str) -> Any:
-    try:
-        parsed: Any = Formula(formula)
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"The formula cannot be read: {error}") from error
-    if not hasattr(parsed, "lhs") or isinstance(parsed.rhs, tuple):
-        raise ValueError(
-            f"The formula must look like 'y ~ x + z', not {formula!r}. "
-            "For a random intercept, give `group`."
-        )
-    return parsed
+MAX_ROWS = 1_000_000
 
 
-def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    """A complete column, which is either numbers throughout or a factor."""
-    column = complete(find_column(table, name))
-    if pd.api.types.is_numeric_dtype(column):
-        if (infinite := column.isin([np.inf, -np.inf])).any():
-            raise ValueError(f"Column {name!r}, row {infinite.idxmax()}: the value is infinite.")
-    elif not isinstance(column.dtype, pd.CategoricalDtype):
-        if 0.5 < pd.to_numeric(column, errors="coerce").notna().mean() < 1:
-            numbers(column)  # a stray word would turn a covariate into a factor; this names it
-        spellings = pd.Series(column.astype(str).unique())
-        if len(alike := spellings[spellings.str.casefold().duplicated(keep=False)]):
-            warn_of_data(f"Column {name!r} has levels that differ only in case: {listing(alike)}.")
-    return column
-
-
-def _variables(part: Any) -> list[str]:
-    return sorted({str(variable) for variable in part.required_variables})
-
-
-def _matrix(spec: Any, table: pd.DataFrame) -> Any:
-    try:
-        # Rows that a transform makes NaN are kept, to be named below.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            matrix = spec.get_model_matrix(table.reset_index(drop=True), na_action="ignore")
-    except FormulaicError as error:
-        raise ValueError(f"The formula cannot be applied to the data: {error}") from error
-    if len(wrong := np.argwhere(~np.isfinite(matrix.to_numpy(float)))):
-        row, column = wrong[0]
-        raise ValueError(
-            f"The term {matrix.columns[column]!r} is not finite in row {table.index[row]}."
-        )
-    return matrix
+def as_table(data: Any) -> pd.DataFrame:
+    return pd.DataFrame(data).rename(columns=str)
 
 
 def _check_rank(x: np.ndarray, terms: list[str]) -> None:
@@ -78,8 +34,7 @@ def _check_rank(x: np.ndarray, terms: list[str]) -> None:
 
 @dataclass(frozen=True)
 class Design:
-    spec: ModelSpec
-    terms: list[str]
+    encoding: Encoding
     x: np.ndarray
     y: pd.Series
     covariates: pd.DataFrame
@@ -89,66 +44,42 @@ class Design:
 
     @classmethod
     def build(cls, formula: str, data: Any, group: str | None) -> Self:
-        table, parsed = pd.DataFrame(data), _parse(formula)
+        table = as_table(data)
         if not 0 < len(table) <= MAX_ROWS:
             raise ValueError(f"The data must have 1 to {MAX_ROWS:,} rows, not {len(table):,}.")
-        inputs = {
-            name: numbers(complete(find_column(table, name))) for name in _variables(parsed.lhs)
+        taken = {
+            column_name(table, name.strip(" `")) for name in (group or "", formula.split("~")[0])
         }
-        response = _matrix(parsed.lhs, pd.DataFrame(inputs, table.index))
-        if response.shape[1] != 1:
+        lhs, rhs = parse(formula, [name for name in table.columns if name not in taken])
+        if lhs is None:
+            raise ValueError(f"The formula must look like 'y ~ x + z', not {formula!r}.")
+        left, response = Encoding.fit(lhs, table, numeric=True)
+        if len(left.names) != 1:
             raise ValueError("The formula must have one response, left of the ~.")
-        y = pd.Series(response.to_numpy(float)[:, 0], table.index, name=response.columns[0])
-        unit_values(y)
+        y = pd.Series(response[:, 0], table.index, name=left.names[0])
+        y[:] = unit_values(y)
 
-        covariates = pd.DataFrame(
-            {v: _column(table, v) for v in _variables(parsed.rhs)}, table.index
-        )
-        for name, column in covariates.select_dtypes(exclude="number").items():
-            if column.nunique() > MAX_TERMS:
-                raise ValueError(f"The factor {name!r} has over {MAX_TERMS} levels: use `group`.")
-        matrix = _matrix(parsed.rhs, covariates)
-        x, terms = matrix.to_numpy(float), list(matrix.columns)
-        if not 0 < len(terms) <= MAX_TERMS:
-            raise ValueError(f"The formula must give 1 to {MAX_TERMS} terms, not {len(terms)}.")
-        _check_rank(x, terms)
+        encoding, x = Encoding.fit(rhs, table)
+        if not encoding.names:
+            raise ValueError("The formula must give at least one term.")
+        _check_rank(x, encoding.names)
+        covariates = pd.DataFrame(index=table.index)
+        for name in encoding.columns:
+            covariates[name] = find_column(table, name).array
         codes, levels = None, None
         if group is not None:
             codes, levels = pd.factorize(complete(find_column(table, group)), sort=True)
-        return cls(matrix.model_spec, terms, x, y, covariates, group, codes, levels)
+        return cls(encoding, x, y, covariates, group, codes, levels)
 
-    def matrix(self, table: pd.DataFrame) -> np.ndarray:
-        """The design of new rows, with the levels and transforms of the fit."""
-        new = pd.DataFrame(index=table.index)
-        for name, old in self.covariates.items():
-            new[name] = complete(find_column(table, str(name)))
-            if self.is_factor(str(name)):
-                _codes(new[name], pd.Index(old.unique()))
-            else:
-                new[name] = numbers(new[name])
-        return _matrix(self.spec, new).to_numpy(float)
+    @property
+    def terms(self) -> list[str]:
+        return self.encoding.names
 
-    def is_factor(self, name: str) -> bool:
-        column = self.covariates[name]
-        coded = any(
-            name in factor.required_variables
-            and self.spec.encoder_state[factor.expr][0].value == "categorical"
-            for factor in self.spec.factors
-            if factor.expr in self.spec.encoder_state
-        )
-        return coded or column.dtype == bool
+    def label(self, parameter: str) -> str:
+        """A parameter's name in priors and summaries: in brackets, if a term has that name."""
+        return f"({parameter})" if parameter in self.terms else parameter
 
     def group_codes(self, table: pd.DataFrame) -> np.ndarray:
         assert self.group is not None and self.levels is not None
         hint = " To predict for new groups, pass new_groups=True."
-        return _codes(complete(find_column(table, self.group)), self.levels, hint)
-
-
-def _codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
-    codes = levels.get_indexer(pd.Index(column))
-    if (codes < 0).any():
-        raise ValueError(
-            f"Column {column.name!r} has levels that the fit has not seen: "
-            f"{listing(column[codes < 0].unique())}. It knows {listing(levels)}.{hint}"
-        )
-    return codes
+        return factors.codes(complete(find_column(table, self.group)), self.levels, hint)

@@ -58,3 +58,18 @@ class Response:
             order = draw_orders(log_probs, predictor.shape[1], rng)
         logits = links.logits(self.link, predictor)
         return cobin.mean_of_draws(order, logits, lambda eta: draw(eta, rng.random(eta.shape)))
+
+    def draw_alike(self, predictor: np.ndarray, sample: Sample, seed: int) -> np.ndarray:
+        """As `draw`, but every row gets the same random numbers, so none depends on the others."""
+        rng = np.random.default_rng(seed)
+        if self.family == "beta":
+            rows = zip(*(shapes.T for shapes in self._beta(predictor, sample)), strict=True)
+            return np.transpose([np.random.default_rng(seed).beta(*shapes) for shapes in rows])
+        order = sample["order"] if self.family == "cobin" else np.ones(len(predictor), int)
+        if self.family == "micobin":
+            order = draw_orders(cobin.order_log_probs(sample["dispersion"], self.max_order), 1, rng)
+        logits, total = links.logits(self.link, predictor), np.zeros_like(predictor)
+        for drawn in range(order.max()):
+            active = order.ravel() > drawn
+            total[active] += draw(logits[active], rng.random((active.sum(), 1)))
+        return total / order.reshape(-1, 1)

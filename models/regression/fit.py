@@ -13,7 +13,8 @@ from cb_ppl.core.irwin_hall import MAX_ORDER
 from ..inference import arviz
 from ..inference.engines import Draws, Effort, choose_backend, load
 from ..messages import one_of, warn_of_fit
-from . import links
+from ..threads import in_turn
+from . import criticism, links
 from .design import Design
 from .families import FAMILIES, Response, Sample, draw_orders
 from .problem import Problem, pose, starting_point
@@ -22,6 +23,7 @@ from .result import Regression, linear_predictor
 METHODS = ("nuts", "svi")
 
 
+@in_turn()
 def regress(
     formula: str,
     data: Any,
@@ -52,7 +54,8 @@ def regress(
         backend: `numpyro` or `pyro`; the first that is installed by default.
         priors: replacements by name, in your units. A term takes a normal's (mean, sd);
             `dispersion` a beta's two shapes; `precision` the (mean, sd) of its logarithm;
-            `order` one weight for each order; `group_sd` the scale of a half-normal.
+            `order` one weight for each order; `group_sd` the scale of a half-normal. Where a term
+            has one of those four names, the other is written in brackets: `(precision)`.
         max_order: the largest order of cobin and micobin; at most 500.
         chains, warmup, draws: NUTS's effort. SVI gives as many independent draws.
         steps: SVI's effort.
@@ -69,7 +72,8 @@ def regress(
         raise ValueError(f"max_order must be a whole number from 1 to {MAX_ORDER}.")
     effort, backend = Effort(chains, warmup, draws, steps, seed, progress), choose_backend(backend)
     design = Design.build(formula, data, group)
-    check_ends(design, family)
+    criticism.check_ends(design, family)
+    criticism.check_separation(design, link, priors or {})
     problem, scaling = pose(design, family, link, priors or {}, max_order)
     rng = np.random.default_rng(seed)
 
@@ -102,16 +106,8 @@ def regress(
         progress,
     )
     arviz.warn_of_diagnostics(idata, result)
+    criticism.warn_of_coverage(problem.y, np.vstack(idata.posterior_predictive["y"].values))
     return Regression(idata, design, response)
-
-
-def check_ends(design: Design, family: str) -> None:
-    zeros, ones = (design.y == 0).sum(), (design.y == 1).sum()
-    if family in ("cobin", "beta") and zeros + ones:
-        raise ValueError(
-            f"{design.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
-            f"{ones} of exactly 1), where the {family} family has no density. Use micobin."
-        )
 
 
 def _sample(

@@ -71,11 +71,12 @@ def _pair(priors: Mapping[str, Any], name: str, default: Any, signed: bool = Tru
 
 
 def _dispersion_prior(
-    family: str, y: np.ndarray, priors: Mapping[str, Any], max_order: int
+    design: Design, family: str, priors: Mapping[str, Any], max_order: int
 ) -> np.ndarray:
     if family == "cb":
         return np.empty(0)
     name, default = _DISPERSION_PRIORS[family]
+    name, y = design.label(name), design.y.to_numpy()
     if family != "cobin":
         return _pair(priors, name, default, signed=family == "beta")
     weights = np.asarray(priors.get(name, 1 / np.arange(1, max_order + 1)), dtype=float)
@@ -88,8 +89,8 @@ def _dispersion_prior(
 def pose(
     design: Design, family: str, link: str, priors: Mapping[str, Any], max_order: int
 ) -> tuple[Problem, Scaling]:
-    known = [*design.terms, *_DISPERSION_PRIORS.get(family, ())[:1]]
-    known += ["group_sd"] if design.group else []
+    others = [*_DISPERSION_PRIORS.get(family, ())[:1], *(["group_sd"] if design.group else [])]
+    known = [*design.terms, *map(design.label, others)]
     if unknown := set(priors) - set(known):
         raise ValueError(f"There is no prior for {listing(unknown)}. Choose from {listing(known)}.")
 
@@ -111,10 +112,10 @@ def pose(
     defaults = 2.5 * unit / np.where(spreads > 0, spreads, np.abs(design.x[0]))
     pairs = [_pair(priors, term, (0, sd)) for term, sd in zip(design.terms, defaults, strict=True)]
     loc, scale = np.transpose(pairs) * scales
-    group_scale = float(priors.get("group_sd", unit)) / unit
+    group_scale = float(priors.get(design.label("group_sd"), unit)) / unit
     if not 0 < group_scale < np.inf:
         raise ValueError("The prior of 'group_sd' must be the scale of a half-normal, above 0.")
-    dispersion = _dispersion_prior(family, y, priors, max_order)
+    dispersion = _dispersion_prior(design, family, priors, max_order)
     groups = design.codes, 0 if design.levels is None else len(design.levels), group_scale
     problem = Problem(family, link, x, y, offset, unit, loc, scale, dispersion, max_order, *groups)
     return problem, Scaling(matrix, offset * intercept)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ..inference import arviz
 from ..messages import listing, progress_bar, warn_of_fit
 from . import links, pictures
-from .design import Design
+from .design import Design, as_table
 from .families import Response, Sample
 
 
@@ -43,7 +43,7 @@ class Regression:
         """Each coefficient, the dispersion and the groups' sd, with a central interval."""
         others = sorted(set(self.idata.posterior.data_vars) - {"coefficients", "group_effects"})
         table = arviz.summary(self.idata, ["coefficients", *others], prob)
-        return table.set_axis([*self._design.terms, *others])
+        return table.set_axis([*self._design.terms, *map(self._design.label, others)])
 
     def predict(
         self, new_data: Any, prob: float = 0.9, *, new_groups: bool = False, seed: int = 0
@@ -54,18 +54,19 @@ class Regression:
         """
         if not 0 < prob < 1:
             raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
-        table, grouped = pd.DataFrame(new_data), self._design.group is not None
-        x = self._design.matrix(table)
+        table, grouped = as_table(new_data), self._design.group is not None
+        x = self._design.encoding.matrix(table)
         codes = self._design.group_codes(table) if grouped and not new_groups else None
         posterior = self.idata.posterior.data_vars
         sample = {k: v.values.reshape(-1, *v.shape[2:]) for k, v in posterior.items()}
-        rng, ends, parts = np.random.default_rng(seed), [0.5 - prob / 2, 0.5 + prob / 2], []
+        ends, parts = [0.5 - prob / 2, 0.5 + prob / 2], []
+        new_effects = np.random.default_rng([seed, 1]).normal(size=len(sample["coefficients"]))
         for rows in progress_bar(np.array_split(np.arange(len(x)), len(x) // 32 + 1), "predicting"):
             predictor = linear_predictor(x[rows], None if codes is None else codes[rows], sample)
             if grouped and new_groups:
-                predictor += (sample["group_sd"] * rng.normal(size=len(predictor)))[:, None]
+                predictor += (sample["group_sd"] * new_effects)[:, None]
             mean = links.mean(self._response.link, predictor)
-            value = self._response.draw(predictor, sample, rng)
+            value = self._response.draw_alike(predictor, sample, seed)
             parts.append(
                 [mean.mean(axis=0), *np.quantile(mean, ends, 0), *np.quantile(value, ends, 0)]
             )
@@ -79,10 +80,15 @@ class Regression:
             raise ValueError(
                 f"{covariate!r} is not among the covariates {listing(design.covariates)}."
             )
-        column, factor = design.covariates[covariate], design.is_factor(covariate)
-        grid = sorted(column.unique()) if factor else np.linspace(column.min(), column.max(), 50)
+        column, levels = design.covariates[covariate], design.encoding.levels
+        factor = covariate in levels
+        grid = (
+            levels[covariate]
+            if factor
+            else pd.Series([column.min(), column.max()]).quantile(np.linspace(0, 1, 50)).to_numpy()
+        )
         typical = {
-            name: values.mode().iloc[0] if design.is_factor(str(name)) else values.median()
+            name: values.mode().iloc[0] if name in levels else values.median()
             for name, values in design.covariates.drop(columns=covariate).items()
         }
         predicted = self.predict(typical | {covariate: grid}, prob, new_groups=True)

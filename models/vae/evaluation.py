@@ -72,7 +72,7 @@ def evaluate(
         x = generate(vae, min(5000, _affordable(test)), kind, seed)
         probabilities = classifier.predict_proba(x.reshape(len(x), -1) - 0.5)
         results[f"inception_{kind}s"] = inception_score(probabilities)
-    if test.labels is not None and len(train) >= NEIGHBOURS:
+    if test is not train and test.labels is not None and len(train) >= NEIGHBOURS:
         neighbours = KNeighborsClassifier(NEIGHBOURS, algorithm="brute")
         neighbours.fit(encode(vae, train, progress), train.labels)
         results["knn_accuracy"] = float(neighbours.score(encode(vae, test), test.labels))

@@ -1,25 +1,28 @@
 """The files of a run folder, as docs/commands.md describes them. None holds pickled code."""
 
 import json
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import filelock
 import safetensors
 import safetensors.torch
 from torch import Tensor
 
 from ..files import read_versioned, write_atomically, write_json
 
-FORMAT, VERSION = "cb-ppl vae run", 2
+FORMAT, VERSION = "cb-ppl vae run", 3
 _IMPLIED_BY_VERSION_1 = {"activation": "relu", "weight_decay": 0.0}
-SETTINGS, METRICS, LOGS = "settings.json", "metrics.json", "logs"
+SETTINGS, METRICS, LOG = "settings.json", "metrics.json", "logs/csv/metrics.csv"
+EVENTS, EVENTS_SUFFIX = "logs/tensorboard", ".cb-ppl"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png"
 _EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
 # The settings go last, so that an interrupted clearing still shows as a run.
-_FILES = (CHECKPOINT, WEIGHTS, METRICS, *_EVALUATIONS, *PICTURES, SETTINGS)
+FILES = (CHECKPOINT, WEIGHTS, METRICS, LOG, *_EVALUATIONS, *PICTURES, SETTINGS)
 
 
 @dataclass
@@ -34,20 +37,33 @@ class Checkpoint:
 
 
 def holds_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in _FILES)
+    return any((folder / name).exists() for name in FILES)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """The system holds the lock for the process, so a killed run leaves none behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise FileExistsError(
+            f"Another training is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield
 
 
 def start(folder: Path, description: dict[str, Any]) -> None:
     """Begin a run. An earlier run's files go; no other file is touched."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in _FILES:
+    for name in FILES:
         (folder / name).unlink(missing_ok=True)
     write_json(folder / SETTINGS, {"format": FORMAT, "version": VERSION, **description})
 
 
-def clear_logs(folder: Path) -> None:
-    for name in ("csv", "tensorboard"):
-        shutil.rmtree(folder / LOGS / name, ignore_errors=True)
+def clear_events(folder: Path) -> None:
+    for path in (folder / EVENTS).glob(f"events.*{EVENTS_SUFFIX}"):
+        path.unlink()
 
 
 def read_description(folder: Path) -> dict[str, Any]:

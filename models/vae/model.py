@@ -1,7 +1,9 @@
 """The VAE as a plain Pyro model and guide."""
 
+import itertools
 import math
 from typing import Any
+from weakref import WeakSet
 
 import pyro
 import pyro.distributions as dist
@@ -13,6 +15,8 @@ from ..messages import one_of
 from . import networks
 from .likelihoods import LIKELIHOODS
 from .settings import Settings
+
+_REGISTERED: WeakSet["VAE"] = WeakSet()
 
 
 class VAE(nn.Module):
@@ -103,20 +107,47 @@ class VAE(nn.Module):
 
     def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
         """The values that the likelihood scores, in rows, and a mask of those present."""
+        self._check_layout(x)
         x = x.reshape(len(x), -1)
         if not x.sum().isnan():
             return self.likelihood.observed(x), True
         return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
 
     def _loc_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        self._check_layout(x)
         if isinstance(self.encoder, networks.Encoder):
             x = x.reshape(len(x), -1)
         return self.encoder(self.likelihood.seen(x.nan_to_num(0.0)))
 
-    @staticmethod
-    def _register(name: str, module: nn.Module) -> None:
-        # If the store held an earlier VAE under these names, SVI would silently train that one.
-        for key, weight in module.named_parameters(prefix=f"vae.{name}"):
-            if weight.requires_grad and pyro.param(key, weight) is not weight:
-                del pyro.get_param_store()[key]
-                pyro.param(key, weight)
+    def _check_layout(self, x: Tensor) -> None:
+        """Flattening would silently take channels-first images for channels-last ones."""
+        ours = isinstance(self.encoder, networks.Encoder) or isinstance(
+            self.decoder, networks.Decoder
+        )
+        found, known = ([size for size in shape if size > 1] for shape in (x.shape[1:], self.shape))
+        if ours and found != known and min(len(found), len(known)) > 1:
+            raise ValueError(
+                f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
+                "If the channels come first, pass x.permute(0, 2, 3, 1)."
+            )
+
+    def _register(self, part: str, module: nn.Module) -> None:
+        _REGISTERED.add(self)
+        for name, weight in module.named_parameters(prefix=part):
+            if weight.requires_grad:
+                key = pyro.get_param_store().param_name(weight) or self._free_key(name)
+                # An earlier VAE's weight under this key would silently be trained in our place.
+                if pyro.param(key, weight) is not weight:
+                    del pyro.get_param_store()[key]
+                    pyro.param(key, weight)
+
+    def _free_key(self, name: str) -> str:
+        """`vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
+        store = pyro.get_param_store()
+        keys = (f"vae{f'_{n}' if n > 1 else ''}.{name}" for n in itertools.count(1))
+
+        def in_use(key: str) -> bool:
+            others = (weight for vae in _REGISTERED for weight in vae.parameters())
+            return key in store and any(store.param_name(weight) == key for weight in others)
+
+        return next(key for key in keys if not in_use(key))

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..data import Items
+from ..files import write_figure
 from ..plotting import draw_items, panels
 from . import folder
 from .batches import prepare
@@ -48,4 +49,4 @@ def draw_run(vae: VAE, held_out: Items, history: list[dict[str, float]], out: Pa
         learning_figure(history),
     )
     for name, figure in zip(folder.PICTURES, figures, strict=True):
-        figure.savefig(out / name)
+        write_figure(out / name, figure)

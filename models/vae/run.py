@@ -1,6 +1,5 @@
 """A trained VAE, loaded from its folder."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..data import Dataset, Items, load_data
+from ..files import read_json
 from ..isolation import seeded
-from ..messages import listing, warn_of_data
+from ..messages import listing, warn_of_data, warn_of_fit
+from ..reading import take
 from . import evaluation, folder, generation
 from .batches import hold_out
 from .bounds import bounds
+from .description import is_training_data
 from .model import VAE
 
 
@@ -69,23 +71,37 @@ class Run:
         weighted_items: int | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """The paper's measures on the held-out part of the training data.
+        """The paper's measures on the held-out part of the training data, or on other data.
 
-        Give `data` if that has moved, or was no file. `weighted_items` limits the costly
-        importance-weighted estimate to so many items.
+        Other data is scored whole, or by its test part if it has one; `scored` says which.
+        `weighted_items` limits the costly importance-weighted estimate to so many items.
         """
         source = self._description["source"] if data is None else data
         if source is None:
             raise ValueError("Give the training data: this run was not started from a file.")
         dataset, settings = self._open(source, reading), self.vae.settings
-        train, watched = hold_out(dataset, settings)
-        test = dataset.test or watched
-        return evaluation.evaluate(
+        if known := is_training_data(dataset, self._description):
+            train, watched = hold_out(dataset, settings)
+            test, scored = dataset.test or watched, "the held-out part of the training data"
+        else:
+            train, test = dataset.train, dataset.parts[-1]
+            scored = "the test part of other data" if dataset.test else "all of other data"
+        if not known and (data is None or self._is_source(data)):
+            warn_of_data(
+                f"{source} has changed since training, so its held-out part is not known. "
+                f"What is scored may include items that were trained on."
+            )
+        results = evaluation.evaluate(
             self.vae, train, test, draws, weighted_items, settings.seed, progress=True
         )
+        return results | {"scored": scored}
+
+    def _is_source(self, data: Any) -> bool:
+        is_path = isinstance(data, str | Path)
+        return is_path and str(Path(data).expanduser().resolve()) == self._description["source"]
 
     def _open(self, data: Any, reading: dict[str, Any]) -> Dataset:
-        given = {name: value for name, value in reading.items() if value is not None}
+        given = take(dict(reading), tuple(reading))
         dataset = load_data(data, **{**self._description["reading"], **given})
         return Dataset(*map(self._conform, dataset.parts))
 
@@ -144,6 +160,10 @@ def load_run(path: str | Path, *, corrected: bool = False) -> Run:
         weights, _ = folder.read_tensors(path / folder.WEIGHTS)
     elif checkpoint := folder.read_checkpoint(path):
         weights = checkpoint.best or checkpoint.weights
+        warn_of_fit(
+            f"The run in {path} is unfinished: these are its weights after "
+            f"{len(checkpoint.history)} of {settings['epochs']} epochs. Finish it with --resume."
+        )
     else:
         raise FileNotFoundError(f"{path} has no weights yet. Train it with --resume.")
     with seeded(0):
@@ -153,5 +173,5 @@ def load_run(path: str | Path, *, corrected: bool = False) -> Run:
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit its {folder.SETTINGS}.") from error
     finished = (path / folder.METRICS).exists() and not corrected
-    metrics = json.loads((path / folder.METRICS).read_bytes()) if finished else {}
+    metrics = read_json(path / folder.METRICS) if finished else {}
     return Run(vae.eval(), path, metrics, description)

@@ -1,8 +1,9 @@
 """Everything that decides the result of a training run. The command's flags are made from it."""
 
 import math
-from dataclasses import dataclass, field, fields
-from typing import Any
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, get_args
 
 from ..messages import one_of
 
@@ -55,12 +56,27 @@ class Settings:
     def __post_init__(self) -> None:
         for option in fields(self):
             value, valid = getattr(self, option.name), option.metadata["valid"]
+            if value is not None or option.default is not None:
+                object.__setattr__(self, option.name, value := _as_type(option, value))
             if isinstance(valid, tuple):
                 one_of(option.name, value, valid)
             elif valid and value is not None and not _within(value, valid):
                 raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
         if self.analytic_kl and self.flows:
             raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
+
+
+def kind_of(option: Field) -> Any:
+    return (*get_args(option.type), option.type)[0]
+
+
+def _as_type(option: Field, value: Any) -> Any:
+    """Python's own type in place of NumPy's, which JSON cannot hold."""
+    kind = kind_of(option)
+    with suppress(TypeError, ValueError, OverflowError):
+        if kind(value) == value or (kind is float and value != value):
+            return kind(value)
+    raise ValueError(f"{option.name} must be of type {kind.__name__}, not {value!r}.")
 
 
 def _within(value: float, interval: str) -> bool:

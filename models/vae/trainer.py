@@ -22,6 +22,13 @@ _WARM_UP = 0.02
 """The share of all steps over which the cosine schedule rises."""
 
 
+class Batch:
+    """Fabric would round a bare tensor to the networks' mixed precision, and with it the data."""
+
+    def __init__(self, x: Tensor) -> None:
+        self.x = x
+
+
 class Objective(nn.Module):
     """The loss that `SVI` would give a batch, as a module that DistributedDataParallel can wrap."""
 
@@ -30,9 +37,9 @@ class Objective(nn.Module):
         self.vae = vae
         self.elbo = TraceMeanField_ELBO() if vae.settings.analytic_kl else Trace_ELBO()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         own = OwnParameters()
-        return self.elbo.differentiable_loss(own(self.vae.model), own(self.vae.guide), x)
+        return self.elbo.differentiable_loss(own(self.vae.model), own(self.vae.guide), batch.x)
 
 
 class Trainer:
@@ -61,7 +68,7 @@ class Trainer:
 
     def backward(self, x: Tensor, weight: float) -> Tensor:
         self.optimizer.zero_grad()
-        loss = self.objective(x) * weight
+        loss = self.objective(Batch(x)) * weight
         self.fabric.backward(loss)
         return loss.detach()
 

@@ -1,9 +1,12 @@
+import imagecodecs
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from cb_models import DataWarning
 from cb_models.data import load_data, warp
+from cb_models.data.checks import unit_values
 
 GREY = np.arange(30, dtype=np.uint8).reshape(5, 6) * 8
 COLOUR = np.stack([GREY, GREY // 2, 255 - GREY], axis=-1)
@@ -38,7 +41,7 @@ def test_each_mode_is_scaled_by_its_own_depth(tmp_path, suffix, image, expected,
 @pytest.mark.parametrize("kind", ["png", "tiff"])
 def test_sixteen_bit_colour_keeps_every_bit(tmp_path, kind):
     deep = COLOUR.astype(np.uint16) * 200 + 7
-    pytest.importorskip("imagecodecs").imwrite(tmp_path / f"deep.{kind}", deep)
+    imagecodecs.imwrite(tmp_path / f"deep.{kind}", deep)
     pixels, levels = only(tmp_path)
     np.testing.assert_array_equal(np.rint(pixels * 65535), deep)
     assert levels == 65536
@@ -125,3 +128,31 @@ def test_the_warp():
     np.testing.assert_array_equal(warp(x, -0.5), [0, 0, 1, 1, np.nan])
     np.testing.assert_array_equal(warp(x, 0), x)
     np.testing.assert_array_equal(warp(x, 0.25), [0.25, 0.375, 0.5, 0.75, np.nan])
+
+
+def test_links_do_not_count_an_image_twice(tmp_path):
+    (tmp_path / "set/cat").mkdir(parents=True)
+    (tmp_path / "elsewhere").mkdir()
+    for name in ("set/cat/a.png", "elsewhere/b.png"):
+        Image.fromarray(GREY).save(tmp_path / name)
+    links = {"cat/up": "set", "alias": "set/cat", "out": ".", "dog": "elsewhere", "x": "elsewhere"}
+    for name, target in links.items():
+        (tmp_path / "set" / name).symlink_to(tmp_path / target)
+    assert list(load_data(tmp_path / "set").train.names) == ["cat/a.png", "dog/b.png"]
+
+
+@pytest.mark.parametrize("values", [np.uint8([[51, 7]]), np.array([[0.2, -999]])])
+def test_masked_cells_are_missing(values):
+    masked = np.ma.masked_array(values, [[False, True]])
+    np.testing.assert_allclose(load_data(masked).train.read(), [[0.2, np.nan]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_only_rounding_may_pass_an_end(dtype):
+    eps = np.finfo(dtype).eps
+    x = np.array([[-eps, 1 + 2 * eps]], dtype)
+    for found in (load_data(x).train.read(), unit_values(x), unit_values(pd.DataFrame(x))):
+        np.testing.assert_array_equal(found, [[0, 1]])
+    for read in (load_data, unit_values):
+        with pytest.raises(ValueError, match=r"\[0, 1\]"):
+            read(x + 20 * eps)

@@ -1,7 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from cb_models import DataWarning
 from cb_models.data import load_data, read_table
 from cb_models.data.checks import unit_values
 from cb_models.data.tables import find_column, write_table
@@ -97,3 +100,104 @@ def test_a_separator_within_text_is_not_the_tables(saved):
 def test_written_text_stays_text(tmp_path):
     write_table(tmp_path / "out.csv", pd.DataFrame({"@x": [-1.5]}, pd.Index(["=1+1"], name="name")))
     assert (tmp_path / "out.csv").read_text().splitlines() == ["name,'@x", "'=1+1,-1.5"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ('n,y\n"1,200",0.5\n0,0.5\n950,0.5\n', {}, ["1,200", "0", "950"]),
+        ('n,y\n"1,200",0.5\n0,0.5\n', {"thousands": ","}, [1200, 0]),
+        ("n;y\n1.200;0,5\n950;0,5\n", {}, ["1.200", "950"]),
+        ("n;y\n1.200;0,5\n1.950,5;0,5\n", {"thousands": "."}, [1200, 1950.5]),
+        ("n;y\n1,200;0,5\n0;0,5\n", {}, [1.2, 0]),
+        ("n;y\n1,200;1\n", {"decimal": ","}, [1.2]),
+        ("n,y\n1.200,1\n950,1\n", {}, [1.2, 950]),
+        ("n,y\n007,1\n12,1\n", {}, ["007", "12"]),
+        ("n,y\n07,1\n12,1\n", {}, [7, 12]),
+        ("n,y\n07,1\n12,1\n", {"labels": ["N"]}, ["07", "12"]),
+        ("n,y\n7,1\n\n12,1\n", {"labels": ["n"]}, [7, 12]),
+        ("n,y\n1.1,1\n1.10,1\n", {"labels": ["n"]}, ["1.1", "1.10"]),
+        ('"n","y"\n"NA",1\n"EU",1\n', {}, ["NA", "EU"]),
+        ('"n","y"\n"NA","1"\n"2.5","1"\n', {}, [np.nan, 2.5]),
+        ("n,y\nTRUE,1\nFALSE,1\n", {}, [True, False]),
+        ("n y\na 1\n", {"sep": " "}, ["a"]),
+        ("from,here\nn,y\n3,1\n", {"header": 1}, [3]),
+        ("n,y\né,1\n".encode("cp1252"), {"encoding": "cp1252"}, ["é"]),
+        ("n\ty\né\t1\n".encode("utf-16"), {"encoding": "utf-16"}, ["é"]),
+    ],
+)
+def test_numbers_need_one_reading_and_labels_stay_as_typed(saved, text, options, expected):
+    column = read_table(saved(text), **options).n
+    pd.testing.assert_series_equal(column, pd.Series(expected, column.index, name="n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("g,y\n1.1,0.5\n1.10,0.5\n", "'1.1', '1.10' are read as one number"),
+        ("sample,0.1,0.5,1.0\na,0.2,0.3,0.4\n", "taken as data.*--header 0"),
+        ("0,1\n0.5,0.5\n", "taken as the header.*--header none"),
+        ("id,a\nx,0.1\ny,0.2\nTotal,0.3\n", r"last row \(4\) is named 'Total'"),
+    ],
+)
+def test_a_doubtful_reading_is_told(saved, text, message):
+    with pytest.warns(DataWarning, match=message):
+        read_table(saved(text))
+
+
+def test_the_header_option_settles_the_first_row(saved):
+    named = load_data(saved("sample,0.1,0.5\n007,0.2,0.3\n"), header=0, name_column="sample").train
+    assert (named.columns, list(named.names)) == (("0.1", "0.5"), ["007"])
+    assert len(load_data(saved("0,1\n0.5,0.5\n"), header=None).train) == 2
+
+
+@pytest.mark.parametrize("cells", [["25%", "50%"], ['"0,5"', '"0,25"', "n.d."]])
+def test_a_first_column_of_amounts_does_not_name_the_rows(saved, cells):
+    with pytest.raises(ValueError, match="--name-column"):
+        load_data(saved("a,b\n" + "".join(f"{cell},0.5\n" for cell in cells)))
+
+
+def test_a_note_below_the_table_is_told(saved):
+    with pytest.warns(DataWarning, match="'Source: a survey' have no values"):
+        load_data(saved("id,a\nx,0.5\ny,0.5\nSource: a survey\n"))
+
+
+def test_dates_name_the_rows_with_a_warning(saved):
+    with pytest.warns(DataWarning, match="dates of column 'a'"):
+        load_data(saved("a,b\n2024-01-01,0.5\n2024-01-02,0.5\n"))
+
+
+def test_a_table_of_levels_reads_as_the_array_does(saved):
+    items = load_data(saved("a,b\n0,255\n51,\n"), levels=256).train
+    np.testing.assert_allclose(items.read(), [[0, 1], [0.2, np.nan]])
+    with pytest.raises(ValueError, match=r"\[0, 16\]"):
+        load_data(saved("a,b\n0,255\n"), levels=17)
+
+
+WRITERS = {
+    ".csv": lambda table, path: table.to_csv(path, index=False),
+    ".tsv.gz": lambda table, path: table.to_csv(path, index=False, sep="\t"),
+    ".csv.zip": lambda table, path: table.to_csv(path, index=False, sep=";", decimal=","),
+    ".xlsx": lambda table, path: table.to_excel(path, index=False, startrow=2),
+    ".dta": lambda table, path: table.to_stata(path, write_index=False),
+    ".parquet": lambda table, path: table.set_index("g").to_parquet(path),
+}
+ROWS = st.tuples(
+    st.sampled_from(["007", "1.1", "1.10", "a b", "x;y"]), st.integers(-5000, 5000), st.floats(0, 1)
+)
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(list(WRITERS)), st.lists(ROWS, min_size=1, max_size=5))
+def test_every_format_gives_back_the_table(tmp_path_factory, suffix, rows):
+    table = pd.DataFrame([("007", 1, 0.5), *rows], columns=["g", "n", "share"])
+    WRITERS[suffix](table, path := tmp_path_factory.mktemp("formats") / f"table{suffix}")
+    found = read_table(path, labels=["g"]).reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, table, check_dtype=False, rtol=1e-15)
+
+
+@pytest.mark.parametrize("suffix", list(WRITERS)[1:])
+def test_a_damaged_file_is_named(tmp_path, suffix):
+    (tmp_path / f"table{suffix}").write_bytes(b"PK\x03\x04 no table")
+    with pytest.raises(ValueError, match=f"table{suffix} "):
+        read_table(tmp_path / f"table{suffix}")

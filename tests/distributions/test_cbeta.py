@@ -187,3 +187,10 @@ def test_the_normaliser_is_computed_once(b64, monkeypatch):
     d = b64.ours.LogitCBeta(*b64.array([2, 3, 1]))
     monkeypatch.setattr(cbeta, "tabulate", None)
     assert d.expand((3,)).log_prob(d.icdf(d.cdf(d.mean))).shape == (3,)
+
+
+def test_the_density_at_an_end_is_its_limit(b64):
+    b, ends = b64, b64.array([[0], [1]])
+    d = b.ours.CBeta(b.array([1.1, 1, 1]), b.array([1.1, 0.5, 3]), b.array([0, 0, 1]))
+    expected = [[-np.inf, np.log(0.5), np.inf], [-np.inf, np.inf, -np.inf]]
+    np.testing.assert_allclose(b.numpy(d.log_prob(ends)), expected)

@@ -73,6 +73,7 @@ def test_expand_pickle_and_vmap_keep_the_density(b, case):
     expected = b.numpy(d.log_prob(x))
     expanded = d.expand((2, 3))
     assert b.sample(expanded, 4).shape == (4, 2, 3)
+    assert b.sample(d, 0).shape == (0, 3)
     assert expanded.mean.shape == expanded.variance.shape == (2, 3)
     np.testing.assert_array_equal(b.numpy(expanded.log_prob(x)), [expected] * 2)
     np.testing.assert_array_equal(b.numpy(pickle.loads(pickle.dumps(d)).log_prob(x)), expected)

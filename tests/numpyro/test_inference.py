@@ -6,6 +6,7 @@ import numpyro.distributions as dist
 import pytest
 from numpyro import infer
 from numpyro.contrib.control_flow import scan
+from numpyro.distributions.batch_util import vmap_over
 from numpyro.infer import autoguide
 
 from cb_ppl import core
@@ -120,3 +121,29 @@ def test_a_mixture_under_an_autoguide_with_predictive_and_log_likelihood():
     assert infer.Predictive(model, draws)(KEY)["x"].shape == (5, 4)
     exact = jnp.log(jnp.exp(core.log_prob(draws["logits"][:, None], X[:, None])) @ weights)
     np.testing.assert_allclose(infer.log_likelihood(model, draws, X)["x"], exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda logits: MixedContinuousBinomial(0.3, logits=logits, max_order=6),
+        lambda logits: ContinuousBinomial(3, logits=logits),
+    ],
+)
+def test_scan_with_a_scalar_beside_a_vector(make, rows):
+    logits, x = jnp.array([-1.0, 0.5, 2]), jnp.linspace(0.1, 0.9, 3 * rows).reshape(rows, 3)
+
+    def model():
+        scan(lambda _, row: (None, numpyro.sample("x", make(logits), obs=row)), None, x)
+
+    scanned = infer.util.log_density(model, (), {}, {})[0]
+    assert scanned == pytest.approx(float(make(logits).log_prob(x).sum()), rel=1e-5)
+
+
+def test_vmap_over_a_cbeta():
+    alphas = jnp.array([1.0, 2, 5])
+    axes = vmap_over(LogitCBeta(1.0, 2.0, 1.0), concentration1=0)
+    stacked = jax.vmap(lambda alpha: LogitCBeta(alpha, 2.0, 1.0), out_axes=axes)(alphas)
+    mapped = jax.vmap(lambda d: d.log_prob(0.5), in_axes=(axes,))(stacked)
+    np.testing.assert_allclose(mapped, LogitCBeta(alphas, 2.0, 1.0).log_prob(0.5), rtol=1e-5)

@@ -7,7 +7,7 @@ from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
 from cb_ppl import core
-from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
+from cb_ppl.pyro import CBeta, ContinuousBernoulli, ContinuousBinomial, LogitCBeta
 
 LOGITS = torch.tensor([-500, -2.0, -1e-3, 0, 0.1, 3, 90])
 X = torch.linspace(0, 1, 7)
@@ -89,3 +89,38 @@ def test_half_precision_computes_in_float32(half):
 def test_cbeta_quantiles_have_second_derivatives():
     parameters = torch.tensor([3.0, 2, 4], dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradgradcheck(lambda p: LogitCBeta(*p).icdf([0.1, 0.9]), parameters)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("order", [300, torch.tensor(300.0)], ids=["int", "tensor"])
+def test_a_high_order_under_transforms(order):
+    def at_half(logits):
+        return ContinuousBinomial(order, logits=logits).log_prob(0.5)
+
+    logits = torch.tensor(0.1)
+    values = torch.func.grad_and_value(at_half)(logits)[1], torch.jit.trace(at_half, logits)(logits)
+    assert_close(values, (torch.tensor(3.0499),) * 2, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("make", [lambda p: CBeta(p, 3.0, 1.0), ContinuousBernoulli])
+def test_a_distribution_follows_a_parameter_that_moves(make):
+    parameter, x = torch.nn.Parameter(torch.tensor(0.2)), X[1:-1]
+    d = make(parameter)
+    d.log_prob(x).sum().backward()
+    with torch.no_grad():
+        parameter.fill_(0.9)
+    assert_close(d.log_prob(x), make(torch.tensor(0.9)).log_prob(x))
+    d.log_prob(x).sum().backward()
+
+
+def test_constants_follow_the_data_to_its_device():
+    prior, x = LogitCBeta(1.0, 1.0, 0.0, validate_args=False), torch.empty(5, device="meta")
+    for result in (prior.posterior(x).mean, prior.log_marginal(x), prior.log_prob(x)):
+        assert result.is_meta
+
+
+def test_expand_resolves_minus_one_and_refuses_a_misfit():
+    d = ContinuousBinomial(torch.tensor([1, 2, 3]), logits=0.0)
+    assert d.expand((2, -1)).sample().shape == (2, 3)
+    with pytest.raises(RuntimeError, match="must match"):
+        d.expand((4,))

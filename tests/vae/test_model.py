@@ -2,6 +2,7 @@ import numpy as np
 import pyro
 import pytest
 import torch
+from pyro.contrib.autoname import scope
 from scipy import integrate, stats
 from torch import nn
 from torch.testing import assert_close
@@ -12,7 +13,7 @@ from cb_models.vae.bounds import bits_per_dim, bounds
 from cb_models.vae.evaluation import inception_score
 from cb_models.vae.likelihoods import LIKELIHOODS
 from cb_models.vae.networks import _Dropout
-from cb_models.vae.trainer import Objective
+from cb_models.vae.trainer import Batch, Objective
 from cb_ppl import core
 
 X = torch.rand(6, 12, generator=torch.Generator().manual_seed(0))
@@ -21,7 +22,7 @@ SMALL = {"hidden_dim": 8, "latent_dim": 2}
 
 def loss(vae, x=X):
     torch.manual_seed(1)
-    return Objective(vae)(x)
+    return Objective(vae)(Batch(x))
 
 
 @pytest.mark.parametrize("options", [{}, {"flows": 2, "beta": 3.0}, {"analytic_kl": True}])
@@ -204,3 +205,28 @@ def test_the_numpyro_pair_has_the_same_elbo_and_trains(options):
     )
     losses = svi.run(key, 200, x**4, progress_bar=False).losses
     assert losses[-20:].mean() < losses[:5].mean() - 10
+
+
+def test_two_vaes_in_one_model_both_train():
+    pair = {"first": VAE(12, **SMALL), "second": VAE(12, **SMALL)}
+    before = [weight.clone() for vae in pair.values() for weight in vae.parameters()]
+
+    def both(part):
+        def program(x):
+            for name, vae in pair.items():
+                with scope(prefix=name), pyro.poutine.block(hide=["items", f"{name}/items"]):
+                    getattr(vae, part)(x)
+
+        return program
+
+    svi = pyro.infer.SVI(both("model"), both("guide"), pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
+    svi.step(X)
+    after = [weight for vae in pair.values() for weight in vae.parameters()]
+    assert not any(map(torch.equal, before, after))
+    assert pyro.param("vae.decoder.bias") is pair["first"].decoder.bias
+
+
+def test_channels_first_is_not_taken_for_channels_last():
+    with pytest.raises(ValueError, match="permute"):
+        VAE((4, 4, 3), **SMALL).guide(torch.rand(2, 3, 4, 4))
+    assert VAE((4, 4), **SMALL).encode(torch.rand(2, 1, 4, 4)).shape == (2, 2)

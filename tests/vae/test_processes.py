@@ -15,6 +15,7 @@ from cb_models.cli import main
 
 from ..support import python
 
+pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 TRAIN = ["vae", "train", "--epochs=3", "--hidden-dim=16", "--dropout=0.1", "--accelerator=cpu"]
 LOOPBACK = {

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,10 @@ import pytest
 import torch
 from PIL import Image
 
-from cb_models import DataWarning
+from cb_models import DataWarning, FitWarning
+from cb_models.cli import main
 from cb_models.data import load_data
-from cb_models.vae import load_run, train
+from cb_models.vae import folder, load_run, train
 from cb_models.vae.batches import prepare
 from cb_models.vae.trainer import Trainer
 
@@ -142,7 +145,7 @@ def test_a_full_disk_and_a_bad_loss_leave_the_last_checkpoint(tmp_path, monkeypa
     fsync, step = os.fsync, Trainer.step
 
     def full(descriptor):
-        if (tmp_path / "checkpoint.safetensors").exists():
+        if (tmp_path / "logs/csv/metrics.csv").exists():
             raise OSError(28, "No space left on device")
         fsync(descriptor)
 
@@ -158,7 +161,8 @@ def test_a_full_disk_and_a_bad_loss_leave_the_last_checkpoint(tmp_path, monkeypa
         train("digits", tmp_path, resume=True)
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == good
     assert not list(tmp_path.glob("*.partial"))
-    assert np.isfinite(load_run(tmp_path).sample(1)).all()
+    with pytest.warns(FitWarning, match="after 1 of 3 epochs"):
+        assert np.isfinite(load_run(tmp_path).sample(1)).all()
 
 
 @pytest.fixture
@@ -180,7 +184,7 @@ def test_a_run_of_each_format_still_opens_and_resumes(tmp_path, name, decay):
     assert train(None, stored, resume=True).encode(digits).equals(run.encode(digits))
 
 
-@pytest.mark.parametrize("name", ["settings.json", "weights.safetensors"])
+@pytest.mark.parametrize("name", ["settings.json", "weights.safetensors", "metrics.json"])
 def test_a_truncated_file_is_named(stored, name):
     (stored / name).write_bytes((stored / name).read_bytes()[:-20])
     with pytest.raises(ValueError, match=f"{name} is truncated"):
@@ -189,6 +193,81 @@ def test_a_truncated_file_is_named(stored, name):
 
 def test_a_newer_format_is_named(stored):
     path = stored / "settings.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 4}))
     with pytest.raises(ValueError, match="newer version"):
         load_run(stored)
+
+
+@pytest.fixture
+def on_a_file(tmp_path):
+    x = np.random.default_rng(0).integers(5, size=(640, 3)) / 4
+    np.save(tmp_path / "x.npy", x)
+    return x, train(tmp_path / "x.npy", tmp_path / "run", max_logit=9, **TINY)
+
+
+def test_resuming_knows_every_value_and_the_levels(tmp_path, on_a_file):
+    x, run = on_a_file
+    with pytest.raises(ValueError, match="no levels, and this has 5"):
+        train(None, run.path, resume=True, levels=5)
+    x[333, 1] = 0.1
+    np.save(tmp_path / "x.npy", x)
+    with pytest.raises(ValueError, match="not the data"):
+        train(None, run.path, resume=True)
+    assert main(["vae", "train", "--resume", f"--out={tmp_path / 'mistyped'}"]) == 1
+    assert not (tmp_path / "mistyped").exists()
+
+
+def test_evaluating_knows_which_data_it_has(tmp_path, on_a_file):
+    x, run = on_a_file
+    same, other = run.evaluate(x, draws=1), run.evaluate(x[:100], draws=1)
+    assert (same["items"], same["scored"]) == (64, "the held-out part of the training data")
+    assert (other["items"], other["scored"]) == (100, "all of other data")
+    np.save(tmp_path / "x.npy", np.vstack([x, x[:5]]))
+    with pytest.warns(DataWarning, match="has changed since training"):
+        assert run.evaluate(draws=1)["items"] == 645
+
+
+def test_a_run_folder_has_one_writer(tmp_path):
+    with folder.sole_writer(tmp_path), pytest.raises(FileExistsError, match="Another training"):
+        train("digits", tmp_path, overwrite=True, **TINY)
+    assert not folder.holds_run(tmp_path)
+
+
+def test_an_unfinished_run_says_so(stored):
+    (stored / "weights.safetensors").unlink()
+    with pytest.warns(FitWarning, match="unfinished"):
+        load_run(stored)
+
+
+def test_mixed_precision_leaves_the_data_alone(tmp_path):
+    x = np.full((40, 8, 8), 65495, np.uint16)
+    full, mixed = (
+        train(x, tmp_path / precision, precision=precision, **TINY).metrics["elbo"]
+        for precision in ("32-true", "bf16-mixed")
+    )
+    losses = [pd.read_csv(log).loss.to_numpy() for log in tmp_path.glob("*/logs/csv/*.csv")]
+    np.testing.assert_allclose(*losses, rtol=0.02)
+    assert mixed == pytest.approx(full, rel=0.01)
+
+
+def test_options_are_taken_or_named(tmp_path, monkeypatch):
+    assert (
+        train("digits", tmp_path, seed=np.int64(1), levels=np.int64(17), **TINY).vae.settings.seed
+        == 1
+    )
+    launcher = types.SimpleNamespace(__spec__=types.SimpleNamespace(name="__main__"))
+    monkeypatch.setitem(sys.modules, "__main__", launcher)
+    for options, message in [
+        ({"epoch": 1}, "no option 'epoch'. Did you mean 'epochs'"),
+        ({"epochs": 2.5}, "epochs must be of type int"),
+        ({"accelerator": "tpu"}, "no hardware for accelerator='tpu'"),
+        ({"devices": 2}, "python -m cb_models.cli"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            train("digits", tmp_path / "refused", **options)
+
+
+@pytest.mark.slow
+def test_compiling_leaves_validation_on(tmp_path):
+    train(np.full((4, 3), 0.5), tmp_path, compile=True, **TINY)
+    assert torch.distributions.Distribution._validate_args

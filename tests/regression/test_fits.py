@@ -1,14 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 from cb_models import FitWarning
 from cb_models.regression import compare, regress
 from cb_ppl import core
 
-from . import oracle
-from .support import shared
+from .. import oracle
+from ..support import joint_densities, shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 QUICK = {"chains": 2, "warmup": 150, "draws": 200, "steps": 600}
@@ -37,9 +40,9 @@ def simulate(family="cobin", link="logit", rows=150, seed=0):
         ("cb", "cobit", "svi", {}),
     ],
 )
-def test_the_truth_is_recovered_in_the_users_units(backend, family, link, method, dispersion):
+def test_the_truth_is_recovered_in_the_users_units(sampler, family, link, method, dispersion):
     data = simulate(family, link)
-    fit = regress("y ~ x + site", data, family, link, method=method, backend=backend, **QUICK)
+    fit = regress("y ~ x + site", data, family, link, method=method, backend=sampler, **QUICK)
     truth = pd.Series({"Intercept": -3, "x": 0.01, "site[T.b]": 0.8, **dispersion})
     summary = fit.summary()
     assert list(summary.index) == list(truth.index)
@@ -50,28 +53,17 @@ def test_the_truth_is_recovered_in_the_users_units(backend, family, link, method
     assert 0.84 < fresh.y.between(predicted.lower, predicted.upper).mean() < 0.96
 
 
-def test_the_back_ends_have_the_same_joint_density():
-    torch, numpyro = pytest.importorskip("torch"), pytest.importorskip("numpyro")
-    import pyro
-
-    from cb_models.inference.engines import load
+@pytest.mark.parametrize("family", ["micobin", "cobin", "cb", "beta"])
+def test_the_back_ends_have_the_same_joint_density(family):
     from cb_models.regression.design import Design
     from cb_models.regression.problem import pose, starting_point
 
-    design = Design.build("y ~ x", simulate(rows=20), "site")
-    (jax_engine, in_jax), (_, in_torch) = (
-        load(b, "cb_models.regression") for b in ("numpyro", "pyro")
+    problem, _ = pose(Design.build("y ~ x", simulate(rows=20), "site"), family, "logit", {}, 30)
+    at = starting_point(problem, np.random.default_rng(0), 0.3)
+    one, other = joint_densities(
+        "cb_models.regression", lambda m, e: partial(m.model, problem.convert(e.array)), at
     )
-    for family in ("micobin", "cobin", "cb", "beta"):
-        problem, _ = pose(design, family, "logit", {}, 30)
-        at = starting_point(problem, np.random.default_rng(0), 0.3)
-        with jax_engine.isolated(float, 0):
-            one, _ = numpyro.infer.util.log_density(
-                in_jax.model, (problem.convert(jax_engine.array),), {}, at
-            )
-        fixed = pyro.condition(in_torch.model, {name: torch.tensor(v) for name, v in at.items()})
-        other = pyro.poutine.trace(fixed).get_trace(problem.convert(torch.tensor)).log_prob_sum()
-        assert float(one) == pytest.approx(other.item(), rel=1e-10)
+    assert one == pytest.approx(other, rel=1e-10)
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +153,7 @@ def test_bad_input(formula, change, options, message):
         regress(formula, DATA.assign(**change), **options)
 
 
+@pytest.mark.slow
 def test_gasoline_against_the_published_fit():
     data = pd.read_csv(shared("data/proportions/GasolineYield.csv"))
     # Ferrari and Cribari-Neto (2004), by maximum likelihood.
@@ -183,6 +176,7 @@ def test_gasoline_against_the_published_fit():
     assert compare([regress(GASOLINE, data, "cobin")]).elpd.item() >= 64
 
 
+@pytest.mark.slow
 def test_loss_aversion_with_its_zeros_and_ones():
     data = pd.read_csv(shared("data/proportions/LossAversion.csv"))
     fit = regress(
@@ -190,3 +184,52 @@ def test_loss_aversion_with_its_zeros_and_ones():
     )
     assert np.isin(fit.idata.observed_data["y"], [0, 1]).sum() == 38
     assert compare([fit]).elpd.item() >= 45
+
+
+@pytest.mark.slow
+def test_the_defaults_recover_the_truth():
+    summary = regress("y ~ x + site", simulate("micobin", rows=100)).summary()
+    assert ((summary["mean"] - [-3, 0.01, 0.8, 0.2]).abs() < 3 * summary.sd).all()
+    assert summary.r_hat.max() < 1.01
+
+
+@pytest.mark.parametrize("family", ["micobin", "beta"])
+def test_the_pointwise_likelihood_is_exact(family):
+    data = simulate(rows=12)
+    idata = regress("y ~ x", data, family, method="svi", max_order=8, draws=5, steps=5).idata
+    draw, (x, y) = idata.posterior.isel(chain=1, draw=3), data.loc[7, ["x", "y"]]
+    mean = expit(draw["coefficients"].values @ [1, x])
+    if family == "beta":
+        exact = stats.beta(*draw["precision"].item() * np.array([mean, 1 - mean])).logpdf(y)
+    else:
+        weights = np.arange(1, 9) * (1 - draw["dispersion"].item()) ** np.arange(8)
+        each = [float(oracle.cobin(k, float(core.inverse_mean(mean)), y)) for k in range(1, 9)]
+        exact = np.log(np.average(np.exp(each), weights=weights))
+    assert idata.log_likelihood["y"][1, 3, 7].item() == pytest.approx(exact, rel=1e-10)
+
+
+@pytest.mark.parametrize("new_groups", [False, True])
+def test_a_rows_prediction_does_not_depend_on_the_others(grouped, new_groups):
+    data, fit = grouped
+    rows = [5, *range(40), *[5] * 50]
+    many, one = (fit.predict(data.iloc[r], new_groups=new_groups) for r in (rows, [5]))
+    np.testing.assert_allclose(many.loc[5], np.tile(one, (52, 1)), rtol=1e-12)
+
+
+def test_a_term_named_precision_has_a_prior_of_its_own():
+    data = simulate("beta").rename(columns={"x": "precision"})
+    priors = {"precision": (0.01, 1e-5), "(precision)": (np.log(5), 1e-3)}
+    summary = regress("y ~ precision", data, "beta", priors=priors, **QUICK).summary()
+    np.testing.assert_allclose(summary["mean"][["precision", "(precision)"]], [0.01, 5], rtol=0.01)
+
+
+def test_an_arm_of_zeros_is_told_at_once():
+    data = simulate().assign(y=lambda data: data.y.mask(data.site == "b", 0))
+    with pytest.raises(ValueError, match=r"'site\[T.b\]' single out \d+ rows.*exactly 0 or 1"):
+        regress("y ~ x + site", data)
+
+
+def test_a_pile_at_one_is_told():
+    data = simulate(rows=300).assign(y=lambda data: data.y.mask(data.index % 9 < 4, 1))
+    with pytest.warns(FitWarning, match="does not fit the ends: 45%"):
+        regress("y ~ x", data, "cb", method="svi", **QUICK)

@@ -1,0 +1,119 @@
+"""No command loses a file: it replaces only the named output, or our own files inside it."""
+
+import io
+import os
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from cb_models.messages import progress_bar
+
+from .support import FIXTURES
+from .test_cli import run
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(np.random.default_rng(0).random((20, 64))).add_prefix("c")
+    table.rename(columns={"c0": "Δ"}).to_csv("x.csv", index=False)
+    np.save("x.npy", table)
+
+
+@pytest.fixture
+def trained(tmp_path):
+    pytest.importorskip("pyro")
+    return shutil.copytree(FIXTURES / "run_v2", tmp_path / "r")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("out", ["x.csv", "./link.csv", "r/logs/csv/metrics.csv"])
+def test_an_input_is_never_the_output(tmp_path, trained, capsys, out):
+    os.link("x.csv", "link.csv")
+    (trained / "logs/csv").mkdir(parents=True)
+    (trained / "logs/csv/metrics.csv").write_text("epoch")
+    before = contents(tmp_path)
+    assert run("vae", "encode", trained, "x.csv", "--out", out) == 1
+    assert "is an input" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_an_input_with_one_of_our_names_is_kept(tmp_path):
+    shutil.copy("x.csv", "assignments.csv")
+    before = contents(tmp_path)
+    assert run("mixture", "assignments.csv", "--components=1", "--out=.") == 1
+    assert contents(tmp_path) == before
+
+
+def test_samples_replace_only_what_is_named_or_ours(tmp_path, trained):
+    data = (tmp_path / "x.npy").read_bytes()
+    assert run("vae", "sample", trained, "--out=x.png") == 0
+    assert (tmp_path / "x.npy").read_bytes() == data
+    assert (tmp_path / "x.png").exists()
+    for count in (3, 4):
+        assert run("vae", "sample", trained, "--out=new.png", f"--count={count}") == 0
+        assert len(np.load("new.npy")) == count
+    (tmp_path / "lr0.01").mkdir()
+    assert run("vae", "sample", trained, "--out=lr0.01") == 0
+    assert (tmp_path / "lr0.01/samples_seed1.png").exists()
+
+
+def test_training_deletes_only_its_own_files(tmp_path):
+    pytest.importorskip("pyro")
+    mine = [tmp_path / "r/logs" / name for name in ("csv/lab.csv", "tensorboard/events.out.mine")]
+    for path in mine:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    options = "--out=r", "--epochs=1", "--hidden-dim=4", "--tensorboard", "--overwrite"
+    assert run("vae", "train", "x.npy", *options) == run("vae", "train", "x.npy", *options) == 0
+    assert [path.read_text() for path in mine] == ["mine"] * 2
+    assert len(list((tmp_path / "r/logs/tensorboard").iterdir())) == 2
+
+
+def test_a_folder_describes_one_mixture(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/posterior.nc").write_text("of something else")
+    assert run("mixture", "x.csv", "--components=1-2", "--n-init=1", "--out=out") == 0
+    assert {"bic.csv", "posterior.nc"} < {path.name for path in (tmp_path / "out").iterdir()}
+    assert run("mixture", "x.csv", "--components=1", "--out=out") == 0
+    assert len(list((tmp_path / "out").iterdir())) == 3
+
+
+def test_a_full_disk_takes_one_line_and_keeps_the_old_posterior(tmp_path, monkeypatch, capsys):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    assert run("estimate", "x.csv", "--column=c1", "--draws=10", "--out=out") == 0
+    before, _ = contents(tmp_path), capsys.readouterr()
+    monkeypatch.setattr(os, "fsync", full)
+    assert run("estimate", "x.csv", "--column=c2", "--draws=10", "--out=out") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "posterior.nc: No space left" in line
+    assert contents(tmp_path) == before
+
+
+def test_a_console_in_cp1252(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit, match="0"):
+        run("estimate", "--help")
+    assert run("estimate", "x.csv", "--column=Δ", "--draws=10", "--out=out") == 0
+    console.seek(0)
+    assert "\\u0394: 20 values" in console.read()
+    with xr.open_dataset("out/posterior.nc") as stored:
+        assert stored.attrs["cb_ppl_format"] == 1
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_bars_show_only_on_a_terminal(monkeypatch, terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    list(progress_bar(range(3), "work", delay=0))
+    assert bool(stream.getvalue()) == terminal

@@ -95,9 +95,16 @@ class Rewriter(ast.NodeTransformer):
     def evaluate(self, code: str) -> Any:
         return eval(code, dict(FUNCTIONS), self.columns)
 
-    def _column(self, name: str, in_arithmetic: bool = False) -> ast.Name:
+    def _column(self, name: str) -> ast.Name:
         numeric = pd.api.types.is_numeric_dtype(find_column(self.table, name))
-        return ast.Name(self.alias(name, not self._exact and (numeric or in_arithmetic)))
+        return ast.Name(self.alias(name, numeric and not self._exact))
+
+    def _amount(self, node: ast.expr) -> ast.expr:
+        """Where only numbers make sense, a column of text is read as numbers, or named."""
+        name = self._quoted.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+        found = column_name(self.table, name)
+        is_text = found is not None and self.table[found].dtype.kind == "O"
+        return ast.Name(self.alias(name, as_number=True)) if is_text else node
 
     def _keeping_types(self, visit: Callable[[Any], Any], node: Any, exact: bool = True) -> Any:
         """Levels are named after their values, and & and | need truth values."""
@@ -110,7 +117,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         name = self._quoted.get(node.id, node.id)
         is_function = name in FUNCTIONS and column_name(self.table, name) is None
-        return node if is_function else self._column(name)
+        return node if is_function or name in self.uses else self._column(name)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         dotted = ast.unparse(node)
@@ -132,6 +139,8 @@ class Rewriter(ast.NodeTransformer):
             if getattr(self.evaluate(f"({code})"), "dtype", None) != np.dtype(bool):
                 raise TypeError("^ is Python's exclusive or")
             return ast.parse(code, mode="eval").body
+        if not isinstance(node.op, _BITWISE | ast.Add):  # Python would repeat text times 2
+            node.left, node.right = self._amount(node.left), self._amount(node.right)
         self._keeping_types(self.generic_visit, node, isinstance(node.op, _BITWISE))
         if isinstance(node.op, ast.Add | ast.Sub) and isinstance(node.left, ast.Compare):
             node.left = ast.BinOp(ast.Constant(1), ast.Mult(), node.left)  # True + True is True
@@ -139,6 +148,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if not isinstance(node.func, ast.Name):
+            if isinstance(getattr(np, ast.unparse(node.func).removeprefix("np."), None), np.ufunc):
+                node.args = list(map(self._amount, node.args))
             return self._frozen(self.generic_visit(node))
         name, arguments = node.func.id, node.args
         if name == "Q" and arguments and isinstance(arguments[0], ast.Constant):
@@ -152,11 +163,7 @@ class Rewriter(ast.NodeTransformer):
         if name in LABELLING:  # what follows the first argument names contrasts, not columns
             node.args[:1] = [self._keeping_types(self.visit, first) for first in arguments[:1]]
             return node
-        if name != "I" and arguments and isinstance(first := arguments[0], ast.Name):
-            column = self._column(self._quoted.get(first.id, first.id), in_arithmetic=True)
-            node.args = [column, *map(self.visit, arguments[1:])]
-        else:
-            node.args = list(map(self.visit, arguments))
+        node.args = [self.visit(one if name == "I" else self._amount(one)) for one in arguments]
         node.keywords = list(map(self.visit, node.keywords))
         return node
 

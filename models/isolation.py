@@ -19,10 +19,14 @@ class OwnParameters(Messenger):
         message.update(value=message["args"][1], done=True, stop=True)
 
 
+def validating() -> bool:
+    return Distribution._validate_args  # torch has a setter, but no getter
+
+
 @contextmanager
 def validation(enabled: bool) -> Iterator[None]:
     """torch's checks of distributions, on or off. `torch.compile` alone would leave them off."""
-    before = Distribution._validate_args  # torch has a setter, but no getter
+    before = validating()
     Distribution.set_default_validate_args(enabled)
     try:
         yield

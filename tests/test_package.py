@@ -11,6 +11,7 @@ FAMILIES = ["cb_models.bayes", "cb_models.mixture", "cb_models.regression", "cb_
 LAYERS = [
     ["cb_ppl.core"],
     ["cb_ppl.methods"],
+    ["cb_ppl.torch", "cb_ppl.jax"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
     ["cb_models.files", "cb_models.messages", "cb_models.reading", "cb_models.threads"],
     ["cb_models.isolation", "cb_models.plotting"],

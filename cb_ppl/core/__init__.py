@@ -4,6 +4,7 @@ Functions broadcast, keep their arguments' library, compute in at least float32,
 differentiated to any order. They check nothing: the distributions validate.
 """
 
+from .cells import log_cdf, log_interval, log_survival
 from .density import (
     entropy,
     inverse_mean,
@@ -14,7 +15,7 @@ from .density import (
     variance,
 )
 from .expectations import characteristic_function, kl_divergence, mgf
-from .quantiles import cdf, icdf, log_cdf, log_survival
+from .quantiles import cdf, icdf
 
 __all__ = [
     "cdf",
@@ -24,6 +25,7 @@ __all__ = [
     "inverse_mean",
     "kl_divergence",
     "log_cdf",
+    "log_interval",
     "log_normalizing_constant",
     "log_partition",
     "log_prob",

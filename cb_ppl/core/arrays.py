@@ -12,21 +12,21 @@ Array: TypeAlias = Any
 State = TypeVar("State")
 
 
-def _is_torch(x: object) -> bool:
+def is_torch(x: object) -> bool:
     return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
 
 
-def _is_jax(x: object) -> bool:
+def is_jax(x: object) -> bool:
     return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
 
 
 def namespace(*values: object) -> Any:
     """The array API of these values. (`array_namespace` warns under `torch.compile`.)"""
-    if any(_is_torch(value) for value in values):
+    if any(is_torch(value) for value in values):
         import array_api_compat.torch
 
         return array_api_compat.torch
-    if any(_is_jax(value) for value in values):
+    if any(is_jax(value) for value in values):
         return sys.modules["jax"].numpy
     return np
 
@@ -35,7 +35,7 @@ def floats(*values: Any) -> list[Array]:
     """The values as arrays of one library and one float type, at least 32 bits wide."""
     xp = namespace(*values)
     typed = [value for value in values if hasattr(value, "dtype")]
-    if tensors := [value for value in typed if _is_torch(value)]:
+    if tensors := [value for value in typed if is_torch(value)]:
         torch = sys.modules["torch"]
         widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
         width = max(widths or [torch.get_default_dtype().itemsize])
@@ -44,7 +44,7 @@ def floats(*values: Any) -> list[Array]:
         device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
         return [
             value.to(value.device if value.ndim else device, dtype)
-            if _is_torch(value)
+            if is_torch(value)
             else torch.tensor(value, dtype=dtype, device=device)
             for value in values
         ]
@@ -55,14 +55,18 @@ def floats(*values: Any) -> list[Array]:
 
 def like(constant: Any, x: Array) -> Array:
     """A constant with the library, type and device of x."""
-    if _is_torch(x):
-        return sys.modules["torch"].tensor(constant, dtype=x.dtype, device=x.device)
+    if is_torch(x):
+        torch = sys.modules["torch"]
+        shared = isinstance(constant, np.ndarray) and constant.flags.writeable  # tables are large
+        return (torch.as_tensor if shared else torch.tensor)(
+            constant, dtype=x.dtype, device=x.device
+        )
     return namespace(x).asarray(constant, dtype=x.dtype)
 
 
 def indices(constant: Any, x: Array) -> Array:
     """Whole numbers that can index arrays such as x."""
-    if _is_torch(x):
+    if is_torch(x):
         return sys.modules["torch"].as_tensor(constant, device=x.device).long()
     return namespace(x).asarray(constant).astype(int)
 
@@ -72,14 +76,14 @@ def is_double(x: Array) -> bool:
 
 
 def stop_gradient(x: Array) -> Array:
-    if _is_torch(x):
+    if is_torch(x):
         return x.detach()
-    return sys.modules["jax"].lax.stop_gradient(x) if _is_jax(x) else x
+    return sys.modules["jax"].lax.stop_gradient(x) if is_jax(x) else x
 
 
 def is_traced(x: Array) -> bool:
     """Whether x stands in for values that Python must not read: under jit, vmap and the like."""
-    if _is_torch(x):
+    if is_torch(x):
         torch = sys.modules["torch"]
         return bool(
             torch.compiler.is_compiling()
@@ -87,12 +91,12 @@ def is_traced(x: Array) -> bool:
             # The check that torch.autograd.Function.apply makes itself; it has no public name.
             or torch._C._are_functorch_transforms_active()
         )
-    return _is_jax(x) and isinstance(x, sys.modules["jax"].core.Tracer)
+    return is_jax(x) and isinstance(x, sys.modules["jax"].core.Tracer)
 
 
 def has_tangent(x: Array) -> bool:
     """Whether torch's forward mode differentiates through x."""
-    forward = sys.modules["torch"].autograd.forward_ad if _is_torch(x) else None
+    forward = sys.modules["torch"].autograd.forward_ad if is_torch(x) else None
     return forward is not None and forward.unpack_dual(x).tangent is not None
 
 
@@ -102,25 +106,41 @@ def is_constant(x: Array) -> bool:
 
 
 def to_numpy(x: Array) -> np.ndarray:
-    return x.numpy(force=True) if _is_torch(x) else np.asarray(x)
+    return x.numpy(force=True) if is_torch(x) else np.asarray(x)
 
 
-def readable(x: Any) -> np.ndarray | None:
-    """The values of x, if Python can see them. Under torch's transforms it can, except in vmap."""
-    if not is_traced(x):
-        return to_numpy(x)
-    if _is_jax(x) or sys.modules["torch"].compiler.is_compiling():
-        return None
-    try:
-        return np.reshape([entry.item() for entry in x.unique()], -1)
-    except RuntimeError:
-        return None
+def take_rows(table: Array, rows: Array) -> Array:
+    if is_torch(table):
+        return sys.modules["torch"].nn.functional.embedding(rows, table)  # far faster than []
+    return table[rows] if is_jax(table) else table.take(rows, axis=0)
+
+
+def add_at(values: Array, places: Array, count: int) -> Array:
+    """`count` sums along the last axis, to which each value is added at its place."""
+    shape = (*values.shape[:-1], count)
+    if is_torch(values):
+        return values.new_zeros(shape).index_add(-1, places, values)
+    sums = namespace(values).zeros(shape, dtype=values.dtype)
+    if is_jax(values):
+        return sums.at[..., places].add(values)
+    np.add.at(sums, (..., places), values)
+    return sums
+
+
+def extremes(x: Array) -> tuple[float, float]:
+    """The least and the greatest value; NaN if there is one."""
+    least, most = x.detach().aminmax() if is_torch(x) else (x.min(), x.max())
+    return least.item(), most.item()
+
+
+def sort(x: Array) -> Array:
+    return namespace(x).sort(x, axis=-1)
 
 
 def frozen(function: Callable[..., Array], *arrays: Array) -> Array:
     """function(*arrays) as a constant. For a long chain of small steps NumPy beats eager torch."""
     first, *_ = constants = [stop_gradient(array) for array in arrays]
-    if not _is_torch(first) or is_traced(first) or not first.is_cpu:
+    if not is_torch(first) or is_traced(first) or not first.is_cpu:
         return function(*constants)
     with np.errstate(all="ignore"):
         return like(function(*map(to_numpy, constants)), first)
@@ -128,7 +148,7 @@ def frozen(function: Callable[..., Array], *arrays: Array) -> Array:
 
 def repeat(times: int, step: Callable[[State], State], state: State) -> State:
     """Apply a step to an array or a tuple of arrays. JAX compiles the step once."""
-    if _is_jax(state[0] if isinstance(state, tuple) else state):
+    if is_jax(state[0] if isinstance(state, tuple) else state):
         return sys.modules["jax"].lax.fori_loop(0, times, lambda _, s: step(s), state)
     for _ in range(times):
         state = step(state)
@@ -143,8 +163,8 @@ def clamp(x: Array, low: Any = None, high: Any = None) -> Array:
     return x if high is None else xp.where(x > high, high, x)
 
 
-def logsumexp(x: Array) -> Array:
-    """Over the last axis, which must hold a finite entry."""
+def logsumexp(x: Array, axis: int = -1) -> Array:
+    """Over an axis that holds a finite entry."""
     xp = namespace(x)
-    top = stop_gradient(xp.max(x, axis=-1))
-    return top + xp.log(xp.sum(xp.exp(x - top[..., None]), axis=-1))
+    top = stop_gradient(xp.max(x, axis=axis, keepdims=True))
+    return xp.squeeze(top, axis=axis) + xp.log(xp.sum(xp.exp(x - top), axis=axis))

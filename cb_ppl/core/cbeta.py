@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from .arrays import Array, clamp, frozen, is_double, like, namespace, stop_gradient
 from .cbeta_kernel import Side
-from .expectations import unit_quadrature
 from .logits import logit, reflect, sigmoid
+from .quadrature import unit_rule
 
-_NODES, _WEIGHTS = unit_quadrature(16)
+_NODES, _WEIGHTS = unit_rule(16)
 
 
 def rule(x: Array) -> tuple[Array, Array]:

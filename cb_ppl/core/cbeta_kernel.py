@@ -8,13 +8,12 @@ g″ changes sign at most once, from + to −, so each side has at most one mode
 highest mode is on the side with the smaller rate.
 """
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from . import series
-from .arrays import Array, is_double, like, namespace, repeat
+from .arrays import Array, is_double, namespace
 from .density import log_peak, mean_distance, variance
+from .quadrature import boundary
 
 
 def _pick(condition: Array, yes: Array, no: Array) -> Array:
@@ -69,7 +68,7 @@ class Side(NamedTuple):
 
         # The slope is below (2ν + |excess|) / a − r, and the inflection below the logarithm.
         bound = (2 * self.nu + xp.abs(self.excess)) / self.rate + 50
-        return _boundary(before_mode, xp.full_like(bound, 1e-9), bound, bits=22)
+        return boundary(before_mode, xp.full_like(bound, 1e-9), bound, bits=22)
 
     def span(self, mode: Array) -> tuple[Array, Array]:
         """The stretch of this side outside which its density is negligible."""
@@ -86,22 +85,5 @@ class Side(NamedTuple):
         def inside(reach: Array) -> Array:
             return self.rise(xp.abs(top + direction * reach), top) > floor
 
-        reach = _boundary(inside, xp.full_like(longest, 1e-12), longest, bits=8)
+        reach = boundary(inside, xp.full_like(longest, 1e-12), longest, bits=8)
         return xp.where(reach[0] < top, top - reach[0], zero), top + reach[1]
-
-
-def _boundary(holds: Callable[[Array], Array], low: Array, high: Array, bits: int) -> Array:
-    """Just past where a condition stops holding, by cutting a bracket on its logarithm."""
-    xp = namespace(low)
-    # A small batch pays for each operation, not for each number, so it makes more cuts at once.
-    bits_at_once = 5 if math.prod(low.shape) <= 64 else 2
-    parts = 2**bits_at_once
-    cuts = xp.reshape(like(list(range(1, parts)), low), (-1,) + (1,) * low.ndim)
-
-    def narrow(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, log_width = bracket[0], bracket[1] / parts
-        passed = xp.sum(xp.astype(holds(low * xp.exp(cuts * log_width)), low.dtype), axis=0)
-        return low * xp.exp(passed * log_width), log_width
-
-    low, log_width = repeat(math.ceil(bits / bits_at_once), narrow, (low, xp.log(high / low)))
-    return low * xp.exp(log_width)

@@ -26,14 +26,17 @@ from .arrays import (
 from .density import inverse_mean, log_prob
 
 DEFAULT_MAX_ORDER = 200
-_ORDERS_AT_ONCE, _VALUES_AT_ONCE = 20, 512
+_NUMBERS_AT_ONCE = 2**13
+_MOST_REMEMBERED = 2**14
+"""Beyond this many values, as in a batch of images, looking up costs more than computing."""
 
 
 @lru_cache(maxsize=4)
 def _remembered(function: Callable[..., Array], option: Any, *contents: bytes) -> np.ndarray:
     columns = np.stack([np.frombuffer(content) for content in contents])
     distinct, places = np.unique(columns, axis=1, return_inverse=True)
-    parts = np.array_split(distinct, distinct.shape[1] // _VALUES_AT_ONCE + 1, axis=1)
+    width = option if isinstance(option, int) else 1
+    parts = np.array_split(distinct, distinct.shape[1] * width // _NUMBERS_AT_ONCE + 1, axis=1)
     return np.concatenate([function(*part, option) for part in parts])[places.ravel()]
 
 
@@ -46,25 +49,16 @@ def _of_data(function: Callable[..., Array], option: Any, *arrays: Array) -> Arr
     return like(result.reshape(plain[0].shape + result.shape[1:]), arrays[0])
 
 
-def _log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
-    xp = namespace(y)
-    matches = order[..., None] == like(orders, y)
-    which = xp.argmax(indices(matches, y), axis=-1)
-    return xp.where(xp.any(matches, axis=-1), irwin_hall.log_density(y, which, orders), xp.nan)
-
-
 def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
     """log hₖ(y) for each k of `order`, which must be among `orders`."""
-    return _of_data(_log_base, orders, y, order)
+    if math.prod(np.broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
+        return irwin_hall.log_density(y, order, orders)
+    return _of_data(irwin_hall.log_density, orders, y, order)
 
 
 def _log_base_table(y: Array, max_order: int) -> Array:
-    blocks = []
-    for first in range(1, max_order + 1, _ORDERS_AT_ONCE):
-        orders = range(first, min(first + _ORDERS_AT_ONCE, max_order + 1))
-        which = indices(np.arange(len(orders)), y)
-        blocks.append(irwin_hall.log_density(y[..., None], which, list(orders)))
-    return namespace(y).concat(blocks, axis=-1)
+    orders = tuple(range(1, max_order + 1))
+    return irwin_hall.log_density(y[..., None], orders_like(y, max_order), orders)
 
 
 def log_base_table(y: Array, max_order: int) -> Array:
@@ -85,6 +79,11 @@ def _order_kernel(dispersion: Array, k: Array) -> Array:
     return namespace(k).log(k) + (k - 1) * _log_retention(dispersion)[..., None]
 
 
+def log_order_total(dispersion: Array, orders: Array) -> Array:
+    """The normaliser of the law of k."""
+    return logsumexp(_order_kernel(dispersion, orders))
+
+
 def order_log_probs(dispersion: Array, max_order: int) -> Array:
     """Micobin's log P(k), proportional to k·(1 − ψ)ᵏ⁻¹ on 1 … max_order."""
     kernel = _order_kernel(dispersion, orders_like(dispersion, max_order))
@@ -103,7 +102,7 @@ class Series(NamedTuple):
     best: Array
     """The largest CB log density that y can have."""
     terms: Array
-    """k·hₖ(y)·exp((k − 1)·best), which grows only as k^1.5, folded into a square."""
+    """k·hₖ(y)·exp((k − 1)·best) from k = 2, which grows only as k^1.5, folded into a square."""
     orders: Array
 
 
@@ -115,8 +114,8 @@ def _series(y: Array, max_order: int) -> Array:
     best = log_prob(inverse_mean(distance), distance)[..., None]
     k = orders_like(y, max_order)
     terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
-    padding = xp.zeros_like(terms[..., : -max_order % math.isqrt(max_order)])
-    return xp.concat([best, terms, padding], axis=-1)
+    padding = xp.zeros_like(terms[..., : 1 + -max_order % math.isqrt(max_order)])
+    return xp.concat([best, terms[..., 1:], padding], axis=-1)
 
 
 def micobin_series(y: Array, max_order: int) -> Series:
@@ -127,19 +126,26 @@ def micobin_series(y: Array, max_order: int) -> Series:
     return Series(series[..., 0], terms, orders_like(y, max_order))
 
 
-def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series) -> Array:
+def micobin_terms(
+    logits: Array, dispersion: Array, y: Array, series: Series
+) -> tuple[Array, Array]:
+    """The log density of order 1, and what all higher orders add, as a multiple of it."""
     xp = namespace(y)
-    best, terms, orders = series
+    best, terms, _ = series
     single = log_prob(logits, y)
     # At 0 and 1 only k = 1 has density. Elsewhere the series' variable is at most 1.
     log_t = xp.where((y > 0) & (y < 1), single - best + _log_retention(dispersion), 0.0)
     # tᵏ splits into a row's and a column's power: 2√K exponentials in place of K.
     rows, columns = terms.shape[-2:]
-    fine = xp.exp(log_t[..., None] * like(np.arange(columns), y))
+    fine = xp.exp(log_t[..., None] * like(np.arange(columns) + 1, y))
     coarse = xp.exp(log_t[..., None] * like(np.arange(rows) * columns, y))
     # No matrix product: autocast would lower its precision.
-    total = xp.sum(coarse * xp.sum(terms * fine[..., None, :], axis=-1), axis=-1)
-    return single + xp.log(total) - logsumexp(_order_kernel(dispersion, orders))
+    return single, xp.sum(coarse * xp.sum(terms * fine[..., None, :], axis=-1), axis=-1)
+
+
+def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series) -> Array:
+    single, higher = micobin_terms(logits, dispersion, y, series)
+    return single + namespace(y).log1p(higher) - log_order_total(dispersion, series.orders)
 
 
 def mean_of_draws(order: Array, logits: Array, single: Callable[[Array], Array]) -> Array:

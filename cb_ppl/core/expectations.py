@@ -1,20 +1,12 @@
 """Expectations under the continuous Bernoulli: KL divergence and the generating functions."""
 
-import numpy as np
-
 from . import series
 from .arrays import Array, clamp, floats, like, namespace
 from .density import mean_distance, peak, variance
 from .logits import reflect
+from .quadrature import unit_rule
 
-
-def unit_quadrature(count: int) -> tuple[list[float], list[float]]:
-    """Gauss–Legendre nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return ((nodes + 1) / 2).tolist(), (weights / 2).tolist()
-
-
-_NODES, _WEIGHTS = unit_quadrature(12)
+_NODES, _WEIGHTS = unit_rule(12)
 
 
 def kl_divergence(p: Array, q: Array) -> Array:

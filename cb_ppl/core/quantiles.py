@@ -1,4 +1,4 @@
-"""The continuous Bernoulli's cdf, its logs and its inverse.
+"""The continuous Bernoulli's cdf and its inverse.
 
 A number near 1 has lost the digits of its distance from 1, so the helpers take both.
 """
@@ -15,31 +15,21 @@ def _one_minus_exp(t: Array) -> Array:
     return xp.where(t < 1, -xp.expm1(-t), 1 - xp.exp(-t))
 
 
-def _mass_factors(logits: Array, below: Array, above: Array) -> tuple[Array, Array]:
-    """The mass under a point `below` from 0 and `above` from 1, as e^exponent × ratio."""
+def share_near_peak(a: Array, width: Array) -> Array:
+    """The mass within `width` of the peak."""
+    small, near, far = split(a)
+    return namespace(a).where(
+        small,
+        width * peak(near) / peak(near * width),
+        _one_minus_exp(far * width) / _one_minus_exp(far),
+    )
+
+
+def mass(logits: Array, below: Array, above: Array) -> Array:
+    """The mass under a point that lies `below` from 0 and `above` from 1."""
     xp = namespace(logits)
     positive, a = reflect(logits)
-    small, near, far = split(a)
-    ratio = xp.where(
-        small,
-        below * peak(near) / peak(near * below),
-        _one_minus_exp(far * below) / _one_minus_exp(far),
-    )
-    return xp.where(positive, -a * above, 0.0), ratio
-
-
-def _mass(logits: Array, below: Array, above: Array) -> Array:
-    exponent, ratio = _mass_factors(logits, below, above)
-    return namespace(logits).exp(exponent) * ratio
-
-
-def _log_mass(logits: Array, below: Array, above: Array) -> Array:
-    xp = namespace(logits)
-    exponent, ratio = _mass_factors(logits, below, above)
-    rest = _mass(-logits, above, below)
-    most, empty = rest < 0.5, below == 0
-    direct = xp.where(empty, -xp.inf, exponent + xp.log(xp.where(empty, 1.0, ratio)))
-    return xp.where(most, xp.log1p(-xp.where(most, rest, 0.0)), direct)
+    return xp.exp(xp.where(positive, -a * above, 0.0)) * share_near_peak(a, below)
 
 
 def _round_into_unit(x: Array) -> Array:
@@ -55,29 +45,7 @@ def cdf(logits: Array, x: Array) -> Array:
     """
     logits, x = floats(logits, x)
     x = clamp(x, 0.0, 1.0)
-    return _round_into_unit(_mass(logits, x, 1 - x))
-
-
-def log_cdf(logits: Array, x: Array) -> Array:
-    """log P(X ≤ x), accurate in both tails.
-
-    >>> print(f"{log_cdf(5000.0, 0.5):.1f}")
-    -2500.0
-    """
-    logits, x = floats(logits, x)
-    x = clamp(x, 0.0, 1.0)
-    return _log_mass(logits, x, 1 - x)
-
-
-def log_survival(logits: Array, x: Array) -> Array:
-    """log P(X > x), accurate in both tails.
-
-    >>> print(f"{log_survival(-500.0, 0.5):.1f}")
-    -250.0
-    """
-    logits, x = floats(logits, x)
-    x = clamp(x, 0.0, 1.0)
-    return _log_mass(-logits, 1 - x, x)
+    return _round_into_unit(mass(logits, x, 1 - x))
 
 
 def _distance_from_peak(a: Array, inner: Array, outer: Array) -> Array:

@@ -1,8 +1,12 @@
 """What the mixins ask of a back end, and the checks that they share."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from ..core.arrays import Array, floats, is_traced, namespace
+import numpy as np
+
+from ..core.arrays import Array, extremes, floats, is_traced, like, namespace
+from ..core.cells import Cell
 
 
 def check(holds: Array, message: str, values: Array) -> None:
@@ -15,11 +19,31 @@ def check(holds: Array, message: str, values: Array) -> None:
     raise ValueError(f"{message}, but found {first.item():g} ({int(wrong.sum())} such in all).")
 
 
+def check_range(values: Array, message: str, low: float, high: float) -> None:
+    """As `check` for low ≤ values ≤ high, in one pass where all is well. NaN fails."""
+    if is_traced(values) or 0 in values.shape:
+        return
+    least, most = extremes(values)
+    if not low <= least <= most <= high:
+        check((values >= low) & (values <= high), message, values)
+
+
+def check_finite(values: Array, name: str) -> None:
+    largest = float(namespace(values).finfo(values.dtype).max)
+    check_range(values, f"{name} must be finite", -largest, largest)
+
+
 class Methods:
     batch_shape: Any
+    event_shape: Any
     _validate_args: bool
     _arrays: Any  # a static method: numbers, lists or arrays as float arrays of the back end
     _compiled: Any  # a static method: a core function in the form that the back end runs best
+
+    @staticmethod
+    def _constants(values: Any) -> AbstractContextManager[Any]:
+        """A block whose work is done once if these values are constants, where tracing allows."""
+        return nullcontext()
 
     @classmethod
     def _validates(cls, validate_args: bool | None) -> bool:
@@ -28,11 +52,96 @@ class Methods:
     def _batched(self, x: Array) -> Array:
         return namespace(x).broadcast_to(x, tuple(self.batch_shape))
 
-    def _in_unit(self, value: Any, like: Array, name: str = "The value") -> Array:
-        _, value = floats(like, value)
-        if self._validate_args:
-            check((value >= 0) & (value <= 1), f"{name} must lie in [0, 1]", value)
+    def _in_unit(self, value: Any, example: Array, name: str = "The value") -> Array:
+        with self._constants(value):
+            value = self._as_type_of(value, example)
+            if self._validate_args:
+                check_range(value, f"{name} must lie in [0, 1]", 0, 1)
         return value
+
+    @staticmethod
+    def _as_type_of(value: Any, example: Array) -> Array:
+        """The value as floats as wide as the example's. A constant stays a constant."""
+        return floats(like(0, example), value)[1]
+
+
+class IntervalMethods(Methods):
+    """For a law on [0, 1] that knows the probability of a cell."""
+
+    _example: Any  # a method: a zero of the parameters' library, type and device
+    _log_interval: Any  # a method of checked arrays
+
+    def log_interval(self, low: Any, high: Any) -> Array:
+        """log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest cells.
+
+        Args:
+            low, high: in [0, 1], with low ≤ high. They broadcast with the batch.
+        """
+        low, high = (
+            self._in_unit(end, self._example(), "An interval's end") for end in (low, high)
+        )
+        with self._constants((low, high)):
+            low, high = floats(low, high)
+            if self._validate_args:
+                check(low <= high, "An interval's low end must not pass its high end", low)
+        result = self._log_interval(low, high)
+        return namespace(result).broadcast_to(
+            result, np.broadcast_shapes(result.shape, self.batch_shape)
+        )
+
+    def _log_cell(self, cell: Cell) -> Array:
+        with self._constants(cell):
+            ends = floats(cell.below, 1 - cell.above)
+        return self._log_interval(*ends)
+
+    def cdf(self, value: Any) -> Array:
+        """P(X ≤ value)."""
+        log_cdf = self.log_interval(0.0, value)
+        return namespace(log_cdf).exp(log_cdf)
+
+
+class WrapperMethods(Methods):
+    """For a distribution that is built around another, which may be anyone's."""
+
+    base_dist: Any
+    _example: Any
+
+    def _set_base(self, base: Any) -> tuple[int, ...]:
+        """Returns its batch shape."""
+        support = base.support
+        low, high = (getattr(support, f"{end}_bound", None) for end in ("lower", "upper"))
+        outside = low is None or high is None or support.is_discrete or base.event_shape
+        if outside and not hasattr(base, "component_distribution"):
+            raise ValueError(
+                f"{type(self).__name__} needs a continuous law of single numbers in [0, 1], "
+                f"which {type(base).__name__} with the support {support} is not."
+            )
+        for end in () if outside else (low, high):
+            if not isinstance(end, int | float) or not 0 <= end <= 1:
+                check_range(self._arrays(end)[0], "The base's support must lie in [0, 1]", 0, 1)
+        # An expanded distribution hides the methods of the one inside.
+        self.base_dist = base.base_dist if type(base).__name__ == "ExpandedDistribution" else base
+        return tuple(base.batch_shape)
+
+
+def log_cell(law: Any, cell: Cell) -> Array:
+    """By our own formulas, or for another's law as a difference of its cdf."""
+    if isinstance(law, IntervalMethods):
+        return law._log_cell(cell)
+    xp = namespace(cell.below)
+    low, high = (
+        getattr(law.support, f"{end}_bound", i) for i, end in enumerate(("lower", "upper"))
+    )
+
+    def cdf(x: Array) -> Array:  # the ends are known, and a gradient there may be infinite
+        inside = law.cdf(xp.where((x > low) & (x < high), x, (low + high) / 2))
+        return xp.where(x <= low, 0.0, xp.where(x >= high, 1.0, inside))
+
+    try:
+        share = cdf(1 - cell.above) - cdf(cell.below)
+    except NotImplementedError as error:
+        raise NotImplementedError(f"{type(law).__name__} has no cdf to score a cell by.") from error
+    return xp.where(share > 0, xp.log(xp.where(share > 0, share, 1.0)), -xp.inf)
 
 
 def weighted(x: Array, weights: Array, validate: bool) -> tuple[Array, Array]:

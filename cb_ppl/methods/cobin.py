@@ -1,13 +1,14 @@
 """The methods of cobin and micobin."""
 
+import math
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .. import core
-from ..core import cobin
-from ..core.arrays import Array, floats, is_traced, namespace, readable
+from ..core import cobin, cobin_cells, micobin_cells
+from ..core.arrays import Array, floats, is_traced, namespace, to_numpy
 from ..core.irwin_hall import MAX_ORDER
 from .base import check
 from .continuous_bernoulli import TiltedMethods
@@ -18,16 +19,15 @@ class ContinuousBinomialMethods(TiltedMethods):
     _orders: tuple[int, ...]
     """The values that `order` may hold, which size the tables."""
 
-    def _set_order(self, order: Array, given: Any) -> None:
-        """`order` is the float array of what was `given`, which may be readable where it is not."""
-        self.order, known = order, readable(given)
-        orders = set(range(1, cobin.DEFAULT_MAX_ORDER + 1)) if is_traced(given) else set()
-        if known is not None:
-            # Checked whatever the validation: no other order has a table.
-            whole = (known >= 1) & (known <= MAX_ORDER) & (known % 1 == 0)
-            check(whole, f"order must be a whole number from 1 to {MAX_ORDER}", known)
-            orders |= set(np.unique(known).astype(int).tolist())
-        self._orders = tuple(sorted(orders)) or (1,)
+    def _set_order(self, order: Array) -> None:
+        # Checked whatever the validation: no other order has a table.
+        whole = (order >= 1) & (order <= MAX_ORDER) & (order % 1 == 0)
+        check(whole, f"order must be a whole number from 1 to {MAX_ORDER}", order)
+        self.order = order
+        if is_traced(order) or math.prod(order.shape) > MAX_ORDER:
+            self._orders = tuple(range(1, MAX_ORDER + 1))
+        else:
+            self._orders = tuple(np.unique(to_numpy(order)).astype(int).tolist()) or (1,)
 
     def _log_base(self, value: Array) -> Array:
         value, order = floats(value, self.order)
@@ -36,9 +36,17 @@ class ContinuousBinomialMethods(TiltedMethods):
     def _log_tilt(self, value: Array) -> Array:
         return self.order * self._at_logits(core.log_prob, value)
 
+    def _log_interval(self, low: Array, high: Array) -> Array:
+        arrays = floats(self.logits, self.order, low, high)
+        return self._compiled(cobin_cells.log_interval, "orders")(*arrays, orders=self._orders)
+
     @property
     def variance(self) -> Array:
         return self._batched(self._at_logits(core.variance) / self.order)
+
+    def entropy(self) -> Array:
+        entropy = self._compiled(cobin_cells.entropy, "orders")
+        return self._batched(entropy(*floats(self.logits, self.order), orders=self._orders))
 
 
 class MixedContinuousBinomialMethods(TiltedMethods):
@@ -55,6 +63,12 @@ class MixedContinuousBinomialMethods(TiltedMethods):
     def _log_prob(self, value: Array, series: cobin.Series) -> Array:
         logits, dispersion, value = floats(self.logits, self.dispersion, value)
         return self._compiled(cobin.micobin_log_prob)(logits, dispersion, value, series)
+
+    def _log_interval(self, low: Array, high: Array) -> Array:
+        logits, dispersion, _ = floats(self.logits, self.dispersion, low)
+        return micobin_cells.log_interval(
+            logits, dispersion, low, high, self.max_order, self._constants, self._compiled
+        )
 
     @property
     def _order_log_probs(self) -> Array:

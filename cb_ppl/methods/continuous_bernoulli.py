@@ -3,11 +3,11 @@
 from typing import Any, Self
 
 from .. import core
-from ..core.arrays import Array, floats, namespace
-from .base import Methods, check, weighted
+from ..core.arrays import Array, floats, like, namespace
+from .base import IntervalMethods, check, check_finite, check_range, weighted
 
 
-class TiltedMethods(Methods):
+class TiltedMethods(IntervalMethods):
     """For a law on [0, 1] with a logit η and the mean μ(η)."""
 
     logits: Array
@@ -22,9 +22,9 @@ class TiltedMethods(Methods):
         value, *_ = cls._arrays(logits if probs is None else probs, *others)
         if cls._validates(validate_args):
             if probs is None:
-                check(namespace(value).isfinite(value), "logits must be finite", value)
+                check_finite(value, "logits")
             else:
-                check((value >= 0) & (value <= 1), "probs must lie in [0, 1]", value)
+                check_range(value, "probs must lie in [0, 1]", 0, 1)
         return "logits" if probs is None else "probs", value
 
     @classmethod
@@ -37,6 +37,9 @@ class TiltedMethods(Methods):
             check((mean > 0) & (mean < 1), "The mean must lie strictly between 0 and 1", mean)
         kwargs.update(logits=cls._compiled(core.inverse_mean)(mean), validate_args=validate_args)
         return cls(*args, **kwargs)
+
+    def _example(self) -> Array:
+        return like(0, self.logits)
 
     def _at_logits(self, function: Any, *others: Any) -> Array:
         return self._compiled(function)(*floats(self.logits, *others))
@@ -83,6 +86,9 @@ class ContinuousBernoulliMethods(TiltedMethods):
 
     def cdf(self, value: Any) -> Array:
         return self._at_logits(core.cdf, self._in_unit(value, self.logits))
+
+    def _log_interval(self, low: Array, high: Array) -> Array:
+        return self._at_logits(core.log_interval, low, high)
 
     def log_cdf(self, value: Any) -> Array:
         """log P(X ≤ value)."""

@@ -1,5 +1,6 @@
 """What all of our NumPyro distributions share."""
 
+import copy
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro import distributions
 from numpyro.distributions import constraints
+from numpyro.distributions.batch_util import promote_batch_shape
 from numpyro.distributions.util import promote_shapes
 
 from ..core.arrays import floats, is_traced
@@ -22,7 +24,12 @@ def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
 
 
 class Distribution(distributions.Distribution):
-    _compiled = staticmethod(cache(jax.jit))
+    _constants = staticmethod(at_once_if_constant)
+
+    @staticmethod
+    @cache
+    def _compiled(function: Any, *static: str) -> Any:
+        return jax.jit(function, static_argnames=static)
 
     @staticmethod
     def _arrays(*values: Any) -> list[Array]:
@@ -58,3 +65,40 @@ class Tilted(Distribution):
     @property
     def probs(self) -> Array:
         return sigmoid(self.logits)
+
+
+class Wrapper(Distribution):
+    """A distribution around another."""
+
+    arg_constraints: dict[str, Any] = {}
+    base_dist: Any
+    _event_axes: dict[str, int]
+    """Its own parameters, and how many axes each has beside the batch's."""
+
+    def _example(self) -> Array:
+        with jax.core.eval_context():
+            return jnp.zeros((), jnp.result_type(float, *jax.tree.leaves(self.base_dist)))
+
+    def _construct(self, batch_shape: tuple[int, ...], validate_args: bool | None) -> None:
+        """`scan` stacks each parameter along a new first axis, so all need as many axes."""
+
+        def padded(x: Array, missing: int) -> Array:
+            with at_once_if_constant(x):
+                return jnp.asarray(x)[(None,) * missing]
+
+        if missing := len(batch_shape) - len(self.base_dist.batch_shape):
+            self.base_dist = promote_batch_shape(
+                jax.tree.map(lambda x: padded(x, missing), self.base_dist)
+            )
+        for name, axes in self._event_axes.items():
+            if (value := getattr(self, name)) is not None:
+                setattr(self, name, padded(value, len(batch_shape) + axes - value.ndim))
+        super()._construct(batch_shape, validate_args)
+
+
+@promote_batch_shape.register
+def _(d: Wrapper) -> Wrapper:
+    new = copy.copy(d)
+    new.base_dist = promote_batch_shape(d.base_dist)
+    new._batch_shape = jnp.broadcast_shapes(d.batch_shape, new.base_dist.batch_shape)
+    return new

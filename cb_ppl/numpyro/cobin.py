@@ -32,7 +32,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
 
     Args:
-        order: a whole number from 1 to 500. A traced one above 200 gives NaN.
+        order: a whole number from 1 to 500.
         probs, logits: as for `ContinuousBernoulli`.
 
     >>> print(f"{ContinuousBinomial.from_mean(0.5, order=4).variance:.4f}")
@@ -54,7 +54,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     ) -> None:
         self._set_logits(probs, logits, validate_args, order)
         with at_once_if_constant(order):
-            self._set_order(jnp.asarray(order, self.logits.dtype), jnp.asarray(order))
+            self._set_order(jnp.asarray(order, self.logits.dtype))
             self.order = self._promoted(self.order)
         shape = jnp.broadcast_shapes(self.logits.shape, self.order.shape)
         self._construct(shape, validate_args)

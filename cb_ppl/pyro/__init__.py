@@ -5,14 +5,18 @@ from .._extras import require
 require("pyro")
 
 from . import kl as _kl  # noqa: F401  (registers the divergences)
+from .binned import Binned
 from .cbeta import CBeta, LogitCBeta
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
 from .continuous_bernoulli import ContinuousBernoulli
+from .inflated import ZeroOneInflated
 
 __all__ = [
+    "Binned",
     "CBeta",
     "ContinuousBernoulli",
     "ContinuousBinomial",
     "LogitCBeta",
     "MixedContinuousBinomial",
+    "ZeroOneInflated",
 ]

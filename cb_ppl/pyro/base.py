@@ -33,7 +33,7 @@ class Distribution(TorchDistribution):
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
     @staticmethod
-    def _compiled(function: Any) -> Any:
+    def _compiled(function: Any, *static: str) -> Any:
         return function
 
     @staticmethod
@@ -78,3 +78,26 @@ class Tilted(Distribution):
     @derived
     def probs(self) -> Tensor:
         return sigmoid(self.logits)
+
+
+class Wrapper(Distribution):
+    """A distribution around another. `expand` leaves that one small."""
+
+    arg_constraints: dict[str, Any] = {}
+    base_dist: Any
+
+    def _example(self) -> Tensor:
+        return _first_parameter(self.base_dist).new_zeros(())
+
+    def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
+        return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))
+
+
+def _first_parameter(law: Any) -> Tensor:
+    """Any float tensor of a distribution, or of one inside it."""
+    for value in vars(law).values():
+        if isinstance(value, torch.distributions.Distribution):
+            return _first_parameter(value)
+        if isinstance(value, Tensor) and value.is_floating_point():
+            return value
+    return torch.zeros(())

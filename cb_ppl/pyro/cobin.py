@@ -26,7 +26,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
 
     Args:
-        order: a whole number from 1 to 500. One above 200 that `vmap` maps over gives NaN.
+        order: a whole number from 1 to 500.
         probs, logits: as for `ContinuousBernoulli`.
 
     >>> ContinuousBinomial.from_mean(0.5, order=4).variance
@@ -44,10 +44,10 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         validate_args: bool | None = None,
     ) -> None:
         name, value = self._given(probs, logits, validate_args, order)
-        value, as_array = self._arrays(value, order)
+        value, order = self._arrays(value, order)
         setattr(self, name, value)
-        self._set_order(as_array, order)
-        self._construct(torch.broadcast_shapes(value.shape, as_array.shape), validate_args)
+        self._set_order(order)
+        self._construct(torch.broadcast_shapes(value.shape, order.shape), validate_args)
 
     def log_prob(self, value: Any) -> Tensor:
         value = self._in_unit(value, self.logits)

@@ -8,9 +8,11 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from .. import core
+from ..core.arrays import floats
+from ..core.cells import Cell
 from ..core.quantiles import draw
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
-from . import fused
+from ..torch import fused
 from .base import Tilted
 
 
@@ -53,6 +55,10 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
 
     def log_prob(self, value: Any) -> Tensor:
         return fused.log_prob(self.logits, self._in_unit(value, self.logits))
+
+    def _log_cell(self, cell: Cell) -> Tensor:
+        logits, _ = floats(self.logits, cell.below)
+        return fused.log_cell(logits, cell)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return draw(self.logits.detach(), self._uniform(sample_shape, self.logits))

@@ -10,7 +10,7 @@ from typing import Any
 from .. import vae
 from ..files import protect, write_figure, write_json, write_with
 from ..messages import warn_of_data
-from ..vae.settings import PRECISIONS, Settings, kind_of
+from ..vae.settings import PRECISIONS, ModelSettings, Settings, kind_of
 from .options import add_out, add_reading, command
 from .outputs import target
 
@@ -58,8 +58,9 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a run in DIR")
     add_reading(parser)
 
-    group = parser.add_argument_group("model and training")
+    of_model, of_training = map(parser.add_argument_group, ("the model", "training"))
     for option in fields(Settings):
+        group = of_model if hasattr(ModelSettings, option.name) else of_training
         flag, valid = "--" + option.name.replace("_", "-"), option.metadata["valid"]
         text = option.metadata["help"] + ("" if option.default is None else f" ({option.default})")
         kind = kind_of(option)

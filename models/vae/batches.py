@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..data import Dataset, Items, warp
-from ..messages import warn_of_data
 from .model import VAE
 from .settings import Settings
 
@@ -43,35 +42,3 @@ def hold_out(data: Dataset, settings: Settings) -> tuple[Items, Items]:
     order = np.random.default_rng(settings.seed).permutation(len(data.train))
     count = min(max(1, round(settings.holdout * len(order))), len(order) - 1)
     return data.train[np.sort(order[count:])], data.train[np.sort(order[:count])]
-
-
-def moments(vae: VAE, items: Items) -> tuple[Tensor, Tensor]:
-    """Each value's mean and variance over all items, after checks of what suits the likelihood."""
-    count, total, squares, ends = 0.0, 0.0, 0.0, 0.0
-    for batch in items.batches():
-        x = prepare(vae, batch).cpu().numpy()
-        present = ~np.isnan(x)
-        count = count + present.sum(axis=0, dtype=float)
-        total = total + x.sum(axis=0, where=present, dtype=float)
-        squares = squares + (x * x).sum(axis=0, where=present, dtype=float)
-        ends += np.count_nonzero((x == 0) | (x == 1))
-    _check_ends(vae, int(ends), np.sum(count))
-    # One pseudo-item, uniform on [0, 1], keeps a constant or an empty column inside.
-    mean = (total + 1 / 2) / (count + 1)
-    variance = (squares + 1 / 3) / (count + 1) - mean**2
-    return torch.as_tensor(mean), torch.as_tensor(variance)
-
-
-def _check_ends(vae: VAE, ends: int, values: float) -> None:
-    name = vae.settings.likelihood
-    if ends and name.startswith("beta"):
-        raise ValueError(
-            f"The data has {ends:,} values of exactly 0 or 1, where a beta density is 0 or "
-            "infinite. Use the cb likelihood, or --levels or --clip-data."
-        )
-    if ends > 0.01 * values and not vae.likelihood.discrete and vae.settings.max_logit is None:
-        warn_of_data(
-            f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
-            "and the ELBO can grow for ever. If the data lies on even levels, give their number "
-            "(--levels) so that it is dequantised; or cap the logits (--max-logit)."
-        )

@@ -25,7 +25,7 @@ def _affordable(items: Items) -> int:
 def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
     """What the inception score asks for labels: a small network trained on the same data."""
     items = items.at_most(min(20_000, _affordable(items)))
-    x = vae.likelihood.seen(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
+    x = vae.likelihood.encoder_input(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
     epochs = int(np.clip(200_000 // len(items), 10, 100))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
@@ -82,8 +82,6 @@ def evaluate(
 def _scored_data(vae: VAE, items: Items) -> str:
     """Figures compare only where this is the same; discrete and dequantised, only in bits."""
     settings = vae.settings
-    kind = "dequantised" if items.levels.all() else "continuous"
-    if vae.likelihood.discrete:
-        kind = "discrete" if settings.likelihood == "categorical" else "binarised"
+    kind = vae.likelihood.scored_data or ("dequantised" if items.levels.all() else "continuous")
     changes = {"warped by": settings.warp, "clipped by": settings.clip_data}
     return ", ".join([kind, *(f"{verb} {amount:g}" for verb, amount in changes.items() if amount)])

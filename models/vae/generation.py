@@ -16,7 +16,12 @@ KINDS = ("mean", "parameter", "sample")
 
 
 def _decoded(vae: VAE, z: Tensor, kind: str) -> np.ndarray:
-    return getattr(vae.likelihood, kind)(vae.decode(z)).reshape(-1, *vae.shape).cpu().numpy()
+    likelihood, output = vae.likelihood, vae.decode(z)
+    if kind == "sample":
+        x = likelihood.in_data_units(likelihood.distribution(output).sample())
+    else:
+        x = getattr(likelihood, kind)(output)
+    return x.reshape(-1, *vae.shape).cpu().numpy()
 
 
 @torch.no_grad()

@@ -2,18 +2,23 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 from weakref import WeakSet
 
 import pyro
 import pyro.distributions as dist
+import torch
 from pyro.distributions import TorchDistribution
 from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
 
+from ..isolation import validating
 from ..messages import one_of
 from . import networks
+from .cb_family import OnLevels
 from .likelihoods import LIKELIHOODS
+from .prior import MixturePrior
 from .settings import Settings
 
 _REGISTERED: WeakSet["VAE"] = WeakSet()
@@ -26,14 +31,15 @@ class VAE(nn.Module):
         shape: of one item: a size, (height, width) or (height, width, 3).
         encoder: your own, from x as you pass it to (loc, scale).
         decoder: your own, from z to logits, or to the outputs of another likelihood.
-        levels: of the data; only the categorical likelihood needs them.
+        levels: of the data, for the likelihoods that score levels; 0 if it has none.
         **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`.
 
-    >>> import torch
     >>> vae = VAE(64, latent_dim=2)
     >>> svi = pyro.infer.SVI(vae.model, vae.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
     >>> loss = svi.step(torch.rand(16, 64))
     """
+
+    centre: Tensor | None
 
     def __init__(
         self,
@@ -53,7 +59,8 @@ class VAE(nn.Module):
         conv = s.network == "conv" or (s.network == "auto" and colour)
         self.latent_dim = s.latent_dim or (50 if conv else 20)
         one_of("likelihood", s.likelihood, LIKELIHOODS)
-        self.likelihood = LIKELIHOODS[s.likelihood](s.link, s.max_logit, levels, colour)
+        levels = 0 if s.warp or s.clip_data else levels or 0
+        self.likelihood = LIKELIHOODS[s.likelihood](s, levels, colour)
 
         outputs, size = self.likelihood.outputs, math.prod(self.shape)
         if encoder is None or decoder is None:
@@ -68,9 +75,17 @@ class VAE(nn.Module):
             decoder = ours[1] if decoder is None else decoder
         self.encoder, self.decoder = encoder, decoder
         self.flows = nn.ModuleList(affine_autoregressive(self.latent_dim) for _ in range(s.flows))
+        starts = self.likelihood.initial_weights(size).items()
+        self.likelihood_weights = self.likelihood.weights = nn.ParameterDict(  # type: ignore[assignment]
+            {name: torch.tensor(start, dtype=torch.get_default_dtype()) for name, start in starts}
+        )
+        mixed = s.prior == "mixture"
+        self.mixture_prior = MixturePrior(s.prior_components, self.latent_dim) if mixed else None
+        self.register_buffer("centre", torch.full((size,), 0.5) if s.centre else None)
 
     def model(self, x: Tensor) -> None:
         self._register("decoder", self.decoder)
+        self._register("likelihood", self.likelihood_weights)
         with pyro.plate("items", len(x)):
             with pyro.poutine.scale(scale=self.settings.beta):
                 z = pyro.sample("z", self.prior(x))
@@ -86,7 +101,20 @@ class VAE(nn.Module):
 
     def prior(self, like: Tensor) -> TorchDistribution:
         """p(z), with the type and device of a tensor."""
+        if self.mixture_prior is not None and self.mixture_prior.fitted:
+            return self.mixture_prior.distribution()
         return dist.Normal(like.new_zeros(self.latent_dim), 1.0).to_event(1)
+
+    @torch.no_grad()
+    def fit_prior(self, batches: Iterable[Tensor]) -> None:
+        """Fit the mixture of `prior="mixture"` to the latents of these batches of training data."""
+        if self.mixture_prior is None:
+            raise ValueError('This VAE has no prior to fit: make it with prior="mixture".')
+        posteriors = [self.posterior(x) for x in batches]
+        items = sum(posterior.batch_shape[0] for posterior in posteriors)
+        each = (math.ceil(20_000 / items),)
+        draws = torch.cat([posterior.sample(each).flatten(0, 1) for posterior in posteriors])
+        self.mixture_prior.fit(draws.cpu().numpy(), items, self.settings.seed)
 
     def posterior(self, x: Tensor) -> TorchDistribution:
         """q(z | x)."""
@@ -109,6 +137,8 @@ class VAE(nn.Module):
         """The values that the likelihood scores, in rows, and a mask of those present."""
         self._check_layout(x)
         x = x.reshape(len(x), -1)
+        if validating():
+            self._check_levels(x)
         if not x.sum().isnan():
             return self.likelihood.observed(x), True
         return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
@@ -117,7 +147,17 @@ class VAE(nn.Module):
         self._check_layout(x)
         if isinstance(self.encoder, networks.Encoder):
             x = x.reshape(len(x), -1)
-        return self.encoder(self.likelihood.seen(x.nan_to_num(0.0)))
+        x = self.likelihood.encoder_input(x.nan_to_num(0.0))
+        return self.encoder(x if self.centre is None else x - self.centre.reshape(x.shape[1:]))
+
+    def _check_levels(self, x: Tensor) -> None:
+        if isinstance(self.likelihood, OnLevels) and self.likelihood.discrete:
+            steps = x * (self.likelihood.levels - 1)
+            if ((steps - steps.round()).abs() > 0.05).any():
+                raise ValueError(
+                    f"The values do not lie on {self.likelihood.levels} even levels from 0 to 1. "
+                    "Give the VAE the data's `levels`, or levels=0 if it has none."
+                )
 
     def _check_layout(self, x: Tensor) -> None:
         """Flattening would silently take channels-first images for channels-last ones."""

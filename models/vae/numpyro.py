@@ -16,9 +16,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from cb_ppl.core.recipe import sinh_link
 from cb_ppl.numpyro import ContinuousBernoulli
 
-from .links import to_logits
 from .settings import Settings
 
 __all__ = ["VAE"]
@@ -75,7 +75,10 @@ class VAE:
         x = x.reshape(len(x), -1)
         with numpyro.plate("items", len(x)):
             z = numpyro.sample("z", dist.Normal().expand([self.latent_dim]).to_event(1))
-            logits = to_logits(self._apply(decoder, z), self.link, self.max_logit)
+            logits = self._apply(decoder, z)
+            logits = sinh_link(logits) if self.link == "sinh" else logits
+            if self.max_logit is not None:
+                logits = logits.clip(-self.max_logit, self.max_logit)
             likelihood = ContinuousBernoulli(logits=logits).mask(~jnp.isnan(x))
             numpyro.sample("x", likelihood.to_event(1), obs=jnp.nan_to_num(x))
 

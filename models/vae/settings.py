@@ -16,14 +16,16 @@ def _option(default: Any, text: str, valid: Any = None) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The model and the training recipe; `cb-ppl vae train --help` explains each field.
-
-    >>> Settings(likelihood="beta", epochs=3).batch_size
-    128
-    """
+class ModelSettings:
+    """What the model and its guide are."""
 
     likelihood: str = _option("cb", "the decoder's distribution; docs/vae.md lists them")
+    components: int = _option(3, "of the cb-mixture likelihood", "[2, 32]")
+    cells: str = _option(
+        "equal", "the levels' shares of [0, 1], where levels are scored", ("equal", "learned")
+    )
+    prior: str = _option("normal", "a mixture is fitted after training", ("normal", "mixture"))
+    prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, inf)")
     network: str = _option(
         "auto", "auto is conv for colour images, else dense", ("auto", "dense", "conv")
     )
@@ -35,8 +37,15 @@ class Settings:
     max_logit: float | None = _option(
         None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
     )
-    mean_bias: bool = _option(True, "start the decoder at the data's mean")
+    centre: bool = _option(False, "give the encoder each value's distance from its mean")
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """How the data is prepared, and how the model is fitted to it."""
+
+    mean_bias: bool = _option(True, "start the decoder at the data's mean")
     beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
     analytic_kl: bool = _option(False, "use the closed-form KL, by TraceMeanField_ELBO")
 
@@ -52,6 +61,15 @@ class Settings:
     clip_gradient: str = _option("norm", "limit gradients by norm or value", ("norm", "value"))
     patience: int | None = _option(None, "stop after this many epochs with no gain", "[1, inf)")
     seed: int = _option(0, "seed of all random numbers", "[0, inf)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TrainingSettings, ModelSettings):
+    """The model and the training recipe; `cb-ppl vae train --help` explains each field.
+
+    >>> Settings(likelihood="beta", epochs=3).batch_size
+    128
+    """
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -14,10 +14,10 @@ from lightning_fabric.utilities import rank_zero_only
 from ..data import Items
 from ..files import protect, write_json
 from ..isolation import seeded, validation
-from ..messages import warn_of_fit
+from ..messages import progress_bar, warn_of_fit
 from ..threads import in_turn
 from . import folder, hardware
-from .batches import hold_out, moments
+from .batches import batch_size, hold_out, prepare
 from .bounds import bits_per_dim, bounds
 from .description import Description, describe
 from .logs import Logs
@@ -25,6 +25,7 @@ from .model import VAE
 from .pictures import draw_run
 from .run import Run, load_run
 from .settings import Settings
+from .survey import advice, survey
 from .trainer import Trainer
 
 
@@ -72,10 +73,11 @@ def train(
             f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
         )
     training, watched = hold_out(dataset, Settings(**description["settings"]))
-    vae = _initial_model(description, training)
+    is_first = rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    vae = _initial_model(description, training, advise=progress and is_first and not stored)
 
     with ExitStack() as held:
-        if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
+        if is_first:
             held.enter_context(folder.sole_writer(out))
             if _run_to_resume(out, resume, overwrite) != stored:  # while the data was checked
                 raise FileExistsError(f"Another training has written to {out} meanwhile.")
@@ -92,7 +94,7 @@ def train(
         logs = held.enter_context(closing(Logs(out, tensorboard))) if writes else None
         _run_epochs(trainer, checkpoint, training, watched, out, logs, progress and writes)
         if writes:
-            _finish(vae, checkpoint, dataset.test or watched, out)
+            _finish(vae, checkpoint, training, dataset.test or watched, out)
         fabric.barrier()
         return load_run(out)
 
@@ -105,16 +107,21 @@ def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | No
     return folder.read_description(out) if resume and folder.holds_run(out) else None
 
 
-def _initial_model(description: dict[str, Any], items: Items) -> VAE:
-    settings = description["settings"]
-    with seeded(settings["seed"]):
-        vae = VAE(tuple(description["shape"]), levels=description["levels"], **settings)
-    if settings["likelihood"] == "categorical" and (settings["warp"] or settings["clip_data"]):
-        raise ValueError("The categorical likelihood needs the data on its levels: do not warp it.")
-    mean, variance = moments(vae, items)
-    if settings["mean_bias"]:
-        with torch.no_grad():
-            vae.get_parameter("decoder.bias").copy_(vae.likelihood.bias(mean, variance))
+@torch.no_grad()
+def _initial_model(description: Description, items: Items, advise: bool) -> VAE:
+    with seeded(description["settings"]["seed"]):
+        vae = VAE(
+            tuple(description["shape"]), levels=description["levels"], **description["settings"]
+        )
+    moments = survey(vae, items)
+    if advise and (line := advice(vae, moments)):
+        print(line, file=sys.stderr)
+    if vae.centre is not None:
+        vae.centre.copy_(moments.mean)
+    if vae.settings.mean_bias:
+        vae.get_parameter("decoder.bias").copy_(vae.likelihood.bias(moments))
+        for name, start in vae.likelihood.weights_for(moments).items():
+            vae.likelihood_weights[name].copy_(start)
     return vae
 
 
@@ -161,10 +168,17 @@ def _run_epochs(
             print(line, file=sys.stderr)
 
 
-def _finish(vae: VAE, checkpoint: folder.Checkpoint, held_out: Items, out: Path) -> None:
+def _finish(
+    vae: VAE, checkpoint: folder.Checkpoint, training: Items, held_out: Items, out: Path
+) -> None:
     if checkpoint.best:
         vae.load_state_dict(checkpoint.best)
-    folder.write_tensors(out / folder.WEIGHTS, vae.eval().state_dict())
+    vae.eval()
+    if vae.mixture_prior is not None:
+        with seeded(vae.settings.seed, device=next(vae.parameters()).device) as rng:
+            batches = training.at_most(60_000).batches(batch_size(vae))
+            vae.fit_prior(prepare(vae, b, rng) for b in progress_bar(list(batches), "prior"))
+    folder.write_tensors(out / folder.WEIGHTS, vae.state_dict())
     draw_run(vae, held_out, checkpoint.history, out)
     table = bounds(vae, held_out, seed=vae.settings.seed)
     metrics = {"elbo": table.elbo.mean(), "bits_per_dim": bits_per_dim(vae, table)}

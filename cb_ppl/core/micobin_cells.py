@@ -1,0 +1,116 @@
+"""Micobin's probability of a cell, by quadrature on nodes that depend on the cell alone.
+
+Order 1 has a closed form. Wherever a higher order adds anything to it, its density changes no
+faster than a bell of sd 1/√k in the logit of y. So one grid, even in that logit, serves every η,
+and the nodes' tables are made once.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from . import cells, cobin
+from .arrays import (
+    Array,
+    add_at,
+    clamp,
+    indices,
+    is_constant,
+    like,
+    namespace,
+    stop_gradient,
+    to_numpy,
+)
+from .quadrature import panels
+
+_NODES = 12
+_REACH = 19
+"""The grid runs to e^−19 from each end, which covers |η| up to 1e7."""
+
+
+@cache
+def _grid(max_order: int) -> np.ndarray:
+    """Edges from 0 to 1/2, among them the knots of the low orders."""
+    steps = math.ceil(_REACH * math.sqrt(max_order + 30) / 6)
+    knots = [j / k for k in range(2, min(max_order, 9) + 1) for j in range(1, k // 2 + 1)]
+    return np.unique([0, *1 / (1 + np.exp(np.linspace(0, _REACH, steps))), *knots])
+
+
+class Panels(NamedTuple):
+    """The parts of some cells, one after the other, as distances from the nearer end."""
+
+    cell: Array
+    side: Array
+    """1 for a part below 1/2, and −1 for one above."""
+    nodes: Array
+    weights: Array
+
+
+def cover(low: Array, high: Array, max_order: int) -> Panels:
+    """For vectors of edges. Only where those can be read are the empty parts left out."""
+    constant, example = is_constant(low) and is_constant(high), low
+    if constant:
+        low, high = to_numpy(low).astype(float), to_numpy(high).astype(float)
+    xp, grid = namespace(low), like(_grid(max_order), low)
+    near, far = xp.stack([low, 1 - high])[..., None], xp.stack([high, 1 - low])[..., None]
+    edges = xp.where(grid <= near, near, xp.where(grid >= far, far, grid))
+    starts, ends = (clamp(part, high=0.5) for part in (edges[..., :-1], edges[..., 1:]))
+    side, cell, part = np.nonzero(ends > starts if constant else np.ones(starts.shape))
+    nodes, weights = panels(starts[side, cell, part], ends[side, cell, part], _NODES)
+    nodes = xp.where(nodes > 0, nodes, 0.25)
+    if constant:
+        nodes, weights = like(nodes, example), like(weights, example)
+    return Panels(indices(cell, example), like(1 - 2 * side, example)[:, None], nodes, weights)
+
+
+def log_cells(
+    logits: Array, dispersion: Array, cell: cells.Cell, parts: Panels, series: cobin.Series
+) -> Array:
+    """For cells along the last axis, given their `cover` and its nodes' series."""
+    xp = namespace(logits)
+    empty = cell.width <= 0
+    single = cells.log_prob(logits, cell._replace(width=xp.where(empty, 1.0, cell.width)))
+    at_nodes = (x[..., parts.cell, None] for x in xp.broadcast_arrays(logits, dispersion, single))
+    node_logits, node_dispersion, reference = at_nodes
+    first, higher = cobin.micobin_terms(
+        parts.side * node_logits, node_dispersion, parts.nodes, series
+    )
+    # Measured against order 1's probability, the other orders' can neither overflow nor vanish.
+    shares = xp.sum(parts.weights * xp.exp(first - reference) * higher, axis=-1)
+    total = single + xp.log1p(add_at(shares, parts.cell, single.shape[-1]))
+    total = total - cobin.log_order_total(dispersion, series.orders)
+    return xp.where(empty, -xp.inf, total - stop_gradient(clamp(total, low=0.0)))
+
+
+def log_interval(
+    logits: Array,
+    dispersion: Array,
+    low: Array,
+    high: Array,
+    max_order: int,
+    constants: Callable,
+    compiled: Callable,
+) -> Array:
+    """log P(low ≤ Y ≤ high). `constants` and `compiled` are the back end's ways to save work."""
+    xp = namespace(logits)
+    shape = np.broadcast_shapes(*(x.shape for x in (logits, dispersion, low, high)))
+    sizes = np.broadcast_shapes(low.shape, high.shape, (1,) * len(shape))
+    # The axes along which cells differ go last, and become one.
+    axes = tuple(sorted(range(len(shape)), key=lambda axis: sizes[axis] != 1))
+    shared = [shape[axis] for axis in axes if sizes[axis] == 1]
+
+    def by_cell(x: Array) -> Array:
+        moved = xp.permute_dims(xp.broadcast_to(x, shape), axes)
+        return xp.reshape(moved, (*shared, math.prod(sizes)))
+
+    with constants((low, high)):
+        low, high = (xp.reshape(xp.broadcast_to(x, sizes), (-1,)) for x in (low, high))
+        parts = cover(low, high, max_order)
+        series = cobin.micobin_series(parts.nodes, max_order)
+    cell = cells.Cell.between(low, high)
+    flat = compiled(log_cells)(by_cell(logits), by_cell(dispersion), cell, parts, series)
+    moved = xp.reshape(flat, tuple(shape[axis] for axis in axes))
+    return xp.permute_dims(moved, tuple(np.argsort(axes).tolist()))

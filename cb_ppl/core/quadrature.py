@@ -1,0 +1,40 @@
+"""Gauss–Legendre panels, and the search for the stretch that they must cover."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from .arrays import Array, like, namespace, repeat
+
+
+@cache
+def unit_rule(count: int) -> tuple[list[float], list[float]]:
+    """Nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return ((nodes + 1) / 2).tolist(), (weights / 2).tolist()
+
+
+def panels(starts: Array, ends: Array, count: int) -> tuple[Array, Array]:
+    """Each panel's nodes and weights, along a new last axis."""
+    nodes, weights = (like(part, starts) for part in unit_rule(count))
+    widths = (ends - starts)[..., None]
+    return starts[..., None] + widths * nodes, widths * weights
+
+
+def boundary(holds: Callable[[Array], Array], low: Array, high: Array, bits: int) -> Array:
+    """Just past where a condition stops holding, by cutting a bracket on its logarithm."""
+    xp = namespace(low)
+    # A small batch pays for each operation, not for each number, so it makes more cuts at once.
+    bits_at_once = 5 if math.prod(low.shape) <= 64 else 2
+    parts = 2**bits_at_once
+    cuts = xp.reshape(like(list(range(1, parts)), low), (-1,) + (1,) * low.ndim)
+
+    def narrow(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, log_width = bracket[0], bracket[1] / parts
+        passed = xp.sum(xp.astype(holds(low * xp.exp(cuts * log_width)), low.dtype), axis=0)
+        return low * xp.exp(passed * log_width), log_width
+
+    low, log_width = repeat(math.ceil(bits / bits_at_once), narrow, (low, xp.log(high / low)))
+    return low * xp.exp(log_width)

@@ -1,0 +1,1 @@
+"""For plain JAX."""

@@ -1,0 +1,74 @@
+"""The tuned float32 log density and log probability of a cell. Value and slope share their `exp`.
+
+The forms below are right in value only. Their derivatives come from the rules, and so from the
+core. (`custom_vjp` would refuse forward mode.)
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from .. import core
+from ..core import cells
+from ..core.cells import Cell
+
+
+def log_prob(logits: Array, x: Array) -> Array:
+    if logits.dtype != jnp.float32:
+        return core.log_prob(logits, x)
+    return _value(*jnp.broadcast_arrays(logits, x))
+
+
+def log_cell(logits: Array, cell: Cell) -> Array:
+    """To the rounding of 1, where the core also keeps the digits of a probability near 1."""
+    if logits.dtype != jnp.float32:
+        return cells.log_prob(logits, cell)
+    below, width, above = (jnp.asarray(length, logits.dtype) for length in cell)
+    gap = jnp.where(logits > 0, above, below)
+    return _cell_value(*jnp.broadcast_arrays(jnp.where(logits > 0, logits, -logits), gap, width))
+
+
+def _peak(a: Array) -> Array:
+    small = a < 0.1
+    return jnp.where(small, 1 + a * (1 / 2 + a / 12), a / jnp.where(small, 1, 1 - jnp.exp(-a)))
+
+
+@jax.custom_jvp
+def _distance(a: Array) -> Array:
+    small, decay = a < 0.6, jnp.exp(-a)
+    series = 1 / 2 - a * (1 / 12 - a * a * (1 / 720 - a * a * (1 / 30240)))
+    closed = (1 - decay - a * decay) / jnp.where(small, 1, a * (1 - decay))
+    return jnp.where(small, series, closed)
+
+
+@jax.custom_jvp
+def _value(logits: Array, x: Array) -> Array:
+    return logits * (x - (logits > 0)) + jnp.log(_peak(jnp.abs(logits)))
+
+
+@jax.custom_jvp
+def _slope(logits: Array, x: Array) -> Array:
+    distance = _distance(jnp.abs(logits))
+    return jnp.where(logits > 0, (x - 1) + distance, x - distance)
+
+
+@jax.custom_jvp
+def _cell_value(a: Array, gap: Array, width: Array) -> Array:
+    """For a cell that lies `gap` from the peak."""
+    return jnp.minimum(jnp.log(width * _peak(a) / _peak(a * width)) - a * gap, 0)
+
+
+_distance.defjvps(lambda tangent, _, a: -tangent * core.variance(a))
+_value.defjvps(
+    lambda tangent, _, logits, x: tangent * _slope(logits, x),
+    lambda tangent, _, logits, x: tangent * logits,
+)
+_slope.defjvps(
+    lambda tangent, _, logits, x: -tangent * core.variance(logits),
+    lambda tangent, _, logits, x: tangent,
+)
+_cell_value.defjvps(
+    lambda tangent, _, a, gap, h: tangent * (_distance(a) - gap - h * _distance(a * h)),
+    lambda tangent, _, a, gap, h: -tangent * a,
+    lambda tangent, _, a, gap, h: tangent * (1 / jnp.where(h > 0, h, 1) - a * _distance(a * h)),
+)

@@ -1,0 +1,58 @@
+"""`ZeroOneInflated` for NumPyro."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
+
+from ..methods.inflated import ZeroOneInflatedMethods
+from .base import Wrapper
+
+
+class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
+    """Masses at exactly 0 and 1, beside any law on [0, 1].
+
+    `log_prob` is a log probability at an end that has a mass, and a log density elsewhere. It is
+    for observed values: NUTS and reparameterised guides cannot move a latent one onto a mass.
+
+    Args:
+        base: the law of the values inside, such as a CB, a cobin or a Beta.
+        zero_logits, one_logits: the log odds of that end against the inside. None is no mass.
+        validate_args: whether to check parameters and values; by default as NumPyro is set.
+
+    Raises:
+        ValueError: if the base is not a law of single numbers in [0, 1].
+
+    >>> from numpyro.distributions import Beta
+    >>> d = ZeroOneInflated(Beta(2.0, 2.0), zero_logits=0.0)
+    >>> print(jnp.exp(d.log_prob(jnp.array([0.0, 0.5]))).round(2))
+    [0.5  0.75]
+    """
+
+    support = constraints.unit_interval
+    pytree_data_fields = ("base_dist", "zero_logits", "one_logits")
+    _event_axes = {"zero_logits": 0, "one_logits": 0}
+
+    def __init__(
+        self,
+        base: Any,
+        zero_logits: ArrayLike | None = None,
+        one_logits: ArrayLike | None = None,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        shapes = self._set_base(base), self._set_masses(zero_logits, one_logits, validate_args)
+        self._construct(jnp.broadcast_shapes(*shapes), validate_args)
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> Array:
+        return self._log_prob(value)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        for_base, for_ends = jax.random.split(key)
+        x = self.base_dist.expand(self.batch_shape).sample(for_base, sample_shape)
+        return self._with_ends(x, self._uniform(for_ends, sample_shape, x))

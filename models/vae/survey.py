@@ -1,0 +1,56 @@
+"""One pass over the training items: their moments, and which likelihood suits them."""
+
+import numpy as np
+import torch
+
+from ..data import Items
+from ..messages import progress_bar, warn_of_data
+from .batches import prepare
+from .likelihood import Moments
+from .model import VAE
+
+
+def survey(vae: VAE, items: Items) -> Moments:
+    """Also checks that the likelihood can score the data."""
+    sums, scored_ends = np.zeros((5, int(np.prod(items.shape)))), 0
+    for batch in progress_bar(list(items.batches()), "surveying"):
+        x, stored = prepare(vae, batch).cpu().numpy(), batch.read()
+        present = ~np.isnan(x)
+        parts = present, x, x * x, stored == 0, stored == 1
+        sums += [part.sum(axis=0, where=present, dtype=float) for part in parts]
+        scored_ends += np.count_nonzero((x == 0) | (x == 1))
+    count, total, squares, zeros, ones = torch.as_tensor(sums)
+    _check_ends(vae, scored_ends, float(count.sum()))
+    # One imagined item, uniform on [0, 1], keeps a constant or an empty column inside.
+    mean = (total + 1 / 2) / (count + 1)
+    variance = (squares + 1 / 3) / (count + 1) - mean**2
+    return Moments(mean, variance, (zeros + 0.1) / (count + 1), (ones + 0.1) / (count + 1))
+
+
+def _check_ends(vae: VAE, ends: int, values: float) -> None:
+    likelihood = vae.likelihood
+    if ends and not likelihood.scores_ends:
+        raise ValueError(
+            f"The data has {ends:,} values of exactly 0 or 1, where a {vae.settings.likelihood} "
+            "density is 0 or infinite. Use the cb-inflated likelihood, or --levels or --clip-data."
+        )
+    bounded = likelihood.discrete or likelihood.has_masses or vae.settings.max_logit is not None
+    if ends > 0.01 * values and not bounded:
+        warn_of_data(
+            f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
+            "and the ELBO can grow for ever. If the data lies on even levels, give their number "
+            "(--levels) so that it is dequantised; or cap the logits (--max-logit); or give the "
+            "ends masses (--likelihood cb-inflated)."
+        )
+
+
+def advice(vae: VAE, moments: Moments) -> str | None:
+    """One line for a run that has the default likelihood, on data that another suits better."""
+    ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
+    if vae.settings.likelihood != type(vae.settings).likelihood or not (levels or ends > 0.05):
+        return None
+    facts = [f"lies on {levels} levels"] * bool(levels) + [
+        f"has {ends:.0%} of its values at 0 or 1"
+    ]
+    best = "cobin" if ends < 0.15 and levels else "cb-mixture" if levels else "cb-inflated"
+    return f"This data {' and '.join(facts)}: --likelihood {best} suits it better than cb."

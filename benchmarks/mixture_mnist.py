@@ -13,10 +13,10 @@ from .timing import mnist
 warnings.simplefilter("ignore")
 items = mnist().train
 x = items.read()
-for name, make in {
-    "k-means, one start": lambda seed: KMeans(10, random_state=seed),
-    "CBMixture, one start": lambda seed: CBMixture(10, max_logit=9.21, n_init=1, random_state=seed),
-    "CBMixture, ten starts": lambda seed: CBMixture(10, max_logit=9.21, random_state=seed),
+for name, model in {
+    "cb-inflated": CBMixture(10, likelihood="cb-inflated"),
+    "k-means": KMeans(10, n_init=10),
 }.items():
-    scores = [adjusted_rand_score(items.labels, make(seed).fit_predict(x)) for seed in range(3)]
-    print(f"{name}: {np.mean(scores):.3f} from {np.round(scores, 3)}", flush=True)
+    labels = (model.set_params(random_state=seed).fit_predict(x) for seed in range(3))
+    scores = [adjusted_rand_score(items.labels, found) for found in labels]
+    print(f"{name}, ten starts: {np.mean(scores):.3f} from {np.round(scores, 3)}", flush=True)

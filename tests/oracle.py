@@ -118,3 +118,55 @@ def log_mean_of_uniforms(order, y):
 
 def cobin(order, eta, y):
     return log_mean_of_uniforms(order, y) + order * (mp.mpf(eta) * y - partition(mp.mpf(eta)))
+
+
+def cell(eta, low, high):
+    """log P(low ≤ X ≤ high), its scale, its derivative in η, and that one's scale."""
+    eta, low, high = map(mp.mpf, (eta, low, high))
+    if eta > 0:
+        value, scale, slope, slope_scale = cell(-eta, 1 - high, 1 - low)
+        return value, scale, -slope, slope_scale
+    width, outside = high - low, cdf(eta, low) + cdf(-eta, 1 - high)
+    direct = eta * low + partition(eta * width) + mp.log(width) - partition(eta)
+    value = mp.log1p(-outside) if outside < 0.5 else direct
+    within = low + width * mean(eta * width)
+    # Near 1 the value is a tail's probability, whose error is that of its exponent.
+    scale = -value * (1 - eta * high if outside < 0.5 else 1)
+    return tuple(map(float, (value, scale, within - mean(eta), max(within, mean(eta)))))
+
+
+@cache
+def cobin_cell(order, eta, low, high):
+    """By inclusion and exclusion over the draws that an exponential would put past 1."""
+    at_far_end = high < 1e-6 if eta > 0 else low > 1 - 1e-6  # where the terms cancel most
+    with mp.workdps(60 + order * (14 if at_far_end else 3)):
+        a, low, high = -mp.mpf(eta), mp.mpf(low), mp.mpf(high)
+        if a < 0:
+            a, low, high = -a, 1 - high, 1 - low
+
+        def survival(x):
+            """Of a sum of exponentials; with no tilt, minus the cdf of a sum of half-lines."""
+            if not a:
+                return -(max(x, 0) ** order) / mp.factorial(order)
+            term = total = mp.mpf(1)
+            for i in range(1, order if x > 0 else 0):
+                term *= a * x / i
+                total += term
+            return mp.exp(-a * max(x, 0)) * total
+
+        def between(x, y):
+            """Of a narrow cell near 0, the difference of the cdfs has the digits."""
+            if a and 0 < a * y < order / 2:
+                return mp.gammainc(order, 0, a * y, True) - mp.gammainc(
+                    order, 0, a * max(x, 0), True
+                )
+            return survival(x) - survival(y)
+
+        terms = (
+            (-1) ** j
+            * math.comb(order, j)
+            * mp.exp(-a * j)
+            * between(order * low - j, order * high - j)
+            for j in range(min(order, int(order * high)) + 1)
+        )
+        return +mp.log(sum(terms) / (-mp.expm1(-a) if a else 1) ** order)

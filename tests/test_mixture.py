@@ -2,10 +2,12 @@ import json
 import tracemalloc
 import warnings
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
@@ -21,6 +23,7 @@ from cb_models.mixture import CBMixture
 from cb_models.mixture.posterior import relabel
 from cb_ppl import core
 
+from . import oracle
 from .support import FIXTURES, joint_densities
 
 WEIGHTS = np.array([0.55, 0.3, 0.15])
@@ -92,8 +95,8 @@ def by_definition(x, weights, logits):
 def test_relabelling_undoes_switches():
     _, logits = simulate(0)
     orders = np.array([[[0, 1, 2], [2, 0, 1]], [[1, 0, 2], [2, 1, 0]]])
-    values = {"weights": WEIGHTS[orders], "logits": logits[orders] + 0.1}
-    relabel(values, logits)
+    values = {"weights": WEIGHTS[orders], "means": core.mean(logits[orders] + 0.1)}
+    relabel(values, core.mean(logits))
     assert (values["weights"] == WEIGHTS).all()
 
 
@@ -201,7 +204,7 @@ def test_saving_and_loading(tmp_path):
     text = path.read_text()
     for damaged, message in (
         (text[:200], "truncated"),
-        (json.dumps(json.loads(text) | {"version": 2}), "newer"),
+        (json.dumps(json.loads(text) | {"version": 3}), "newer"),
     ):
         path.write_text(damaged)
         with pytest.raises(ValueError, match=message):
@@ -249,3 +252,128 @@ def test_a_failed_fit_is_no_fit():
         mixture.fit([[0.1]])
     with pytest.raises(NotFittedError):
         check_is_fitted(mixture)
+
+
+def tight(seed=0, rows=300):
+    """Two clusters at 0.3 and 0.7, with an sd of 0.03."""
+    means = np.where(np.arange(rows)[:, None] < 0.6 * rows, [0.3, 0.7, 0.3], [0.7, 0.3, 0.7])
+    return np.random.default_rng(seed).normal(means, 0.03)
+
+
+def piled(seed=0, rows=400):
+    """Two clusters that differ only in which end their values pile at."""
+    rng, ends = np.random.default_rng(seed), (np.arange(rows) >= 0.6 * rows)[:, None]
+    return np.where(rng.random((rows, 6)) < 0.6, ends, core.icdf(2.0, rng.random((rows, 6))))
+
+
+OTHERS = {"cobin": tight, "cb-inflated": piled}
+
+
+def with_gaps(x):
+    return np.where(np.random.default_rng(1).random(x.shape) < 0.1, np.nan, x)
+
+
+def test_cobin_finds_two_tight_clusters():
+    x = tight()
+    fits = [CBMixture(k, likelihood="cobin", n_init=2, random_state=0).fit(x) for k in (1, 2, 3, 4)]
+    assert np.argmin([fit.bic(x) for fit in fits]) == 1
+    np.testing.assert_allclose(fits[1].means_, [x[:180].mean(0), x[180:].mean(0)], atol=1e-9)
+    np.testing.assert_allclose(core.variance(fits[1].logits_) / fits[1].orders_, 0.03**2, rtol=0.25)
+
+
+@pytest.mark.parametrize("likelihood", OTHERS)
+def test_other_likelihoods_score_draw_and_save(tmp_path, likelihood):
+    x = with_gaps(OTHERS[likelihood]())
+    with warnings.catch_warnings(action="error"):
+        fit = CBMixture(2, likelihood=likelihood, n_init=2, tol=1e-10, random_state=0).fit(x)
+    assert np.diff(fit.objectives_).min() > -1e-12
+    np.testing.assert_allclose(fit.weights_, [0.6, 0.4], atol=0.02)
+
+    def one(k, column, value):
+        logit = fit.logits_[k, column]
+        if likelihood == "cobin":
+            return float(oracle.cobin(int(fit.orders_[column]), logit, value))
+        odds = np.array([fit.zero_logits_[k, column], fit.one_logits_[k, column], 0])
+        density = [0, 0, core.log_prob(logit, value)]
+        return (odds - logsumexp(odds) + density)[{0: 0, 1: 1}.get(value, 2)]
+
+    for row in x[::50]:
+        each = [sum(one(k, c, v) for c, v in enumerate(row) if v == v) for k in (0, 1)]
+        assert fit.score_samples([row]).item() == pytest.approx(logsumexp(each, b=fit.weights_))
+    rows, labels = fit.sample(4000)
+    np.testing.assert_allclose(rows[labels == 0].mean(axis=0), fit.means_[0], atol=0.03)
+    assert stats.ks_2samp(rows[:, 0], x[:, 0], nan_policy="omit").pvalue > 0.01
+    fit.save(tmp_path / "mixture.json")
+    assert CBMixture.load(tmp_path / "mixture.json").bic(x) == fit.bic(x)
+
+
+@quiet
+@pytest.mark.parametrize("likelihood", OTHERS)
+@pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
+def test_other_likelihoods_have_a_posterior(sampler, method, likelihood):
+    x = with_gaps(OTHERS[likelihood](rows=200))
+    options = {"likelihood": likelihood, "n_init": 1, "random_state": 0}
+    by_em = CBMixture(2, **options).fit(x)
+    fit = CBMixture(2, method, sampler, chains=1, warmup=100, draws=100, steps=300, **options).fit(
+        x
+    )
+    means = fit.idata_.posterior["means"]
+    assert (abs(means.mean(("chain", "draw")) - by_em.means_) < means.std(("chain", "draw"))).all()
+    assert fit.idata_.log_likelihood["x"].mean().item() == pytest.approx(by_em.score(x), abs=0.2)
+
+
+@pytest.mark.parametrize("likelihood", OTHERS)
+def test_other_likelihoods_agree_between_back_ends_and_with_enumeration(likelihood):
+    x = with_gaps(OTHERS[likelihood](rows=30))
+    fit = CBMixture(2, likelihood=likelihood, n_init=1, random_state=0).fit(x)
+    weights, start = fit._state()
+
+    def pair(module):
+        return module.Mixture(weights, likelihood=likelihood, **start)
+
+    at = {"weights": weights, **start}
+    one, other = joint_densities(
+        "cb_models.mixture", lambda m, e: partial(pair(m).model, e.array(x)), at
+    )
+    assert one == pytest.approx(other, rel=1e-10)
+    pyro, torch = pytest.importorskip("pyro"), pytest.importorskip("torch")
+    both, losses = pair(import_module("cb_models.mixture.pyro")), []
+    for model in (both.model, both.enumerated_model):
+        pyro.set_rng_seed(0)
+        with warnings.catch_warnings(action="ignore"):
+            losses.append(
+                pyro.infer.TraceEnum_ELBO(max_plate_nesting=1).loss(
+                    model, both.guide, torch.tensor(x)
+                )
+            )
+    assert losses[0] == pytest.approx(losses[1], rel=1e-10)
+
+
+def test_cobin_refuses_exact_ends():
+    with pytest.raises(ValueError, match=r"'1' hold exact 0s or 1s.*cb-inflated"):
+        CBMixture(likelihood="cobin").fit([[0.2, 0.0], [0.4, 0.5]])
+
+
+@quiet
+@pytest.mark.parametrize("likelihood", ["cb", *OTHERS])
+def test_a_weight_is_a_count_and_a_warm_start_goes_on(likelihood):
+    x = OTHERS.get(likelihood, lambda: simulate(0)[0])()
+    counts = np.random.default_rng(0).integers(4, size=len(x))
+    options = {"likelihood": likelihood, "n_init": 1, "tol": -np.inf, "random_state": 0}
+    weighted, repeated = (
+        CBMixture(2, warm_start=True, max_iter=3, **options).fit(x) for _ in range(2)
+    )
+    weighted.fit(x, sample_weight=counts)
+    repeated.fit(x.repeat(counts, axis=0))
+    np.testing.assert_allclose(weighted.logits_, repeated.logits_, rtol=1e-9)
+    assert weighted.bic(x, counts) == pytest.approx(repeated.bic(x.repeat(counts, axis=0)))
+    twice = CBMixture(2, warm_start=True, max_iter=3, **options).fit(x).fit(x)
+    np.testing.assert_allclose(twice.logits_, CBMixture(2, max_iter=6, **options).fit(x).logits_)
+    with pytest.raises(ValueError, match="warm_start needs"):
+        twice.set_params(n_components=3).fit(x)
+
+
+def test_a_mixture_of_format_2_still_opens():
+    mixture, x = CBMixture.load(FIXTURES / "mixture_v2.json"), tight()
+    np.testing.assert_allclose(mixture.means_, [x[:180].mean(0), x[180:].mean(0)])
+    assert mixture.score(x) == pytest.approx(mixture.objectives_[-1])

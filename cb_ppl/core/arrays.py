@@ -133,6 +133,11 @@ def extremes(x: Array) -> tuple[float, float]:
     return least.item(), most.item()
 
 
+def move_axis(x: Array, source: int, target: int) -> Array:
+    """torch cannot map over its own `moveaxis`."""
+    return x.movedim(source, target) if is_torch(x) else namespace(x).moveaxis(x, source, target)
+
+
 def sort(x: Array) -> Array:
     return namespace(x).sort(x, axis=-1)
 

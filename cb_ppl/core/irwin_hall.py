@@ -66,6 +66,6 @@ def log_density(y: Array, k: Array, orders: tuple[int, ...]) -> Array:
     x = xp.where(inside, x, 0.5)
     piece = stop_gradient(xp.minimum(xp.floor(2 * x), k - 1))
     coefficients = take_rows(rows, indices(starts[indices(k, y)] + piece, y))
-    total = polynomial(xp.unstack(coefficients, axis=-1), 4 * x - 2 * piece - 1)
+    total = polynomial([coefficients[..., i] for i in range(rows.shape[1])], 4 * x - 2 * piece - 1)
     total = total + (k - 1) * xp.log(xp.where(piece < 2, x, 1.0))
     return xp.where(inside, total, xp.where(k == 1, xp.zeros_like(x), -xp.inf))

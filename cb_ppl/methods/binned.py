@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core import cells
-from ..core.arrays import Array, clamp, floats, indices, is_traced, like, namespace
+from ..core.arrays import Array, clamp, floats, indices, is_traced, like, move_axis, namespace
 from ..core.cells import Cell
 from .base import WrapperMethods, check, log_cell
 from .continuous_bernoulli import ContinuousBernoulliMethods
@@ -72,7 +72,7 @@ class BinnedMethods(WrapperMethods):
         # Quadrature is costly, so where values share their law each cell is integrated once.
         shared = self.count * math.prod(self.base_dist.batch_shape) <= math.prod(index.shape)
         if not self._has_closed_form and (shared or (is_traced(index) and self._has_tables)):
-            return xp.broadcast_to(_pick(xp.moveaxis(self._log_probs(), 0, -1), index), shape)
+            return xp.broadcast_to(_pick(move_axis(self._log_probs(), 0, -1), index), shape)
         return xp.broadcast_to(log_cell(self.base_dist, cell), shape)
 
     @property

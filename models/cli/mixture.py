@@ -33,8 +33,13 @@ def add_parser(commands: Any) -> None:
         "--max-logit",
         type=float,
         metavar="A",
-        help="cap on |logit| (1000). On sparse images the best density is not the best "
-        "clustering: lower it to about 9.21",
+        help="cap on |logit| (1000)",
+    )
+    parser.add_argument(
+        "--likelihood",
+        type=str.lower,
+        choices=["cb", "cb-inflated", "cobin"],
+        help="cb-inflated has masses at 0 and 1; cobin suits tight clusters (cb)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
     add_out(parser)

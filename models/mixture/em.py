@@ -1,43 +1,22 @@
 """Expectation–maximisation in NumPy. One pass over the data makes both steps."""
 
-from collections.abc import Callable, Iterator
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
 from sklearn.cluster import KMeans
 
-from cb_ppl import core
-from cb_ppl.core.logits import softplus
-from cb_ppl.core.quantiles import draw
+from .families.base import Family, Parameters, Statistics, fill_missing
+from .rows import Rows
 
-from .density import component_log_probs, fill_missing
-
-_BLOCK = 2**16
-"""Values at once: few enough to stay in the cache between the two matrix products."""
 _KMEANS_VALUES = 2**23
-
-
-class Family(NamedTuple):
-    log_partition: Callable[[np.ndarray], np.ndarray]
-    inverse_mean: Callable[[np.ndarray], np.ndarray]
-
-
-CB = Family(core.log_partition, core.inverse_mean)
-BERNOULLI = Family(softplus, logit)
+_SINGLE_FROM = 2**22
+"""From this many float32 values on, the products are float32 too. Their sums stay float64."""
 
 
 class State(NamedTuple):
     weights: np.ndarray
-    logits: np.ndarray
-
-
-class Statistics(NamedTuple):
-    """Sums under the responsibilities: of rows, of present cells, and of values."""
-
-    rows: np.ndarray
-    cells: np.ndarray
-    values: np.ndarray
+    parameters: Parameters
 
 
 class Fit(NamedTuple):
@@ -46,100 +25,130 @@ class Fit(NamedTuple):
     converged: bool
 
 
-class Block(NamedTuple):
-    x: np.ndarray
-    present: np.ndarray | None
-    responsibilities: np.ndarray
-    log_probs: np.ndarray
+class Expectation:
+    """The E-step at one state. Its methods are the work on a block, wherever that lies."""
 
+    def __init__(self, family: Family, state: State, missing: bool, dtype: Any = float) -> None:
+        self.family, self.parameters, self.missing = family, state.parameters, missing
+        slopes, self.constant = family.coefficients(state.parameters)
+        self.slopes = [np.ascontiguousarray(slope.T, dtype) for slope in slopes]
+        with np.errstate(divide="ignore"):
+            self.offset = np.log(state.weights) + (0 if missing else self.constant.sum(axis=1))
 
-def has_missing(x: np.ndarray) -> bool:
-    return bool(np.isnan(x.sum()))
+    def _features(self, x: np.ndarray) -> tuple[list[np.ndarray], np.ndarray | None]:
+        x = x.astype(self.slopes[0].dtype, copy=False)
+        if not self.missing:
+            return self.family.features(x), None
+        x, present = fill_missing(x)
+        return [present * feature for feature in self.family.features(x)], present
 
-
-def blocks(x: np.ndarray, state: State, missing: bool, family: Family = CB) -> Iterator[Block]:
-    """The E-step, in float64 whatever the data's type, so that the objective has its digits."""
-    partition = family.log_partition(state.logits)
-    with np.errstate(divide="ignore"):
-        log_weights = np.log(state.weights)
-    size = max(128, _BLOCK // max(state.logits.shape))
-    for start in range(0, len(x), size):
-        rows, present = x[start : start + size].astype(float, copy=False), None
-        if missing:
-            rows, present = fill_missing(rows)
-        joint = component_log_probs(rows, present, state.logits, partition) + log_weights
-        top = joint.max(axis=1, keepdims=True)
+    def _posterior(self, features: list[np.ndarray], present: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The responsibilities, as components × rows, and each row's log probability."""
+        joint = self.offset + sum(map(np.matmul, features, self.slopes))
+        joint = np.ascontiguousarray(
+            (joint if present is None else joint + present @ self.constant.T).T
+        )
+        top = joint.max(axis=0)
         # The floor keeps clear of denormal numbers, which are slow and add nothing.
-        shares = np.exp(np.maximum(joint - top, -300))
-        total = shares.sum(axis=1, keepdims=True)
-        yield Block(rows, present, shares / total, (top + np.log(total))[:, 0])
+        shares = np.exp(np.maximum(joint - top, -300 if features[0].itemsize == 8 else -60))
+        total = shares.sum(axis=0)
+        return shares / total, top + np.log(total)
+
+    def responsibilities(self, x: np.ndarray, _: Any) -> np.ndarray:
+        return self._posterior(*self._features(x))[0].T
+
+    def labels(self, x: np.ndarray, _: Any) -> np.ndarray:
+        return self._posterior(*self._features(x))[0].argmax(axis=0)
+
+    def log_probs(self, x: np.ndarray, _: Any) -> np.ndarray:
+        log_probs = self._posterior(*self._features(x))[1]
+        if (
+            base := self.family.log_base(np.nan_to_num(x.astype(float), nan=0.5), self.parameters)
+        ) is None:
+            return log_probs
+        return log_probs + base.sum(axis=1, where=~np.isnan(x))
+
+    def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
+        """The fields of `Statistics`, and the sum of the rows' log probabilities."""
+        features, present = self._features(x)
+        shares, log_probs = self._posterior(features, present)
+        return *_sums(shares * weights, features, present), log_probs @ weights
+
+    def deviations(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each component and column: sums of 1, x and x² over the values that count."""
+        shares = self.responsibilities(x, weights).T * weights
+        x, counted = fill_missing(x.astype(float))
+        if len(self.slopes) > 1:  # the ends have masses of their own
+            counted = counted * ((x > 0) & (x < 1))
+        return np.array([shares @ (counted * x**power) for power in range(3)])
 
 
-def expect(x: np.ndarray, state: State, missing: bool, family: Family) -> tuple[Statistics, float]:
-    """The sufficient statistics, and the mean log likelihood of the state."""
-    statistics = Statistics(*map(np.zeros_like, (state.weights, state.logits, state.logits)))
-    rows, cells, values, objective = *statistics, 0.0
-    for block in blocks(x, state, missing, family):
-        shares = block.responsibilities.T
-        rows += shares.sum(axis=1)
-        values += shares @ block.x
-        if missing:
-            cells += shares @ block.present
-        objective += block.log_probs.sum()
-    if not missing:
-        cells += rows[:, None]
-    return statistics, objective / len(x)
+def _sums(shares: np.ndarray, features: list[np.ndarray], present: Any) -> tuple[Any, ...]:
+    shares = shares.astype(features[0].dtype, copy=False)
+    rows = shares.sum(axis=1, dtype=float)
+    cells = rows[:, None] if present is None else (shares @ present).astype(float)
+    return rows, cells, np.stack([shares @ feature for feature in features], axis=1, dtype=float)
 
 
-def deviations(x: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:
-    """For each component and column: its cells, and their squared distances from its mean."""
-    sums, means = np.zeros((3, *state.logits.shape)), core.mean(state.logits)
-    for block in blocks(x, state, missing=True):
-        sums += [block.responsibilities.T @ part for part in (block.present, block.x, block.x**2)]
-    cells, values, squares = sums
-    return cells, (squares - 2 * means * values + cells * means**2).clip(min=0)
+class Problem(NamedTuple):
+    family: Family
+    data: Rows
+    summary: Any
+    max_logit: float
+
+    def maximise(self, statistics: Statistics) -> State:
+        parameters = self.family.maximise(statistics, self.summary, self.max_logit)
+        return State(statistics.rows / statistics.rows.sum(), parameters)
+
+    def start(self, components: int, rng: np.random.RandomState) -> State:
+        """From k-means, on a subsample where the data is large."""
+        count, columns = self.data.shape
+        most = max(_KMEANS_VALUES // columns, 20 * components)
+        most = min(most, max(count // 4, 10_000, 20 * components))
+        candidates = count if self.data.weights.all() else np.flatnonzero(self.data.weights)
+        size = min(np.count_nonzero(self.data.weights), most)
+        rows = np.sort(rng.choice(candidates, size, replace=False))
+        sample, weights = self.data.take(rows), self.data.weights[rows]
+        labels = _kmeans(sample, weights, min(components, size), rng)
+
+        sums: Any = 0, 0, 0
+        for part in np.array_split(np.arange(size), sample.size // 2**17 + 1):
+            x, present = fill_missing(sample[part].astype(float))
+            # One average row in each cluster keeps it from starting empty.
+            shares = (np.arange(components)[:, None] == labels[part]) + 1 / size
+            features = [present * feature for feature in self.family.features(x)]
+            sums = tuple(map(np.add, sums, _sums(shares * weights[part], features, present)))
+        scale = self.data.count / sums[0].sum()
+        return self.maximise(Statistics(*(scale * part for part in sums)))
+
+    def run(self, state: State, max_iter: int, tol: float) -> Fit:
+        data, objectives = self.data, []
+        single = data.x.dtype == np.float32 and math.prod(data.shape) >= _SINGLE_FROM
+        for _ in range(max_iter):
+            step = Expectation(
+                self.family, state, data.has_missing, np.float32 if single else float
+            )
+            *sums, objective = data.total(step.statistics)
+            objective += self.family.extra_objective(state.parameters, self.summary)
+            objectives.append(objective / data.count)
+            state = self.maximise(Statistics(*sums))
+            if len(objectives) > 1 and objectives[-1] - objectives[-2] < tol:
+                return Fit(state, objectives, converged=True)
+        return Fit(state, objectives, converged=False)
 
 
-def maximise(statistics: Statistics, family: Family, max_logit: float) -> State:
-    """The objective is concave in each logit, so the capped optimum is the clipped one."""
-    rows, cells, values = statistics
-    means = np.divide(values, cells, out=np.full_like(values, 0.5), where=cells > 0)
-    logits = family.inverse_mean(means.clip(0, 1))  # a ratio of sums can round past 1
-    return State(rows / rows.sum(), logits.clip(-max_logit, max_logit))
-
-
-def start(
-    x: np.ndarray, components: int, family: Family, max_logit: float, rng: np.random.RandomState
-) -> State:
-    """From k-means, on a subsample where the data is large."""
-    most = max(_KMEANS_VALUES // x.shape[1], 20 * components)
-    most = min(most, max(len(x) // 4, 10_000, 20 * components))
-    rows = np.sort(rng.choice(len(x), min(len(x), most), replace=False))
-    sample = x[rows].astype(np.float32, copy=False)
-    missing = np.isnan(sample)
+def _kmeans(
+    x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.RandomState
+) -> np.ndarray:
+    sample, missing = x.astype(np.float32), np.isnan(x)
     overall = (sample.sum(axis=0, where=~missing) + 0.5) / (len(sample) - missing.sum(axis=0) + 1)
     np.copyto(sample, overall, where=missing)
-    kmeans = KMeans(components, n_init=1, copy_x=False, random_state=rng).fit(sample)
-    # One average row in each cluster keeps it from starting empty, or at an infinite logit.
-    counts = np.bincount(kmeans.labels_, minlength=components).astype(float)[:, None]
-    values = counts * kmeans.cluster_centers_ + overall
-    cells = np.broadcast_to(counts + 1, values.shape)
-    return maximise(Statistics(counts[:, 0] + 1, cells, values), family, max_logit)
+    kmeans = KMeans(count, n_init=1, copy_x=False, random_state=rng)
+    return kmeans.fit(sample, sample_weight=np.array(weights)).labels_
 
 
-def run(
-    x: np.ndarray, state: State, family: Family, max_logit: float, max_iter: int, tol: float
-) -> Fit:
-    missing, objectives = has_missing(x), []
-    for _ in range(max_iter):
-        statistics, objective = expect(x, state, missing, family)
-        objectives.append(objective)
-        state = maximise(statistics, family, max_logit)
-        if len(objectives) > 1 and objective - objectives[-2] < tol:
-            return Fit(state, objectives, converged=True)
-    return Fit(state, objectives, converged=False)
-
-
-def sample_rows(state: State, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+def sample_rows(
+    family: Family, state: State, count: int, rng: Any
+) -> tuple[np.ndarray, np.ndarray]:
     labels = rng.choice(len(state.weights), count, p=state.weights / state.weights.sum())
-    return draw(state.logits[labels], rng.random((count, state.logits.shape[1]))), labels
+    return family.draw(state.parameters, labels, rng), labels

@@ -15,23 +15,25 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cb_ppl import core
 from cb_ppl.core.logits import sigmoid
 
-from ..data.checks import cbeta_prior, unit_values
+from ..data.checks import cbeta_prior
 from ..files import read_versioned, write_json
-from ..inference import spread
 from ..inference.engines import Effort, choose_backend
-from ..messages import listing, one_of, progress_bar, warn_of_fit
+from ..messages import one_of, progress_bar, warn_of_fit
 from ..threads import in_turn
-from . import em
+from . import criticism, em
+from .families import BERNOULLI, FAMILIES
+from .families.base import Family
+from .rows import Rows, row_weights
 
 METHODS = ("em", "svi", "nuts")
-LIKELIHOODS = ("cb", "bernoulli", "bernoulli-corrected")
-FORMAT, VERSION = "cb-ppl mixture", 1
+COMPARISONS = ("bernoulli", "bernoulli-corrected")
+FORMAT, VERSION = "cb-ppl mixture", 2
 MAX_DRAWN_VALUES = 2**28
 """The most numbers in the posterior draws of the logits."""
 
 
 class CBMixture(DensityMixin, BaseEstimator):
-    """A mixture of products of continuous Bernoullis, used like `GaussianMixture`.
+    """A mixture of continuous Bernoullis or their relatives, used like `GaussianMixture`.
 
     NaN cells count as missing. Components are ordered by weight.
 
@@ -40,16 +42,19 @@ class CBMixture(DensityMixin, BaseEstimator):
         method: `em`; or `svi` or `nuts`, which start from EM's fit and also set `idata_`.
         backend: `numpyro` or `pyro`, for `svi` and `nuts`; the first installed by default.
         max_logit: a cap on |logit|. The default only keeps columns of all 0 or all 1 finite.
-            To cluster sparse images, try 9.21.
         n_init: starts from k-means; the best fit is kept.
         max_iter, tol: EM stops when the mean log likelihood gains less than `tol`.
-        likelihood: `cb`; or for the paper's comparison `bernoulli` or `bernoulli-corrected`.
+        likelihood: `cb`; `cb-inflated`, with masses at 0 and 1; `cobin`, for tight clusters
+            inside (0, 1); or for the paper's comparison `bernoulli` or `bernoulli-corrected`.
         prior: (α, β, ν) of each logit's C-Beta, for `svi` and `nuts`.
         batch_size, steps: SVI's rows in a step, and its steps.
         chains, warmup, draws: NUTS's effort. SVI gives as many independent draws.
+        warm_start: go on from the last fit, in place of `n_init` new starts.
 
     Attributes:
         weights_, logits_, means_: the fit; after `svi` or `nuts`, from the posterior mean.
+        zero_logits_, one_logits_: for `cb-inflated`, each end's log odds against the inside.
+        orders_: for `cobin`, each column's order.
         converged_: whether EM converged or, after `svi` or `nuts`, the diagnostics are good.
         objectives_: EM's mean log likelihood at each iteration.
         backend_: what ran the fit.
@@ -79,6 +84,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         warmup: int = 500,
         draws: int = 500,
         progress: bool = True,
+        warm_start: bool = False,
     ) -> None:
         self.n_components = n_components
         self.method = method
@@ -96,24 +102,26 @@ class CBMixture(DensityMixin, BaseEstimator):
         self.warmup = warmup
         self.draws = draws
         self.progress = progress
+        self.warm_start = warm_start
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to rows of values in [0, 1]."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice."""
+        earlier = self._state() if self.warm_start and hasattr(self, "weights_") else None
         self._forget()
         try:
-            x = self._rows(X, reset=True)
-            self._check_options(*x.shape)
+            data = self._rows(X, sample_weight, reset=True)
+            self._check_options(*data.shape)
             self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
             rng = self._rng()
-            self._fit_em(x, rng)
+            self._fit_em(data, earlier, rng)
             if self.method != "em":
-                self._fit_posterior(X, x, rng)
-            self._report(x)
+                self._fit_posterior(X, data, rng)
+            self._criticise(data)
         except BaseException:
             self._forget()
             raise
@@ -124,72 +132,98 @@ class CBMixture(DensityMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
 
-    def _fit_em(self, x: np.ndarray, rng: np.random.RandomState) -> None:
-        family = em.CB if self.likelihood == "cb" else em.BERNOULLI
+    @property
+    def _family(self) -> Family:
+        return FAMILIES.get(self.likelihood, FAMILIES["cb"])
+
+    @property
+    def _columns(self) -> np.ndarray:
+        return getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+
+    def _fit_em(self, data: Rows, earlier: em.State | None, rng: np.random.RandomState) -> None:
+        family = FAMILIES.get(self.likelihood, BERNOULLI)
+        problem = em.Problem(family, data, data.total(family.summarise), self.max_logit)
+        family.check(problem.summary, self._columns)
+        if earlier is not None and (
+            earlier.parameters["logits"].shape != (self.n_components, data.shape[1])
+            or set(earlier.parameters) != set(family.names)
+        ):
+            raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
 
         def attempt() -> em.Fit:
             # k-means warns of too few distinct rows; we report the empty components instead.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                start = em.start(x, self.n_components, family, self.max_logit, rng)
-            return em.run(x, start, family, self.max_logit, self.max_iter, self.tol)
+                start = earlier or problem.start(self.n_components, rng)
+            return problem.run(start, self.max_iter, self.tol)
 
-        starts = range(self.n_init if self.n_components > 1 else 1)
+        starts = range(self.n_init if self.n_components > 1 and not earlier else 1)
         fits = (attempt() for _ in progress_bar(starts, "EM starts", self.progress))
-        (weights, logits), objectives, converged = max(fits, key=lambda fit: fit.objectives[-1])
+        (weights, parameters), objectives, converged = max(fits, key=lambda fit: fit.objectives[-1])
         if self.likelihood == "bernoulli-corrected":
-            logits = core.inverse_mean(sigmoid(logits), sigmoid(-logits))
+            logits = core.inverse_mean(
+                sigmoid(parameters["logits"]), sigmoid(-parameters["logits"])
+            )
+            parameters = {"logits": logits.clip(-self.max_logit, self.max_logit)}
         order = np.argsort(-weights, kind="stable")
-        self._set(weights[order], logits[order].clip(-self.max_logit, self.max_logit))
+        self._set(weights[order], {k: v[order] if v.ndim > 1 else v for k, v in parameters.items()})
         self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
         self.converged_ = converged
         if not converged:
             warn_of_fit(f"EM had not converged after {self.max_iter} iterations: raise max_iter.")
 
     @in_turn()
-    def _fit_posterior(self, X: Any, x: np.ndarray, rng: np.random.RandomState) -> None:
+    def _fit_posterior(self, X: Any, data: Rows, rng: np.random.RandomState) -> None:
         from .posterior import infer
 
-        seed = int(rng.randint(2**31))
+        seed, start = int(rng.randint(2**31)), self._state()
         effort = Effort(self.chains, self.warmup, self.draws, self.steps, seed, self.progress)
-        labels = X.axes if hasattr(X, "columns") else map(np.arange, x.shape)
+        labels = X.axes if hasattr(X, "axes") else map(np.arange, data.shape)
+        in_batches = self.method == "svi" and self.batch_size < len(data)
         self.idata_, self.converged_ = infer(
-            x,
-            self._state(),
+            data,
+            start,
             self.method,
             self.backend_,
             effort,
             dict(zip(("row", "column"), labels, strict=True)),
             prior=cbeta_prior(self.prior),
-            batch_size=self.batch_size
-            if self.method == "svi" and self.batch_size < len(x)
-            else None,
+            batch_size=self.batch_size if in_batches else None,
             max_logit=self.max_logit,
+            likelihood=self.likelihood,
         )
-        posterior = self.idata_.posterior
-        self._set(*(posterior[name].values.mean(axis=(0, 1)) for name in ("weights", "logits")))
+        means = self.idata_.posterior.mean(("chain", "draw"))
+        latent = {name: means[name].values for name in self._family.latent}
+        self._set(means["weights"].values, start.parameters | latent)
 
-    def _set(self, weights: np.ndarray, logits: np.ndarray) -> None:
-        self.weights_, self.logits_, self.means_ = weights, logits, core.mean(logits)
+    def _set(self, weights: np.ndarray, parameters: dict[str, np.ndarray]) -> None:
+        self.weights_, self.means_ = weights, self._family.means(parameters)
+        self.logits_, self._names_ = parameters["logits"], tuple(parameters)
+        for name, value in parameters.items():
+            setattr(self, f"{name}_", value)
 
     def _state(self) -> em.State:
         check_is_fitted(self, "weights_")
-        return em.State(self.weights_, self.logits_)
+        return em.State(self.weights_, {name: getattr(self, f"{name}_") for name in self._names_})
 
     def _rng(self) -> np.random.RandomState:
         # None would otherwise mean NumPy's global generator, and advance it.
         fresh = self.random_state is None
         return np.random.RandomState() if fresh else check_random_state(self.random_state)
 
-    def _rows(self, X: Any, reset: bool) -> np.ndarray:
-        x = unit_values(X, allow_missing=True)
-        if x.ndim != 2:
-            raise ValueError(f"Expected an array of shape (rows, columns), not {x.shape}.")
-        validate_data(self, X if hasattr(X, "columns") else x, reset=reset, skip_check_array=True)
-        return x
+    def _rows(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Rows:
+        data = Rows(X, sample_weight)
+        validate_data(
+            self, X if hasattr(X, "columns") else data.x, reset=reset, skip_check_array=True
+        )
+        return data
 
     def _check_options(self, rows: int, columns: int) -> None:
         one_of("method", self.method, METHODS)
-        one_of("likelihood", self.likelihood, LIKELIHOODS if self.method == "em" else ["cb"])
+        one_of(
+            "likelihood",
+            self.likelihood,
+            [*FAMILIES, *(COMPARISONS if self.method == "em" else ())],
+        )
         for name in ("n_components", "n_init", "max_iter", "batch_size"):
             if not isinstance(value := getattr(self, name), Integral) or value < 1:
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
@@ -204,69 +238,67 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
             )
 
-    def _report(self, x: np.ndarray) -> None:
+    def _criticise(self, data: Rows) -> None:
         # A flat Dirichlet gives an empty component the weight of one row.
-        least = 0.5 if self.method == "em" else 1.5
-        if len(empty := np.flatnonzero(self.weights_ * len(x) < least)):
-            warn_of_fit(f"The components {listing(empty)} are empty: try fewer.")
-        if capped := np.count_nonzero(np.abs(self.logits_) >= self.max_logit * (1 - 1e-9)):
-            advice = (
-                " On sparse data a lower max_logit, such as 9.21, gives a worse density but often "
-                "better clusters."
-            )
-            warn_of_fit(
-                f"{capped} of {self.logits_.size} logits sit at the cap of {self.max_logit:g}, so "
-                f"scores depend on it.{advice if self.max_logit > 20 else ''}"
-            )
-        if self.likelihood == "cb":
-            columns = getattr(self, "feature_names_in_", np.arange(x.shape[1]))
-            advice = "so the components may be merged or split wrongly"
-            spread.warn(self.logits_, *em.deviations(x, self._state()), columns, advice)
+        rows = len(data) if self.method == "em" else data.count
+        criticism.warn_of_empty(self.weights_ * rows, 0.5 if self.method == "em" else 1.5)
+        criticism.warn_of_cap(self.logits_, self.max_logit)
+        if self.likelihood in FAMILIES:
+            criticism.warn_of_spread(self._family, self._state(), data, self._columns)
 
-    def _each_row(self, X: Any, field: str) -> np.ndarray:
-        state, x = self._state(), self._rows(X, reset=False)
-        return np.concatenate([getattr(b, field) for b in em.blocks(x, state, em.has_missing(x))])
+    def _each_row(self, X: Any, work: str) -> np.ndarray:
+        state, data = self._state(), self._rows(X)
+        return data.each(getattr(em.Expectation(self._family, state, data.has_missing), work))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each component's probability for each row."""
+        """Each component's probability for each row, of shape (rows, components)."""
         return self._each_row(X, "responsibilities")
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable component."""
-        return self.predict_proba(X).argmax(axis=1)
+        return self._each_row(X, "labels")
 
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and give each row's most probable component."""
-        return self.fit(X).predict(X)
+        return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log density."""
+        """Each row's log density. With `cb-inflated`, an exact 0 or 1 adds its log probability."""
         return self._each_row(X, "log_probs")
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """Its sum over the rows, and their number."""
+        scores = self.score_samples(X)
+        weights = row_weights(sample_weight, len(scores))
+        return float(scores[weights > 0] @ weights[weights > 0]), float(weights.sum())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
-        return float(self.score_samples(X).mean())
+        total, rows = self._log_likelihood(X, sample_weight)
+        return total / rows
 
-    def aic(self, X: Any) -> float:
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion; lower is better."""
-        return float(-2 * self.score_samples(X).sum() + 2 * self._free_parameters())
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._free_parameters()
 
-    def bic(self, X: Any) -> float:
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion; lower is better."""
-        return float(-2 * self.score_samples(X).sum() + math.log(len(X)) * self._free_parameters())
+        total, rows = self._log_likelihood(X, sample_weight)
+        return -2 * total + math.log(rows) * self._free_parameters()
 
     def _free_parameters(self) -> int:
-        return self.logits_.size + len(self.weights_) - 1
+        weights, parameters = self._state()
+        return len(weights) - 1 + sum(value.size for value in parameters.values())
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """New rows, and the component of each."""
         if n_samples < 1:
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
-        return em.sample_rows(self._state(), n_samples, self._rng())
+        return em.sample_rows(self._family, self._state(), n_samples, self._rng())
 
     def save(self, path: str | Path) -> None:
         """Write the options and the fitted parameters as versioned JSON; `idata_` is left out."""
-        weights, logits = self._state()
+        weights, parameters = self._state()
         options = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
         if not isinstance(self.random_state, Integral):
             options["random_state"] = None
@@ -277,7 +309,7 @@ class CBMixture(DensityMixin, BaseEstimator):
             "converged": self.converged_,
             "objectives": self.objectives_.tolist(),
             "weights": weights.tolist(),
-            "logits": logits.tolist(),
+            **parameters,
         }
         write_json(Path(path), {"format": FORMAT, "version": VERSION, **content})
 
@@ -287,7 +319,8 @@ class CBMixture(DensityMixin, BaseEstimator):
         content = read_versioned(Path(path), FORMAT, VERSION)
         try:
             mixture = cls(**{**content["options"], "prior": tuple(content["options"]["prior"])})
-            mixture._set(np.array(content["weights"], float), np.array(content["logits"], float))
+            parameters = {name: np.array(content[name], float) for name in mixture._family.names}
+            mixture._set(np.array(content["weights"], float), parameters)
             mixture.backend_, mixture.converged_ = content["backend"], content["converged"]
             mixture.objectives_ = np.array(content["objectives"])
             mixture.n_iter_ = len(mixture.objectives_)

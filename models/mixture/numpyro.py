@@ -10,13 +10,14 @@ from numpyro.distributions import constraints
 
 from cb_ppl.numpyro import LogitCBeta
 
-from .density import capped, log_prob, standard_errors
+from .pair import Pair
 
 __all__ = ["Mixture"]
 
 
-class Mixture:
-    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns).
+class Mixture(Pair):
+    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns), and
+    perhaps a weight for each row.
 
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
@@ -24,6 +25,9 @@ class Mixture:
         prior: (α, β, ν) of each logit's C-Beta.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
+        likelihood: `cb`, `cb-inflated` or `cobin`.
+        **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, and for
+            `cobin` its `orders`, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> numpyro.handlers.seed(pair.model, 0)(jnp.full((50, 2), 0.25))
@@ -36,24 +40,32 @@ class Mixture:
         prior: tuple[float, float, float] = (0.01, 0.01, 0.0),
         batch_size: int | None = None,
         max_logit: float | None = None,
+        *,
+        likelihood: str = "cb",
+        **parameters: Any,
     ) -> None:
-        self.weights, self.logits = jnp.asarray(weights, float), jnp.asarray(logits, float)
+        start = {k: jnp.asarray(v, float) for k, v in {"logits": logits, **parameters}.items()}
+        self._set(likelihood, start, max_logit)
+        self.weights, self.batch_size = jnp.asarray(weights, float), batch_size
         self.prior = LogitCBeta(*prior)
-        self.batch_size, self.max_logit = batch_size, max_logit
 
-    def model(self, x: Array) -> None:
+    def model(self, x: Array, sample_weight: Array | None = None) -> None:
         """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
         weights = numpyro.sample("weights", dist.Dirichlet(jnp.ones_like(self.weights)))
-        logits = numpyro.sample("logits", self.prior.expand(self.logits.shape).to_event(2))
-        with numpyro.plate("rows", len(x), subsample_size=self.batch_size):
-            rows = numpyro.subsample(jnp.asarray(x), event_dim=1)
-            numpyro.factor("x", log_prob(rows, weights, capped(logits, self.max_logit)))
+        parameters = self._parameters(numpyro.sample, self.prior, dist)
+        with numpyro.plate("rows", len(x), subsample_size=self.batch_size) as batch:
+            log_probs = self.family.log_prob(jnp.asarray(x)[batch], weights, parameters)
+            numpyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
-    def guide(self, x: Array) -> None:
+    def guide(self, x: Array, sample_weight: Array | None = None) -> None:
         """Dirichlet weights and normal logits, in units of the start's standard errors."""
-        unit = standard_errors(self.weights, self.logits, len(x))
-        counts = numpyro.param("counts", 1 + len(x) * self.weights, constraint=constraints.positive)
-        shift = numpyro.param("shift", jnp.zeros_like(unit))
-        spread = numpyro.param("spread", jnp.ones_like(unit), constraint=constraints.positive)
+        rows, positive = (
+            len(x) if sample_weight is None else sample_weight.sum(),
+            constraints.positive,
+        )
+        counts = numpyro.param("counts", 1 + rows * self.weights, constraint=positive)
         numpyro.sample("weights", dist.Dirichlet(counts))
-        numpyro.sample("logits", dist.Normal(self.logits + unit * shift, unit * spread).to_event(2))
+        for name, suffix, start, unit in self._guide_sites(rows):
+            shift = numpyro.param("shift" + suffix, jnp.zeros_like(unit))
+            spread = numpyro.param("spread" + suffix, jnp.ones_like(unit), constraint=positive)
+            numpyro.sample(name, dist.Normal(start + unit * shift, unit * spread).to_event(2))

@@ -7,26 +7,24 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from cb_ppl import core
-
 from ..inference import arviz
 from ..inference.engines import Effort, load
 from . import em
-from .density import capped, standard_errors
+from .families import FAMILIES
+from .pair import capped
+from .rows import Rows
 
 
 def relabel(values: arviz.Sample, reference: np.ndarray) -> None:
-    """Order each draw's components to match the reference logits best, by their means."""
-    target = core.mean(reference)
+    """Order each draw's components so that their `means` match the reference means best."""
     for place in np.ndindex(values["weights"].shape[:2]):
-        distances = cdist(target, core.mean(values["logits"][place]), "sqeuclidean")
-        order = linear_sum_assignment(distances)[1]
+        order = linear_sum_assignment(cdist(reference, values["means"][place], "sqeuclidean"))[1]
         for array in values.values():
             array[place] = array[place][order]
 
 
 def infer(
-    x: np.ndarray,
+    data: Rows,
     start: em.State,
     method: str,
     backend: str,
@@ -35,51 +33,58 @@ def infer(
     **options: Any,
 ) -> tuple[Any, bool]:
     """ArviZ data, and whether its diagnostics are good. `options` go to the back end's pair."""
-    rng = np.random.default_rng(effort.seed)
+    rng, family = np.random.default_rng(effort.seed), FAMILIES[options["likelihood"]]
     engine, pairs = load(backend, __package__)
-    counts = 1 + len(x) * start.weights
+    counts, x = 1 + data.count * start.weights, data.take(np.arange(len(data)))
+    latent = {name: start.parameters[name] for name in family.latent}
     with engine.isolated(float, effort.seed):
-        pair = pairs.Mixture(counts / counts.sum(), start.logits, **options)
-        data = engine.array(np.asarray(x, float))
-        model = partial(pair.model, data)
+        pair = pairs.Mixture(counts / counts.sum(), **start.parameters, **options)
+        arguments = engine.array(np.asarray(x, float)), engine.array(np.array(data.weights))
+        model = partial(pair.model, *arguments)
         if method == "svi":
-            shapes = {"weights": start.weights.shape, "logits": start.logits.shape}
-            draws = engine.svi(model, partial(pair.guide, data), shapes, effort, 0.05, particles=1)
+            shapes = {"weights": counts.shape} | {
+                name: value.shape for name, value in latent.items()
+            }
+            draws = engine.svi(model, partial(pair.guide, *arguments), shapes, effort, 0.05, 1)
         else:
-            errors = np.minimum(standard_errors(*start, len(x)), 1 + np.abs(start.logits) / 4)
+            errors = family.standard_errors(*start, data.count)
             starts = [
-                {"weights": rng.dirichlet(counts), "logits": rng.normal(start.logits, errors)}
+                {"weights": rng.dirichlet(counts)}
+                | {
+                    k: rng.normal(v, np.minimum(errors[k], 1 + abs(v) / 4))
+                    for k, v in latent.items()
+                }
                 for _ in range(effort.chains)
             ]
             draws = engine.nuts(model, starts, effort)
-    logits = capped(draws.values["logits"], options["max_logit"])
-    draws.values = {"weights": np.array(draws.values["weights"]), "logits": logits}
-    relabel(draws.values, start.logits)
-    draws.values["means"] = np.stack([core.mean(chain) for chain in logits])
-    missing = em.has_missing(x)
+    values = capped(
+        {k: np.array(draws.values[k]) for k in ("weights", *latent)}, options["max_logit"]
+    )
+    chains = ({name: values[name][chain] for name in latent} for chain in range(effort.chains))
+    draws.values = values | {"means": np.stack([family.means(chain) for chain in chains])}
+    relabel(draws.values, family.means(start.parameters))
 
-    def states(sample: arviz.Sample) -> map:
-        return map(em.State, sample["weights"], sample["logits"])
+    def states(sample: arviz.Sample) -> list[em.State]:
+        return [
+            em.State(weights, start.parameters | {name: sample[name][i] for name in latent})
+            for i, weights in enumerate(sample["weights"])
+        ]
 
     def log_likelihood(sample: arviz.Sample) -> np.ndarray:
-        each = (em.blocks(x, state, missing) for state in states(sample))
-        return np.array([np.concatenate([block.log_probs for block in one]) for one in each])
+        steps = (em.Expectation(family, state, data.has_missing) for state in states(sample))
+        return np.array([data.each(step.log_probs) for step in steps]) * data.weights
 
     def predict(sample: arviz.Sample) -> np.ndarray:
-        return np.array([em.sample_rows(state, len(x), rng)[0] for state in states(sample)])
+        return np.array([em.sample_rows(family, s, len(x), rng)[0] for s in states(sample)])
 
-    dims = {
-        "weights": ("component",),
-        **dict.fromkeys(("logits", "means"), ("component", "column")),
-    }
     idata = arviz.to_arviz(
         draws,
-        dims,
+        {"weights": ("component",), **dict.fromkeys((*latent, "means"), ("component", "column"))},
         coords | {"component": np.arange(len(counts))},
         {"x": (("row", "column"), x)},
         log_likelihood,
         predict,
-        {"method": method, "backend": backend},
+        {"method": method, "backend": backend, "likelihood": options["likelihood"]},
         effort.progress,
     )
     return idata, arviz.warn_of_diagnostics(idata, draws)

@@ -9,16 +9,19 @@ from pyro.distributions import constraints
 from pyro.ops.indexing import Vindex
 from torch import Tensor
 
+import cb_ppl.pyro
 from cb_ppl.core.arrays import floats
-from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
+from cb_ppl.pyro import LogitCBeta
 
-from .density import capped, log_prob, standard_errors
+from .families.base import Parameters
+from .pair import Pair
 
 __all__ = ["Mixture"]
 
 
-class Mixture:
-    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns).
+class Mixture(Pair):
+    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns), and
+    perhaps a weight for each row.
 
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
@@ -26,6 +29,9 @@ class Mixture:
         prior: (α, β, ν) of each logit's C-Beta.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
+        likelihood: `cb`, `cb-inflated` or `cobin`.
+        **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, and for
+            `cobin` its `orders`, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> svi = pyro.infer.SVI(pair.model, pair.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
@@ -39,41 +45,46 @@ class Mixture:
         prior: tuple[float, float, float] = (0.01, 0.01, 0.0),
         batch_size: int | None = None,
         max_logit: float | None = None,
+        *,
+        likelihood: str = "cb",
+        **parameters: Any,
     ) -> None:
-        self.weights, self.logits = floats(torch.as_tensor(weights), torch.as_tensor(logits))
-        self.prior = LogitCBeta(*self.logits.new_tensor(prior))
-        self.batch_size, self.max_logit = batch_size, max_logit
+        given = weights, logits, *parameters.values()
+        self.weights, *start = floats(*map(torch.as_tensor, given))
+        self._set(likelihood, dict(zip(["logits", *parameters], start, strict=True)), max_logit)
+        self.prior, self.batch_size = LogitCBeta(*self.logits.new_tensor(prior)), batch_size
 
-    def model(self, x: Tensor) -> None:
+    def model(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
         """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
-        weights, logits = self._parameters()
+        weights, parameters = self._from_priors()
         with self._rows(x) as batch:
-            pyro.factor("x", log_prob(x[batch].to(logits), weights, logits))
+            log_probs = self.family.log_prob(x[batch].to(weights), weights, parameters)
+            pyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
     def enumerated_model(self, x: Tensor) -> None:
         """The same with explicit assignments, for `TraceEnum_ELBO`. It needs K times the memory."""
-        weights, logits = self._parameters()
+        weights, parameters = self._from_priors()
         with self._rows(x) as batch:
             k = pyro.sample(
                 "assignment", dist.Categorical(weights), infer={"enumerate": "parallel"}
             )
-            component = ContinuousBernoulli(logits=Vindex(logits)[..., k, :])
-            rows = x[batch]
+            chosen = {name: Vindex(parameters[name])[..., k, :] for name in self.family.latent}
+            component, rows = self.family.component(cb_ppl.pyro, parameters | chosen), x[batch]
             pyro.sample("x", component.mask(~rows.isnan()).to_event(1), obs=rows.nan_to_num(0.5))
 
-    def guide(self, x: Tensor) -> None:
+    def guide(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
         """Dirichlet weights and normal logits, in units of the start's standard errors."""
-        unit = standard_errors(self.weights, self.logits, len(x))
-        counts = pyro.param("counts", 1 + len(x) * self.weights, constraints.positive)
-        shift = pyro.param("shift", torch.zeros_like(unit))
-        spread = pyro.param("spread", torch.ones_like(unit), constraints.positive)
+        rows = len(x) if sample_weight is None else sample_weight.sum()
+        counts = pyro.param("counts", 1 + rows * self.weights, constraints.positive)
         pyro.sample("weights", dist.Dirichlet(counts))
-        pyro.sample("logits", dist.Normal(self.logits + unit * shift, unit * spread).to_event(2))
+        for name, suffix, start, unit in self._guide_sites(rows):
+            shift = pyro.param("shift" + suffix, torch.zeros_like(unit))
+            spread = pyro.param("spread" + suffix, torch.ones_like(unit), constraints.positive)
+            pyro.sample(name, dist.Normal(start + unit * shift, unit * spread).to_event(2))
 
-    def _parameters(self) -> tuple[Tensor, Tensor]:
+    def _from_priors(self) -> tuple[Tensor, Parameters]:
         weights = pyro.sample("weights", dist.Dirichlet(torch.ones_like(self.weights)))
-        logits = pyro.sample("logits", self.prior.expand(self.logits.shape).to_event(2))
-        return weights, capped(logits, self.max_logit)
+        return weights, self._parameters(pyro.sample, self.prior, dist)
 
     def _rows(self, x: Tensor) -> Any:
         return pyro.plate("rows", len(x), subsample_size=self.batch_size, dim=-1)

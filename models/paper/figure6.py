@@ -9,20 +9,22 @@ from scipy.special import logit
 from ..files import read_json, write_json
 from ..messages import FitWarning, progress_bar
 from ..mixture import CBMixture, em
-from ..mixture.density import log_prob
-from ..mixture.estimator import LIKELIHOODS
+from ..mixture.estimator import COMPARISONS
+from ..mixture.families import FAMILIES
 from ..plotting import panels
 from .findings import NAMES, Claim, Estimate, Findings, Section, verdict
 
 _COLUMNS, _TEST_ROWS = 50, 20_000
+LIKELIHOODS = ("cb", *COMPARISONS)
 
 
 def _divergences(components: int, rows: int, repeat: int) -> dict[str, float]:
     """KL(true ‖ fitted), estimated on fresh draws from the truth."""
     rng = np.random.default_rng([components, repeat])
-    truth = em.State(np.full(components, 1 / components), logit(rng.random((components, _COLUMNS))))
-    (x, _), (fresh, _) = (em.sample_rows(truth, count, rng) for count in (rows, _TEST_ROWS))
-    best = log_prob(fresh, *truth).mean()
+    logits, cb = logit(rng.random((components, _COLUMNS))), FAMILIES["cb"]
+    truth = em.State(np.full(components, 1 / components), {"logits": logits})
+    (x, _), (fresh, _) = (em.sample_rows(cb, truth, count, rng) for count in (rows, _TEST_ROWS))
+    best = cb.log_prob(fresh, *truth).mean()
 
     def fitted(likelihood: str) -> CBMixture:
         options = {"likelihood": likelihood, "random_state": repeat, "progress": False}

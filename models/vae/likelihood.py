@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, is_torch, namespace
+from cb_ppl.core.arrays import Array, is_torch, move_axis, namespace
 
 from .settings import Settings
 
@@ -117,4 +117,4 @@ class Likelihood:
     def split(self, output: Array) -> Array:
         """With the shape (outputs, …, values)."""
         xp = namespace(output)
-        return xp.moveaxis(xp.reshape(output, (*output.shape[:-1], self.outputs, -1)), -2, 0)
+        return move_axis(xp.reshape(output, (*output.shape[:-1], self.outputs, -1)), -2, 0)

@@ -11,11 +11,13 @@ from numpyro.infer import autoguide
 
 from cb_ppl import core
 from cb_ppl.numpyro import (
+    Binned,
     CBeta,
     ContinuousBernoulli,
     ContinuousBinomial,
     LogitCBeta,
     MixedContinuousBinomial,
+    ZeroOneInflated,
 )
 
 KEY = jax.random.key(0)
@@ -147,3 +149,52 @@ def test_vmap_over_a_cbeta():
     stacked = jax.vmap(lambda alpha: LogitCBeta(alpha, 2.0, 1.0), out_axes=axes)(alphas)
     mapped = jax.vmap(lambda d: d.log_prob(0.5), in_axes=(axes,))(stacked)
     np.testing.assert_allclose(mapped, LogitCBeta(alphas, 2.0, 1.0).log_prob(0.5), rtol=1e-5)
+
+
+WRAPPERS = {
+    "binned": (lambda p: Binned(ContinuousBernoulli(logits=p), 5), jnp.array([0, 0, 1, 4])),
+    "edges": (
+        lambda p: Binned(ContinuousBinomial(2, logits=p), [0, 0.1, 1]),
+        jnp.array([0, 1, 1, 1]),
+    ),
+    "inflated": (
+        lambda p: ZeroOneInflated(dist.Beta(2.0, 3.0), p, -1.0),
+        jnp.array([0, 0, 0.3, 1]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("make", "x"), WRAPPERS.values(), ids=WRAPPERS)
+def test_wrappers_in_scan_mixtures_and_nuts(make, x):
+    logits = jnp.array([-2.0, 1])
+    each = make(logits).log_prob(x[:, None])
+
+    def scanned():
+        scan(lambda _, one: (None, numpyro.sample("x", make(logits), obs=one)), None, x[:, None])
+
+    np.testing.assert_allclose(infer.util.log_density(scanned, (), {}, {})[0], each.sum(), 1e-5)
+    mixture = dist.MixtureSameFamily(dist.Categorical(jnp.array([0.25, 0.75])), make(logits))
+    np.testing.assert_allclose(
+        jnp.exp(mixture.log_prob(x)), jnp.exp(each) @ np.array([0.25, 0.75]), 1e-5
+    )
+    assert mixture.sample(KEY, (3,)).shape == (3,)
+
+    def model(x=None):
+        p = numpyro.sample("p", dist.Normal(0, 3))
+        with numpyro.plate("rows", 4):
+            numpyro.sample("x", make(p), obs=x)
+
+    chain = infer.MCMC(infer.NUTS(model), num_warmup=200, num_samples=800, progress_bar=False)
+    chain.run(KEY, x)
+    grid = jnp.linspace(-12, 12, 97)
+    weights = jax.nn.softmax(make(grid).log_prob(x[:, None]).sum(0) - grid**2 / 18)
+    assert float(chain.get_samples()["p"].mean()) == pytest.approx(float(weights @ grid), abs=0.35)
+    assert infer.Predictive(model, chain.get_samples())(KEY)["x"].shape == (800, 4)
+
+
+def test_a_binned_micobin_takes_traced_values():
+    def log_prob(logits, k):
+        return Binned(MixedContinuousBinomial(0.3, logits=logits, max_order=6), 4).log_prob(k)
+
+    arguments = jnp.array([-2.0, 3]), jnp.array([3, 1])
+    np.testing.assert_allclose(jax.jit(log_prob)(*arguments), log_prob(*arguments), rtol=1e-5)

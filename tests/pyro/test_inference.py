@@ -7,7 +7,14 @@ from pyro.infer import autoguide
 from torch.testing import assert_close
 
 from cb_ppl import core
-from cb_ppl.pyro import CBeta, ContinuousBernoulli, LogitCBeta, MixedContinuousBinomial
+from cb_ppl.pyro import (
+    Binned,
+    CBeta,
+    ContinuousBernoulli,
+    LogitCBeta,
+    MixedContinuousBinomial,
+    ZeroOneInflated,
+)
 
 X = torch.tensor([0.0, 0.1, 0.2, 0.7])
 
@@ -126,3 +133,52 @@ def test_conjugate_update(make, other):
     assert_close(prior.log_prob(at) + other.log_prob(at), product.log_prob(at) + log_normalizer)
     with pytest.raises(NotImplementedError, match="posterior"):
         prior.conjugate_update(ContinuousBernoulli(0.3))
+
+
+def test_a_binned_latent_is_enumerated():
+    cell = Binned(ContinuousBernoulli(logits=-2.0), 4)
+
+    def model():
+        with pyro.plate("rows", 4):
+            k = pyro.sample("k", cell, infer={"enumerate": "parallel"})
+            pyro.sample("x", ZeroOneInflated(ContinuousBernoulli(logits=k - 1.0), -1.0), obs=X)
+
+    k = torch.arange(4.0)[:, None]
+    joint = cell.log_prob(k) + ZeroOneInflated(ContinuousBernoulli(logits=k - 1), -1.0).log_prob(X)
+    loss = infer.TraceEnum_ELBO(max_plate_nesting=1).loss(model, lambda: None)
+    assert -loss == pytest.approx(joint.logsumexp(0).sum().item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "x"),
+    [
+        (lambda p: Binned(ContinuousBernoulli(logits=p), 5), torch.tensor([0, 0, 1, 2])),
+        (lambda p: ZeroOneInflated(dist.Beta(2.0, 3.0), p, -1.0), X),
+    ],
+)
+def test_wrappers_in_mixtures_svi_and_nuts(make, x):
+    logits, weights = torch.tensor([-2.0, 1]), torch.tensor([0.25, 0.75])
+    mixture = dist.MixtureSameFamily(dist.Categorical(weights), make(logits))
+    assert_close(mixture.log_prob(x).exp(), make(logits).log_prob(x[:, None]).exp() @ weights)
+    assert mixture.sample((3,)).shape == (3,)
+
+    def model(x=None):
+        p = pyro.sample("p", dist.Normal(0.0, 3.0))
+        with pyro.plate("rows", 4):
+            pyro.sample("x", make(p), obs=x)
+
+    grid = torch.linspace(-12, 12, 2401)
+    posterior = (make(grid).log_prob(x[:, None]).sum(0) - grid**2 / 18).softmax(0)
+    guide = autoguide.AutoDelta(model)
+    svi = infer.SVI(
+        model, guide, pyro.optim.ClippedAdam({"lr": 0.5, "lrd": 0.98}), infer.Trace_ELBO()
+    )
+    for _ in range(120):
+        svi.step(x)
+    assert guide()["p"].item() == pytest.approx(grid[posterior.argmax()].item(), abs=0.05)
+    chain = infer.MCMC(infer.NUTS(model), 100, 50, disable_progbar=True)
+    chain.run(x)
+    assert chain.get_samples()["p"].mean().item() == pytest.approx(
+        (posterior @ grid).item(), abs=0.8
+    )
+    assert infer.Predictive(model, chain.get_samples())()["x"].shape == (100, 4)

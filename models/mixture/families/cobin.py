@@ -1,0 +1,73 @@
+"""Cobin components, for clusters with a peak inside (0, 1). Each column has an order of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from cb_ppl import core
+from cb_ppl.core import cobin, irwin_hall
+from cb_ppl.core.arrays import Array
+from cb_ppl.core.quantiles import draw
+
+from ...messages import listing
+from .base import Parameters, Statistics
+from .cb import CB
+
+ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
+"""The orders that EM tries: each one up to 20, and then steps of 5%, which no data tells apart."""
+_WHOLE = tuple(ORDERS.astype(int).tolist())
+
+
+class Cobin(CB):
+    names = ("logits", "orders")
+    has_spread = True
+
+    def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
+        (slope,), constant = super().coefficients(parameters)
+        return [parameters["orders"] * slope], parameters["orders"] * constant
+
+    def log_base(self, x: Array, parameters: Parameters) -> Array:
+        return irwin_hall.log_density(x, parameters["orders"], _WHOLE)
+
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Σ log hₖ(y) for each column and order."""
+        sums = np.zeros((x.shape[1], len(ORDERS)))
+        for total, column in zip(sums, x.T, strict=True):
+            counted = ~np.isnan(column) & (weights > 0)
+            values, places = np.unique(column[counted].astype(float), return_inverse=True)
+            table = irwin_hall.log_density(values[:, None], ORDERS, _WHOLE)
+            total += (np.bincount(places, weights[counted], len(values))[:, None] * table).sum(
+                axis=0
+            )
+        return sums
+
+    def check(self, summary: np.ndarray, columns: np.ndarray) -> None:
+        if (at_ends := np.isinf(summary[:, -1])).any():
+            raise ValueError(
+                f"The columns {listing(columns[at_ends], 5)} hold exact 0s or 1s, where cobin has "
+                'no density. Use likelihood="cb-inflated".'
+            )
+
+    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+        """The best logits are the CB's, whatever the order is."""
+        parameters = super().maximise(statistics, summary, max_logit)
+        (slope,), constant = super().coefficients(parameters)
+        tilts = (slope * statistics.features[:, 0] + constant * statistics.cells).sum(axis=0)
+        return parameters | {"orders": ORDERS[(summary + np.outer(tilts, ORDERS)).argmax(axis=1)]}
+
+    def extra_objective(self, parameters: Parameters, summary: np.ndarray) -> float:
+        return float(
+            summary[np.arange(len(summary)), ORDERS.searchsorted(parameters["orders"])].sum()
+        )
+
+    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
+        logits = parameters["logits"][labels]
+        return cobin.mean_of_draws(
+            parameters["orders"], logits, lambda x: draw(x, rng.random(x.shape))
+        )
+
+    def information(self, parameters: Parameters) -> Parameters:
+        return {"logits": parameters["orders"] * core.variance(parameters["logits"])}
+
+    def component(self, laws: Any, parameters: Parameters) -> Any:
+        return laws.ContinuousBinomial(parameters["orders"], logits=parameters["logits"])

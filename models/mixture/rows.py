@@ -1,0 +1,77 @@
+"""Checked data with a weight for each row, which is only ever read a block at a time."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..data.checks import numbers, unit_values
+
+_BLOCK = 2**18
+"""Values at once: few enough to stay in the cache between the two matrix products."""
+
+Work = Callable[[np.ndarray, np.ndarray], Any]
+"""A function of a block of rows and their weights."""
+
+
+def add(one: Any, other: Any) -> Any:
+    """Of numbers, arrays, or tuples of them."""
+    return tuple(map(add, one, other)) if isinstance(one, tuple) else one + other
+
+
+def row_weights(weights: Any, rows: int) -> np.ndarray:
+    if weights is None:
+        return np.broadcast_to(1.0, rows)
+    weights = numbers(weights).astype(float)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite and at least 0, and not 0 throughout.")
+    return weights
+
+
+def blocks(x: Any, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    size = max(128, _BLOCK // max(x.shape[1], 16))
+    for start in range(0, len(x), size):
+        yield x[start : start + size], weights[start : start + size]
+
+
+def total_of(work: Work, x: Any, weights: np.ndarray) -> Any:
+    return functools.reduce(add, (work(*block) for block in blocks(x, weights)))
+
+
+def each_of(work: Work, x: Any, weights: np.ndarray) -> np.ndarray:
+    return np.concatenate([work(*block) for block in blocks(x, weights)])
+
+
+class Rows:
+    """An array in memory, or mapped from a file."""
+
+    def __init__(self, x: Any, weights: Any = None) -> None:
+        self.x = self._checked(x)
+        if len(self.x.shape) != 2:
+            raise ValueError(f"Expected an array of shape (rows, columns), not {self.x.shape}.")
+        self.shape: tuple[int, int] = self.x.shape
+        self.weights = row_weights(weights, len(self.x))
+        self.count = float(self.weights.sum())
+
+    def _checked(self, x: Any) -> Any:
+        return unit_values(x, allow_missing=True)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.x[rows]
+
+    def total(self, work: Work) -> Any:
+        return total_of(work, self.x, self.weights)
+
+    def each(self, work: Work) -> np.ndarray:
+        """For work that gives a result for each row."""
+        return each_of(work, self.x, self.weights)
+
+    @functools.cached_property
+    def has_missing(self) -> bool:
+        return bool(np.isnan(self.total(lambda x, _: x.sum())))

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-all lint notebooks
+.PHONY: demo test test-all test-oldest lint notebooks
 
 demo: $(INSTALLED)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
@@ -15,6 +15,16 @@ test: $(INSTALLED)
 test-all: test
 	$(PYTEST) -m slow --quick-compile
 
+# The quick tests with every dependency at its lower bound, in an environment of their own.
+test-oldest: .venv-oldest/.installed
+	$(MAKE) test BIN=.venv-oldest/bin INSTALLED=$<
+
+.venv-oldest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python -m pip install uv
+	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[all,test]"
+	touch $@
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,7 +33,7 @@ lint: $(INSTALLED)
 notebooks: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
-$(INSTALLED): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[all,dev]"
+.venv/.installed: pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --editable ".[all,dev]"
 	touch $@

@@ -1,35 +1,39 @@
-"""Jitted value and gradient in float32. For the third row: pip install tfp-nightly."""
+"""Jitted value and gradient in float32, against optax's Bernoulli loss."""
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import jax
-from numpyro.distributions import BernoulliLogits
+import optax
 
-from cb_ppl.numpyro import ContinuousBernoulli
+from cb_ppl.jax import cb_loss_with_logits
+from cb_ppl.numpyro import Binned, ContinuousBernoulli
 
 from .timing import race, show
 
-classes = {"BernoulliLogits": BernoulliLogits, "ours": ContinuousBernoulli}
-if find_spec("tensorflow_probability"):
-    from tensorflow_probability.substrates.jax import distributions
+LOSSES: dict[str, Callable] = {
+    "optax's Bernoulli loss": optax.sigmoid_binary_cross_entropy,
+    "cb_loss_with_logits": cb_loss_with_logits,
+    "the same, levels=256": partial(cb_loss_with_logits, levels=256),
+    "ContinuousBernoulli": lambda logits, x: ContinuousBernoulli(logits=logits).log_prob(x),
+    "Binned": lambda logits, k: Binned(ContinuousBernoulli(logits=logits), 256).log_prob(k),
+}
 
-    classes["TensorFlow Probability's CB"] = distributions.ContinuousBernoulli
 
-
-def runner(kind: Any, logits: jax.Array, x: jax.Array) -> Callable[[], Any]:
-    def log_prob(logits: jax.Array, x: jax.Array) -> jax.Array:
-        return kind(logits=logits, validate_args=False).log_prob(x).sum()
-
-    step = partial(jax.jit(jax.value_and_grad(log_prob)), logits, x)
+def runner(loss: Callable, logits: jax.Array, x: jax.Array) -> Callable[[], Any]:
+    step = partial(jax.jit(jax.value_and_grad(lambda *data: loss(*data).sum())), logits, x)
     return lambda: jax.block_until_ready(step())
 
 
 for size in (200_000, 2_000_000):
     keys = jax.random.split(jax.random.key(0))
-    data = 5 * jax.random.normal(keys[0], [size]), jax.random.uniform(keys[1], [size])
-    show(
-        f"{size:,} values", race({name: runner(kind, *data) for name, kind in classes.items()}, 101)
+    logits, index = (
+        5 * jax.random.normal(keys[0], [size]),
+        jax.random.randint(keys[1], [size], 0, 256),
     )
+    runners = {
+        name: runner(loss, logits, index if name == "Binned" else index / 255)
+        for name, loss in LOSSES.items()
+    }
+    show(f"{size:,} values", race(runners, 101))

@@ -1,4 +1,4 @@
-"""Building the distribution, log density and backward: float32, one thread, no validation."""
+"""Losses and distributions with their gradients: float32, one thread, default validation."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,51 +7,37 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cb_ppl.pyro import ContinuousBernoulli
+from cb_ppl.pyro import Binned, ContinuousBernoulli
+from cb_ppl.torch import cb_loss_with_logits
 
-from .timing import race, show
-
-Loss = Callable[[Tensor, Tensor], Tensor]
-
-
-def bernoulli(logits: Tensor, x: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, x, reduction="sum")
+from .timing import peak_bytes, race, show
 
 
-def ours(logits: Tensor, x: Tensor) -> Tensor:
-    return ContinuousBernoulli(logits=logits, validate_args=False).log_prob(x).sum()
+def step(loss: Callable[[Tensor], Tensor], logits: Tensor) -> None:
+    torch.autograd.grad(loss(logits), logits)
 
 
-def torchs(logits: Tensor, x: Tensor) -> Tensor:
-    return (
-        torch.distributions.ContinuousBernoulli(logits=logits, validate_args=False)
-        .log_prob(x)
-        .sum()
-    )
+def losses(index: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
+    x, torchs = index / 255, torch.distributions.ContinuousBernoulli
+    return {
+        "Bernoulli loss": partial(binary_cross_entropy_with_logits, target=x),
+        "cb_loss_with_logits": partial(cb_loss_with_logits, target=x),
+        "the same, levels=256": partial(cb_loss_with_logits, target=x, levels=256),
+        "ContinuousBernoulli": lambda eta: ContinuousBernoulli(logits=eta).log_prob(x).sum(),
+        "Binned": lambda eta: Binned(ContinuousBernoulli(logits=eta), 256).log_prob(index).sum(),
+        "torch's CB": lambda eta: torchs(logits=eta).log_prob(x).sum(),
+    }
 
 
-def step(loss: Loss, logits: Tensor, x: Tensor) -> None:
-    torch.autograd.grad(loss(logits, x), logits)
-
-
-def peak_bytes(run: Callable[[], None]) -> int:
-    with torch.profiler.profile(profile_memory=True) as profile:
-        run()
-    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
-    return int(torch.tensor(changes).cumsum(0).max())
-
-
-torch.set_num_threads(1)
-torch.manual_seed(0)
-for size in (200_000, 2_000_000):
-    data = (5 * torch.randn(size)).requires_grad_(), torch.rand(size)
-    losses: dict[str, Loss] = {"Bernoulli loss": bernoulli, "ours": ours, "torch's CB": torchs}
-    if size > 1_000_000:
-        losses["Bernoulli loss, compiled"] = torch.compile(bernoulli, fullgraph=True)
-        losses["ours, compiled"] = torch.compile(ours, fullgraph=True)
-    runners = {name: partial(step, loss, *data) for name, loss in losses.items()}
-    show(f"{size:,} values", race(runners))
-print(
-    "Peak bytes for each value:", {k: round(peak_bytes(run) / size) for k, run in runners.items()}
-)
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    for size in (200_000, 2_000_000):
+        logits, chosen = (
+            (5 * torch.randn(size)).requires_grad_(),
+            losses(torch.randint(256, [size])),
+        )
+        runners = {name: partial(step, loss, logits) for name, loss in chosen.items()}
+        for names in (list(runners)[:-1], ["Bernoulli loss", "torch's CB"]):
+            show(f"{size:,} values", race({name: runners[name] for name in names}, 41))
+    print("Peak bytes a value:", {k: round(peak_bytes(run) / size) for k, run in runners.items()})

@@ -1,6 +1,7 @@
 """Timing that compares like with like."""
 
 import argparse
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -10,13 +11,14 @@ from cb_models.data import Dataset, load_data
 
 
 def race(runners: Mapping[str, Callable[[], Any]], rounds: int = 21) -> dict[str, float]:
-    """Median seconds of each. They take turns, so that a busy moment slows all alike."""
+    """Median CPU seconds of each. They take turns, so that a busy moment slows all alike."""
     times: dict[str, list[float]] = {name: [] for name in runners}
-    for _ in range(rounds + 1):
-        for name, run in runners.items():
-            start = time.perf_counter()
+    for turn in range(rounds + 1):
+        # What ran before decides whether memory must be paged in, so the order changes.
+        for name, run in random.Random(turn).sample(list(runners.items()), len(runners)):
+            start = time.process_time()
             run()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(time.process_time() - start)
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
@@ -36,3 +38,14 @@ def data_dir() -> str:
 
 def mnist() -> Dataset:
     return load_data("mnist", data_dir=data_dir())
+
+
+def peak_bytes(run: Callable[[], Any]) -> int:
+    """The most that torch holds at once during a call."""
+    import torch
+
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+    return int(torch.tensor(changes).cumsum(0).max())

@@ -2,7 +2,12 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"pyro": ("torch", "pyro"), "numpyro": ("jax", "numpyro")}
+_MODULES = {
+    "torch": ("torch",),
+    "jax": ("jax",),
+    "pyro": ("torch", "pyro"),
+    "numpyro": ("jax", "numpyro"),
+}
 
 
 def installed(extra: str, *more: str) -> bool:

@@ -62,10 +62,11 @@ class NumPyro(Harness):
         import numpyro.distributions
 
         import cb_ppl.numpyro
+        from cb_models.inference.numpyro import enable_x64
 
         self.jax, self.ours, self.stock = jax, cb_ppl.numpyro, numpyro.distributions
         self.kl = numpyro.distributions.kl_divergence
-        self.enter_context(jax.enable_x64(self.double))
+        self.enter_context(enable_x64(self.double))
 
     def array(self, x):
         return self.jax.numpy.asarray(np.asarray(x, self.dtype))

@@ -34,6 +34,16 @@ def pytest_configure(config):
             os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each precision compiles anew in JAX. Where no digits are counted, one is enough at first."""
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        twin = parameters.get("b") == "float64" and parameters.get("backend") == "numpyro"
+        if twin and not item.get_closest_marker("accuracy"):
+            item.add_marker("slow")
+
+
 @pytest.fixture(params=list(BACKENDS))
 def backend(request):
     if not installed(request.param):

@@ -13,7 +13,7 @@ LAYERS = [
     ["cb_ppl.methods"],
     ["cb_ppl.torch", "cb_ppl.jax"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
-    ["cb_models.files", "cb_models.messages", "cb_models.reading", "cb_models.threads"],
+    [f"cb_models.{name}" for name in ("files", "imports", "messages", "reading", "threads")],
     ["cb_models.isolation", "cb_models.plotting"],
     ["cb_models.data", "cb_models.inference"],
     FAMILIES,
@@ -68,9 +68,25 @@ def loaded(code):
     ]
 
 
+@pytest.mark.slow
 def test_one_back_end_never_loads_the_other(backend):
     modules = f"cb_ppl.{backend}, cb_models.mixture.{backend}"
     assert loaded(f"import {modules}") == {"pyro": "torch.", "numpyro": "jax."}[backend]
+
+
+@pytest.mark.parametrize("extra", ["torch", "jax"])
+def test_the_distributions_need_only_numpy_and_their_back_end(extra):
+    pytest.importorskip(extra)
+    code = f"""
+import sys, numpy, {extra}
+def libraries():
+    return {{name.partition(".")[0] for name in sys.modules}} - set(sys.stdlib_module_names)
+before, x = libraries(), {"torch.tensor" if extra == "torch" else "jax.numpy.array"}([0.5])
+import cb_ppl.{extra}
+cb_ppl.{extra}.cb_loss_with_logits(cb_ppl.core.sinh_link(x), x, levels=3)
+print(*libraries() - before - {{"array_api_compat"}})
+"""
+    assert python("-c", code).split() == ["cb_ppl"]
 
 
 def test_help_and_em_load_no_framework():
@@ -78,7 +94,10 @@ def test_help_and_em_load_no_framework():
     assert loaded("from cb_models.mixture import CBMixture; CBMixture().fit([[0.1], [0.3]])") == "."
 
 
-@pytest.mark.parametrize(("extra", "blocked"), [("pyro", "torch"), ("numpyro", "jax")])
+@pytest.mark.parametrize(
+    ("extra", "blocked"),
+    [("pyro", "torch"), ("numpyro", "jax"), ("torch", "torch"), ("jax", "jax")],
+)
 def test_a_missing_extra_gives_the_command(extra, blocked):
     code = f"import sys\nsys.modules['{blocked}'] = None\ntry:\n import cb_ppl.{extra}\n"
     (line,) = python("-c", code + "except ImportError as error:\n print(error)").splitlines()

@@ -16,10 +16,13 @@ from .density import (
 )
 from .expectations import characteristic_function, kl_divergence, mgf
 from .quantiles import cdf, icdf
+from .recipe import bits_per_dim, dequantize, output_bias, sinh_link
 
 __all__ = [
+    "bits_per_dim",
     "cdf",
     "characteristic_function",
+    "dequantize",
     "entropy",
     "icdf",
     "inverse_mean",
@@ -32,5 +35,7 @@ __all__ = [
     "log_survival",
     "mean",
     "mgf",
+    "output_bias",
+    "sinh_link",
     "variance",
 ]

@@ -6,6 +6,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+if hasattr(np, "cumulative_sum"):  # from 2.1 on, NumPy has the whole array API itself
+    _NUMPY: Any = np
+else:
+    import array_api_compat.numpy as _NUMPY
+
 Array: TypeAlias = Any
 """A NumPy array, a torch tensor or a JAX array."""
 
@@ -28,7 +33,7 @@ def namespace(*values: object) -> Any:
         return array_api_compat.torch
     if any(is_jax(value) for value in values):
         return sys.modules["jax"].numpy
-    return np
+    return _NUMPY
 
 
 def floats(*values: Any) -> list[Array]:
@@ -136,6 +141,16 @@ def extremes(x: Array) -> tuple[float, float]:
 def move_axis(x: Array, source: int, target: int) -> Array:
     """torch cannot map over its own `moveaxis`."""
     return x.movedim(source, target) if is_torch(x) else namespace(x).moveaxis(x, source, target)
+
+
+def log_gamma(x: Array) -> Array:
+    if is_torch(x):
+        return x.lgamma()
+    if is_jax(x):
+        return sys.modules["jax"].lax.lgamma(x)
+    from scipy.special import gammaln  # only the models, which have SciPy, come here
+
+    return gammaln(x)
 
 
 def sort(x: Array) -> Array:

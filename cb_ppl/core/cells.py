@@ -71,15 +71,6 @@ def log_survival(logits: Array, x: Array) -> Array:
     return log_prob(logits, Cell(x, 1 - x, 0.0))
 
 
-def score(logits: Array, cell: Cell) -> Array:
-    """The slope of `log_prob` in η: the mean within the cell, less the mean."""
-    xp = namespace(logits)
-    positive, a = reflect(logits)
-    gap = xp.where(positive, cell.above, cell.below)
-    away = gap + cell.width * mean_distance(a * cell.width) - mean_distance(a)
-    return xp.where(positive, -away, away)
-
-
 def index_moments(logits: Array, count: int) -> tuple[Array, Array]:
     """The mean and the variance of the index of `count` equal cells.
 

@@ -1,10 +1,11 @@
 """Expectations under the continuous Bernoulli: KL divergence and the generating functions."""
 
 from . import series
-from .arrays import Array, clamp, floats, like, namespace
+from .arrays import Array, clamp, floats, like, namespace, stop_gradient
 from .density import mean_distance, peak, variance
 from .logits import reflect
-from .quadrature import unit_rule
+from .quadrature import panels, unit_rule
+from .quantiles import mass
 
 _NODES, _WEIGHTS = unit_rule(12)
 
@@ -31,6 +32,21 @@ def kl_divergence(p: Array, q: Array) -> Array:
     curvature = variance(step[..., None] * nodes - a[..., None])
     integral = step * (step * xp.sum(weights * (1 - nodes) * curvature, axis=-1))
     return xp.where(close, integral, apart)
+
+
+def mean_logs(logits: Array) -> tuple[Array, Array]:
+    """E log X and E log(1 − X).
+
+    By parts, E log X = −∫ P(X ≤ x) / x dx, which has no singularity. Beyond 40 / |η| from the
+    peak the cdf is 1, and the rest of the integral is a logarithm.
+    """
+    xp = namespace(logits)
+    positive, a = reflect(logits)
+    reach = stop_gradient(40 / clamp(a, low=40.0))
+    x, weights = panels(0 * reach, reach, 40)
+    near = xp.log(reach) - xp.sum(weights * mass(-a[..., None], x, 1 - x) / x, axis=-1)
+    far = -xp.sum(weights * mass(a[..., None], 1 - x, x) / (1 - x), axis=-1)
+    return xp.where(positive, far, near), xp.where(positive, near, far)
 
 
 def mgf(logits: Array, t: Array) -> Array:

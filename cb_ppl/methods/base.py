@@ -52,6 +52,11 @@ class Methods:
     def _batched(self, x: Array) -> Array:
         return namespace(x).broadcast_to(x, tuple(self.batch_shape))
 
+    def _at_least_batched(self, x: Array) -> Array:
+        """A result for some values, with the batch's axes too."""
+        shape = np.broadcast_shapes(x.shape, self.batch_shape)
+        return x if shape == x.shape else namespace(x).broadcast_to(x, shape)
+
     def _in_unit(self, value: Any, example: Array, name: str = "The value") -> Array:
         with self._constants(value):
             value = self._as_type_of(value, example)
@@ -84,10 +89,7 @@ class IntervalMethods(Methods):
             low, high = floats(low, high)
             if self._validate_args:
                 check(low <= high, "An interval's low end must not pass its high end", low)
-        result = self._log_interval(low, high)
-        return namespace(result).broadcast_to(
-            result, np.broadcast_shapes(result.shape, self.batch_shape)
-        )
+        return self._at_least_batched(self._log_interval(low, high))
 
     def _log_cell(self, cell: Cell) -> Array:
         with self._constants(cell):

@@ -65,15 +65,17 @@ class BinnedMethods(WrapperMethods):
 
     def _log_prob(self, value: Any) -> Array:
         example = self._example()
-        with self._constants((value, self._edges)):
+        with self._constants(value):
             index = self._as_type_of(value, example)
+        if self._edges is None and hasattr(self.base_dist, "_log_level"):
+            return self._at_least_batched(self.base_dist._log_level(index, self.count))
+        with self._constants((index, self._edges)):
             cell = self._cell(index)
-        xp, shape = namespace(index), np.broadcast_shapes(index.shape, self.batch_shape)
         # Quadrature is costly, so where values share their law each cell is integrated once.
         shared = self.count * math.prod(self.base_dist.batch_shape) <= math.prod(index.shape)
         if not self._has_closed_form and (shared or (is_traced(index) and self._has_tables)):
-            return xp.broadcast_to(_pick(move_axis(self._log_probs(), 0, -1), index), shape)
-        return xp.broadcast_to(log_cell(self.base_dist, cell), shape)
+            return self._at_least_batched(_pick(move_axis(self._log_probs(), 0, -1), index))
+        return self._at_least_batched(log_cell(self.base_dist, cell))
 
     @property
     def _has_closed_form(self) -> bool:

@@ -50,6 +50,8 @@ class TiltedMethods(IntervalMethods):
 
 
 class ContinuousBernoulliMethods(TiltedMethods):
+    _rescaled: Any  # the back end's class
+
     @classmethod
     def fit(cls, x: Any, weights: Any = None, *, validate_args: bool | None = None) -> Self:
         """The maximum-likelihood fit to observations along the first axis.
@@ -100,6 +102,14 @@ class ContinuousBernoulliMethods(TiltedMethods):
 
     def icdf(self, value: Any) -> Array:
         return self._at_logits(core.icdf, self._in_unit(value, self.logits, "The probability"))
+
+    def rescaled(self, low: Any, high: Any) -> Any:
+        """The law of low + (high − low)·X, such as a bounded action's.
+
+        It keeps `mean`, `variance`, `mode`, `entropy`, `cdf`, `icdf` and reparameterised draws,
+        and scores both ends.
+        """
+        return self._rescaled(self, low, high)
 
     def mgf(self, t: Any) -> Array:
         """The moment generating function E[exp(tX)]."""

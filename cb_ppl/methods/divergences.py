@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from .. import core
-from ..core.arrays import Array, clamp, floats, namespace
+from ..core.arrays import Array, clamp, floats, log_gamma, namespace
 from ..core.density import score
+from ..core.expectations import mean_logs
 from ..core.logits import reflect
 
 
@@ -40,6 +41,13 @@ def cb_exponential(p: Any, q: Any) -> Array:
     steep = rate > 1
     log_inside = xp.where(steep, xp.log1p(-xp.exp(-clamp(rate, low=1.0))), xp.log(-xp.expm1(-rate)))
     return core.kl_divergence(logits, -rate) - log_inside
+
+
+def cb_beta(p: Any, q: Any) -> Array:
+    logits, ones, zeros = floats(p.logits, q.concentration1, q.concentration0)
+    log_x, log_complement = p._compiled(mean_logs)(logits)
+    log_beta = log_gamma(ones) + log_gamma(zeros) - log_gamma(ones + zeros)
+    return log_beta - (ones - 1) * log_x - (zeros - 1) * log_complement - core.entropy(logits)
 
 
 def beta_cb(p: Any, q: Any) -> Array:

@@ -47,7 +47,7 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
         result = xp.where(
             at_zero, zero, xp.where(at_one, one, inside + self.base_dist.log_prob(safe))
         )
-        return xp.broadcast_to(result, np.broadcast_shapes(result.shape, self.batch_shape))
+        return self._at_least_batched(result)
 
     def _log_cell(self, cell: Cell) -> Array:
         zero, inside, one = self._log_weights()

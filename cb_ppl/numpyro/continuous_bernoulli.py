@@ -1,5 +1,8 @@
 """The continuous Bernoulli for NumPyro."""
 
+from typing import Any
+
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
@@ -9,7 +12,29 @@ from .. import core
 from ..core.cells import Cell
 from ..jax import fused
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
-from .base import Tilted
+from ..methods.rescaled import RescaledMethods
+from .base import Tilted, Wrapper
+
+
+class Rescaled(RescaledMethods, Wrapper):
+    """What `ContinuousBernoulli.rescaled` returns."""
+
+    has_rsample = True
+    pytree_data_fields = ("base_dist", "low", "high")
+    _event_axes = {"low": 0, "high": 0}
+
+    def __init__(self, base: Any, low: ArrayLike, high: ArrayLike) -> None:
+        self.base_dist = base
+        self._set_ends(base, low, high)
+        shape = jnp.broadcast_shapes(base.batch_shape, self.low.shape, self.high.shape)
+        self._construct(shape, base._validate_args)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> Any:
+        return constraints.interval(self.low, self.high)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self._stretched(self.base_dist.expand(self.batch_shape).sample(key, sample_shape))
 
 
 class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
@@ -30,6 +55,7 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
 
     arg_constraints = {"logits": constraints.real}
     reparametrized_params = ["logits"]
+    _rescaled = Rescaled
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ kl_divergence.register(CB, stock.Uniform)(divergences.cb_uniform)
 kl_divergence.register(stock.Uniform, CB)(divergences.uniform_cb)
 kl_divergence.register(CB, stock.Normal)(divergences.cb_normal)
 kl_divergence.register(CB, stock.Exponential)(divergences.cb_exponential)
+kl_divergence.register(CB, stock.Beta)(divergences.cb_beta)
 kl_divergence.register(stock.Beta, CB)(divergences.beta_cb)
 
 kl_divergence.register(Conjugate, Conjugate)(Conjugate._kl_divergence)

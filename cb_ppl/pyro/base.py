@@ -1,83 +1,21 @@
-"""What all of our Pyro distributions share."""
+"""What our Pyro distributions add to the plain torch ones."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
-from pyro.distributions import TorchDistribution, constraints
+from pyro.distributions import TorchDistribution
 from torch import Tensor
-from torch.distributions.utils import lazy_property
 
-from ..core.arrays import floats
-from ..core.logits import logit, sigmoid
-
-_SCALAR = torch.empty((), device="cpu")
+from ..torch import base as plain
 
 
-class derived(lazy_property):
-    """Computed on demand, and remembered unless it follows a parameter that may be trained."""
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if instance is None:
-            return super().__get__(instance, owner)
-        with torch.enable_grad():
-            value = self.wrapped(instance)
-        if not value.requires_grad:
-            setattr(instance, self.wrapped.__name__, value)
-        return value
+class Distribution(plain.Distribution, TorchDistribution):
+    pass
 
 
-class Distribution(TorchDistribution):
-    _costly = ("order", "dispersion")
-    """Parameters that a table is built from for each entry, so `expand` leaves them small."""
-
-    @staticmethod
-    def _compiled(function: Any, *static: str) -> Any:
-        return function
-
-    @staticmethod
-    def _arrays(*values: Any) -> list[Tensor]:
-        if not any(isinstance(value, Tensor) for value in values):
-            # Arrays bring their float type. An integer tensor only picks torch as the library.
-            typed = (torch.tensor(v) if hasattr(v, "dtype") else v for v in values)
-            return floats(torch.tensor(0), *typed)[1:]
-        return floats(*values)
-
-    def _construct(self, batch_shape: Sequence[int], validate_args: bool | None) -> None:
-        """Finish `__init__`. The parameters have been checked, with better messages."""
-        validates = self._validates(validate_args)
-        TorchDistribution.__init__(self, torch.Size(batch_shape), validate_args=False)
-        self._validate_args = validates
-
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
-        # The class must survive a plate, or TraceMeanField_ELBO silently samples the KL.
-        new = copy.copy(self) if _instance is None else _instance
-        new.__dict__.update(self.__dict__)
-        # A tensor's own rules refuse a shape that does not fit, and resolve −1.
-        batch_shape = new._batch_shape = _SCALAR.expand(self.batch_shape).expand(batch_shape).shape
-        for name in self.arg_constraints:
-            if name in self.__dict__ and name not in self._costly:
-                setattr(new, name, self.__dict__[name].expand(batch_shape))
-        return new
-
-    def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
-        shape = self._extended_shape(torch.Size(sample_shape))
-        return torch.rand(shape, dtype=like.dtype, device=like.device)
-
-
-class Tilted(Distribution):
-    """A law on [0, 1] that is given `probs` or `logits`, and derives the other on demand."""
-
-    support = constraints.unit_interval
-
-    @derived
-    def logits(self) -> Tensor:
-        return logit(self.probs)
-
-    @derived
-    def probs(self) -> Tensor:
-        return sigmoid(self.logits)
+class Tilted(plain.Tilted, TorchDistribution):
+    pass
 
 
 class Wrapper(Distribution):

@@ -1,67 +1,22 @@
 """The continuous Bernoulli for Pyro."""
 
-from collections.abc import Sequence
-from typing import Any
+import torch  # noqa: F401  (for the example)
+from pyro.distributions import TorchDistribution
 
-import torch
-from pyro.distributions import constraints
-from torch import Tensor
-
-from .. import core
-from ..core.arrays import floats
-from ..core.cells import Cell
-from ..core.quantiles import draw
-from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
-from ..torch import fused
-from .base import Tilted
+from ..torch import continuous_bernoulli as plain
 
 
-class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
-    """The distribution on [0, 1] with density C(λ) λˣ (1 − λ)¹⁻ˣ.
+class Rescaled(plain.Rescaled, TorchDistribution):
+    """What `ContinuousBernoulli.rescaled` returns."""
 
-    It replaces torch's and Pyro's class of this name. Prefer `logits`: in float32, `probs`
-    cannot express a logit above 16.6. From Loaiza-Ganem and Cunningham (NeurIPS 2019).
 
-    Args:
-        probs: λ, which is not the mean. 0 and 1 count as the nearest normal number inside.
-        logits: η = log(λ / (1 − λ)), any finite number.
-        lims: accepted for torch's sake; it has no effect.
-        validate_args: whether to check parameters and values; by default as Pyro is set.
+class ContinuousBernoulli(plain.ContinuousBernoulli, TorchDistribution):
+    """The distribution on [0, 1] with density C(λ) λˣ (1 − λ)¹⁻ˣ, for `pyro.sample`.
 
-    >>> black = ContinuousBernoulli(logits=-500.0)
-    >>> black.log_prob(torch.tensor(0.001)), black.mean
-    (tensor(5.7146), tensor(0.0020))
-    >>> ContinuousBernoulli.fit(torch.tensor([0.75, 0.875, 1.0])).logits
-    tensor(7.9781)
+    It is `cb_ppl.torch.ContinuousBernoulli`, with its arguments and methods, and Pyro's own.
+
+    >>> ContinuousBernoulli(logits=torch.zeros(3)).to_event(1).event_shape
+    torch.Size([3])
     """
 
-    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
-    has_rsample = True
-
-    def __init__(
-        self,
-        probs: Tensor | float | None = None,
-        logits: Tensor | float | None = None,
-        lims: tuple[float, float] = (0.499, 0.501),
-        validate_args: bool | None = None,
-    ) -> None:
-        name, value = self._given(probs, logits, validate_args)
-        setattr(self, name, value)
-        self._construct(value.shape, validate_args)
-
-    @property
-    def param_shape(self) -> torch.Size:
-        return self.batch_shape
-
-    def log_prob(self, value: Any) -> Tensor:
-        return fused.log_prob(self.logits, self._in_unit(value, self.logits))
-
-    def _log_cell(self, cell: Cell) -> Tensor:
-        logits, _ = floats(self.logits, cell.below)
-        return fused.log_cell(logits, cell)
-
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return draw(self.logits.detach(), self._uniform(sample_shape, self.logits))
-
-    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return core.icdf(self.logits, self._uniform(sample_shape, self.logits))
+    _rescaled = Rescaled

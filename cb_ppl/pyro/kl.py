@@ -1,21 +1,9 @@
-"""The analytic divergences that `kl_divergence` and `TraceMeanField_ELBO` find."""
+"""The C-Beta's analytic divergences, which `kl_divergence` and `TraceMeanField_ELBO` find."""
 
 from torch import distributions as stock
 from torch.distributions import register_kl
 
-from ..methods import divergences
 from .cbeta import CBeta, Conjugate, as_cbeta
-from .continuous_bernoulli import ContinuousBernoulli as CB
-
-register_kl(CB, CB)(divergences.cb_cb)
-register_kl(CB, stock.Uniform)(divergences.cb_uniform)
-register_kl(stock.Uniform, CB)(divergences.uniform_cb)
-register_kl(CB, stock.Normal)(divergences.cb_normal)
-register_kl(CB, stock.Exponential)(divergences.cb_exponential)
-register_kl(stock.Beta, CB)(divergences.beta_cb)
-register_kl(CB, stock.Pareto)(divergences.infinite)
-for _wider in ("Exponential", "Gamma", "Gumbel", "Laplace", "Normal", "Pareto"):
-    register_kl(getattr(stock, _wider), CB)(divergences.infinite)
 
 register_kl(Conjugate, Conjugate)(Conjugate._kl_divergence)
 register_kl(CBeta, stock.Beta)(lambda p, q: p._kl_divergence(as_cbeta(q)))

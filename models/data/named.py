@@ -8,6 +8,7 @@ import numpy as np
 
 from cb_ppl._extras import require
 
+from ..imports import keeping_seeds
 from .arrays import from_array
 from .items import Dataset
 
@@ -18,7 +19,8 @@ DEFAULT_FOLDER = Path("~/.cache/cb-ppl")
 
 def named_set(name: str, folder: str | Path | None) -> Dataset:
     if name == "digits":
-        from sklearn.datasets import load_digits
+        with keeping_seeds():
+            from sklearn.datasets import load_digits
 
         digits = load_digits()
         items = from_array(digits.images.astype(np.uint8), digits.target, levels=17)

@@ -1,7 +1,6 @@
 """The one module that speaks to ArviZ, in its versions 0.23 and 1.x."""
 
 import io
-import random
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,14 +13,13 @@ import xarray as xr
 import cb_ppl
 
 from ..files import write_with
+from ..imports import keeping_seeds
 from ..messages import progress_bar, warn_of_fit
 from .engines import Draws
 
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.x
-    _state = random.getstate()
+# ArviZ 0.23 announces 1.x with a FutureWarning.
+with keeping_seeds(), warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
-
-    random.setstate(_state)  # it may import rich, which draws from Python's own generator
 
 FORMAT_VERSION = 1
 MAX_POINTWISE = 2**27

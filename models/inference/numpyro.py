@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import jax
@@ -26,12 +27,13 @@ _BLOCK = 50
 """Steps between two looks at the progress."""
 
 array = jnp.asarray
+enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 
 
 @contextmanager
 def isolated(dtype: Any, seed: int) -> Iterator[None]:
     """Compute in this precision, whatever the caller's setting is."""
-    with in_turn(), jax.enable_x64(np.dtype(dtype) == np.float64):
+    with in_turn(), enable_x64(np.dtype(dtype) == np.float64):
         yield
 
 
@@ -80,10 +82,10 @@ def nuts(
     states = [begin(key, start) for key, start in zip(keys, starts, strict=True)]
     # Compiled here, since tracing a model uses a handler stack that threads would share.
     advance = jax.jit(lambda s: jax.lax.scan(step, s, length=_BLOCK)).lower(states[0]).compile()
-    double, total = jax.enable_x64.value, effort.warmup + effort.draws
+    double, total = jnp.zeros(()).dtype == np.float64, effort.warmup + effort.draws
 
     def block(state: Any) -> tuple[Any, Any]:
-        with jax.enable_x64(double):
+        with enable_x64(double):
             state, kept = advance(state)
             return state, jax.device_get(kept)
 

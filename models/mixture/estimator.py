@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from cb_ppl import core
 from cb_ppl.core.logits import sigmoid
@@ -18,7 +18,7 @@ from cb_ppl.core.logits import sigmoid
 from ..data.checks import cbeta_prior
 from ..files import read_versioned, write_json
 from ..inference.engines import Effort, choose_backend
-from ..messages import one_of, progress_bar, warn_of_fit
+from ..messages import listing, one_of, progress_bar, warn_of_fit
 from ..threads import in_turn
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
@@ -108,6 +108,9 @@ class CBMixture(DensityMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _more_tags(self) -> dict[str, bool]:  # the same, for scikit-learn 1.5
+        return {"allow_nan": True}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice."""
@@ -212,9 +215,21 @@ class CBMixture(DensityMixin, BaseEstimator):
 
     def _rows(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Rows:
         data = Rows(X, sample_weight)
-        validate_data(
-            self, X if hasattr(X, "columns") else data.x, reset=reset, skip_check_array=True
-        )
+        names = list(getattr(X, "columns", ()))
+        names = names if all(isinstance(name, str) for name in names) else []
+        if reset:
+            self.n_features_in_ = data.shape[1]
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
+        elif names and names != list(getattr(self, "feature_names_in_", names)):
+            raise ValueError(
+                f"The feature names must be the fit's, in order: {listing(self._columns)}."
+            )
+        elif data.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {data.shape[1]} features, but CBMixture is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         return data
 
     def _check_options(self, rows: int, columns: int) -> None:

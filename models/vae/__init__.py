@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cb_ppl._extras import require
 
+from ..imports import keeping_seeds
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -23,4 +24,5 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require("pyro", *(() if name == "VAE" else ("lightning_fabric", "safetensors")))
-    return getattr(import_module(_HOMES[name], __name__), name)
+    with keeping_seeds():
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cb_ppl.core import dequantize
+
 from ..data import Dataset, Items, warp
 from .model import VAE
 from .settings import Settings
-
-_BELOW_ONE = 1 - 2**-24
 
 
 def batch_size(vae: VAE) -> int:
@@ -24,8 +24,7 @@ def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> T
     levels = items.levels[:, None].astype(np.float32)
     if levels.any() and not vae.likelihood.discrete:
         noise = np.float32(0.5) if rng is None else rng.random(x.shape, dtype=np.float32)
-        # In float32 the sum can round to an end, which belongs to no cell's inside.
-        spread = ((x * (levels - 1) + noise) / np.maximum(levels, 1)).clip(2**-33, _BELOW_ONE)
+        spread = dequantize(x, np.maximum(levels, 1), noise)
         x = spread if levels.all() else np.where(levels > 0, spread, x)
     x = warp(x, vae.settings.warp)
     if margin := vae.settings.clip_data:

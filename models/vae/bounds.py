@@ -8,6 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from cb_ppl import core
+
 from ..data import Items
 from ..isolation import seeded
 from ..messages import progress_bar
@@ -69,4 +71,4 @@ def bits_per_dim(vae: VAE, table: pd.DataFrame, bound: str = "elbo") -> float | 
     """The bound as a code length of the discrete data. Float, warped or clipped data has none."""
     if table.log_levels.isna().any() or vae.settings.warp or vae.settings.clip_data:
         return None
-    return float((table.log_levels - table[bound]).sum() / (table["values"].sum() * math.log(2)))
+    return float(core.bits_per_dim((table[bound] - table.log_levels).sum(), table["values"].sum()))

@@ -93,11 +93,7 @@ class BinnedCB(OnLevels):
         return self.binned(self.cb(output), output)
 
     def bias(self, moments: Moments) -> Array:
-        return super().bias(Moments(_cell_middle(moments.mean, self.levels), *[None] * 3))
-
-
-def _cell_middle(level: Array, levels: int) -> Array:
-    return (level * (levels - 1) + 0.5) / levels
+        return self.output_for(core.inverse_mean(core.dequantize(moments.mean, self.levels, 0.5)))
 
 
 class InflatedCB(OnLevels):

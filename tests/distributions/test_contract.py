@@ -52,6 +52,7 @@ UNIT, LOGITS = line(0, 1), [-4, 0, 1.5]
 CASES = {
     "ContinuousBernoulli": Case(cb, [-9, 0, 1.5], UNIT),
     "probs": Case(lambda m, p: m.ContinuousBernoulli(probs=p), [0.01, 0.5, 0.8], UNIT),
+    "rescaled": Case(lambda m, p: cb(m, p).rescaled(-2.0, 0.5), LOGITS, line(-2, 0.5)),
     "CBeta": Case(lambda m, p: m.CBeta(4.0, 5.0, p), [0.5, 3, 6], UNIT),
     "LogitCBeta": Case(lambda m, p: m.LogitCBeta(p, 5.0, 30.0), [4.5, 5, 9], line(-30, 30)),
     "cobin": Case(cobin, LOGITS, UNIT),

@@ -164,6 +164,7 @@ WRAPPERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "x"), WRAPPERS.values(), ids=WRAPPERS)
 def test_wrappers_in_scan_mixtures_and_nuts(make, x):
     logits = jnp.array([-2.0, 1])

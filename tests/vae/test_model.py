@@ -55,11 +55,13 @@ def test_svi_trains_own_networks_and_a_second_vae():
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_every_likelihood_is_scored_by_a_normalised_distribution(name):
-    likelihood = LIKELIHOODS[name](levels=5)
+    vae = VAE(1, likelihood=name, levels=5, **SMALL).double()
+    likelihood = vae.likelihood
     output = torch.linspace(0.4, 1, likelihood.outputs, dtype=torch.float64)[None]
     d = likelihood.distribution(output)
     if likelihood.discrete:
-        mass = d.log_prob(d.enumerate_support()).exp().sum().item()
+        every = torch.arange(2 if d.support is pyro.distributions.constraints.boolean else 5)
+        mass = d.log_prob(every.double()[:, None, None]).exp().sum().item()
     else:
         ends = (-20, 20) if d.support is pyro.distributions.constraints.real else (0, 1)
         mass, _ = integrate.quad(
@@ -67,11 +69,9 @@ def test_every_likelihood_is_scored_by_a_normalised_distribution(name):
         )
     assert mass == pytest.approx(1, abs=1e-6)
     vae = VAE(12, likelihood=name, levels=5, **SMALL)
-    assert (
-        torch.stack([g.norm() for g in torch.autograd.grad(loss(vae), list(vae.parameters()))])
-        .isfinite()
-        .all()
-    )
+    x = (4 * X).round() / 4 if likelihood.discrete else X
+    gradients = torch.autograd.grad(loss(vae, x), list(vae.parameters()))
+    assert all(gradient.isfinite().all() for gradient in gradients)
 
 
 @pytest.mark.parametrize("name", ["gaussian-truncated", "beta"])
@@ -230,3 +230,45 @@ def test_channels_first_is_not_taken_for_channels_last():
     with pytest.raises(ValueError, match="permute"):
         VAE((4, 4, 3), **SMALL).guide(torch.rand(2, 3, 4, 4))
     assert VAE((4, 4), **SMALL).encode(torch.rand(2, 1, 4, 4)).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"likelihood": "cb-binned"},
+        {"likelihood": "cb-inflated", "cells": "learned"},
+        {"likelihood": "cb-inflated", "levels": 0},
+        {"likelihood": "cb-mixture", "cells": "learned", "components": 4},
+        {"likelihood": "cb-mixture", "levels": 0},
+        {"likelihood": "cobin"},
+        {"likelihood": "cobin-local"},
+        {"likelihood": "logistic", "levels": 256},
+    ],
+    ids=str,
+)
+def test_means_draws_and_scores_of_the_newer_likelihoods_agree(options):
+    likelihood = VAE(2, **{"levels": 5, **SMALL, **options}).likelihood
+    for weight in likelihood.weights.values():
+        nn.init.normal_(weight, 0.1, 0.05)
+    output = 0.7 * torch.randn(1, 2 * likelihood.outputs)
+    with torch.no_grad():
+        d, mean = likelihood.distribution(output), likelihood.mean(output)
+        draws = likelihood.in_data_units(d.sample((20_000,)))
+        assert_close(draws.mean(dim=0), mean, atol=0.01, rtol=0)
+        if likelihood.discrete:
+            every = torch.arange(float(likelihood.levels))[:, None, None]
+            exact = (d.log_prob(every).exp() * likelihood.in_data_units(every)).sum(dim=0)
+            assert_close(mean, exact, atol=1e-5, rtol=0)
+
+
+def test_the_logistic_matches_scipy():
+    d = LIKELIHOODS["logistic"](levels=4).distribution(torch.tensor([[0.25, -1.0]]))
+    cdf = stats.logistic(0.25, np.exp(-1)).cdf([-np.inf, 1 / 6, 3 / 6, 5 / 6, np.inf])
+    np.testing.assert_allclose(d.log_prob(torch.arange(4.0)).exp()[0], np.diff(cdf), rtol=1e-5)
+
+
+def test_values_off_the_levels_are_not_rounded_silently():
+    with pytest.raises(ValueError, match="levels=0"):
+        VAE(12, likelihood="cb-mixture", **SMALL).model(X)
+    with pytest.raises(ValueError, match="needs data that lies on levels"):
+        VAE(12, likelihood="cb-binned", warp=0.1)

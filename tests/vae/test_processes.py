@@ -1,6 +1,5 @@
 """Real processes: killed, interrupted, and training together on loopback."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -13,16 +12,11 @@ from torch.testing import assert_close
 
 from cb_models.cli import main
 
-from ..support import python
+from ..support import LOOPBACK, python
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 TRAIN = ["vae", "train", "--epochs=3", "--hidden-dim=16", "--dropout=0.1", "--accelerator=cpu"]
-LOOPBACK = {
-    **os.environ,
-    "MASTER_ADDR": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-}
 
 
 def interrupt(*arguments):

@@ -1,0 +1,44 @@
+"""Elementwise losses, to be reduced as you reduce optax's."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ..core.arrays import floats
+from ..core.cells import Cell
+from ..methods.base import check_range
+from ..methods.losses import check_levels, level_index
+from . import fused
+
+_log_prob, _log_cell = jax.jit(fused.log_prob), jax.jit(fused.log_cell)
+
+
+def cb_loss_with_logits(
+    logits: ArrayLike, labels: ArrayLike, *, levels: int | None = None
+) -> Array:
+    """Minus the continuous Bernoulli's log likelihood, in place of `sigmoid_binary_cross_entropy`.
+
+    Args:
+        logits: any finite numbers. Half precision is computed in float32.
+        labels: values in [0, 1], which broadcast with the logits.
+        levels: how many even levels the labels lie on: 256 for 8-bit pixels. The loss is then
+            minus the log probability of each label's level, and never negative.
+
+    Returns:
+        The loss of each element, in nats. Without `levels` it is often negative.
+
+    Raises:
+        ValueError: if labels that are not traced lie outside [0, 1], or off their levels.
+
+    >>> print(f"{cb_loss_with_logits(-500.0, 0.0, levels=256):.4f}")
+    0.1530
+    """
+    check_levels(levels)
+    stored = jnp.asarray(labels)
+    logits, labels = floats(jnp.asarray(logits), stored)
+    check_range(labels, "Labels must lie in [0, 1]", 0, 1)
+    if levels is None:
+        return -_log_prob(logits, labels)
+    precision = float(jnp.finfo(jnp.result_type(stored, float)).eps)
+    return -_log_cell(logits, Cell.of_index(level_index(labels, levels, precision), levels))

@@ -1,0 +1,107 @@
+"""Losses in the manner of `torch.nn.functional`."""
+
+import torch
+from torch import Tensor, nn
+
+from ..core.arrays import floats
+from ..methods.base import check_range
+from ..methods.losses import check_levels, level_index
+from . import fused
+from .base import Distribution
+
+
+def reduce(log_probs: Tensor, reduction: str, count: Tensor | int) -> Tensor:
+    """The sign is changed last, where it costs least."""
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"reduction must be none, mean or sum, not {reduction!r}.")
+    if reduction == "none":
+        return -log_probs
+    return -log_probs.sum() / (count if reduction == "mean" else 1)
+
+
+def check_shapes(input: Tensor, target: Tensor) -> None:
+    if input.shape != target.shape:
+        raise ValueError(
+            f"The target's shape {tuple(target.shape)} must be the input's, {tuple(input.shape)}."
+        )
+
+
+def cb_loss_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    *,
+    levels: int | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Minus the continuous Bernoulli's log likelihood, for `binary_cross_entropy_with_logits`.
+
+    Args:
+        input: logits of any shape. Half precision is computed in float32.
+        target: values in [0, 1], of the same shape.
+        weight: multiplies each element's loss; it broadcasts to the input's shape.
+        reduction: `mean`, `sum` or `none`. The mean is over the elements that the mask keeps.
+        levels: how many even levels the targets lie on: 256 for 8-bit pixels. The loss is then
+            minus the log probability of each target's level, and never negative.
+        mask: true where an element counts. Elsewhere the loss and its gradient are 0, and the
+            target may be NaN.
+
+    Returns:
+        The loss in nats. Without `levels` it is often negative, since a density can exceed 1.
+
+    Raises:
+        ValueError: if the shapes differ, or a target lies outside [0, 1] or off its levels. Values
+            are checked in eager mode, while torch's distributions validate theirs.
+
+    >>> cb_loss_with_logits(torch.tensor([-500.0]), torch.tensor([0.0]), levels=256)
+    tensor(0.1530)
+    """
+    check_shapes(input, target)
+    check_levels(levels)
+    precision = torch.finfo(target.dtype).eps if target.is_floating_point() else 0.0
+    logits, x = floats(input, target)
+    if mask is not None:
+        mask = mask.bool().expand_as(x)
+        logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
+    validates = Distribution._validates(None)
+    if validates:
+        check_range(x, "Targets must lie in [0, 1], or be masked", 0, 1)
+    summed = reduction != "none" and weight is None and mask is None
+    if levels is None:
+        log_probs = fused.log_prob(logits, x, summed)
+    else:
+        index = level_index(x, levels, precision if validates else None)
+        log_probs = fused.log_level(logits, index, levels, summed)
+    if weight is not None:
+        log_probs = log_probs * weight.expand_as(log_probs)
+    if mask is None:
+        return reduce(log_probs, reduction, x.numel())
+    return reduce(log_probs.where(mask, 0.0), reduction, mask.sum().clamp_min(1))
+
+
+class CBWithLogitsLoss(nn.Module):
+    """`cb_loss_with_logits` as a module, in place of `BCEWithLogitsLoss`.
+
+    Args:
+        weight, reduction, levels: as for the function. A `mask` goes to each call.
+
+    >>> CBWithLogitsLoss(reduction="sum", levels=256)(torch.zeros(2), torch.ones(2))  # 2·log 256
+    tensor(11.0904)
+    """
+
+    weight: Tensor | None
+
+    def __init__(
+        self, weight: Tensor | None = None, reduction: str = "mean", *, levels: int | None = None
+    ) -> None:
+        super().__init__()
+        check_levels(levels)
+        self.register_buffer("weight", weight)
+        self.reduction, self.levels = reduction, levels
+
+    def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The loss of logits `input` for a `target` of the same shape."""
+        return cb_loss_with_logits(
+            input, target, self.weight, self.reduction, levels=self.levels, mask=mask
+        )

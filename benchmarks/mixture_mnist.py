@@ -1,4 +1,4 @@
-"""Clustering all of MNIST with K = 10: the adjusted Rand index against the digit labels."""
+"""Clustering MNIST with K = 10 and ten starts: the mean adjusted Rand index of three seeds."""
 
 import warnings
 
@@ -11,12 +11,15 @@ from cb_models.mixture import CBMixture
 from .timing import mnist
 
 warnings.simplefilter("ignore")
-items = mnist().train
-x = items.read()
+training, test = mnist().parts
+x, test_x = training.read(), test.read()
 for name, model in {
     "cb-inflated": CBMixture(10, likelihood="cb-inflated"),
     "k-means": KMeans(10, n_init=10),
 }.items():
-    labels = (model.set_params(random_state=seed).fit_predict(x) for seed in range(3))
-    scores = [adjusted_rand_score(items.labels, found) for found in labels]
-    print(f"{name}, ten starts: {np.mean(scores):.3f} from {np.round(scores, 3)}", flush=True)
+    scores = []
+    for seed in range(3):
+        model.set_params(random_state=seed).fit(x)
+        pairs = (training.labels, x), (test.labels, test_x)
+        scores.append([adjusted_rand_score(labels, model.predict(rows)) for labels, rows in pairs])
+    print(f"{name}, on the training and the test images: {np.mean(scores, 0).round(3)}", flush=True)

@@ -1,6 +1,7 @@
 """What all pictures share. Figures are made without pyplot, so no global state changes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,17 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def draw_items(panel: Axes, items: np.ndarray, columns: int = 10) -> None:
-    """Images as a grid of tiles; vectors as the rows of a heat map."""
+def draw_items(
+    panel: Axes, items: np.ndarray, columns: int = 10, names: Sequence[str] | None = None
+) -> None:
+    """Images as a grid of tiles; vectors as the rows of a heat map, with their columns' names."""
     if items.ndim == 2:
-        panel.imshow(items, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        image = panel.imshow(items, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        panel.figure.colorbar(image, label="value")
         panel.set(xlabel="column", ylabel="item")
+        if names is not None and len(names):
+            shown = range(0, len(names), math.ceil(len(names) / 25))
+            panel.set_xticks(shown, [literal(names[i]) for i in shown], rotation=90, fontsize=7)
         return
     count, height, width = items.shape[:3]
     columns = min(columns, count)

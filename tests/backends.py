@@ -66,6 +66,7 @@ class NumPyro(Harness):
 
         self.jax, self.ours, self.stock = jax, cb_ppl.numpyro, numpyro.distributions
         self.kl = numpyro.distributions.kl_divergence
+        self.enter_context(numpyro.validation_enabled())  # off by default in older releases
         self.enter_context(enable_x64(self.double))
 
     def array(self, x):

@@ -90,3 +90,12 @@ def test_notebook(path):
     notebook = nbformat.read(path, as_version=4)
     committed = pictures(notebook)
     assert pictures(nbclient.execute(notebook, timeout=180)) == committed > 0
+
+
+@pytest.mark.slow
+def test_both_back_ends_reach_the_same_elbo(capsys):
+    elbos = []
+    for name in ("vae_svi.py", "vae_numpyro.py"):
+        runpy.run_path(str(ROOT / "examples" / name))
+        elbos.append(float(capsys.readouterr().out.split()[-2]))
+    assert elbos[0] == pytest.approx(elbos[1], abs=1.5)

@@ -27,6 +27,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--resize", type=_size, metavar="HxW", help="bring images to one size")
     group.add_argument("--levels", type=int, metavar="K", help="the values lie on K even levels")
     group.add_argument("--name-column", metavar="NAME", help="the column that names a table's rows")
+    group.add_argument("--label-column", metavar="NAME", help="the column with the rows' classes")
     add_table(parser)
 
 

@@ -13,7 +13,7 @@ def add_parser(commands: Any) -> None:
         "parts",
         nargs="*",
         metavar="PART",
-        help="figure1 to figure5, em (or figure6), table1, beta, flows, beyond; all by default",
+        help="figure1 to figure5, em (or figure6), table1, long, beta, flows, beyond (all)",
     )
     parser.add_argument("--preset", choices=["smoke", "laptop", "full"], help="default: laptop")
     add_out(parser)

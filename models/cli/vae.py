@@ -21,6 +21,16 @@ _DATA = (
 _MARK = "cb-ppl samples"
 
 
+class _Values(argparse.Action):
+    """One bare value, or NAME=VALUE for each condition."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        if len(values) > 1 and not all("=" in value for value in values):
+            parser.error("several conditions must each be NAME=VALUE")
+        named = dict(value.split("=", 1) for value in values if "=" in value)
+        setattr(namespace, self.dest, named or values[0])
+
+
 def add_parser(commands: Any) -> None:
     text = "Train and use a variational autoencoder."
     parser = commands.add_parser("vae", help=text, description=text)
@@ -28,10 +38,13 @@ def add_parser(commands: Any) -> None:
     _add_train(command(actions, "train", train))
 
     on_run = {}
-    for run in (sample, evaluate, encode, reconstruct, score):
+    for run in (sample, evaluate, encode, reconstruct, impute, score):
         on_run[run] = parser = command(actions, run.__name__, run)
         parser.add_argument("folder", type=Path, metavar="DIR", help="a run folder")
         parser.add_argument("--corrected", action="store_true", help="apply μ⁻¹ to a Bernoulli run")
+        parser.add_argument(
+            "--condition", nargs="+", action=_Values, metavar="[NAME=]VALUE", help="for every item"
+        )
         if run is not sample:
             count = "?" if run is evaluate else None
             parser.add_argument("data", nargs=count, metavar="DATA", help=_DATA)
@@ -43,6 +56,9 @@ def add_parser(commands: Any) -> None:
     on_run[evaluate].add_argument(
         "--weighted-items", type=int, metavar="N", help="items for the importance-weighted estimate"
     )
+    on_run[impute].add_argument("--prob", type=float, metavar="P", help="of the intervals (0.9)")
+    on_run[impute].add_argument("--draws", type=int, metavar="N", help="for each item (200)")
+    on_run[encode].add_argument("--plot", action="store_true", help="draw the latents as well")
     on_run[sample].add_argument("--count", type=int, metavar="N", help="default: 64")
     on_run[sample].add_argument("--kind", choices=["mean", "parameter", "sample"], help="(mean)")
     on_run[sample].add_argument("--seed", type=int, metavar="N", help="default: 1")
@@ -56,6 +72,12 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace a run in DIR")
+    parser.add_argument(
+        "--init-from", type=Path, metavar="DIR", help="a finished run to go on from"
+    )
+    parser.add_argument(
+        "--condition", nargs="+", metavar="NAME", help="columns, or 'labels', for both networks"
+    )
     add_reading(parser)
 
     of_model, of_training = map(parser.add_argument_group, ("the model", "training"))
@@ -85,7 +107,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 
 def train(out: Path, data: str | None = None, **options: Any) -> None:
     """Train a VAE."""
-    if data is None and not options.get("resume"):
+    if data is None and not {"resume", "init_from"} & set(options):
         data = "digits"
     metrics = vae.train(data, out, **options).metrics
     from lightning_fabric.utilities import rank_zero_only
@@ -118,7 +140,7 @@ def sample(
         write_with(numbers, lambda buffer: np.save(buffer, samples))
     if picture in paths:
         mark = {_MARK: _digest(numbers)} if numbers in paths else {}
-        write_figure(picture, samples_figure(samples), metadata=mark)
+        write_figure(picture, samples_figure(samples, run._description["columns"]), metadata=mark)
     print(f"Wrote {' and '.join(map(str, paths)) or 'nothing'}")
 
 
@@ -156,6 +178,11 @@ def reconstruct(**options: Any) -> None:
     _write_rows("reconstruct", "reconstructions.npz", **options)
 
 
+def impute(**options: Any) -> None:
+    """Fill the missing cells, and write the table with an interval for each to a CSV file."""
+    _write_rows("impute", "imputed.csv", **options)
+
+
 def score(**options: Any) -> None:
     """Write each item's log likelihood to a CSV file; anomalies tend to score low."""
     _write_rows("score", "scores.csv", **options)
@@ -167,10 +194,12 @@ def _write_rows(
     folder: Path,
     out: Path | None = None,
     corrected: bool = False,
+    plot: bool = False,
     **options: Any,
 ) -> None:
     run = vae.load_run(folder, corrected=corrected)
     import numpy as np
+    import pandas as pd
 
     from ..data.tables import write_table
 
@@ -178,11 +207,18 @@ def _write_rows(
     protect(_inputs(run, options["data"]), [out])
     if out.suffix not in (".csv", ".npz"):
         raise ValueError(f"--out must be a folder, or a .csv or .npz file, not {out}.")
+    if plot and (picture := out.with_name(f"{out.stem}_plot.png")).exists() and out.name != name:
+        raise FileExistsError(f"{picture} exists. Remove it, or change --out.")
     table = getattr(run, method)(**options)
+    table, ends = (table[0], table._asdict()) if method == "impute" else (table, {})
+    ends.pop("filled", None)
     if out.suffix == ".npz":
-        shape = run.vae.shape if method == "reconstruct" else (-1,)
-        data, names = table.to_numpy().reshape(len(table), *shape), table.index.to_numpy(str)
-        write_with(out, lambda buffer: np.savez(buffer, data=data, names=names))
+        shape = len(table), *(run.vae.shape if method in ("reconstruct", "impute") else (-1,))
+        arrays = {key: x.to_numpy().reshape(shape) for key, x in {"data": table, **ends}.items()}
+        write_with(out, lambda file: np.savez(file, names=table.index.to_numpy(str), **arrays))
     else:
-        write_table(out, table)
-    print(f"Wrote {len(table)} items to {out}")
+        beside = (x.add_suffix(f"_{end}") for end, x in ends.items())
+        write_table(out, pd.concat([table, *beside], axis=1))
+    if plot:
+        write_figure(picture, run.plot_latents(**options))
+    print(f"Wrote {len(table)} items to {out}" + (f", and {picture}" if plot else ""))

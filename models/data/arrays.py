@@ -1,6 +1,7 @@
 """Items from arrays, NumPy files, data frames and torch datasets."""
 
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Ite
     rows = np.arange(count)
     items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
     if levels == LEVELS.get(array.dtype.name):
-        return items
+        return replace(items, _complete=not np.ma.isMaskedArray(array))
     rounded = _check_values(items, levels, 1 if kind == "f" else levels - 1, rounding(array))
     return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1)) if rounded else items
 
@@ -96,8 +97,23 @@ def _names_the_rows(table: pd.DataFrame) -> bool:
     return not look_like_numbers(first).mean() >= 0.5
 
 
-def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None) -> Items:
+def from_frame(
+    table: pd.DataFrame,
+    name_column: str | None,
+    levels: int | None,
+    label_column: str | None = None,
+    covariates: Sequence[str] = (),
+) -> Items:
     """One item for each row. A first column of text, or of row numbers, names the items."""
+    wanted = [*covariates, *([label_column] if label_column else [])]
+    found = [column_name(table, name) for name in wanted]
+    aside = table[[name for name in dict.fromkeys(found) if name is not None]]
+    table = table.drop(columns=aside.columns)
+    labels = [column for _, column in aside.items() if column.dtype.kind != "f"][:1]
+    if label_column and found[-1] is not None:
+        labels = [aside[found[-1]]]
+    elif label_column:
+        warn_of_data(f"There is no column {label_column!r}, so the items have no labels.")
     if name_column is None and _names_the_rows(table):
         name_column = str(table.columns[0])
     names = table.index.to_numpy()
@@ -118,8 +134,8 @@ def from_frame(table: pd.DataFrame, name_column: str | None, levels: int | None)
         warn_of_data(
             f"The rows {listing(names[empty], 3)} have no values. Remove any that are notes."
         )
-    items = from_array(values, levels=levels)
-    return replace(items, names=names, columns=tuple(map(str, table.columns)))
+    items = from_array(values, complete(labels[0]).to_numpy() if labels else None, levels)
+    return replace(items, names=names, columns=tuple(map(str, table.columns)), covariates=aside)
 
 
 def from_files(paths: list[Path], levels: int | None) -> Items:

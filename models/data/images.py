@@ -179,4 +179,5 @@ def from_folder(folder: Path, size: tuple[int, int] | None, colour: bool = False
         )
 
     labels = np.array([name.partition("/")[0] for name in names]) if labelled else None
-    return Items(fetch, full if colour else first, np.arange(len(paths)), levels, names, labels)
+    shape, rows = full if colour else first, np.arange(len(paths))
+    return Items(fetch, shape, rows, levels, names, labels, _complete=bool(levels.all()))

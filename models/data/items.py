@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..messages import progress_bar
 
@@ -35,6 +36,8 @@ class Items:
         names: each item's file or row name.
         labels: each item's class, if known.
         columns: the names of a table's columns.
+        covariates: the columns that were set aside from a table, one row for each item.
+        conditions: each item's labels and covariates, as a conditional VAE's networks get them.
 
     >>> from cb_models.data import load_data
     >>> digits = load_data("digits").test
@@ -49,6 +52,9 @@ class Items:
     names: np.ndarray
     labels: np.ndarray | None = None
     columns: tuple[str, ...] | None = None
+    covariates: pd.DataFrame | None = None
+    conditions: np.ndarray | None = None
+    _complete: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,6 +66,8 @@ class Items:
             levels=self.levels[which],
             names=self.names[which],
             labels=None if self.labels is None else self.labels[which],
+            covariates=None if self.covariates is None else self.covariates.iloc[which],
+            conditions=None if self.conditions is None else self.conditions[which],
         )
 
     def read(self) -> np.ndarray:
@@ -73,6 +81,7 @@ class Items:
     def fingerprint(self) -> str:
         """The count and a hash of every value and level, by which to know the data again."""
         digest = hashlib.sha256(self.levels.astype("<i8").tobytes())
+        digest.update(b"" if self.conditions is None else self.conditions.tobytes())
         for batch in progress_bar(list(self.batches()), "fingerprinting"):
             digest.update(batch.read().astype("<f4").tobytes())
         return f"{len(self)}:all:{digest.hexdigest()[:16]}"
@@ -81,6 +90,10 @@ class Items:
         """Consecutive parts, by default of about half a million values each."""
         size = size or max(1, 2**19 // math.prod(self.shape))
         return (self[start : start + size] for start in range(0, len(self), size))
+
+
+def has_missing(items: Items) -> bool:
+    return not items._complete and any(np.isnan(batch.read()).any() for batch in items.batches())
 
 
 def has_fingerprint(items: Items, stored: str) -> bool:

@@ -1,6 +1,8 @@
 """From whatever the user has to a `Dataset`."""
 
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ def load_data(
     resize: tuple[int, int] | None = None,
     levels: int | None = None,
     name_column: str | None = None,
+    label_column: str | None = None,
+    covariates: Sequence[str] = (),
     **table_options: Any,
 ) -> Dataset:
     """Open and check data with values in [0, 1]. NaN, or a mask, marks a missing value.
@@ -35,8 +39,16 @@ def load_data(
         resize: (height, width) for the images of a folder.
         levels: how many even levels an array's values lie on. 8 and 16 bits need no telling.
         name_column: the column of a table that names its rows.
+        label_column: the column of a table with each row's class, for evaluation and pictures.
+        covariates: columns of a table that are no data, and are set aside where it has them.
         **table_options: `sep`, `decimal`, `thousands`, `header`, `encoding` and `sheet`, as for
             `read_table`.
+
+    Returns:
+        A `Dataset`, whose items are read a batch at a time.
+
+    Raises:
+        ValueError: if a value lies outside [0, 1] or a file cannot be read; it names the place.
 
     >>> load_data(np.full((5, 4, 4), 255, dtype=np.uint8)).train.read().max()
     np.float32(1.0)
@@ -51,20 +63,33 @@ def load_data(
         return source
     if isinstance(source, Items):
         return Dataset(source)
+    of_table = partial(
+        arrays.from_frame,
+        name_column=name_column,
+        levels=levels,
+        label_column=label_column,
+        covariates=covariates,
+    )
+    torch_data = sys.modules.get("torch.utils.data")
     if isinstance(source, str) and source.lower() in NAMES:
         data = named_set(source.lower(), data_dir)
+    elif isinstance(source, str | Path) and _is_table(path := Path(source).expanduser()):
+        labels = [name for name in (name_column, label_column) if name]
+        data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)))
     elif isinstance(source, str | Path):
-        data = _from_path(Path(source).expanduser(), resize, levels, name_column, table_options)
+        data = _from_path(Path(source).expanduser(), resize, levels)
     elif isinstance(source, pd.DataFrame):
-        data = Dataset(arrays.from_frame(source, name_column, levels))
-    elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].utils.data.Dataset):
+        data = Dataset(of_table(source))
+    elif torch_data and isinstance(source, torch_data.DataLoader):
+        raise ValueError(
+            "Pass the loader's dataset, as `loader.dataset`, and its batch size as `batch_size`. "
+            "The trainer draws its own batches, so that a run can be resumed and shared out."
+        )
+    elif torch_data and isinstance(source, torch_data.Dataset):
         data = Dataset(arrays.from_torch(source, levels))
     else:
-        data = Dataset(
-            arrays.from_array(
-                source if np.ma.isMaskedArray(source) else np.asarray(source), levels=levels
-            )
-        )
+        array = source if np.ma.isMaskedArray(source) else np.asarray(source)
+        data = Dataset(arrays.from_array(array, levels=levels))
     if resize is not None and data.train.shape[:2] != resize:
         raise ValueError(
             f"The items have shape {data.train.shape}, not {resize}, "
@@ -77,23 +102,18 @@ def load_data(
     return data
 
 
-def _from_path(
-    path: Path,
-    resize: tuple[int, int] | None,
-    levels: int | None,
-    name_column: str | None,
-    options: dict[str, Any],
-) -> Dataset:
+def _is_table(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() not in (*_NUMPY, *images.SUFFIXES)
+
+
+def _from_path(path: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
     if path.is_dir():
         return _from_folder(path, resize, levels)
     if path.suffix.lower() in _NUMPY:
         return Dataset(arrays.from_files([path], levels))
-    if path.suffix.lower() in images.SUFFIXES:
-        return Dataset(images.from_folder(path, resize))
-    table = tables.read(path, [name_column] if name_column else [], matrix=True, **options)
-    return Dataset(arrays.from_frame(table, name_column, levels))
+    return Dataset(images.from_folder(path, resize))
 
 
 def _from_folder(folder: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:

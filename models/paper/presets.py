@@ -34,6 +34,7 @@ class Preset:
     weighted_items: int | None
     colour_items: tuple[int, int] | None = None
     """How many colour images to train and to test on; all if None."""
+    long_colour_epochs: int = 15
     hidden_dim: int = 500
     em_components: int = 10
     em_rows: int = 10_000
@@ -57,6 +58,7 @@ PRESETS = {
         batch_size=128,
         weighted_items=20,
         colour_items=(300, 100),
+        long_colour_epochs=2,
         hidden_dim=32,
         em_components=3,
         em_rows=1000,
@@ -86,5 +88,6 @@ PRESETS = {
         long_epochs=200,
         batch_size=50,
         weighted_items=None,
+        long_colour_epochs=200,
     ),
 }

@@ -11,7 +11,19 @@ from joblib import Parallel, delayed
 from cb_ppl._extras import require
 
 from ..messages import one_of, progress_bar
-from . import beta, beyond, figure1, figure2, figure3, figure4, figure5, figure6, flows, table1
+from . import (
+    beta,
+    beyond,
+    figure1,
+    figure2,
+    figure3,
+    figure4,
+    figure5,
+    figure6,
+    flows,
+    long,
+    table1,
+)
 from .findings import Findings
 from .presets import PRESETS
 from .report import write_report
@@ -26,6 +38,7 @@ PARTS = {
         figure4,
         figure5,
         table1,
+        long,
         figure6,
         beta,
         flows,
@@ -49,7 +62,8 @@ def reproduce(
     Each finished trial is stored in `out`, so a second call goes on where the first stopped.
 
     Args:
-        parts: `figure1` to `figure6` (also `em`), `table1`, `beta`, `flows`, `beyond`; or all.
+        parts: `figure1` to `figure6` (also `em`), `table1`, `long`, `beta`, `flows`,
+            `beyond`; or all.
         preset: `smoke`, `laptop` or `full`.
         data_dir: where MNIST and CIFAR-10 are kept.
         cifar_dir: a folder of `train*.npz` and `test*.npz` to use in CIFAR-10's place.

@@ -7,7 +7,7 @@ from .findings import NAMES, Findings, Section
 from .presets import Preset
 from .trials import MEASURES, Trial
 
-_PUBLISHED = pd.DataFrame.from_dict(
+PUBLISHED = pd.DataFrame.from_dict(
     {
         "cb": (1007, 1.15, 2.31, 0.43),
         "bernoulli-corrected": (916, 1.49, 4.55, 0.42),
@@ -32,9 +32,9 @@ def report(findings: Findings) -> Section:
         {
             MEASURES[str(measure)]: {
                 NAMES[name]: f"{findings.estimate(str(measure), name, colour=True)} ({value:g})"
-                for name, value in zip(_PUBLISHED.index, published, strict=True)
+                for name, value in zip(PUBLISHED.index, published, strict=True)
             }
-            for measure, published in _PUBLISHED.items()
+            for measure, published in PUBLISHED.items()
         }
     )
     rivals = [("cb", "bernoulli"), *PAIRS]
@@ -45,7 +45,7 @@ def report(findings: Findings) -> Section:
     ]
     claims = []
     for measure, first, second in comparisons:
-        gap = _PUBLISHED[measure][first] - _PUBLISHED[measure][second]
+        gap = PUBLISHED[measure][first] - PUBLISHED[measure][second]
         claims.append(findings.beats(measure, first, second, f"by {gap:.5g}", colour=True))
     text = "Ours, with the published CIFAR-10 figure in brackets."
     return Section("Table 1", text, table=table.rename_axis("likelihood"), claims=claims)

@@ -1,5 +1,6 @@
 """One trained and evaluated VAE of a sweep. Parts that need the same trial share it."""
 
+import warnings
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
 from ..files import read_json, write_json
+from ..messages import FitWarning
 from .presets import CLIP, PROTOCOL, Preset
 
 _classifiers: dict[tuple[Dataset, float, float], Any] = {}
@@ -42,6 +44,7 @@ class Trial:
         return out / "trials" / f"{data}_{self.likelihood}_{variant}_seed{self.seed}"
 
     def settings(self, preset: Preset) -> dict[str, Any]:
+        long_epochs = preset.long_colour_epochs if self.colour else preset.long_epochs
         return PROTOCOL | {
             "likelihood": self.likelihood,
             "network": "conv" if self.colour else "dense",
@@ -53,8 +56,8 @@ class Trial:
             "warp": self.warp,
             # Only a negative warp makes exact 0s and 1s, which a beta cannot score.
             "clip_data": 1e-4 if self.likelihood.startswith("beta") and self.warp < 0 else 0.0,
-            "epochs": preset.long_epochs if self.long else preset.epochs,
-            "batch_size": preset.batch_size,
+            "epochs": long_epochs if self.long else preset.epochs,
+            "batch_size": 50 if self.long and self.colour else preset.batch_size,
             "seed": self.seed,
         }
 
@@ -65,9 +68,9 @@ class Trial:
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
-        from ..vae.folder import read_description
+        from ..vae import description
 
-        run = read_description(path.parent)
+        run = description.read(path.parent)
         if not self.settings(preset).items() <= run["settings"].items():
             raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
         if not _has_fingerprint(
@@ -82,7 +85,9 @@ class Trial:
         data = dataset(*preset.data(self.colour), data_dir)
         path, settings = self.folder(out), self.settings(preset)
         try:
-            runs = [train(data, path, resume=True, progress=False, **settings)]
+            # That a short trial or a wrong likelihood learns little is a finding, not a fault.
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                runs = [train(data, path, resume=True, progress=False, **settings)]
             if self.likelihood == "bernoulli":
                 runs.append(load_run(path, corrected=True))
             rows = [self._measure(run, data, preset) for run in runs]

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.checks import complete, unit_values
+from ..data.factors import codes as codes_of
 from ..data.tables import column_name, find_column
 from ..messages import listing
-from . import factors
 from .formula import Encoding, parse
 
 MAX_ROWS = 1_000_000
@@ -82,4 +82,4 @@ class Design:
     def group_codes(self, table: pd.DataFrame) -> np.ndarray:
         assert self.group is not None and self.levels is not None
         hint = " To predict for new groups, pass new_groups=True."
-        return factors.codes(complete(find_column(table, self.group)), self.levels, hint)
+        return codes_of(complete(find_column(table, self.group)), self.levels, hint)

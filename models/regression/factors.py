@@ -1,4 +1,4 @@
-"""Columns of labels: their levels, and the checks that none is a factor by accident."""
+"""Columns of labels: their widths, and the checks that none is a factor by accident."""
 
 from typing import Any
 
@@ -8,25 +8,6 @@ import pandas as pd
 from ..data.cells import look_like_dates, look_like_numbers
 from ..data.checks import numbers
 from ..messages import listing, warn_of_data
-
-
-def levels(column: pd.Series) -> pd.Index:
-    """Sorted, or in a categorical's own order."""
-    return pd.factorize(column, sort=True)[1]
-
-
-def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
-    """Each row's place among the levels. The label "7" and the number 7 are one level."""
-    known = pd.Index(levels.to_numpy(object))
-    places = known.get_indexer(pd.Index(column.to_numpy(object)))
-    if (places < 0).any() and (spelt := known.astype(str)).is_unique:
-        places = np.where(places < 0, spelt.get_indexer(pd.Index(column.astype(str))), places)
-    if (places < 0).any():
-        raise ValueError(
-            f"Column {column.name!r} has levels that the fit has not seen: "
-            f"{listing(column[places < 0].unique())}. It knows {listing(levels)}.{hint}"
-        )
-    return places
 
 
 def width(name: str, value: Any) -> tuple[int, bool]:

@@ -16,6 +16,8 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Term
 
+from ..data.factors import codes as codes_of
+from ..data.factors import levels as levels_of
 from ..messages import listing
 from . import expressions, factors
 from .expressions import FUNCTIONS, LABELLING, Rewriter, Use
@@ -146,7 +148,7 @@ class Encoding:
         names = [re.sub(pattern, lambda match: written[match[0]], name) for name in matrix.columns]
         x = _finite(matrix, names, table.index)
         levels = {
-            use.column: factors.levels(columns[alias])
+            use.column: levels_of(columns[alias])
             for alias, use in rewriter.uses.items()
             if alias in factor_columns or columns[alias].dtype.kind in "bO"
         }
@@ -171,7 +173,7 @@ class Encoding:
         for alias, use in self.uses.items():
             column = use.read(table)
             if not use.as_number and (levels := self.levels.get(use.column)) is not None:
-                column = pd.Series(levels[factors.codes(column, levels)])
+                column = pd.Series(levels[codes_of(column, levels)])
             columns[alias] = column.reset_index(drop=True)
         matrix = _materialise(self.spec, pd.DataFrame(columns, pd.RangeIndex(len(table))))
         return _finite(matrix, self.names, table.index)

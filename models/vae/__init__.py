@@ -13,11 +13,17 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .model import VAE
-    from .run import Run, load_run
+    from .run import Imputation, Run, load_run
     from .training import train
 
-__all__ = ["VAE", "Run", "Settings", "load_run", "train"]
-_HOMES = {"VAE": ".model", "Run": ".run", "load_run": ".run", "train": ".training"}
+__all__ = ["VAE", "Imputation", "Run", "Settings", "load_run", "train"]
+_HOMES = {
+    "VAE": ".model",
+    "Run": ".run",
+    "Imputation": ".run",
+    "load_run": ".run",
+    "train": ".training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""From stored items to what the model sees: dequantised, warped, and as a tensor."""
+"""From stored items to what the model sees: dequantised, warped, and as a tensor of their shape."""
 
 import math
 
@@ -29,7 +29,12 @@ def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> T
     x = warp(x, vae.settings.warp)
     if margin := vae.settings.clip_data:
         x = x.clip(margin, 1 - margin)
-    return torch.from_numpy(x).to(next(vae.parameters()))
+    return torch.from_numpy(x).to(next(vae.parameters())).reshape(-1, *vae.shape)
+
+
+def conditions(vae: VAE, items: Items) -> Tensor | None:
+    coded = items.conditions
+    return None if coded is None else torch.tensor(coded).to(next(vae.parameters()))
 
 
 def hold_out(data: Dataset, settings: Settings) -> tuple[Items, Items]:

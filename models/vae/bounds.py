@@ -13,23 +13,23 @@ from cb_ppl import core
 from ..data import Items
 from ..isolation import seeded
 from ..messages import progress_bar
-from .batches import batch_size, prepare
+from .batches import batch_size, conditions, prepare
 from .model import VAE
 
 _MOST_OUTPUTS = 2**19
 """Of the decoder, for several draws at once. So memory does not grow with the draws."""
 
 
-def _draw_terms(vae: VAE, x: Tensor, draws: int) -> tuple[Tensor, Tensor]:
+def _draw_terms(vae: VAE, x: Tensor, condition: Tensor | None, draws: int) -> tuple[Tensor, Tensor]:
     """log p(x | z) and log q(z | x) − log p(z), of shape (draws, items)."""
-    posterior = vae.posterior(x)
+    posterior = vae.posterior(x, condition)
     values, present = vae.observed(x)
     at_once = max(1, _MOST_OUTPUTS // (x.numel() * vae.likelihood.outputs))
     fits, costs = [], []
     for start in range(0, draws, at_once):
         z = posterior.rsample((min(at_once, draws - start),))  # `sample` would raise at NaN
         costs.append(posterior.log_prob(z) - vae.prior(z).log_prob(z))
-        likelihood = vae.likelihood.distribution(vae.decode(z))
+        likelihood = vae.likelihood.distribution(vae.decode(z, condition))
         fits.append(likelihood.mask(present).log_prob(values).sum(dim=-1))
     return torch.cat(fits), torch.cat(costs)
 
@@ -55,8 +55,9 @@ def bounds(
     for number, batch in progress_bar(batches, "scoring", progress):
         with seeded(seed, number, device=next(vae.parameters()).device) as rng:
             x = prepare(vae, batch, rng)
-            fits, costs = (term.cpu().double() for term in _draw_terms(vae, x, draws))
-        values = (~x.isnan()).sum(dim=-1).cpu().numpy()
+            terms = _draw_terms(vae, x, conditions(vae, batch), draws)
+        fits, costs = (term.cpu().double() for term in terms)
+        values = (~x.isnan()).flatten(1).sum(dim=-1).cpu().numpy()
         levels = np.where(batch.levels > 0, batch.levels, np.nan)
         log_levels = values * (0.0 if vae.likelihood.discrete else np.log(levels))
         weighted = (fits - costs).logsumexp(dim=0) - math.log(draws)

@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from ..data import Items
 from .batches import prepare
 from .bounds import bits_per_dim, bounds
-from .generation import encode, generate
+from .generation import encode, generate_like
 from .model import VAE
 
 NEIGHBOURS = 15
@@ -25,11 +25,11 @@ def _affordable(items: Items) -> int:
 def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
     """What the inception score asks for labels: a small network trained on the same data."""
     items = items.at_most(min(20_000, _affordable(items)))
-    x = vae.likelihood.encoder_input(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
+    x = vae.likelihood.for_encoder(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
     epochs = int(np.clip(200_000 // len(items), 10, 100))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
-        return classifier.fit(x.cpu().numpy() - 0.5, items.labels)
+        return classifier.fit(x.flatten(1).cpu().numpy() - 0.5, items.labels)
 
 
 def inception_score(probabilities: np.ndarray) -> float:
@@ -69,7 +69,7 @@ def evaluate(
         return results
     classifier = classifier or fit_classifier(vae, train)
     for kind in ("parameter", "sample"):
-        x = generate(vae, min(5000, _affordable(test)), kind, seed)
+        x = generate_like(vae, train, min(5000, _affordable(test)), kind, seed)
         probabilities = classifier.predict_proba(x.reshape(len(x), -1) - 0.5)
         results[f"inception_{kind}s"] = inception_score(probabilities)
     if test is not train and test.labels is not None and len(train) >= NEIGHBOURS:

@@ -12,17 +12,16 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from ..files import read_versioned, write_atomically, write_json
+from ..files import write_atomically
+from . import description
 
-FORMAT, VERSION = "cb-ppl vae run", 3
-_IMPLIED_BY_VERSION_1 = {"activation": "relu", "weight_decay": 0.0}
-SETTINGS, METRICS, LOG = "settings.json", "metrics.json", "logs/csv/metrics.csv"
+METRICS, LOG = "metrics.json", "logs/csv/metrics.csv"
 EVENTS, EVENTS_SUFFIX = "logs/tensorboard", ".cb-ppl"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
-PICTURES = "samples.png", "reconstructions.png", "learning_curve.png"
+PICTURES = "samples.png", "reconstructions.png", "learning_curve.png", "latents.png"
 _EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
 # The settings go last, so that an interrupted clearing still shows as a run.
-FILES = (CHECKPOINT, WEIGHTS, METRICS, LOG, *_EVALUATIONS, *PICTURES, SETTINGS)
+FILES = (CHECKPOINT, WEIGHTS, METRICS, LOG, *_EVALUATIONS, *PICTURES, description.FILE)
 
 
 @dataclass
@@ -54,11 +53,11 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
 
 
-def start(folder: Path, description: dict[str, Any]) -> None:
+def start(folder: Path, described: dict[str, Any]) -> None:
     """Begin a run. An earlier run's files go; no other file is touched."""
     for name in FILES:
         (folder / name).unlink(missing_ok=True)
-    write_json(folder / SETTINGS, {"format": FORMAT, "version": VERSION, **description})
+    description.write(folder, described)
 
 
 def clear_events(folder: Path) -> None:
@@ -66,17 +65,10 @@ def clear_events(folder: Path) -> None:
         path.unlink()
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    if not (folder / SETTINGS).is_file():
-        raise FileNotFoundError(f"{folder} is not a run folder: it has no {SETTINGS}.")
-    description = read_versioned(folder / SETTINGS, FORMAT, VERSION)
-    if description["version"] == 1:
-        description["settings"] |= _IMPLIED_BY_VERSION_1
-    return description
-
-
 def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    plain = {
+        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+    }
     write_atomically(path, safetensors.torch.save(plain, metadata or None))
 
 

@@ -102,7 +102,7 @@ class Likelihood:
         """In the data's units."""
         return self.in_data_units(self.distribution(output).mean)
 
-    def encoder_input(self, x: Array) -> Array:
+    def for_encoder(self, x: Array) -> Array:
         """The data as the encoder may see it."""
         return x
 

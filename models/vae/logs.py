@@ -23,7 +23,7 @@ class Logs:
     def update(self, history: list[dict[str, float]]) -> None:
         if history:
             table = pd.DataFrame(history).assign(step=lambda table: table.epoch)
-            write_table(self.path, table.sort_index(axis=1).set_index("elbo"))
+            write_table(self.path, table.set_index("epoch"))
         if self.board is not None:
             for record in history[self.written :]:
                 self.board.log_metrics(record, step=int(record["epoch"]))

@@ -1,10 +1,8 @@
 """The VAE as a plain Pyro model and guide."""
 
-import itertools
 import math
 from collections.abc import Iterable
 from typing import Any
-from weakref import WeakSet
 
 import pyro
 import pyro.distributions as dist
@@ -12,27 +10,36 @@ import torch
 from pyro.distributions import TorchDistribution
 from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
+from torch.distributions import kl_divergence
 
 from ..isolation import validating
 from ..messages import one_of
 from . import networks
 from .cb_family import OnLevels
+from .inputs import encoder_input, is_centred
 from .likelihoods import LIKELIHOODS
 from .prior import MixturePrior
+from .registry import register
 from .settings import Settings
-
-_REGISTERED: WeakSet["VAE"] = WeakSet()
 
 
 class VAE(nn.Module):
     """Hand `.model` and `.guide` to `pyro.infer.SVI`. Both take a batch x; NaN is missing.
 
+    With `conditions`, they also take a `condition` of shape (items, conditions). Your own networks
+    then get it as their second argument.
+
     Args:
         shape: of one item: a size, (height, width) or (height, width, 3).
-        encoder: your own, from x as you pass it to (loc, scale).
+        encoder: your own, from x as you pass it to (loc, scale), each of shape (items, latents).
+            With `missing="masked"` it gets the NaNs themselves.
         decoder: your own, from z to logits, or to the outputs of another likelihood.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
+        conditions: how many numbers each item's condition has.
         **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`.
+
+    Attributes:
+        kl_weight: multiplies `beta`. Raise it from near 0 to 1 for a warm-up in your own loop.
 
     >>> vae = VAE(64, latent_dim=2)
     >>> svi = pyro.infer.SVI(vae.model, vae.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
@@ -48,6 +55,7 @@ class VAE(nn.Module):
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
         levels: int = 256,
+        conditions: int = 0,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -55,21 +63,22 @@ class VAE(nn.Module):
             settings.setdefault("link", "identity")
         self.settings = s = Settings(**settings)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        colour = self.shape[2:] == (3,)
-        conv = s.network == "conv" or (s.network == "auto" and colour)
-        self.latent_dim = s.latent_dim or (50 if conv else 20)
+        conv = s.is_convolutional(self.shape)
+        self.latent_dim, self.conditions = s.latent_dim or (50 if conv else 20), conditions
+        self.kl_weight = 1.0
         one_of("likelihood", s.likelihood, LIKELIHOODS)
         levels = 0 if s.warp or s.clip_data else levels or 0
-        self.likelihood = LIKELIHOODS[s.likelihood](s, levels, colour)
+        self.likelihood = LIKELIHOODS[s.likelihood](s, levels, colour=self.shape[2:] == (3,))
 
-        outputs, size = self.likelihood.outputs, math.prod(self.shape)
+        size, inputs = math.prod(self.shape), 2 if s.missing == "masked" else 1
+        sizes = networks.Sizes(
+            self.shape, inputs, self.likelihood.outputs, self.latent_dim, conditions
+        )
         if encoder is None or decoder is None:
             ours = (
-                networks.convolutional(self.shape, outputs, self.latent_dim, s.activation)
+                networks.convolutional(sizes, s.activation)
                 if conv
-                else networks.dense(
-                    size, outputs, self.latent_dim, s.hidden_dim, s.activation, s.dropout
-                )
+                else networks.dense(sizes, s.hidden_dim, s.activation, s.dropout)
             )
             encoder = ours[0] if encoder is None else encoder
             decoder = ours[1] if decoder is None else decoder
@@ -81,23 +90,36 @@ class VAE(nn.Module):
         )
         mixed = s.prior == "mixture"
         self.mixture_prior = MixturePrior(s.prior_components, self.latent_dim) if mixed else None
-        self.register_buffer("centre", torch.full((size,), 0.5) if s.centre else None)
+        self.register_buffer("centre", torch.full((size,), 0.5) if is_centred(s) else None)
 
-    def model(self, x: Tensor) -> None:
-        self._register("decoder", self.decoder)
-        self._register("likelihood", self.likelihood_weights)
+    def model(self, x: Tensor, condition: Tensor | None = None) -> None:
+        """p(z) p(x | z). Without gradients, as in `Predictive`, the gaps of x get draws."""
+        register(self, "decoder", self.decoder)
+        register(self, "likelihood", self.likelihood_weights)
         with pyro.plate("items", len(x)):
-            with pyro.poutine.scale(scale=self.settings.beta):
+            with self._kl_scale():
                 z = pyro.sample("z", self.prior(x))
             values, present = self.observed(x)
-            likelihood = self.likelihood.objective(self.decode(z))
+            likelihood = self.likelihood.objective(self.decode(z, condition))
+            if present is not True and not torch.is_grad_enabled():
+                values = torch.where(present, values, likelihood.sample())  # type: ignore[arg-type]
             pyro.sample("x", likelihood.mask(present).to_event(1), obs=values)
 
-    def guide(self, x: Tensor) -> None:
-        self._register("encoder", self.encoder)
-        self._register("flows", self.flows)
-        with pyro.plate("items", len(x)), pyro.poutine.scale(scale=self.settings.beta):
-            pyro.sample("z", self.posterior(x))
+    def guide(self, x: Tensor, condition: Tensor | None = None) -> None:
+        """q(z | x)."""
+        register(self, "encoder", self.encoder)
+        register(self, "flows", self.flows)
+        posterior = self.posterior(x, condition)
+        with self._kl_scale():
+            with pyro.plate("items", len(x)):
+                pyro.sample("z", posterior)
+            if self.settings.free_bits:  # what a latent's KL lacks of them is charged all the same
+                each = kl_divergence(posterior.base_dist, dist.Normal(x.new_zeros(()), 1.0))
+                unused = (self.settings.free_bits - each.mean(dim=0)).relu()
+                pyro.factor("free_bits", len(x) * unused.sum(), has_rsample=True)
+
+    def _kl_scale(self) -> Any:
+        return pyro.poutine.scale(scale=self.settings.beta * self.kl_weight)
 
     def prior(self, like: Tensor) -> TorchDistribution:
         """p(z), with the type and device of a tensor."""
@@ -106,32 +128,41 @@ class VAE(nn.Module):
         return dist.Normal(like.new_zeros(self.latent_dim), 1.0).to_event(1)
 
     @torch.no_grad()
-    def fit_prior(self, batches: Iterable[Tensor]) -> None:
-        """Fit the mixture of `prior="mixture"` to the latents of these batches of training data."""
+    def fit_prior(self, batches: Iterable[Tensor | tuple[Tensor, Tensor | None]]) -> None:
+        """Fit a `prior="mixture"` to batches of training data: each x, or (x, condition)."""
         if self.mixture_prior is None:
             raise ValueError('This VAE has no prior to fit: make it with prior="mixture".')
-        posteriors = [self.posterior(x) for x in batches]
+        posteriors = [
+            self.posterior(*x) if isinstance(x, tuple) else self.posterior(x) for x in batches
+        ]
         items = sum(posterior.batch_shape[0] for posterior in posteriors)
         each = (math.ceil(20_000 / items),)
         draws = torch.cat([posterior.sample(each).flatten(0, 1) for posterior in posteriors])
         self.mixture_prior.fit(draws.cpu().numpy(), items, self.settings.seed)
 
-    def posterior(self, x: Tensor) -> TorchDistribution:
+    def posterior(self, x: Tensor, condition: Tensor | None = None) -> TorchDistribution:
         """q(z | x)."""
-        normal = dist.Normal(*self._loc_scale(x)).to_event(1)
+        normal = dist.Normal(*self._loc_scale(x, condition)).to_event(1)
         return dist.TransformedDistribution(normal, list(self.flows)) if self.flows else normal
 
-    def encode(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
         """The mean of q(z | x); with flows, the image of the mean of their base."""
-        z, _ = self._loc_scale(x)
+        z, _ = self._loc_scale(x, condition)
         for flow in self.flows:
             z = flow(z)
         return z
 
-    def decode(self, z: Tensor) -> Tensor:
+    def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
         """The likelihood's outputs, as one row for each z."""
-        output = self.decoder(z.reshape(-1, self.latent_dim))
-        return output.reshape(*z.shape[:-1], -1).to(z.dtype)
+        rows, size = z.reshape(-1, self.latent_dim), self.likelihood.outputs * math.prod(self.shape)
+        given = (c.expand(*z.shape[:-1], -1).reshape(len(rows), -1) for c in self._given(condition))
+        output = self.decoder(rows, *given)
+        if output.numel() != len(rows) * size:
+            raise ValueError(
+                f"The decoder must give {size} numbers for each z ({self.likelihood.outputs} for "
+                f"each value), but gave the shape {tuple(output.shape)} for {len(rows)}."
+            )
+        return output.reshape(*z.shape[:-1], size).to(z.dtype)
 
     def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
         """The values that the likelihood scores, in rows, and a mask of those present."""
@@ -143,12 +174,32 @@ class VAE(nn.Module):
             return self.likelihood.observed(x), True
         return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
 
-    def _loc_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _given(self, condition: Tensor | None) -> tuple[Tensor, ...]:
+        if (found := 0 if condition is None else condition.shape[-1]) != self.conditions:
+            raise ValueError(
+                f"This VAE takes a condition of {self.conditions} numbers, not {found}."
+            )
+        return () if condition is None else (condition,)
+
+    def _loc_scale(self, x: Tensor, condition: Tensor | None) -> tuple[Tensor, Tensor]:
         self._check_layout(x)
-        if isinstance(self.encoder, networks.Encoder):
-            x = x.reshape(len(x), -1)
-        x = self.likelihood.encoder_input(x.nan_to_num(0.0))
-        return self.encoder(x if self.centre is None else x - self.centre.reshape(x.shape[1:]))
+        ours = isinstance(self.encoder, networks.Encoder)
+        if ours or self.settings.missing != "masked":
+            rows = x.reshape(len(x), -1)
+            missing = (
+                rows.isnan() if rows.sum().isnan() or self.settings.missing == "masked" else None
+            )
+            rows = encoder_input(
+                self.likelihood.for_encoder(rows), missing, self.centre, self.settings
+            )
+            x = rows if ours else rows.reshape(x.shape)
+        output = self.encoder(x, *self._given(condition))
+        if isinstance(output, Tensor) or output[0].shape != (len(x), self.latent_dim):
+            raise ValueError(
+                f"The encoder must return (loc, scale), each of shape (items, {self.latent_dim}). "
+                "For another number of latents, set latent_dim."
+            )
+        return output[0].to(x.dtype), output[1].to(x.dtype)
 
     def _check_levels(self, x: Tensor) -> None:
         if isinstance(self.likelihood, OnLevels) and self.likelihood.discrete:
@@ -170,24 +221,3 @@ class VAE(nn.Module):
                 f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
                 "If the channels come first, pass x.permute(0, 2, 3, 1)."
             )
-
-    def _register(self, part: str, module: nn.Module) -> None:
-        _REGISTERED.add(self)
-        for name, weight in module.named_parameters(prefix=part):
-            if weight.requires_grad:
-                key = pyro.get_param_store().param_name(weight) or self._free_key(name)
-                # An earlier VAE's weight under this key would silently be trained in our place.
-                if pyro.param(key, weight) is not weight:
-                    del pyro.get_param_store()[key]
-                    pyro.param(key, weight)
-
-    def _free_key(self, name: str) -> str:
-        """`vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
-        store = pyro.get_param_store()
-        keys = (f"vae{f'_{n}' if n > 1 else ''}.{name}" for n in itertools.count(1))
-
-        def in_use(key: str) -> bool:
-            others = (weight for vae in _REGISTERED for weight in vae.parameters())
-            return key in store and any(store.param_name(weight) == key for weight in others)
-
-        return next(key for key in keys if not in_use(key))

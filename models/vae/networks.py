@@ -1,6 +1,7 @@
 """The paper's networks. An encoder gives (loc, scale); a decoder gives the likelihood's outputs."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,17 +22,6 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs)
 
 
-class _Dropout(nn.Dropout):
-    """On a CPU, four decisions from each random number; drawing them is most of the cost."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and x.is_cpu) or torch.compiler.is_compiling():
-            return super().forward(x)
-        words = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: x.numel()].view(x.shape).float()
-        return x * draws.ge_(round((self.p - 0.5) * 2**16)).div_(1 - self.p).to(x.dtype)
-
-
 def _activation(name: str) -> nn.Module:
     return nn.ReLU(inplace=True) if name == "relu" else nn.SiLU()
 
@@ -40,7 +30,7 @@ def _two_layers(inputs: int, width: int, activation: str, dropout: float) -> lis
     return [
         layer
         for size in (inputs, width)
-        for layer in (_linear(size, width), _activation(activation), _Dropout(dropout))
+        for layer in (_linear(size, width), _activation(activation), nn.Dropout(dropout))
     ]
 
 
@@ -50,14 +40,32 @@ def _image(shape: tuple[int, ...]) -> tuple[int, int, int]:
     return shape[0], shape[1], math.prod(shape[2:])
 
 
-class Encoder(nn.Module):
-    def __init__(self, body: list[nn.Module], width: int, latent_dim: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(*body, nn.Linear(width, 2 * latent_dim))
+class Sizes(NamedTuple):
+    shape: tuple[int, ...]
+    inputs: int
+    """For each value: 2 where the encoder is told which are missing."""
+    outputs: int
+    latents: int
+    conditions: int
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        loc, scale = self.layers(x).to(x.dtype).chunk(2, dim=-1)
+
+class Encoder(nn.Module):
+    """A condition joins the features before the layer at `join`."""
+
+    def __init__(self, body: list[nn.Module], width: int, latent_dim: int, join: int = 0) -> None:
+        super().__init__()
+        self.layers, self.join = nn.Sequential(*body, nn.Linear(width, 2 * latent_dim)), join
+
+    def forward(self, x: Tensor, condition: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        features = x
+        for place, layer in enumerate(self.layers):
+            features = layer(_joined(features, condition if place == self.join else None))
+        loc, scale = features.to(x.dtype).chunk(2, dim=-1)
         return loc, positive(scale)
+
+
+def _joined(features: Tensor, condition: Tensor | None) -> Tensor:
+    return features if condition is None else torch.cat([features, condition.to(features)], dim=-1)
 
 
 class Decoder(nn.Module):
@@ -69,17 +77,18 @@ class Decoder(nn.Module):
         # Apart from the last layer, so that a convolution too can start at the mean image.
         self.bias = nn.Parameter(torch.zeros(outputs * size))
 
-    def forward(self, z: Tensor) -> Tensor:
-        return self.layers(z) + self.bias
+    def forward(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
+        return self.layers(_joined(z, condition)) + self.bias
 
 
 class _ToPlanes(nn.Module):
-    def __init__(self, height: int, width: int) -> None:
+    def __init__(self, height: int, width: int, inputs: int = 1) -> None:
         super().__init__()
-        self.size = height, width
+        self.size = inputs, height, width
 
     def forward(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(-1, (*self.size, -1)).permute(0, 3, 1, 2)
+        pixels = rows.unflatten(-1, (*self.size, -1)).movedim(1, 3).flatten(3)
+        return pixels.permute(0, 3, 1, 2)
 
 
 class _ToRows(nn.Module):
@@ -91,20 +100,18 @@ class _ToRows(nn.Module):
         return planes.unflatten(1, (self.outputs, -1)).permute(0, 1, 3, 4, 2).flatten(1)
 
 
-def dense(
-    size: int, outputs: int, latent_dim: int, width: int, activation: str, dropout: float
-) -> tuple[Encoder, Decoder]:
-    last = _linear(width, outputs * size)
+def dense(sizes: Sizes, width: int, activation: str, dropout: float) -> tuple[Encoder, Decoder]:
+    size = math.prod(sizes.shape)
+    last = _linear(width, sizes.outputs * size)
     last.register_parameter("bias", None)
-    return (
-        Encoder(_two_layers(size, width, activation, dropout), width, latent_dim),
-        Decoder([*_two_layers(latent_dim, width, activation, dropout), last], outputs, size),
-    )
+    first = _two_layers(sizes.inputs * size + sizes.conditions, width, activation, dropout)
+    encoder = Encoder(first, width, sizes.latents)
+    hidden = _two_layers(sizes.latents + sizes.conditions, width, activation, dropout)
+    return encoder, Decoder([*hidden, last], sizes.outputs, size)
 
 
-def convolutional(
-    shape: tuple[int, ...], outputs: int, latent_dim: int, activation: str
-) -> tuple[Encoder, Decoder]:
+def convolutional(sizes: Sizes, activation: str) -> tuple[Encoder, Decoder]:
+    shape, inputs, outputs, latent_dim, conditions = sizes
     height, width, channels = _image(shape)
     half = math.ceil(height / 2), math.ceil(width / 2)
     features = 32 * math.prod(half)
@@ -113,17 +120,19 @@ def convolutional(
         return [part for layer in layers for part in (layer, _activation(activation))]
 
     encoder = [
-        _ToPlanes(height, width),
+        _ToPlanes(height, width, inputs),
         nn.ZeroPad2d((0, 1 + width % 2, 0, 1 + height % 2)),
-        *activated(nn.Conv2d(channels, 3, 2), nn.Conv2d(3, 32, 2, stride=2)),
+        *activated(
+            nn.Conv2d(inputs * channels, 3 * inputs, 2), nn.Conv2d(3 * inputs, 32, 2, stride=2)
+        ),
         *activated(nn.Conv2d(32, 32, 3, padding=1), nn.Conv2d(32, 32, 3, padding=1)),
         _ToRows(),
-        *activated(_linear(features, 128)),
+        *activated(_linear(features + conditions, 128)),
     ]
     # At stride 1 the paper's transposed convolutions equal plain ones, which run faster.
     # The stride of 2 gives one row and one column too many, which the 2 × 2 kernel takes off.
     decoder = [
-        *activated(nn.Linear(latent_dim, 128), _linear(128, features)),
+        *activated(nn.Linear(latent_dim + conditions, 128), _linear(128, features)),
         _ToPlanes(*half),
         *activated(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(2))),
         *activated(nn.ConvTranspose2d(32, 32, 3, stride=2)),
@@ -137,4 +146,5 @@ def convolutional(
             nn.init.xavier_uniform_(layer.weight)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
-    return Encoder(encoder, 128, latent_dim), Decoder(decoder, outputs, math.prod(shape))
+    join = len(encoder) - 2
+    return Encoder(encoder, 128, latent_dim, join), Decoder(decoder, outputs, math.prod(shape))

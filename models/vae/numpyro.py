@@ -1,9 +1,10 @@
-"""The dense CB VAE as a NumPyro model and guide."""
+"""The VAE as a NumPyro model and guide."""
 
-import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
 
 from cb_ppl._extras import require
 
@@ -16,32 +17,38 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from cb_ppl.core.recipe import sinh_link
-from cb_ppl.numpyro import ContinuousBernoulli
-
+from ..messages import one_of
+from . import jax_networks
+from .cb_family import CB_FAMILY
+from .inputs import encoder_input, is_centred
+from .likelihood import Likelihood
 from .settings import Settings
 
 __all__ = ["VAE"]
-Layers = list[tuple[Array, Array]]
-
-
-def _initial(key: Array, *sizes: int) -> Layers:
-    pairs = zip(jax.random.split(key, len(sizes) - 1), itertools.pairwise(sizes), strict=True)
-    return [
-        (jax.random.uniform(key, (n, m), minval=-1, maxval=1) / math.sqrt(n), jnp.zeros(m))
-        for key, (n, m) in pairs
-    ]
+Params = dict[str, Any]
 
 
 class VAE:
     """Hand `.model` and `.guide` to `numpyro.infer.SVI`. Both take a batch x; NaN is missing.
 
-    The arguments mean what they do for the Pyro `VAE`. The networks have no dropout.
+    They also take a `condition` of shape (items, numbers), which goes to both networks.
+
+    Args:
+        shape: of one item.
+        encoder: your own Flax module, from x as you pass it to (loc, scale).
+        decoder: your own, from z to logits, or to the outputs of another likelihood.
+        levels: of the data, for the likelihoods that score levels; 0 if it has none.
+        **settings: as for the Pyro `VAE`, like the arguments before them. The likelihood is one
+            of the CB's family. Our networks are dense here, with no dropout or flows.
+
+    Raises:
+        ValueError: if a setting is one that only the Pyro `VAE` has.
 
     >>> from numpyro.infer import SVI, Trace_ELBO
     >>> vae, x = VAE(64, latent_dim=2, hidden_dim=8), jnp.full((16, 64), 0.25)
     >>> svi = SVI(vae.model, vae.guide, numpyro.optim.Adam(1e-3), Trace_ELBO())
-    >>> state, loss = svi.update(svi.init(jax.random.key(0), x), x)
+    >>> vae.encode(svi.get_params(svi.init(jax.random.key(0), x)), x).shape
+    (16, 2)
     """
 
     def __init__(
@@ -53,53 +60,153 @@ class VAE:
         activation: str = Settings.activation,
         link: str = Settings.link,
         max_logit: float | None = None,
+        encoder: Any = None,
+        decoder: Any = None,
+        levels: int = 256,
+        **settings: Any,
     ) -> None:
-        Settings(
-            latent_dim=latent_dim,
-            hidden_dim=hidden_dim,
-            activation=activation,
-            link=link,
-            max_logit=max_logit,
+        named = {"activation": activation, "link": link, "max_logit": max_logit}
+        self.settings = s = Settings(
+            latent_dim=latent_dim, hidden_dim=hidden_dim, **named, **settings
         )
-        self.size, self.latent_dim, self.hidden = int(np.prod(shape)), latent_dim, [hidden_dim] * 2
-        self.activation, self.link, self.max_logit = activation, link, max_logit
+        one_of("In NumPyro, the likelihood", s.likelihood, CB_FAMILY)
+        if s.flows or s.network == "conv":
+            raise ValueError("In NumPyro the VAE has no flows, and convolutions only of your own.")
+        self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        self.size, self.latent_dim = math.prod(self.shape), latent_dim
+        self.likelihood = CB_FAMILY[s.likelihood](s, 0 if s.warp or s.clip_data else levels or 0)
+        self._own_encoder = encoder is not None
+        self._networks = {
+            name: jax_networks.dense(hidden_dim, outputs, activation)
+            if own is None
+            else jax_networks.from_flax(own)
+            for name, own, outputs in (
+                ("encoder", encoder, 2 * latent_dim),
+                ("decoder", decoder, self.likelihood.outputs * self.size),
+            )
+        }
+        self._centre = jnp.full(self.size, 0.5) if is_centred(s) else None
+        self._prior = dist.Normal().expand([latent_dim]).to_event(1)
 
-    def _apply(self, layers: Layers, x: Array) -> Array:
-        for weight, bias in layers[:-1]:
-            x = getattr(jax.nn, self.activation)(x @ weight + bias)
-        return x @ layers[-1][0] + layers[-1][1]
-
-    def model(self, x: Array) -> None:
-        sizes = self.latent_dim, *self.hidden, self.size
-        decoder = numpyro.param("decoder", lambda key: _initial(key, *sizes))
-        x = x.reshape(len(x), -1)
+    def model(self, x: Array, condition: Array | None = None) -> None:
+        """p(z) p(x | z), for a batch of shape (items, …)."""
+        x = jnp.asarray(x).reshape(len(x), -1)
+        params = {
+            "decoder": self._param("decoder", jnp.zeros((len(x), self.latent_dim)), condition)
+        }
+        if starts := self.likelihood.initial_weights(self.size):
+            params["likelihood"] = numpyro.param("likelihood", jax.tree.map(jnp.asarray, starts))
         with numpyro.plate("items", len(x)):
-            z = numpyro.sample("z", dist.Normal().expand([self.latent_dim]).to_event(1))
-            logits = self._apply(decoder, z)
-            logits = sinh_link(logits) if self.link == "sinh" else logits
-            if self.max_logit is not None:
-                logits = logits.clip(-self.max_logit, self.max_logit)
-            likelihood = ContinuousBernoulli(logits=logits).mask(~jnp.isnan(x))
-            numpyro.sample("x", likelihood.to_event(1), obs=jnp.nan_to_num(x))
-
-    def guide(self, x: Array) -> None:
-        sizes = self.size, *self.hidden, 2 * self.latent_dim
-        encoder = numpyro.param("encoder", lambda key: _initial(key, *sizes))
-        loc, scale = jnp.split(
-            self._apply(encoder, jnp.nan_to_num(x.reshape(len(x), -1))), 2, axis=-1
-        )
-        with numpyro.plate("items", len(x)):
-            numpyro.sample("z", dist.Normal(loc, 1e-6 + jax.nn.softplus(scale)).to_event(1))
-
-    @staticmethod
-    def params_from(weights: Mapping[str, Any]) -> dict[str, Layers]:
-        """NumPyro's parameters from a Pyro VAE's `state_dict()`, or from its safetensors file."""
-
-        def layer(name: str) -> tuple[Array, Array]:
-            bias = weights.get(f"{name}.bias", weights["decoder.bias"])
-            return jnp.asarray(np.asarray(weights[f"{name}.weight"]).T), jnp.asarray(
-                np.asarray(bias)
+            with numpyro.handlers.scale(scale=self.settings.beta):
+                z = numpyro.sample("z", self._prior)
+            likelihood, output = self._decoded(params, z, condition)
+            law = likelihood.distribution(output).mask(~jnp.isnan(x))
+            numpyro.sample(
+                "x", law.to_event(1), obs=likelihood.observed(jnp.nan_to_num(x, nan=0.5))
             )
 
-        parts = ("encoder", "decoder")
-        return {part: [layer(f"{part}.layers.{i}") for i in (0, 3, 6)] for part in parts}
+    def guide(self, x: Array, condition: Array | None = None) -> None:
+        """q(z | x)."""
+        params = {"encoder": self._param("encoder", self._input(x), condition)}
+        with numpyro.plate("items", len(x)), numpyro.handlers.scale(scale=self.settings.beta):
+            numpyro.sample("z", dist.Normal(*self._loc_scale(params, x, condition)).to_event(1))
+
+    def encode(self, params: Params, x: Array, condition: Array | None = None) -> Array:
+        """The means of q(z | x), of shape (items, latents), for SVI's `params`."""
+        return self._loc_scale(params, x, condition)[0]
+
+    def decode(self, params: Params, z: Array, condition: Array | None = None) -> Array:
+        """The decoder's means in the data's units, of shape (items, *shape)."""
+        likelihood, output = self._decoded(params, z, condition)
+        return likelihood.mean(output).reshape(-1, *self.shape)
+
+    def sample(
+        self,
+        params: Params,
+        key: Array,
+        count: int = 64,
+        *,
+        kind: str = "mean",
+        condition: Array | None = None,
+    ) -> Array:
+        """New items, of shape (count, *shape): the decoder's `mean`, or a `sample` from it."""
+        one_of("kind", kind, ("mean", "sample"))
+        for_latents, for_values = jax.random.split(key)
+        z = self._prior.sample(for_latents, (count,))
+        if kind == "mean":
+            return self.decode(params, z, condition)
+        likelihood, output = self._decoded(params, z, condition)
+        values = likelihood.distribution(output).sample(for_values)
+        return likelihood.in_data_units(values).reshape(-1, *self.shape)
+
+    def _param(self, name: str, *inputs: Array | None) -> Any:
+        given = [x for x in inputs if x is not None]
+        return numpyro.param(name, lambda key: self._networks[name].init(key, *given))
+
+    def _apply(self, name: str, params: Params, *inputs: Array | None) -> Any:
+        return self._networks[name].apply(params[name], *(x for x in inputs if x is not None))
+
+    def _input(self, x: Array) -> Array:
+        if self._own_encoder and self.settings.missing == "masked":
+            return x
+        rows = jnp.asarray(x).reshape(len(x), -1)
+        rows = encoder_input(rows, jnp.isnan(rows), self._centre, self.settings)
+        return rows.reshape(x.shape) if self._own_encoder else rows
+
+    def _loc_scale(self, params: Params, x: Array, condition: Array | None) -> tuple[Array, Array]:
+        output = self._apply("encoder", params, self._input(x), condition)
+        if self._own_encoder:
+            return output
+        loc, scale = jnp.split(output, 2, axis=-1)
+        return loc, 1e-6 + jax.nn.softplus(scale)
+
+    def _decoded(
+        self, params: Params, z: Array, condition: Array | None
+    ) -> tuple[Likelihood, Array]:
+        output = self._apply("decoder", params, z, condition).reshape(*z.shape[:-1], -1)
+        return replace(self.likelihood, weights=params.get("likelihood", {})), output
+
+    @staticmethod
+    def params_from(weights: Mapping[str, Any]) -> Params:
+        """NumPyro's parameters from a dense Pyro VAE's `state_dict()`, or its safetensors file."""
+        arrays = {name: jnp.asarray(np.asarray(value)) for name, value in weights.items()}
+
+        def layer(name: str) -> tuple[Array, Array]:
+            return arrays[f"{name}.weight"].T, arrays.get(f"{name}.bias", arrays["decoder.bias"])
+
+        params: Params = {
+            part: [layer(f"{part}.layers.{i}") for i in (0, 3, 6)]
+            for part in ("encoder", "decoder")
+        }
+        own = {k.partition(".")[2]: v for k, v in arrays.items() if k.startswith("likelihood_")}
+        return params | ({"likelihood": own} if own else {})
+
+    @classmethod
+    def load(cls, path: str | Path) -> tuple[Self, Params]:
+        """The model of a finished run folder, and its parameters. torch is not needed.
+
+        A condition is passed as the run coded it: one column for each label, in sorted order, or
+        an amount less its mean and over its sd, which settings.json lists.
+
+        Raises:
+            ValueError: if the run has other networks than our dense ones, or flows.
+        """
+        from safetensors.numpy import load_file
+
+        from . import description
+
+        described = description.read(Path(path))
+        settings = described["settings"] | {"latent_dim": described["settings"]["latent_dim"] or 20}
+        if described["own_networks"] or Settings(**settings).is_convolutional(described["shape"]):
+            raise ValueError(f"NumPyro can load only runs with our dense networks, unlike {path}.")
+        vae = cls(tuple(described["shape"]), levels=described["levels"], **settings)
+        weights = load_file(Path(path) / "weights.safetensors")
+        vae._centre = jnp.asarray(weights["centre"]) if "centre" in weights else None
+        if (used := weights.get("mixture_prior.weights", np.zeros(1)) > 0).any():
+            shares, means, scales = (
+                jnp.asarray(weights[f"mixture_prior.{name}"][used])
+                for name in ("weights", "means", "scale_trils")
+            )
+            normals = dist.MultivariateNormal(means, scale_tril=scales)
+            vae._prior = dist.MixtureSameFamily(dist.Categorical(shares / shares.sum()), normals)
+        return vae, cls.params_from(weights)

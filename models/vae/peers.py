@@ -90,7 +90,7 @@ class Binarised(Bernoulli):
     def observed(self, x: Tensor) -> Tensor:
         return (x >= 0.5).to(x.dtype)
 
-    encoder_input = observed
+    for_encoder = observed
 
     def in_data_units(self, value: Tensor) -> Tensor:
         return value

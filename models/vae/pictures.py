@@ -1,52 +1,89 @@
 """Pictures of a trained VAE."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..data import Items
 from ..files import write_figure
-from ..plotting import draw_items, panels
+from ..plotting import draw_items, literal, panels
 from . import folder
 from .batches import prepare
-from .generation import generate, reconstruct
+from .generation import encode, generate_like, reconstruct
 from .model import VAE
 
+_MOST_LABELS = 20
 
-def samples_figure(samples: np.ndarray) -> Figure:
+
+def samples_figure(samples: np.ndarray, names: Sequence[str] | None = None) -> Figure:
     figure, (panel,) = panels(size=(6, 6))
-    draw_items(panel, samples[:400], columns=int(np.ceil(np.sqrt(len(samples[:400])))))
+    draw_items(panel, samples[:400], int(np.ceil(np.sqrt(len(samples[:400])))), names)
     panel.set_title("Samples")
     return figure
 
 
 def reconstructions_figure(vae: VAE, items: Items) -> Figure:
     items = items[:: max(1, len(items) // 30)][:30]
-    figure, (left, right) = panels(1, 2, size=(4, 3.6))
-    draw_items(left, prepare(vae, items).cpu().numpy().reshape(-1, *vae.shape), columns=6)
-    draw_items(right, reconstruct(vae, items), columns=6)
+    figure, (left, right) = panels(1, 2, size=(4.4, 3.8))
+    draw_items(left, prepare(vae, items).cpu().numpy().reshape(-1, *vae.shape), 6, items.columns)
+    draw_items(right, reconstruct(vae, items), 6, items.columns)
     left.set_title("Data")
     right.set_title("Reconstructions")
     return figure
 
 
 def learning_figure(history: list[dict[str, float]]) -> Figure:
-    figure, (panel,) = panels(size=(5.5, 3.6))
-    epochs = [record["epoch"] for record in history]
-    panel.plot(epochs, [-record["loss"] for record in history], ".-", label="training objective")
-    panel.plot(epochs, [record["elbo"] for record in history], ".-", label="held-out ELBO")
-    panel.set(xlabel="epoch", ylabel="nats per item")
-    panel.locator_params(axis="x", integer=True)
-    panel.legend(frameon=False)
+    figure, (total, fit, cost, active) = panels(2, 2, size=(4.2, 2.8))
+    table = pd.DataFrame(history).reindex(columns=[*history[-1], "reconstruction", "kl", "active"])
+    table = table.loc[:, ~table.columns.duplicated()].set_index("epoch")
+    total.plot(-table.loss, ".-", color="C1", label="training objective")
+    total.plot(table.elbo, ".-", label="held-out ELBO")
+    total.legend(frameon=False)
+    total.set(title="ELBO", ylabel="nats per item")
+    fit.set(title="Its reconstruction part", ylabel="nats per item")
+    cost.set(title="Its KL part", ylabel="nats per item")
+    active.set(title="Active latents", ylim=(0, 1 + table.active.fillna(0).max()))
+    for panel, name in ((fit, "reconstruction"), (cost, "kl"), (active, "active")):
+        panel.plot(table[name], ".-")
+    for panel in (total, fit, cost, active):
+        panel.set_xlabel("epoch")
+        panel.locator_params(axis="both" if panel is active else "x", integer=True)
+    return figure
+
+
+def latents_figure(z: np.ndarray, labels: np.ndarray | None) -> Figure:
+    figure, (panel,) = panels(size=(6, 5))
+    centred = np.pad(z - z.mean(axis=0), ((0, 0), (0, int(z.shape[1] == 1))))
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    x, y = (centred @ axes[:, :-3:-1]).T
+    shares = variances[:-3:-1] / max(variances.sum(), 1e-30)
+    panel.set(title="Latent means")
+    panel.set(xlabel=f"first axis ({shares[0]:.0%})", ylabel=f"second axis ({shares[1]:.0%})")
+    codes, names = pd.factorize(np.zeros(len(z)) if labels is None else labels, sort=True)
+    size = 8 if len(z) > 500 else 20
+    if labels is None or len(names) > _MOST_LABELS:
+        amounts = labels if labels is not None and labels.dtype.kind in "iuf" else None
+        points = panel.scatter(x, y, size, amounts, linewidths=0)
+        if amounts is not None:
+            figure.colorbar(points, label="label")
+        return figure
+    for code, name in enumerate(names):
+        style = {"color": f"C{code % 10}", "marker": "o^"[code // 10], "linewidths": 0}
+        panel.scatter(x[codes == code], y[codes == code], size, label=literal(name), **style)
+    figure.legend(frameon=False, loc="outside right center", markerscale=2)
     return figure
 
 
 def draw_run(vae: VAE, held_out: Items, history: list[dict[str, float]], out: Path) -> None:
+    some = held_out.at_most(2500)
     figures = (
-        samples_figure(generate(vae, 64, seed=vae.settings.seed)),
+        samples_figure(generate_like(vae, some, 64, seed=vae.settings.seed), some.columns),
         reconstructions_figure(vae, held_out),
         learning_figure(history),
+        latents_figure(encode(vae, some), some.labels),
     )
     for name, figure in zip(folder.PICTURES, figures, strict=True):
         write_figure(out / name, figure)

@@ -1,6 +1,7 @@
 """Everything that decides the result of a training run. The command's flags are made from it."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
@@ -38,7 +39,15 @@ class ModelSettings:
         None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
     )
     centre: bool = _option(False, "give the encoder each value's distance from its mean")
+    missing: str = _option(
+        "auto",
+        "the encoder gets a missing cell as 0, as the mean, or masked; auto masks any in the data",
+        ("auto", "zero", "mean", "masked"),
+    )
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
+
+    def is_convolutional(self, shape: Sequence[int]) -> bool:
+        return self.network == "conv" or (self.network == "auto" and tuple(shape[2:]) == (3,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,9 @@ class TrainingSettings:
 
     mean_bias: bool = _option(True, "start the decoder at the data's mean")
     beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
+    kl_warmup: float = _option(0.0, "epochs over which that weight rises from 0", "[0, inf)")
+    free_bits: float = _option(0.0, "nats of KL that each latent may use at no cost", "[0, inf)")
+    importance_samples: int = _option(1, "above 1, train the importance-weighted bound", "[1, inf)")
     analytic_kl: bool = _option(False, "use the closed-form KL, by TraceMeanField_ELBO")
 
     warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
@@ -82,6 +94,10 @@ class Settings(TrainingSettings, ModelSettings):
                 raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
         if self.analytic_kl and self.flows:
             raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
+        if self.free_bits and self.flows:
+            raise ValueError("Free bits need each latent's own KL, which a guide with flows lacks.")
+        if self.importance_samples > 1 and (self.analytic_kl or self.free_bits):
+            raise ValueError("The importance-weighted bound has no KL term to compute or to free.")
 
 
 def kind_of(option: Field) -> Any:

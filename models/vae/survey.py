@@ -14,7 +14,7 @@ def survey(vae: VAE, items: Items) -> Moments:
     """Also checks that the likelihood can score the data."""
     sums, scored_ends = np.zeros((5, int(np.prod(items.shape)))), 0
     for batch in progress_bar(list(items.batches()), "surveying"):
-        x, stored = prepare(vae, batch).cpu().numpy(), batch.read()
+        x, stored = prepare(vae, batch).flatten(1).cpu().numpy(), batch.read()
         present = ~np.isnan(x)
         parts = present, x, x * x, stored == 0, stored == 1
         sums += [part.sum(axis=0, where=present, dtype=float) for part in parts]

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
-from pyro.infer import Trace_ELBO, TraceMeanField_ELBO
+from pyro.infer import RenyiELBO, Trace_ELBO, TraceMeanField_ELBO
 from torch import Tensor, nn
 
 from ..data import Items
 from ..isolation import OwnParameters, seeded
 from ..messages import progress_bar
-from .batches import prepare
+from .batches import conditions, prepare
 from .bounds import bounds
+from .criticism import active_latents
 from .folder import Checkpoint
 from .model import VAE
 
@@ -25,8 +26,8 @@ _WARM_UP = 0.02
 class Batch:
     """Fabric would round a bare tensor to the networks' mixed precision, and with it the data."""
 
-    def __init__(self, x: Tensor) -> None:
-        self.x = x
+    def __init__(self, x: Tensor, condition: Tensor | None = None) -> None:
+        self.arguments = x, condition
 
 
 class Objective(nn.Module):
@@ -39,7 +40,9 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         own = OwnParameters()
-        return self.elbo.differentiable_loss(own(self.vae.model), own(self.vae.guide), batch.x)
+        return self.elbo.differentiable_loss(
+            own(self.vae.model), own(self.vae.guide), *batch.arguments
+        )
 
 
 class Trainer:
@@ -52,6 +55,10 @@ class Trainer:
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
+        if not fused and self.settings.importance_samples > 1:
+            raise ValueError(
+                "The importance-weighted bound cannot be scaled for 16-mixed precision."
+            )
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
         self.adam = torch.optim.AdamW(vae.parameters(), rate, weight_decay=decay, fused=fused)
         self.optimizer: Any = fabric.setup_optimizers(self.adam)
@@ -66,19 +73,34 @@ class Trainer:
             # A process with no share must still take part in the averaging.
             yield (items[share], processes / len(batch)) if len(share) else (items[batch[:1]], 0.0)
 
-    def backward(self, x: Tensor, weight: float) -> Tensor:
+    def backward(self, batch: Batch, weight: float) -> Tensor:
         self.optimizer.zero_grad()
-        loss = self.objective(Batch(x)) * weight
+        if self.settings.importance_samples > 1:
+            return self._weighted_backward(batch, weight)
+        loss = self.objective(batch) * weight
         self.fabric.backward(loss)
         return loss.detach()
 
-    def step(self, x: Tensor, weight: float, elapsed: float) -> Tensor:
+    def _weighted_backward(self, batch: Batch, weight: float) -> Tensor:
+        """`RenyiELBO` takes its own gradients, so they are weighted and averaged here."""
+        own, draws = OwnParameters(traced=True), self.settings.importance_samples
+        elbo = RenyiELBO(0, draws, max_plate_nesting=1, vectorize_particles=True)
+        with self.fabric.autocast():
+            loss = elbo.loss_and_grads(own(self.vae.model), own(self.vae.guide), *batch.arguments)
+        for parameter in self.vae.parameters():
+            if parameter.grad is not None:
+                parameter.grad = self._sum(parameter.grad.mul_(weight / self.fabric.world_size))
+        return torch.tensor(loss * weight)
+
+    def step(self, batch: Batch, weight: float, elapsed: float) -> Tensor:
         """One update, when a share `elapsed` of the training has passed."""
         rate = self.settings.learning_rate
         if self.settings.schedule == "cosine":
             rate *= min(1, elapsed / _WARM_UP) * (1 + math.cos(math.pi * elapsed)) / 2
         self.adam.param_groups[0]["lr"] = rate
-        loss = self.backward(x, weight)
+        warm_up = self.settings.kl_warmup / self.settings.epochs
+        self.vae.kl_weight = min(1.0, elapsed / warm_up) if warm_up else 1.0
+        loss = self.backward(batch, weight)
         if self.settings.clip_gradient == "value":
             self.fabric.clip_gradients(self.objective, self.optimizer, clip_val=1.0)
         else:
@@ -99,17 +121,27 @@ class Trainer:
         with seeded(*key, device=self.fabric.device) as rng:
             for step, (share, weight) in enumerate(shares):
                 elapsed = (epoch + (step + 0.5) / steps) / self.settings.epochs
-                loss = self.step(prepare(self.vae, share, rng), weight, elapsed)
+                batch = Batch(prepare(self.vae, share, rng), conditions(self.vae, share))
+                loss = self.step(batch, weight, elapsed)
                 total += float(self._sum(loss)) / self.fabric.world_size
                 if not math.isfinite(total):
                     break
         self.vae.eval()
         return total / steps
 
-    def held_out_elbo(self, items: Items) -> float:
-        share = self.fabric.global_rank, self.fabric.world_size
-        total = bounds(self.vae, items, seed=self.settings.seed, share=share).elbo.sum(skipna=False)
-        return float(self._sum(torch.tensor(total / len(items), dtype=torch.float32)))
+    def held_out(self, items: Items) -> dict[str, float]:
+        """The plain ELBO, its parts and the number of active latents, whatever was trained."""
+        share, names = (
+            (self.fabric.global_rank, self.fabric.world_size),
+            ["elbo", "reconstruction", "kl"],
+        )
+        totals = bounds(self.vae, items, seed=self.settings.seed, share=share)[names].sum(
+            skipna=False
+        )
+        means = self._sum(torch.tensor(totals.to_numpy() / len(items), dtype=torch.float32))
+        return dict(zip(names, means.tolist(), strict=True)) | {
+            "active": active_latents(self.vae, items)
+        }
 
     def _sum(self, value: Tensor) -> Tensor:
         if self.fabric.world_size == 1:

@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric.utilities import rank_zero_only
+from torch import nn
 
 from ..data import Items
 from ..files import protect, write_json
 from ..isolation import seeded, validation
-from ..messages import progress_bar, warn_of_fit
+from ..messages import warn_of_fit
 from ..threads import in_turn
-from . import folder, hardware
-from .batches import batch_size, hold_out, prepare
+from . import description, folder, hardware, networks
+from .batches import batch_size, conditions, hold_out, prepare
 from .bounds import bits_per_dim, bounds
-from .description import Description, describe
+from .criticism import warn_if_unlearned
+from .description import Description
 from .logs import Logs
 from .model import VAE
 from .pictures import draw_run
-from .run import Run, load_run
-from .settings import Settings
+from .run import Run, build, load_run
 from .survey import advice, survey
 from .trainer import Trainer
 
@@ -42,6 +43,10 @@ def train(
     compile: bool = False,
     tensorboard: bool = False,
     progress: bool = True,
+    encoder: nn.Module | None = None,
+    decoder: nn.Module | None = None,
+    condition: Any = None,
+    init_from: str | Path | None = None,
     **options: Any,
 ) -> Run:
     """Train a VAE, with a checkpoint after every epoch, and return the finished run.
@@ -54,27 +59,51 @@ def train(
         devices, nodes, accelerator, precision: for Lightning Fabric.
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
+        encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
+            gets batches of shape (items, *shape). Pass them again to resume.
+        condition: what both networks are given beside each item: `"labels"`, the names of a
+            table's columns, or an array or a data frame with a row for each item.
+        init_from: a finished run's folder. Training goes on from its weights, with its data and
+            its settings unless you give others.
         **options: fields of `Settings`, and the options of `load_data`.
+
+    Returns:
+        The `Run`, as `load_run` would open it.
+
+    Raises:
+        FileExistsError: if `out` holds a run or is being written, unless you resume or overwrite.
+        ValueError: if the data or an option is bad, or differs from that of the run to resume.
+        FloatingPointError: if the loss is not finite. The last checkpoint is kept.
 
     >>> run = train("digits", "runs/digits", epochs=2, hidden_dim=32, progress=False)
     >>> sorted(run.metrics)
     ['bits_per_dim', 'elbo', 'epochs', 'items']
     """
-    out = Path(out)
+    out, own = Path(out), {"encoder": encoder, "decoder": decoder}
     stored = _run_to_resume(out, resume, overwrite)
-    if resume and not stored and data is None:
+    if resume and not stored and data is None and init_from is None:
         raise FileNotFoundError(f"{out} holds no run to resume. Check --out, or give the data.")
-    protect([data], [out / name for name in folder.FILES] if not stored else [])
+    inputs = [data, init_from and Path(init_from, description.FILE)]
+    protect(inputs, [] if stored else [out / name for name in folder.FILES])
     fabric = hardware.connect(accelerator, devices, nodes, precision)
-    dataset, description = describe(data, options, stored)
-    description["hardware"] = {"processes": devices * nodes, "precision": precision}
-    if stored and stored["hardware"] != description["hardware"]:
+    if stored:
+        dataset, described = description.describe_resumed(stored, data, condition, options)
+    elif init_from is not None:
+        dataset, described = description.describe_continued(
+            Path(init_from), data, condition, options
+        )
+    else:
+        given = [name for name, module in own.items() if module is not None]
+        dataset, described = description.describe_new(data, condition, given, options)
+    described["hardware"] = {"processes": devices * nodes, "precision": precision}
+    if stored and stored["hardware"] != described["hardware"]:
         warn_of_fit(
             f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
         )
-    training, watched = hold_out(dataset, Settings(**description["settings"]))
-    is_first = rank_zero_only.rank == 0  # type: ignore[attr-defined]
-    vae = _initial_model(description, training, advise=progress and is_first and not stored)
+    vae, is_first = build(described, own), rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    training, watched = hold_out(dataset, vae.settings)
+    if not (stored and (out / folder.CHECKPOINT).exists()):
+        _start(vae, training, described["init_from"], advise=progress and is_first and not stored)
 
     with ExitStack() as held:
         if is_first:
@@ -90,13 +119,15 @@ def train(
             trainer.restore(checkpoint)
         checkpoint = checkpoint or folder.Checkpoint()
         if writes and not stored:
-            folder.start(out, description)
+            folder.start(out, described)
         logs = held.enter_context(closing(Logs(out, tensorboard))) if writes else None
         _run_epochs(trainer, checkpoint, training, watched, out, logs, progress and writes)
         if writes:
             _finish(vae, checkpoint, training, dataset.test or watched, out)
+            if described["init_from"] is None:
+                warn_if_unlearned(vae, dataset.test or watched, checkpoint.history, len(training))
         fabric.barrier()
-        return load_run(out)
+        return load_run(out, encoder=encoder, decoder=decoder)
 
 
 def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | None:
@@ -104,25 +135,33 @@ def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | No
         raise ValueError("Choose either to resume or to overwrite.")
     if folder.holds_run(out) and not (resume or overwrite):
         raise FileExistsError(f"{out} already holds a run. Add --resume or --overwrite.")
-    return folder.read_description(out) if resume and folder.holds_run(out) else None
+    return description.read(out) if resume and folder.holds_run(out) else None
 
 
 @torch.no_grad()
-def _initial_model(description: Description, items: Items, advise: bool) -> VAE:
-    with seeded(description["settings"]["seed"]):
-        vae = VAE(
-            tuple(description["shape"]), levels=description["levels"], **description["settings"]
-        )
+def _start(vae: VAE, items: Items, init_from: str | None, advise: bool) -> None:
+    """Check the data and the networks, and set the first weights."""
     moments = survey(vae, items)
+    with seeded(0):
+        bounds(vae.eval(), items[:2])
+    if init_from is not None:
+        if not (weights := Path(init_from, folder.WEIGHTS)).exists():
+            raise FileNotFoundError(
+                f"The run in {init_from} is unfinished. Finish it with --resume."
+            )
+        vae.load_state_dict(folder.read_tensors(weights)[0])
+        if vae.mixture_prior is not None:
+            vae.mixture_prior.forget()
+        return
     if advise and (line := advice(vae, moments)):
         print(line, file=sys.stderr)
     if vae.centre is not None:
         vae.centre.copy_(moments.mean)
     if vae.settings.mean_bias:
-        vae.get_parameter("decoder.bias").copy_(vae.likelihood.bias(moments))
+        if isinstance(vae.decoder, networks.Decoder):
+            vae.decoder.bias.copy_(vae.likelihood.bias(moments))
         for name, start in vae.likelihood.weights_for(moments).items():
             vae.likelihood_weights[name].copy_(start)
-    return vae
 
 
 def _run_epochs(
@@ -146,15 +185,15 @@ def _run_epochs(
             break
         start = time.perf_counter()
         loss = trainer.epoch(training, epoch, progress)
-        elbo = trainer.held_out_elbo(watched)
-        if not math.isfinite(loss + elbo):
+        held_out = trainer.held_out(watched)
+        if not math.isfinite(loss + (elbo := held_out["elbo"])):
             kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
             raise FloatingPointError(
                 f"The loss is not finite in epoch {epoch + 1}. {kept}"
                 "Try a lower --learning-rate, or --max-logit."
             )
         seconds = time.perf_counter() - start
-        history.append({"epoch": epoch + 1, "loss": loss, "elbo": elbo, "seconds": seconds})
+        history.append({"epoch": epoch + 1, "loss": loss, **held_out, "seconds": seconds})
         if settings.patience and since_best() == 0:
             checkpoint.best = {k: v.clone() for k, v in trainer.vae.state_dict().items()}
         if logs is not None:
@@ -177,7 +216,7 @@ def _finish(
     if vae.mixture_prior is not None:
         with seeded(vae.settings.seed, device=next(vae.parameters()).device) as rng:
             batches = training.at_most(60_000).batches(batch_size(vae))
-            vae.fit_prior(prepare(vae, b, rng) for b in progress_bar(list(batches), "prior"))
+            vae.fit_prior((prepare(vae, batch, rng), conditions(vae, batch)) for batch in batches)
     folder.write_tensors(out / folder.WEIGHTS, vae.state_dict())
     draw_run(vae, held_out, checkpoint.history, out)
     table = bounds(vae, held_out, seed=vae.settings.seed)

@@ -77,7 +77,8 @@ def test_sweep_against_mpmath(b, name):
 
 
 def test_reference_table(b):
-    table = pd.read_csv(shared("reference/continuous_bernoulli.csv"))
+    table = pd.read_csv(shared("reference/continuous_bernoulli.csv"), dtype=str)
+    table = table.astype(dict.fromkeys(table.columns.drop("quantity"), float))  # to the last bit
     for name, rows in table.groupby("quantity"):
         share, where = worst(b, name, *rows[["logits", "argument", "value", "scale"]].to_numpy().T)
         assert share <= 1, (name, where)

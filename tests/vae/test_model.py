@@ -12,7 +12,6 @@ from cb_models.vae import VAE
 from cb_models.vae.bounds import bits_per_dim, bounds
 from cb_models.vae.evaluation import inception_score
 from cb_models.vae.likelihoods import LIKELIHOODS
-from cb_models.vae.networks import _Dropout
 from cb_models.vae.trainer import Batch, Objective
 from cb_ppl import core
 
@@ -117,7 +116,7 @@ def test_the_correction_makes_lambda_the_mean():
 
 
 def test_dropout_has_its_rate():
-    kept = _Dropout(0.1)(torch.ones(200_001))
+    kept = VAE(1, dropout=0.1, **SMALL).encoder.layers[2](torch.ones(200_001))
     assert (kept == 0).float().mean() == pytest.approx(0.1, abs=0.003)
     assert kept.mean() == pytest.approx(1, abs=0.003)
 

@@ -14,7 +14,7 @@ from PIL import Image
 from cb_models import DataWarning, FitWarning
 from cb_models.cli import main
 from cb_models.data import load_data
-from cb_models.vae import folder, load_run, train
+from cb_models.vae import VAE, folder, load_run, train
 from cb_models.vae.batches import prepare
 from cb_models.vae.trainer import Trainer
 
@@ -57,9 +57,11 @@ def test_inverted_digits_are_anomalies(run):
     assert inverted.max() < usual.min()
 
 
-def test_dequantising_fills_each_cell_and_no_more(run):
+def test_dequantising_fills_each_cell_and_no_more():
     items = load_data(np.tile(np.uint8([0, 16]), (5000, 1)), levels=17).train
-    cells = 17 * prepare(run.vae, items, np.random.default_rng(0)).double() - torch.tensor([0, 16])
+    cells = 17 * prepare(
+        VAE(2, hidden_dim=1), items, np.random.default_rng(0)
+    ).double() - torch.tensor([0, 16])
     assert 0 < cells.min() < 0.01 < 0.99 < cells.max() < 1
 
 
@@ -80,7 +82,7 @@ def test_the_seed_decides_and_no_global_state_changes(tmp_path):
 def test_weight_decay_shrinks_a_weight_that_has_no_gradient(tmp_path):
     x = np.random.default_rng(0).random((20, 3))
     x[:, 0] = np.nan
-    options = TINY | {"schedule": "constant", "learning_rate": 0.1}
+    options = TINY | {"missing": "zero", "schedule": "constant", "learning_rate": 0.1}
     kept, shrunk = (
         train(x, tmp_path / str(decay), weight_decay=decay, **options).vae.encoder.layers[0].weight
         for decay in (0, 2)

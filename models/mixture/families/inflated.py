@@ -10,9 +10,10 @@ from cb_ppl.core.arrays import Array, logsumexp, namespace
 from .base import Parameters, Statistics
 from .cb import CB
 
-_IMAGINED = 0.01
-"""EM adds this much of a 0, of a 1 and of a 1/2 to each column of each component. That keeps every
-parameter finite, so no cap is needed."""
+SMOOTHING = 3e-4
+"""To each column of each component EM adds this share of all rows as 0s, as 1s, and as values at
+the column's mean inside. Every parameter is then finite with no cap, and a rare stray value cannot
+decide a row's component. It was chosen on half of MNIST's training images."""
 _ODDS_SD = 5.0
 
 
@@ -36,19 +37,34 @@ class Inflated(CB):
         constant = inside - core.log_partition(parameters["logits"])
         return [parameters["logits"], zero - constant, one - constant], constant
 
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
+        """The rows, and each column's number and sum of values inside."""
+        inside = (x > 0) & (x < 1)
+        return weights.sum(), weights @ inside, weights @ np.where(inside, x, 0)
+
+    def _imagined(self, summary: Any) -> tuple[float, np.ndarray]:
+        rows, counts, sums = summary
+        count = SMOOTHING * rows
+        return count, (sums + count / 2) / (counts + count)
+
     def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
-        values, zeros, ones = np.moveaxis(statistics.features, 1, 0)
-        inside = (statistics.cells - zeros - ones).clip(min=values) + _IMAGINED
-        logits = core.inverse_mean((values + _IMAGINED / 2) / inside)
+        (count, mean), (values, zeros, ones) = (
+            self._imagined(summary),
+            statistics.features.swapaxes(0, 1),
+        )
+        inside = (statistics.cells - zeros - ones).clip(min=values) + count
+        logits = core.inverse_mean((values + count * mean) / inside)
         return {
             "logits": logits.clip(-max_logit, max_logit),
-            "zero_logits": np.log((zeros + _IMAGINED) / inside),
-            "one_logits": np.log((ones + _IMAGINED) / inside),
+            "zero_logits": np.log((zeros + count) / inside),
+            "one_logits": np.log((ones + count) / inside),
         }
 
     def extra_objective(self, parameters: Parameters, summary: Any) -> float:
-        imagined = sum(_log_shares(parameters)) + core.log_prob(parameters["logits"], 0.5)
-        return _IMAGINED * float(imagined.sum())
+        count, mean = self._imagined(summary)
+        return count * float(
+            (sum(_log_shares(parameters)) + core.log_prob(parameters["logits"], mean)).sum()
+        )
 
     def means(self, parameters: Parameters) -> Array:
         _, inside, one = map(np.exp, _log_shares(parameters))

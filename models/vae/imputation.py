@@ -1,0 +1,48 @@
+"""Filling missing cells from the decoder, at latents drawn given the observed cells."""
+
+import numpy as np
+import torch
+
+from ..data import Items
+from ..isolation import seeded
+from ..messages import progress_bar
+from .batches import batch_size, conditions, prepare
+from .generation import shown
+from .model import VAE
+
+_MEAN_DRAWS = 16
+"""The decoder's mean varies far less than its draws, so fewer latents serve for it."""
+
+
+@torch.no_grad()
+def impute(vae: VAE, items: Items, prob: float, draws: int, seed: int) -> np.ndarray:
+    """The filled values and the two ends of their intervals, of shape (3, items, values)."""
+    if not 0 < prob < 1 or draws < 2:
+        raise ValueError(
+            f"prob must lie between 0 and 1 and draws be at least 2, not {prob}, {draws}."
+        )
+    if vae.settings.warp:
+        raise ValueError("This run models warped data, so it cannot fill in the original.")
+    parts, size = [], max(1, 4 * batch_size(vae) // draws)
+    with seeded(seed, device=next(vae.parameters()).device):
+        for batch in progress_bar(list(items.batches(size)), "imputing"):
+            x = batch.read()
+            gaps = np.isnan(x)
+            found = (
+                _predicted(vae, batch, prob, draws) if gaps.any() else np.zeros((3, 1, 1), x.dtype)
+            )
+            parts.append(np.where(gaps, found, x))
+    return np.concatenate(parts, axis=1)
+
+
+def _predicted(vae: VAE, items: Items, prob: float, draws: int) -> np.ndarray:
+    condition = conditions(vae, items)
+    output = vae.decode(vae.posterior(prepare(vae, items), condition).sample((draws,)), condition)
+    mean = shown(vae, output[:_MEAN_DRAWS], "mean").mean(dim=0).cpu().numpy()
+    values = shown(vae, output, "sample").cpu().numpy()
+    # These ranks hold a further draw with the probability asked for.
+    ends = np.quantile(values, [0.5 - prob / 2, 0.5 + prob / 2], axis=0, method="weibull")
+    levels = items.levels[:, None]
+    if levels.all() and not vae.likelihood.discrete:  # from the cells back to their levels
+        mean, ends = (mean * levels - 0.5) / (levels - 1), np.floor(ends * levels) / (levels - 1)
+    return np.stack([mean, *ends]).clip(0, 1).astype(np.float32)

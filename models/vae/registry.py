@@ -1,0 +1,33 @@
+"""Entering a VAE's weights in Pyro's parameter store, beside those of other VAEs."""
+
+import itertools
+from weakref import WeakSet
+
+import pyro
+from torch import nn
+
+_REGISTERED: WeakSet[nn.Module] = WeakSet()
+
+
+def register(vae: nn.Module, part: str, module: nn.Module) -> None:
+    _REGISTERED.add(vae)
+    store = pyro.get_param_store()
+    for name, weight in module.named_parameters(prefix=part):
+        if weight.requires_grad:
+            key = store.param_name(weight) or _free_key(name)
+            # An earlier VAE's weight under this key would silently be trained in our place.
+            if pyro.param(key, weight) is not weight:
+                del store[key]
+                pyro.param(key, weight)
+
+
+def _free_key(name: str) -> str:
+    """`vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
+    store = pyro.get_param_store()
+
+    def in_use(key: str) -> bool:
+        others = (weight for vae in _REGISTERED for weight in vae.parameters())
+        return key in store and any(store.param_name(weight) == key for weight in others)
+
+    keys = (f"vae{f'_{n}' if n > 1 else ''}.{name}" for n in itertools.count(1))
+    return next(key for key in keys if not in_use(key))

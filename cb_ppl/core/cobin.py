@@ -90,7 +90,7 @@ def order_log_probs(dispersion: Array, max_order: int) -> Array:
     return kernel - logsumexp(kernel)[..., None]
 
 
-def truncated_mass(dispersion: Array, max_order: int) -> Array:
+def truncated_mass(dispersion: Array, max_order: Array) -> Array:
     """The probability that the uncut law of k gives to orders above max_order."""
     xp = namespace(dispersion)
     return (1 + max_order * dispersion) * xp.exp(max_order * _log_retention(dispersion))

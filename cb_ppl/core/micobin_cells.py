@@ -32,11 +32,11 @@ _REACH = 19
 
 
 @cache
-def _grid(max_order: int) -> np.ndarray:
+def _grid(max_order: int, reach: int) -> np.ndarray:
     """Edges from 0 to 1/2, among them the knots of the low orders."""
-    steps = math.ceil(_REACH * math.sqrt(max_order + 30) / 6)
+    steps = math.ceil(reach * math.sqrt(max_order + 30) / 6)
     knots = [j / k for k in range(2, min(max_order, 9) + 1) for j in range(1, k // 2 + 1)]
-    return np.unique([0, *1 / (1 + np.exp(np.linspace(0, _REACH, steps))), *knots])
+    return np.unique([0, *1 / (1 + np.exp(np.linspace(0, reach, steps))), *knots])
 
 
 class Panels(NamedTuple):
@@ -49,12 +49,12 @@ class Panels(NamedTuple):
     weights: Array
 
 
-def cover(low: Array, high: Array, max_order: int) -> Panels:
+def cover(low: Array, high: Array, max_order: int, reach: int = _REACH) -> Panels:
     """For vectors of edges. Only where those can be read are the empty parts left out."""
     constant, example = is_constant(low) and is_constant(high), low
     if constant:
         low, high = to_numpy(low).astype(float), to_numpy(high).astype(float)
-    xp, grid = namespace(low), like(_grid(max_order), low)
+    xp, grid = namespace(low), like(_grid(max_order, reach), low)
     near, far = xp.stack([low, 1 - high])[..., None], xp.stack([high, 1 - low])[..., None]
     edges = xp.where(grid <= near, near, xp.where(grid >= far, far, grid))
     starts, ends = (clamp(part, high=0.5) for part in (edges[..., :-1], edges[..., 1:]))

@@ -1,6 +1,5 @@
 """`fit_lambda`: from observations to ArviZ data."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,17 @@ from cb_ppl.core import cbeta
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.core.quantiles import draw
 
+from ..choices import BACKENDS, LAMBDA_METHODS
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..inference import arviz
-from ..inference.engines import BACKENDS, Draws, Effort, choose_backend, load
+from ..inference.coordinates import Scaled
+from ..inference.engines import Draws, Effort, choose_backend, load
 from ..messages import one_of
 from ..threads import in_turn
 from . import criticism, exact
 from .exact import Prior
 from .hyperprior import STRENGTH, pseudo_counts
 
-METHODS = ("exact", "svi", "nuts")
 MAX_LAMBDAS = 10_000
 
 
@@ -57,7 +57,7 @@ def fit_lambda(
     """
     values, prior = _checked(x), cbeta_prior(prior)
     method = method or ("exact" if groups is None else "nuts")
-    one_of("method", method, METHODS)
+    one_of("method", method, LAMBDA_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
     backend = "numpy" if method == "exact" else choose_backend(backend)
     effort = Effort(chains, warmup, draws, steps, seed, progress)
@@ -95,11 +95,9 @@ def fit_lambda(
         dict.fromkeys(("logits", "probs", "mean"), tuple(coords)[1:]),
         coords,
         {"x": (("row", "column")[: values.ndim], values)},
-        log_likelihood,
-        predict,
         {"method": method, "backend": backend, "prior": list(prior), "seed": effort.seed},
-        progress,
     )
+    idata = arviz.with_pointwise_of(idata, result.values, log_likelihood, predict, progress)
     arviz.warn_of_diagnostics(idata, result)
     return idata
 
@@ -142,13 +140,17 @@ def _fit_columns(
     with engine.isolated(x.dtype, effort.seed):
         # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
         mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
-        data = engine.array(mean), engine.logit_prior(np.array(prior, x.dtype)), float(len(x))
-        model = partial(pairs.model, *data)
+        data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
         if method == "svi":
-            guide = partial(pairs.guide, *data)
-            return engine.svi(model, guide, {"logits": x.shape[1:]}, effort, 0.1, particles=32)
-        starts = exact.draw(table, rng, effort.chains).astype(x.dtype)
-        return engine.nuts(model, [{"logits": start} for start in starts], effort)
+            shapes = {"logits": x.shape[1:]}
+            return engine.svi(pairs.model, pairs.guide, data, shapes, effort, 0.1, particles=32)
+        centre, variance = cbeta.logit_moments(table)
+        coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
+        result = engine.nuts(
+            pairs.model, data, coordinates.starts(effort.chains, rng), effort, coordinates
+        )
+    result.values = coordinates(result.values["z"])[0]
+    return result
 
 
 def _fit_groups(
@@ -164,22 +166,18 @@ def _fit_groups(
     means = (np.bincount(codes, x) / counts).astype(x.dtype)
     engine, pairs = load(backend, __package__)
     with engine.isolated(x.dtype, effort.seed):
-        data = (
-            engine.array(means),
-            engine.array(counts),
-            engine.logit_prior(np.array(prior, x.dtype)),
-        )
+        data = means, counts, engine.logit_prior(np.array(prior, x.dtype))
         if method == "svi":
             shapes = {"logits": means.shape, "population_logits": (), "strength": ()}
-            pair = partial(pairs.grouped_model, *data), partial(pairs.grouped_guide, *data)
-            return engine.svi(*pair, shapes, effort, 0.1, particles=8)
-        logits = exact.draw(exact.posterior(prior, means), rng, effort.chains).astype(x.dtype)
-        strengths = rng.lognormal(*STRENGTH, effort.chains).astype(x.dtype)
-        starts = [
-            {"population_logits": logit, "strength": strength}
-            for logit, strength in zip(logits, strengths, strict=True)
-        ]
-        result = engine.nuts(partial(pairs.collapsed_model, *data), starts, effort)
+            pair = pairs.grouped_model, pairs.grouped_guide
+            return engine.svi(*pair, data, shapes, effort, 0.1, particles=8)
+        centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
+        sites = {"population_logits": (centre, np.sqrt(variance) / 2), "strength": (STRENGTH[0], 1)}
+        coordinates = Scaled.of(x.dtype, **sites)
+        starts = coordinates.starts(effort.chains, rng)
+        result = engine.nuts(pairs.collapsed_model, data, starts, effort, coordinates)
+    result.values = coordinates(result.values["z"])[0]
+    result.values["strength"] = np.exp(result.values["strength"])
 
     def draw_groups(sample: arviz.Sample) -> np.ndarray:
         logits, strength = (

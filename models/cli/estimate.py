@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from .. import choices
 from ..files import protect, write_figure
 from ..reading import TABLE_OPTIONS, take
 from .options import add_inference, add_out, add_table, command, show
@@ -21,7 +22,7 @@ def add_parser(commands: Any) -> None:
         help="a C-Beta (0.01 0.01 0)",
     )
     add_out(parser, required=False)
-    add_inference(parser, ["exact", "svi", "nuts"], "exact, or nuts with --group")
+    add_inference(parser, choices.LAMBDA_METHODS, "exact, or nuts with --group")
     add_table(parser)
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .. import choices
 from ..files import write_figure
 from ..reading import DATA_OPTIONS, take
 from .options import add_inference, add_out, add_reading, command, show
@@ -38,12 +39,12 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--likelihood",
         type=str.lower,
-        choices=["cb", "cb-inflated", "cobin"],
+        choices=choices.MIXTURE_FAMILIES,
         help="cb-inflated has masses at 0 and 1; cobin suits tight clusters (cb)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
     add_out(parser)
-    add_inference(parser, ["em", "svi", "nuts"], "em")
+    add_inference(parser, choices.MIXTURE_METHODS, "em")
     add_reading(parser)
 
 

@@ -1,9 +1,11 @@
 """Flags that several commands share. One that is left out takes the Python interface's default."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+from ..choices import BACKENDS
 
 
 def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
@@ -47,12 +49,12 @@ def add_table(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (the first)")
 
 
-def add_inference(parser: argparse.ArgumentParser, methods: list[str], default: str) -> None:
+def add_inference(parser: argparse.ArgumentParser, methods: Sequence[str], default: str) -> None:
     group = parser.add_argument_group("inference")
     group.add_argument("--method", choices=methods, type=str.lower, help=f"default: {default}")
     group.add_argument(
         "--backend",
-        choices=["numpyro", "pyro"],
+        choices=BACKENDS,
         type=str.lower,
         help="default: the first installed",
     )

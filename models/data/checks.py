@@ -12,6 +12,14 @@ _ULPS = 8
 """How many units in the last place a value may pass 0 or 1 by, and count as that end."""
 
 
+class MissingValues(ValueError):
+    """`rows` is true where a column lacks its value."""
+
+    def __init__(self, message: str, rows: Any = None) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 def _place(x: Any, row: int, column: int) -> str:
     if isinstance(x, pd.DataFrame):
         return f"Column {x.columns[column]!r}, row {x.index[row]}"
@@ -102,9 +110,10 @@ def complete(labels: Any) -> pd.Series:
         labels = labels.tolist()
     column = labels if isinstance(labels, pd.Series) else pd.Series(labels)
     if (missing := column.isna()).any():
-        raise ValueError(
+        raise MissingValues(
             f"{_place(column, int(missing.argmax()), 0)}: the value is missing "
-            f"({missing.sum()} in all). Remove or fill such rows."
+            f"({missing.sum()} in all). Remove or fill such rows.",
+            missing.to_numpy(),
         )
     return column
 

@@ -3,9 +3,11 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -51,13 +53,9 @@ def to_arviz(
     dims: Mapping[str, tuple[str, ...]],
     coords: Mapping[str, Any],
     observed: Mapping[str, Variable],
-    log_likelihood: Callable[[Sample], np.ndarray],
-    predict: Callable[[Sample], np.ndarray],
     attrs: Mapping[str, Any],
-    progress: bool,
 ) -> Any:
-    """ArviZ data. `dims` names the axes of posterior variables that have any."""
-    ((name, (data_dims, data)),) = observed.items()
+    """ArviZ data with no pointwise groups yet. `dims` names the axes of variables that have any."""
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
     labels |= {dim: _storable(values) for dim, values in coords.items()}
@@ -65,34 +63,70 @@ def to_arviz(
 
     def group(variables: Mapping[str, Variable], lead: tuple[str, ...] = ("chain", "draw")) -> Any:
         dataset = xr.Dataset({k: ((*lead, *axes), v) for k, (axes, v) in variables.items()})
-        known = [dim for dim in dataset.dims if dim in labels]
-        dataset = dataset.assign_coords({d: labels[d][: dataset.sizes[d]] for d in known})
-        return dataset.assign_attrs(attrs)
+        return dataset.assign_coords({d: labels[d] for d in dataset.dims if d in labels})
 
     stats = group({k: ((), v) for k, v in draws.stats.items()})
     if draws.losses is not None:
         stats["loss"] = "step", draws.losses
-    groups = {
-        "posterior": group({k: (dims.get(k, ()), v) for k, v in draws.values.items()}),
-        "sample_stats": stats,
-        "observed_data": group(observed, ()),
-    }
-    if chains * count * len(data) > MAX_POINTWISE:
+    posterior = group({k: (dims.get(k, ()), v) for k, v in draws.values.items()})
+    groups = {"posterior": posterior, "sample_stats": stats, "observed_data": group(observed, ())}
+    return _assemble(groups, attrs)
+
+
+def _assemble(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> Any:
+    groups = {name: group.assign_attrs(attrs) for name, group in groups.items() if group.data_vars}
+    idata = az.InferenceData(**groups) if _OLD else xr.DataTree.from_dict(groups)
+    idata.attrs = dict(attrs)
+    return idata
+
+
+def _groups(idata: Any) -> dict[str, xr.Dataset]:
+    if _OLD:
+        return {name: idata[name] for name in idata.groups()}
+    return {name: child.to_dataset() for name, child in idata.children.items()}
+
+
+def with_pointwise(
+    idata: Any, log_likelihood: Callable[[], np.ndarray], predict: Callable[[int], np.ndarray]
+) -> Any:
+    """With each row's log likelihood, and data sets drawn from the first so many of each chain."""
+    groups = _groups(idata)
+    ((name, data),), sizes = groups["observed_data"].data_vars.items(), groups["posterior"].sizes
+
+    def group(values: np.ndarray, dims: tuple[Any, ...]) -> xr.Dataset:
+        coords = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
+        coords |= {dim: data[dim].values for dim in dims if dim in data.coords}
+        return xr.Dataset({name: (("chain", "draw", *dims), values)}, coords)
+
+    if sizes["chain"] * sizes["draw"] * len(data) > MAX_POINTWISE:
         warn_of_fit(
             "The pointwise log likelihood is left out: it would hold over "
             f"{MAX_POINTWISE:,} numbers. Ask for fewer draws if you need LOO."
         )
     else:
-        pointwise = over_draws(log_likelihood, draws.values, data.size, progress)
-        groups["log_likelihood"] = group({name: (data_dims[:1], pointwise)})
-    kept = max(1, MAX_POINTWISE // 8 // (chains * data.size))
-    first = {k: v[:, :kept] for k, v in draws.values.items()}
-    predicted = over_draws(predict, first, data.size, progress)
-    groups["posterior_predictive"] = group({name: (data_dims, predicted)})
+        groups["log_likelihood"] = group(log_likelihood(), data.dims[:1])
+    kept = max(1, MAX_POINTWISE // 8 // (sizes["chain"] * data.size))
+    return _assemble(
+        groups | {"posterior_predictive": group(predict(kept), data.dims)}, idata.attrs
+    )
 
-    idata = az.InferenceData(**groups) if _OLD else xr.DataTree.from_dict(groups)
-    idata.attrs = dict(attrs)
-    return idata
+
+def with_pointwise_of(
+    idata: Any,
+    values: Sample,
+    log_likelihood: Callable[[Sample], np.ndarray],
+    predict: Callable[[Sample], np.ndarray],
+    progress: bool,
+) -> Any:
+    """`with_pointwise`, from functions of a few draws."""
+    (size,) = (data.size for data in idata.observed_data.data_vars.values())
+    return with_pointwise(
+        idata,
+        lambda: over_draws(log_likelihood, values, size, progress),
+        lambda kept: over_draws(
+            predict, {k: v[:, :kept] for k, v in values.items()}, size, progress
+        ),
+    )
 
 
 def _storable(labels: Any) -> np.ndarray:
@@ -163,13 +197,30 @@ def loo(idata: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.ravel(result.loo_i if _OLD else result.elpd_i), np.ravel(result.pareto_k)
 
 
+def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """PSIS's normalised log weights for ratios of shape (draws, rows), and each row's Pareto k."""
+    with warnings.catch_warnings(action="ignore"):
+        if _OLD:
+            log_weights, k = az.psislw(log_ratios.T.copy())
+        else:  # 1.x takes the log likelihood, which is minus the ratio
+            log_weights, k = import_module("arviz_stats.base").array_stats.psislw(-log_ratios.T)
+    return log_weights.T, k
+
+
 def write(idata: Any, path: Path) -> None:
     """By way of memory: HDF5 does not survive a disk that fills up under it."""
 
     def save(buffer: io.BytesIO) -> None:
         xr.Dataset(attrs=idata.attrs).to_netcdf(buffer, engine="h5netcdf")
-        for name in idata.groups() if _OLD else idata.children:
-            group = idata[name] if _OLD else idata[name].to_dataset()
+        for name, group in _groups(idata).items():
             group.to_netcdf(buffer, mode="a", group=name, engine="h5netcdf")
 
     write_with(path, save)
+
+
+def read(path: Path) -> Any:
+    """Wholly into memory, so that the file can be replaced."""
+    with h5netcdf.File(path) as file:
+        names = list(file.groups)
+    groups = {name: xr.load_dataset(path, group=name, engine="h5netcdf") for name in names}
+    return _assemble(groups, groups["posterior"].attrs)

@@ -9,9 +9,10 @@ import numpy as np
 
 from cb_ppl._extras import installed, require
 
+from ..choices import BACKENDS
 from ..messages import one_of
 
-BACKENDS = ("numpyro", "pyro")
+TARGET_ACCEPTANCE = 0.9
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,15 @@
-"""NUTS and SVI in NumPyro. A model here takes no arguments: its data is bound to it."""
+"""NUTS and SVI in NumPyro.
 
+A model is a function of a module, and its data comes as `arguments`. What is compiled depends on
+the model and on the arguments' shapes alone, so a second fit of that shape compiles nothing.
+"""
+
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,16 +17,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers, optim
-from numpyro.distributions import biject_to
-from numpyro.infer import NUTS, SVI, Trace_ELBO, init_to_value
+from numpyro.infer import SVI, Trace_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoMultivariateNormal
+from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
 from cb_ppl.numpyro import LogitCBeta
 
 from ..messages import progress_bar
 from ..threads import in_turn
-from .engines import Draws, Effort
+from . import trees
+from .engines import TARGET_ACCEPTANCE, Draws, Effort
 
 Start = dict[str, np.ndarray]
 _BLOCK = 50
@@ -37,95 +44,157 @@ def isolated(dtype: Any, seed: int) -> Iterator[None]:
         yield
 
 
-def _sites(model: Callable[[], Any], values: Any, key: Any = 0) -> dict[str, Any]:
-    return handlers.trace(handlers.substitute(handlers.seed(model, key), values)).get_trace()
-
-
 def logit_prior(parameters: np.ndarray) -> LogitCBeta:
-    return LogitCBeta(*array(parameters))
+    return LogitCBeta(*map(array, parameters))
+
+
+def _key(*numbers: int) -> np.ndarray:
+    return np.random.SeedSequence(numbers).generate_state(2)
+
+
+def _sites(model: Callable[..., Any], arguments: Any, values: Any, key: Any) -> dict[str, Any]:
+    seeded = handlers.substitute(handlers.seed(model, key), values)
+    return handlers.trace(seeded).get_trace(*arguments)
+
+
+@lru_cache(maxsize=16)
+def _sampler(model: Callable[..., Any], skeleton: Hashable, warmup: int) -> Callable[..., Any]:
+    """One function makes a chain's first state and advances it, so it is compiled once."""
+
+    def potential(*leaves: Any) -> Callable[[Any], Any]:
+        arguments, coordinates = trees.join(skeleton, iter(leaves))
+
+        def energy(z: Any) -> Any:
+            free, log_jacobian = coordinates(z)
+            return potential_energy(model, arguments, {}, free) - log_jacobian
+
+        return energy
+
+    @jax.jit
+    def advance(leaves: Any, start: Any, key: Any, state: Any) -> tuple[Any, Any]:
+        energy = jax.jit(potential(*leaves))  # traced once, though NUTS calls it in two places
+        begin, sample = hmc(energy, algo="NUTS")
+        options = {"target_accept_prob": TARGET_ACCEPTANCE, "step_size": 0.5, "rng_key": key}
+        first = begin(start, warmup, trajectory_length=None, **options)
+        if state is None:
+            return first, None
+
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            state = sample(state)
+            stats = {
+                "diverging": state.diverging,
+                "energy": state.energy,
+                "lp": -state.potential_energy,
+                "n_steps": state.num_steps,
+                "acceptance_rate": state.accept_prob,
+                "step_size": state.adapt_state.step_size,
+            }
+            return state, ({"z": state.z}, stats)
+
+        state = jax.tree.map(partial(jnp.where, state.i == 0), first, state)
+        return jax.lax.scan(step, state, None, length=_BLOCK)
+
+    return advance
 
 
 def nuts(
-    model: Callable[[], Any], starts: Sequence[Start], effort: Effort, dense: Sequence[str] = ()
+    model: Callable[..., Any],
+    arguments: Any,
+    starts: Sequence[np.ndarray],
+    effort: Effort,
+    coordinates: Any,
 ) -> Draws:
-    """One chain from each start. The sites in `dense` share a dense mass matrix.
+    """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian.
 
     Chains run in threads: NumPyro's own parallel chains need a process-wide device count.
     """
-    kernel = NUTS(
-        potential_fn=lambda free: potential_energy(model, (), {}, free),
-        target_accept_prob=0.9,
-        dense_mass=[tuple(dense)] if dense else False,
-    )
-    transforms = {}
-
-    @jax.jit
-    def begin(key: jax.Array, start: Start) -> Any:
-        sites = _sites(model, start)
-        transforms.update({name: biject_to(sites[name]["fn"].support) for name in start})
-        free = {name: transforms[name].inv(value) for name, value in start.items()}
-        return kernel.init(key, effort.warmup, free)
-
-    def step(state: Any, _: None) -> tuple[Any, Any]:
-        state = kernel.sample(state, (), {})
-        stats = {
-            "diverging": state.diverging,
-            "energy": state.energy,
-            "lp": -state.potential_energy,
-            "n_steps": state.num_steps,
-            "acceptance_rate": state.accept_prob,
-            "step_size": state.adapt_state.step_size,
-        }
-        return state, ({name: transforms[name](z) for name, z in state.z.items()}, stats)
-
-    keys = jax.random.split(jax.random.PRNGKey(effort.seed), len(starts))
-    states = [begin(key, start) for key, start in zip(keys, starts, strict=True)]
+    leaves, skeleton = trees.split((arguments, coordinates))
+    leaves, advance = jax.device_put(leaves), _sampler(model, skeleton, effort.warmup)
+    keys = [_key(effort.seed, chain) for chain in range(len(starts))]
+    shapes = jax.eval_shape(advance, leaves, starts[0], keys[0], None)[0]
+    states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)] * len(starts)
     # Compiled here, since tracing a model uses a handler stack that threads would share.
-    advance = jax.jit(lambda s: jax.lax.scan(step, s, length=_BLOCK)).lower(states[0]).compile()
-    double, total = jnp.zeros(()).dtype == np.float64, effort.warmup + effort.draws
+    compiled = advance.lower(leaves, starts[0], keys[0], states[0]).compile()  # type: ignore[attr-defined]
+    double, total = jax.dtypes.canonicalize_dtype(float) == np.float64, effort.warmup + effort.draws
 
-    def block(state: Any) -> tuple[Any, Any]:
+    def block(start: Any, key: Any, state: Any) -> tuple[Any, Any]:
         with enable_x64(double):
-            state, kept = advance(state)
-            return state, jax.device_get(kept)
+            return jax.device_get(compiled(leaves, start, key, state))
 
     blocks = []
     with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
         for _ in progress_bar(range(0, total, _BLOCK), "NUTS", effort.progress, unit_scale=_BLOCK):
-            states, kept = map(list, zip(*pool.map(block, states), strict=True))
+            states, kept = map(list, zip(*pool.map(block, starts, keys, states), strict=True))
             blocks.append(jax.tree.map(lambda *chains: np.stack(chains), *kept))
     joined = jax.tree.map(lambda *parts: np.hstack(parts)[:, effort.warmup : total], *blocks)
     return Draws(*joined)
 
 
-def normal_guide(model: Callable[[], Any], start: Start) -> Any:
-    values = {name: array(value) for name, value in start.items()}
-    return AutoMultivariateNormal(model, init_loc_fn=init_to_value(values=values), init_scale=0.05)
+def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
+    """What `svi` takes in place of a guide, for a full-rank normal one from this start."""
+    return start
+
+
+@lru_cache(maxsize=16)
+def _optimiser(
+    model: Callable[..., Any], guide: Any, skeleton: Hashable, names: tuple[str, ...], *effort: Any
+) -> tuple[Any, Any]:
+    steps, count, rate, particles = effort
+    adam = optim.Adam(lambda step: Effort(steps=steps).learning_rate(step, rate), b2=0.95)
+
+    def prepare(leaves: Any, key: Any) -> tuple[Any, Any, Any]:
+        arguments, start = trees.join(skeleton, iter(leaves))
+        own = guide or AutoMultivariateNormal(
+            model, init_loc_fn=init_to_value(values=start), init_scale=0.05
+        )
+        inference = SVI(model, own, adam, Trace_ELBO(particles))
+        return inference, arguments, inference.init(key, *arguments)
+
+    def advance(leaves: Any, key: Any, state: Any) -> tuple[Any, Any]:
+        inference, arguments, first = prepare(leaves, key)
+        if state is None:
+            return first, None
+
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            return inference.update(state, *arguments)
+
+        state = jax.tree.map(partial(jnp.where, state.optim_state[0] == 0), first, state)
+        return jax.lax.scan(step, state, None, length=math.gcd(steps, _BLOCK))
+
+    def draw(leaves: Any, key: Any, state: Any) -> dict[str, Any]:
+        inference, arguments, _ = prepare(leaves, key)
+
+        def one(key: Any) -> dict[str, Any]:
+            sites = _sites(inference.guide, arguments, inference.get_params(state), key)
+            return {name: sites[name]["value"] for name in names}
+
+        return jax.lax.map(one, jax.random.split(key, count), batch_size=math.gcd(count, 500))
+
+    return jax.jit(advance), jax.jit(draw)
 
 
 def svi(
-    model: Callable[[], Any],
-    guide: Callable[[], Any],
+    model: Callable[..., Any],
+    guide: Any,
+    arguments: Any,
     shapes: dict[str, tuple[int, ...]],
     effort: Effort,
     rate: float,
     particles: int,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
-    adam = optim.Adam(lambda step: effort.learning_rate(step, rate), b2=0.95)
-    inference = SVI(model, guide, adam, Trace_ELBO(particles))
-    for_fit, for_draws = jax.random.split(jax.random.PRNGKey(effort.seed))
-    state, update, losses = inference.init(for_fit), jax.jit(inference.update), []
-    for _ in progress_bar(range(effort.steps), "SVI", effort.progress):
-        state, loss = update(state)
-        losses.append(float(loss))
-
-    def draw(key: jax.Array) -> dict[str, jax.Array]:
-        sites = _sites(guide, inference.get_params(state), key)
-        return {name: sites[name]["value"] for name in shapes}
-
-    keys = jax.random.split(for_draws, effort.chains * effort.draws)
-    values = jax.lax.map(draw, keys, batch_size=effort.draws)
-    size = effort.chains, effort.draws
+    guide, start = (guide, None) if callable(guide) else (None, guide)
+    leaves, skeleton = trees.split((arguments, start))
+    size, leaves, key = (effort.chains, effort.draws), jax.device_put(leaves), _key(effort.seed)
+    options = effort.steps, size[0] * size[1], rate, particles
+    advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), *options)
+    state = jax.tree.map(
+        lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(advance, leaves, key, None)[0]
+    )
+    block, losses = math.gcd(effort.steps, _BLOCK), []
+    for _ in progress_bar(range(0, effort.steps, block), "SVI", effort.progress, unit_scale=block):
+        state, loss = jax.device_get(advance(leaves, key, state))
+        losses.append(loss)
+    values = jax.device_get(draw(leaves, _key(effort.seed, 1), state))
     values = {name: np.reshape(values[name], (*size, *shape)) for name, shape in shapes.items()}
-    return Draws(jax.device_get(values), losses=np.array(losses))
+    return Draws(values, losses=np.concatenate(losses))

@@ -1,4 +1,4 @@
-"""NUTS and SVI in Pyro. A model here takes no arguments: its data is bound to it."""
+"""NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +9,15 @@ import pyro
 import torch
 from pyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoMultivariateNormal, init_to_value
+from pyro.poutine.messenger import Messenger
+from torch.distributions import biject_to
 
 from cb_ppl.pyro import LogitCBeta
 
 from ..isolation import seeded
 from ..messages import progress_bar
-from .engines import Draws, Effort
+from . import trees
+from .engines import TARGET_ACCEPTANCE, Draws, Effort
 
 Start = dict[str, np.ndarray]
 _NESTING = 2
@@ -30,53 +33,80 @@ def isolated(dtype: Any, seed: int) -> Iterator[None]:
         yield
 
 
-def _at(start: Start) -> Any:
-    return init_to_value(values={name: array(value) for name, value in start.items()})
-
-
 def logit_prior(parameters: np.ndarray) -> LogitCBeta:
     return LogitCBeta(*array(parameters))
 
 
+def _potential(model: Callable[..., Any], arguments: Any, coordinates: Any) -> Callable[..., Any]:
+    def energy(point: dict[str, torch.Tensor]) -> torch.Tensor:
+        free, log_jacobian = coordinates(point["z"])
+        with _LogJoint(free) as joint:
+            model(*arguments)
+        return -(joint.total + log_jacobian)
+
+    return energy
+
+
+class _LogJoint(Messenger):
+    """Adds up a model's log density at free values. A trace would cost more than the model does."""
+
+    def __init__(self, free: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+        self.free, self.total = free, 0.0
+
+    def _pyro_sample(self, site: dict[str, Any]) -> None:
+        if site["name"] in self.free:
+            transform, free = biject_to(site["fn"].support), self.free[site["name"]]
+            site["value"], site["is_observed"] = transform(free), True
+            self.total = self.total + transform.log_abs_det_jacobian(free, site["value"]).sum()
+        if site["is_observed"]:
+            self.total = self.total + (site["scale"] * site["fn"].log_prob(site["value"])).sum()
+
+
 def nuts(
-    model: Callable[[], Any], starts: Sequence[Start], effort: Effort, dense: Sequence[str] = ()
+    model: Callable[..., Any],
+    arguments: Any,
+    starts: Sequence[np.ndarray],
+    effort: Effort,
+    coordinates: Any,
 ) -> Draws:
-    """One chain from each start, in turn. The sites in `dense` share a dense mass matrix."""
-    values, diverging = [], []
+    """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian."""
+    potential, values, diverging = (
+        _potential(model, *trees.convert((arguments, coordinates), array)),
+        [],
+        [],
+    )
     total = len(starts) * (effort.warmup + effort.draws)
     with progress_bar((), "NUTS", effort.progress, total=total) as bar:
         for start in starts:
-            kernel = NUTS(
-                model,
-                target_accept_prob=0.9,
-                full_mass=[tuple(dense)] if dense else False,
-                init_strategy=_at(start),
-                max_plate_nesting=_NESTING,
-            )
             chain = MCMC(
-                kernel,
+                NUTS(potential_fn=potential, step_size=0.5, target_accept_prob=TARGET_ACCEPTANCE),
                 effort.draws,
                 effort.warmup,
+                initial_params={"z": array(start)},
                 hook_fn=lambda *_: bar.update(),
                 disable_progbar=True,
             )
             chain.run()
-            values.append({name: draws.numpy() for name, draws in chain.get_samples().items()})
+            values.append(chain.get_samples()["z"].numpy())
             divergences = chain.diagnostics()["divergences"]["chain 0"]
             diverging.append(np.isin(np.arange(effort.draws), divergences))
-    stacked = {name: np.stack([chain[name] for chain in values]) for name in values[0]}
-    return Draws(stacked, {"diverging": np.stack(diverging)})
+    return Draws({"z": np.stack(values)}, {"diverging": np.stack(diverging)})
 
 
-def normal_guide(model: Callable[[], Any], start: Start) -> Any:
-    guide = AutoMultivariateNormal(model, init_loc_fn=_at(start), init_scale=0.05)
-    guide()  # its shapes are set now, outside the plate of particles
+def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
+    at_start = init_to_value(values=trees.convert(start, array))
+    guide = AutoMultivariateNormal(model, init_loc_fn=at_start, init_scale=0.05)
+    guide(
+        *trees.convert(arguments, array)
+    )  # its shapes are set now, outside the plate of particles
     return guide
 
 
 def svi(
-    model: Callable[[], Any],
-    guide: Callable[[], Any],
+    model: Callable[..., Any],
+    guide: Callable[..., Any],
+    arguments: Any,
     shapes: dict[str, tuple[int, ...]],
     effort: Effort,
     rate: float,
@@ -91,15 +121,19 @@ def svi(
         }
     )
     elbo = Trace_ELBO(particles, max_plate_nesting=_NESTING, vectorize_particles=particles > 1)
-    inference, losses = SVI(model, guide, adam, elbo), []
+    inference, arguments, losses = (
+        SVI(model, guide, adam, elbo),
+        trees.convert(arguments, array),
+        [],
+    )
     for _ in progress_bar(range(effort.steps), "SVI", effort.progress):
-        losses.append(inference.step())
+        losses.append(inference.step(*arguments))
         adam.step()
 
     chains = []
     for _ in range(effort.chains):
         with torch.no_grad(), pyro.plate("draws", effort.draws, dim=-1 - _NESTING):
-            chains.append(pyro.poutine.trace(guide).get_trace().nodes)
+            chains.append(pyro.poutine.trace(guide).get_trace(*arguments).nodes)
     values = {
         name: np.stack([sites[name]["value"].reshape(-1, *shape).numpy() for sites in chains])
         for name, shape in shapes.items()

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from cb_ppl import core
 from cb_ppl.core.logits import sigmoid
 
+from ..choices import MIXTURE_METHODS
 from ..data.checks import cbeta_prior
 from ..files import read_versioned, write_json
 from ..inference.engines import Effort, choose_backend
@@ -25,7 +26,6 @@ from .families import BERNOULLI, FAMILIES
 from .families.base import Family
 from .rows import Rows, row_weights
 
-METHODS = ("em", "svi", "nuts")
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
 FORMAT, VERSION = "cb-ppl mixture", 2
 MAX_DRAWN_VALUES = 2**28
@@ -233,7 +233,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         return data
 
     def _check_options(self, rows: int, columns: int) -> None:
-        one_of("method", self.method, METHODS)
+        one_of("method", self.method, MIXTURE_METHODS)
         one_of(
             "likelihood",
             self.likelihood,

@@ -22,7 +22,7 @@ class Mixture(Pair):
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
             often loses a component.
-        prior: (α, β, ν) of each logit's C-Beta.
+        prior: (α, β, ν) of each logit's C-Beta, or that distribution.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated` or `cobin`.
@@ -37,7 +37,7 @@ class Mixture(Pair):
         self,
         weights: Any,
         logits: Any,
-        prior: tuple[float, float, float] = (0.01, 0.01, 0.0),
+        prior: tuple[float, float, float] | LogitCBeta = (0.01, 0.01, 0.0),
         batch_size: int | None = None,
         max_logit: float | None = None,
         *,
@@ -47,7 +47,7 @@ class Mixture(Pair):
         start = {k: jnp.asarray(v, float) for k, v in {"logits": logits, **parameters}.items()}
         self._set(likelihood, start, max_logit)
         self.weights, self.batch_size = jnp.asarray(weights, float), batch_size
-        self.prior = LogitCBeta(*prior)
+        self.prior = prior if isinstance(prior, LogitCBeta) else LogitCBeta(*prior)
 
     def model(self, x: Array, sample_weight: Array | None = None) -> None:
         """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
@@ -69,3 +69,17 @@ class Mixture(Pair):
             shift = numpyro.param("shift" + suffix, jnp.zeros_like(unit))
             spread = numpyro.param("spread" + suffix, jnp.ones_like(unit), constraint=positive)
             numpyro.sample(name, dist.Normal(start + unit * shift, unit * spread).to_event(2))
+
+
+def _pair(recipe: Any, prior: LogitCBeta) -> Mixture:
+    weights, start, options = recipe
+    return Mixture(weights, prior=prior, **start, **options)
+
+
+def model(x: Any, sample_weight: Any, *pair: Any) -> None:
+    """The pair's model as a plain function of arrays, which is what the engines take."""
+    _pair(*pair).model(x, sample_weight)
+
+
+def guide(x: Any, sample_weight: Any, *pair: Any) -> None:
+    _pair(*pair).guide(x, sample_weight)

@@ -1,16 +1,18 @@
 """A mixture's posterior by SVI or NUTS, started from a fit by EM."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 
 from ..inference import arviz
+from ..inference.coordinates import Scaled
 from ..inference.engines import Effort, load
 from . import em
 from .families import FAMILIES
+from .families.base import Family
 from .pair import capped
 from .rows import Rows
 
@@ -23,6 +25,28 @@ def relabel(values: arviz.Sample, reference: np.ndarray) -> None:
             array[place] = array[place][order]
 
 
+def _offsets(components: int) -> np.ndarray:
+    """Both back ends map to the simplex by breaking a stick, with 0 standing for equal weights."""
+    return np.log(np.arange(components - 1, 0, -1))
+
+
+def _break_sticks(free: np.ndarray) -> np.ndarray:
+    shares, ones = expit(free - _offsets(free.shape[-1] + 1)), np.ones((*free.shape[:-1], 1))
+    left = np.concatenate([ones, np.cumprod(1 - shares, axis=-1)], axis=-1)
+    return left * np.concatenate([shares, ones], axis=-1)
+
+
+def _coordinates(family: Family, start: em.State, counts: np.ndarray, rows: float) -> Scaled:
+    taken, rest = counts[:-1], np.cumsum(counts[::-1])[::-1][1:]
+    sites = {
+        "weights": (np.log(taken / rest) + _offsets(len(counts)), np.sqrt(1 / taken + 1 / rest))
+    }
+    for name, error in family.standard_errors(*start, rows).items():
+        value = start.parameters[name]
+        sites[name] = value, np.minimum(error, 1 + np.abs(value) / 4)
+    return Scaled.of(np.dtype(float), **sites)
+
+
 def infer(
     data: Rows,
     start: em.State,
@@ -30,6 +54,7 @@ def infer(
     backend: str,
     effort: Effort,
     coords: dict[str, Any],
+    prior: Any,
     **options: Any,
 ) -> tuple[Any, bool]:
     """ArviZ data, and whether its diagnostics are good. `options` go to the back end's pair."""
@@ -38,25 +63,24 @@ def infer(
     counts, x = 1 + data.count * start.weights, data.take(np.arange(len(data)))
     latent = {name: start.parameters[name] for name in family.latent}
     with engine.isolated(float, effort.seed):
-        pair = pairs.Mixture(counts / counts.sum(), **start.parameters, **options)
-        arguments = engine.array(np.asarray(x, float)), engine.array(np.array(data.weights))
-        model = partial(pair.model, *arguments)
+        recipe = counts / counts.sum(), start.parameters, options
+        arguments = (
+            np.asarray(x, float),
+            np.array(data.weights),
+            recipe,
+            engine.logit_prior(np.array(prior)),
+        )
         if method == "svi":
             shapes = {"weights": counts.shape} | {
                 name: value.shape for name, value in latent.items()
             }
-            draws = engine.svi(model, partial(pair.guide, *arguments), shapes, effort, 0.05, 1)
+            draws = engine.svi(pairs.model, pairs.guide, arguments, shapes, effort, 0.05, 1)
         else:
-            errors = family.standard_errors(*start, data.count)
-            starts = [
-                {"weights": rng.dirichlet(counts)}
-                | {
-                    k: rng.normal(v, np.minimum(errors[k], 1 + abs(v) / 4))
-                    for k, v in latent.items()
-                }
-                for _ in range(effort.chains)
-            ]
-            draws = engine.nuts(model, starts, effort)
+            coordinates = _coordinates(family, start, counts, data.count)
+            starts = coordinates.starts(effort.chains, rng)
+            draws = engine.nuts(pairs.model, arguments, starts, effort, coordinates)
+            draws.values = coordinates(draws.values["z"])[0]
+            draws.values["weights"] = _break_sticks(draws.values["weights"])
     values = capped(
         {k: np.array(draws.values[k]) for k in ("weights", *latent)}, options["max_logit"]
     )
@@ -82,9 +106,7 @@ def infer(
         {"weights": ("component",), **dict.fromkeys((*latent, "means"), ("component", "column"))},
         coords | {"component": np.arange(len(counts))},
         {"x": (("row", "column"), x)},
-        log_likelihood,
-        predict,
         {"method": method, "backend": backend, "likelihood": options["likelihood"]},
-        effort.progress,
     )
+    idata = arviz.with_pointwise_of(idata, draws.values, log_likelihood, predict, effort.progress)
     return idata, arviz.warn_of_diagnostics(idata, draws)

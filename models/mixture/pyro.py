@@ -26,7 +26,7 @@ class Mixture(Pair):
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
             often loses a component.
-        prior: (α, β, ν) of each logit's C-Beta.
+        prior: (α, β, ν) of each logit's C-Beta, or that distribution.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated` or `cobin`.
@@ -42,7 +42,7 @@ class Mixture(Pair):
         self,
         weights: Any,
         logits: Any,
-        prior: tuple[float, float, float] = (0.01, 0.01, 0.0),
+        prior: tuple[float, float, float] | LogitCBeta = (0.01, 0.01, 0.0),
         batch_size: int | None = None,
         max_logit: float | None = None,
         *,
@@ -52,7 +52,9 @@ class Mixture(Pair):
         given = weights, logits, *parameters.values()
         self.weights, *start = floats(*map(torch.as_tensor, given))
         self._set(likelihood, dict(zip(["logits", *parameters], start, strict=True)), max_logit)
-        self.prior, self.batch_size = LogitCBeta(*self.logits.new_tensor(prior)), batch_size
+        made = isinstance(prior, LogitCBeta)
+        self.prior = prior if made else LogitCBeta(*self.logits.new_tensor(prior))
+        self.batch_size = batch_size
 
     def model(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
         """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
@@ -88,3 +90,17 @@ class Mixture(Pair):
 
     def _rows(self, x: Tensor) -> Any:
         return pyro.plate("rows", len(x), subsample_size=self.batch_size, dim=-1)
+
+
+def _pair(recipe: Any, prior: LogitCBeta) -> Mixture:
+    weights, start, options = recipe
+    return Mixture(weights, prior=prior, **start, **options)
+
+
+def model(x: Any, sample_weight: Any, *pair: Any) -> None:
+    """The pair's model as a plain function of arrays, which is what the engines take."""
+    _pair(*pair).model(x, sample_weight)
+
+
+def guide(x: Any, sample_weight: Any, *pair: Any) -> None:
+    _pair(*pair).guide(x, sample_weight)

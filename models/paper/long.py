@@ -26,4 +26,10 @@ def report(findings: Findings) -> Section:
     text = (
         f"One seed, for {findings.preset.long_colour_epochs} epochs in the paper's batches of 50."
     )
-    return Section("Table 1, trained longer", text, None, table.rename(NAMES).rename_axis("likelihood"), [claim])
+    return Section(
+        "Table 1, trained longer",
+        text,
+        None,
+        table.rename(NAMES).rename_axis("likelihood"),
+        [claim],
+    )

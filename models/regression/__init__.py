@@ -1,6 +1,11 @@
-"""Regression for proportions. The models are in `.pyro` and `.numpyro`."""
+"""Regression for proportions."""
 
+from ..imports import keeping_seeds
+from .comparison import compare
 from .fit import regress
-from .result import Regression, compare
+from .result import Regression, load_regression
 
-__all__ = ["Regression", "compare", "regress"]
+with keeping_seeds():
+    from .estimator import ProportionRegressor
+
+__all__ = ["ProportionRegressor", "Regression", "compare", "load_regression", "regress"]

@@ -1,73 +1,106 @@
-"""Data that a family cannot fit, found before the fit, and misfits found after it."""
+"""Data that a model cannot fit, found before the fit, and misfits found after it."""
 
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, optimize
 
 from ..messages import listing, warn_of_fit
-from .design import Design
+from .ends import Ends
+from .families.base import Family
+from .model import Designs, Model
+from .response import Response
+from .terms.group import Group
 
 
-def check_ends(design: Design, family: str) -> None:
-    zeros, ones = (design.y == 0).sum(), (design.y == 1).sum()
-    if family in ("cobin", "beta") and zeros + ones:
+def check_ends(response: Response, family: Family, ends: Ends) -> None:
+    zeros, ones = (int(rows.sum()) for rows in response.at_ends())
+    scored = response.resolution or (family.scores_ends and response.low is None) or ends.labels
+    if zeros + ones and not scored:
         raise ValueError(
-            f"{design.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
-            f"{ones} of exactly 1), where the {family} family has no density. Use micobin."
+            f"{response.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
+            f"{ones} of exactly 1), which the {family.name} family cannot score. Use micobin, "
+            'give the ends masses with ends="ordered", or say how they were rounded.'
         )
 
 
-def _separating_direction(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
     """A change of the coefficients that takes rows at the ends further out, and moves no other."""
-    at_end = (y == 0) | (y == 1)
-    if not at_end.any():
+    if not side.any():
         return None
-    inside = np.vstack([x[~at_end], np.zeros(x.shape[1])])
+    inside = np.vstack([x[side == 0], np.zeros(x.shape[1])])
     free = linalg.null_space(np.linalg.qr(inside, mode="r"), rcond=1e-9)
     if not free.size:
         return None
-    outwards = np.unique((2 * y[at_end, None] - 1) * x[at_end], axis=0) @ free
-    best: Any = optimize.linprog(
-        -outwards.sum(axis=0), -outwards, np.zeros(len(outwards)), bounds=(-1, 1)
-    )
+    outwards = np.unique(side[side != 0, None] * x[side != 0], axis=0) @ free
+    limits = np.zeros(len(outwards))
+    best: Any = optimize.linprog(-outwards.sum(axis=0), -outwards, limits, bounds=(-1, 1))
     return free @ best.x if best.success and -best.fun > 1e-6 else None
 
 
-def check_separation(design: Design, link: str, own_priors: Collection[str]) -> None:
+def check_separation(
+    model: Model, designs: Designs, response: Response, priors: Collection[str], flat: bool
+) -> None:
     """The density at 0 grows without bound as the mean falls, and so does that at 1."""
-    x, y = design.x / np.abs(design.x).max(axis=0), design.y.to_numpy()
-    if (direction := _separating_direction(x, y)) is not None:
-        terms = np.array(design.terms)[np.abs(direction) > 1e-6]
-        rows = design.y.index[np.abs(x @ direction) > 1e-6]
+    zero, one = (
+        response.at_ends() if response.low is None else (response.low == 0, response.high == 1)
+    )
+    side, encoding = 1.0 * one - zero, model.terms[0].encoding
+    if not side.any() or encoding is None:
+        return
+    x = designs[0][0] / np.maximum(np.abs(designs[0][0]).max(axis=0), 1e-300)
+    unbounded = response.low is None and not model.law.ends.labels
+    if (direction := _separating_direction(x, side)) is not None:
+        terms = np.array(encoding.names)[np.abs(direction) > 1e-6]
+        rows = response.y.index[np.abs(x @ direction) > 1e-6]
         cause = (
             f"The terms {listing(terms)} single out {len(rows)} rows ({listing(rows, 3)}) whose "
-            f"{design.y.name!r} is exactly 0 or 1 throughout, so the data puts no bound on them. "
+            f"{response.y.name!r} is exactly 0 or 1 throughout, so the data puts no bound on them. "
         )
-        if link == "logit" and not set(terms) & set(own_priors):
-            raise ValueError(cause + "Leave those rows out, or give those terms tight priors.")
-        warn_of_fit(cause + "Their priors alone decide.")
-    if design.codes is not None and design.levels is not None:
-        spans = design.y.groupby(design.codes).agg(["min", "max", "size"])
-        if (stuck := ((spans["max"] == 0) | (spans["min"] == 1)) & (spans["size"] > 1)).any():
-            warn_of_fit(
-                f"In the groups {listing(design.levels[stuck.to_numpy()], 5)} every response is 0, "
-                "or every one is 1. That pulls their effects, and the groups' sd, without bound."
+        if flat or (
+            unbounded and model.law.family.link == "logit" and not set(terms) & set(priors)
+        ):
+            raise ValueError(
+                f"{cause}Leave those rows out, give those terms tight priors, or use "
+                'ends="ordered" with the default priors.'
             )
+        warn_of_fit(cause + "Their priors alone decide.")
+    for term, design in zip(model.predictors[0], designs[0], strict=True):
+        if unbounded and isinstance(term, Group):
+            sums = pd.Series(side).groupby(design[1]).agg(["sum", "size"])
+            if (
+                stuck := ((sums["sum"].abs() == sums["size"]) & (sums["size"] > 1)).to_numpy()
+            ).any():
+                warn_of_fit(
+                    f"In the groups {listing(term.levels[stuck], 5)} every response is 0, or every "
+                    'one is 1. That pulls their effects without bound: use ends="ordered".'
+                )
 
 
-def warn_of_coverage(y: np.ndarray, predicted: np.ndarray) -> None:
-    """`predicted` holds data sets drawn from the fit, one to a row."""
-    if len(predicted) < 40:
-        return
-    low, high = np.quantile(predicted, [0.05, 0.95], axis=0)
-    covered = np.mean((low <= y) & (y <= high))
-    if abs(covered - 0.9) > max(0.08, 3.3 * (0.09 / len(y)) ** 0.5):
-        ends = np.isin(y, (0, 1)).mean()
-        cause = f"the ends: {ends:.0%} of responses are exactly 0 or 1" if ends > 0.05 else ""
+def ranks(response: Response, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each response's place in (0, 1) among its draws. Within a mass or a cell it is random."""
+    y = response.y.to_numpy()
+    low, high = (y, y) if response.low is None else (response.low, response.high)
+    below, at_most = (drawn < low).sum(axis=0), (drawn <= high).sum(axis=0)
+    if response.low is not None and response.resolution is None:  # a mass is a class of its own
+        below = np.where((low == 0) & (high > 0), (drawn == 0).sum(axis=0), below)
+        at_most = np.where((high == 1) & (low < 1), (drawn < 1).sum(axis=0), at_most)
+    return (below + rng.random(len(y)) * (at_most - below + 1)) / (len(drawn) + 1)
+
+
+def warn_of_coverage(response: Response, ranks: np.ndarray, has_masses: bool) -> None:
+    covered = np.average(np.abs(ranks - 0.5) < 0.45, weights=response.weights)
+    if abs(covered - 0.9) > max(0.08, 3.3 * (0.09 / len(ranks)) ** 0.5):
+        ends = np.mean(np.any(response.at_ends(), axis=0))
+        cause, advice = "the spread", "another family, or a formula for the dispersion"
+        if ends > 0.05 and not has_masses:
+            cause, advice = (
+                f"the ends: {ends:.0%} of responses are exactly 0 or 1",
+                'ends="ordered"',
+            )
         warn_of_fit(
-            f"The model does not fit {cause or 'the spread'}. Its 90% intervals cover "
-            f"{covered:.0%} of the data, so do not trust them. "
-            "See plot_check(), and try another family."
+            f"The model does not fit {cause}. Its 90% intervals cover {covered:.0%} of the data, "
+            f"so do not trust them. See plot_check(), and try {advice}."
         )

@@ -26,7 +26,7 @@ FUNCTIONS: dict[str, Any] = {
 }
 LABELLING = ("C", "factor", "hashed")
 _MODULES = ("np", "contr")
-_FROM_R = {"ns": "cr(x, df=4)", "s": "cr(x, df=4)", "ifelse": "np.where(test, yes, no)"}
+_FROM_R = {"ns": "cr(x, df=4)", "s": "gp(x)", "ifelse": "np.where(test, yes, no)"}
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert
 _STRING = r"""('[^']*'|"[^"]*")"""
 

@@ -1,29 +1,31 @@
 """`regress`: from a formula to a fitted regression."""
 
 from collections.abc import Mapping
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cb_ppl import core
 from cb_ppl.core import cobin
-from cb_ppl.core.irwin_hall import MAX_ORDER
 
+from ..choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
 from ..inference import arviz
-from ..inference.engines import Draws, Effort, choose_backend, load
-from ..messages import one_of, warn_of_fit
+from ..inference.engines import Draws, Effort, choose_backend
+from ..messages import one_of
 from ..threads import in_turn
-from . import criticism, links
-from .design import Design
-from .families import FAMILIES, Response, Sample, draw_orders
-from .problem import Problem, pose, starting_point
-from .result import Regression, linear_predictor
+from . import criticism
+from .laplace import Laplace
+from .likelihood import Likelihood
+from .marginal import Marginal
+from .model import Problem
+from .result import Regression
+from .sampling import sample
+from .specification import Built, Specification, as_table
 
-METHODS = ("nuts", "svi")
+_GIVEN_WEIGHTS = "(weights)"
 
 
-@in_turn()
 def regress(
     formula: str,
     data: Any,
@@ -34,104 +36,153 @@ def regress(
     backend: str | None = None,
     seed: int = 0,
     *,
-    priors: Mapping[str, Any] | None = None,
+    priors: Mapping[str, Any] | str | None = None,
     max_order: int = cobin.DEFAULT_MAX_ORDER,
     chains: int = 4,
     warmup: int = 500,
     draws: int = 1000,
     steps: int = 2000,
     progress: bool = True,
+    dispersion: str | None = None,
+    ends: str | None = None,
+    weights: Any = None,
+    resolution: float | None = None,
+    interval: tuple[str, str] | None = None,
+    percent: bool = False,
+    missing: str = "refuse",
 ) -> Regression:
-    """Bayesian regression of a response in [0, 1].
+    """Regression of a response in [0, 1].
 
     Args:
-        formula: in formulaic's language, such as `"y ~ x * C(site) + np.log(z)"`.
+        formula: such as `"y ~ x * C(soil) + (1 + x | site) + gp(east, north) + offset(z)"`.
         data: a data frame, or a mapping of columns.
-        family: `micobin` and `cb` allow exact 0s and 1s; `cobin` and `beta` do not.
+        family: `micobin` and `cb` have a density at exactly 0 and 1; `cobin` and `beta` do not.
         link: `logit` of the mean, or `cobit`, where the linear predictor is the CB's logit η.
-        group: a column whose levels each get a random intercept.
-        method: `nuts` or `svi`.
+        group: short for a term `(1 | group)`.
+        method: `nuts`, `svi`, or `laplace`: the mode and its curvature, which needs no back end.
         backend: `numpyro` or `pyro`; the first that is installed by default.
-        priors: replacements by name, in your units. A term takes a normal's (mean, sd);
-            `dispersion` a beta's two shapes; `precision` the (mean, sd) of its logarithm;
-            `order` one weight for each order; `group_sd` the scale of a half-normal. Where a term
-            has one of those four names, the other is written in brackets: `(precision)`.
+        priors: replacements, by a summary's names and in your units; the manual lists them. With
+            `laplace`, `"flat"` gives maximum likelihood.
         max_order: the largest order of cobin and micobin; at most 500.
-        chains, warmup, draws: NUTS's effort. SVI gives as many independent draws.
+        chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
         steps: SVI's effort.
+        dispersion: a formula such as `"~ z"`, for beta's log precision or micobin's logit of ψ.
+        ends: masses at 0 and 1: `ordered` ones follow the predictor, `inflated` ones are constant.
+        weights: a column, or an array, that multiplies each row's log likelihood.
+        resolution: the response was rounded to this, so y ± resolution / 2 is scored.
+        interval: two columns, such as the ends of cover classes, between which the response lies.
+        percent: the response, and any interval or resolution, runs to 100. Results run to 1.
+        missing: `refuse` rows that lack a value that the model uses, or `drop` them with a warning.
+
+    Returns:
+        The fit, with its summary, predictions, effects and checks.
+
+    Raises:
+        ValueError: if the formula, an option or the data is bad. It names the column and the row.
 
     >>> data = {"y": [0.0, 0.2, 0.3, 0.6, 0.7, 1.0], "x": [1, 2, 3, 4, 5, 6]}
-    >>> fit = regress("y ~ x", data, family="cb", chains=2, draws=200, progress=False)
+    >>> fit = regress("y ~ x", data, family="cb", link="cobit", method="laplace")
     >>> list(fit.summary().index)
     ['Intercept', 'x']
     """
-    one_of("family", family, FAMILIES)
-    one_of("link", link, links.LINKS)
-    one_of("method", method, METHODS)
-    if max_order not in range(1, MAX_ORDER + 1):
-        raise ValueError(f"max_order must be a whole number from 1 to {MAX_ORDER}.")
-    effort, backend = Effort(chains, warmup, draws, steps, seed, progress), choose_backend(backend)
-    design = Design.build(formula, data, group)
-    criticism.check_ends(design, family)
-    criticism.check_separation(design, link, priors or {})
-    problem, scaling = pose(design, family, link, priors or {}, max_order)
-    rng = np.random.default_rng(seed)
-
-    result = _sample(problem, method, backend, effort, rng)
-    values = result.values
-    values["coefficients"] = scaling.to_user(values["coefficients"])
-    if group is not None:
-        values["group_sd"] = problem.unit * values["group_sd"]
-        values["group_effects"] = values["group_sd"][..., None] * values["group_effects"]
-    predictor = partial(linear_predictor, design.x, design.codes)
-
-    def orders(sample: Sample) -> np.ndarray:
-        tilt = core.log_prob(links.logits(link, predictor(sample)), problem.y).sum(axis=1)
-        log_probs = problem.dispersion_prior + np.outer(tilt, np.arange(1, max_order + 1))
-        return draw_orders(log_probs, 1, rng)[:, 0]
-
-    if family == "cobin":
-        values["order"] = arviz.over_draws(orders, values, len(problem.y), progress).astype(int)
-    _warn_of_largest_order(values, max_order)
-
-    response = Response(family, link, max_order)
-    idata = arviz.to_arviz(
-        result,
-        {"coefficients": ("term",), "group_effects": ("group",)},
-        {"row": design.y.index, "term": design.terms} | ({"group": design.levels} if group else {}),
-        {"y": (("row",), problem.y)},
-        lambda sample: response.log_prob(predictor(sample), sample, problem.y),
-        lambda sample: response.draw(predictor(sample), sample, rng),
-        {"formula": formula, "family": family, "link": link, "method": method, "backend": backend},
-        progress,
+    one_of("missing", missing, MISSING_ROWS)
+    table = as_table(data)
+    if weights is not None and not isinstance(weights, str):
+        if np.shape(weights) != (len(table),):
+            raise ValueError(f"weights must be a column's name, or {len(table)} numbers.")
+        table, weights = table.assign(**{_GIVEN_WEIGHTS: np.asarray(weights)}), _GIVEN_WEIGHTS
+    specification = Specification(
+        formula,
+        family,
+        link,
+        group,
+        priors,
+        max_order,
+        dispersion,
+        ends,
+        weights,
+        resolution,
+        interval,
+        percent,
     )
-    arviz.warn_of_diagnostics(idata, result)
-    criticism.warn_of_coverage(problem.y, np.vstack(idata.posterior_predictive["y"].values))
-    return Regression(idata, design, response)
+    effort = Effort(chains, warmup, draws, steps, seed, progress)
+    return fit(specification, table, method, backend, effort, drop=missing == "drop")
 
 
-def _sample(
-    problem: Problem, method: str, backend: str, effort: Effort, rng: np.random.Generator
-) -> Draws:
-    engine, models = load(backend, __package__)
-    with engine.isolated(float, effort.seed):
-        model = partial(models.model, problem.convert(engine.array))
-        if method == "nuts":
-            starts = [starting_point(problem, rng, jitter=0.3) for _ in range(effort.chains)]
-            return engine.nuts(model, starts, effort, dense=["coefficients"])
-        start = starting_point(problem, rng, jitter=0.0)
-        shapes = {name: value.shape for name, value in start.items()}
-        return engine.svi(
-            model, engine.normal_guide(model, start), shapes, effort, 0.03, particles=4
+@in_turn()
+def fit(
+    specification: Specification,
+    table: pd.DataFrame,
+    method: str,
+    backend: str | None,
+    effort: Effort,
+    drop: bool = False,
+) -> Regression:
+    one_of("method", method, REGRESSION_METHODS)
+    one_of("backend", backend or BACKENDS[0], BACKENDS)
+    if (flat := specification.priors == "flat") and method != "laplace":
+        raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')
+    backend = "numpy" if method == "laplace" else choose_backend(backend)
+    built = specification.build(table, drop)
+    model, designs, response = built.model, built.designs, built.response
+    criticism.check_separation(
+        model, designs, response, () if flat else specification.priors or (), flat
+    )
+    likelihood = Likelihood.of(model.law, response)
+
+    names = ("formula", "family", "link")
+    attrs = {name: getattr(specification, name) for name in names} | {
+        "method": method,
+        "backend": backend,
+    }
+    facts: dict[str, Any] = {"seed": effort.seed, "dropped": len(table) - len(built.table)}
+    if method == "laplace":
+        if "order" in (specification.priors or ()) and "order" not in model.terms[0].columns:
+            raise ValueError("Laplace's method takes the default prior of the order.")
+        result, found = _approximate(built, likelihood, flat, effort)
+        facts |= found
+    else:
+        laplace = None
+        with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
+            laplace = Laplace.fit(
+                Marginal(model, designs, likelihood, False, built.unit), effort.progress
+            )
+        result = sample(
+            Problem.for_sampling(model, designs, likelihood), laplace, method, backend, effort
         )
+    result.values = model.report(result.values)
+
+    axes = {name: axis for name, axis in model.axes().items() if name in result.values}
+    coords = {dim: labels for axis in axes.values() for dim, labels in axis.items()}
+    posterior = arviz.to_arviz(
+        result,
+        {name: tuple(axis) for name, axis in axes.items()},
+        {"row": response.y.index, **coords},
+        {"y": (("row",), response.y.to_numpy())},
+        attrs,
+    )
+    arviz.warn_of_diagnostics(posterior, result)
+    regression = Regression(posterior, specification, built, facts, effort.progress)
+    regression._criticise()
+    return regression
 
 
-def _warn_of_largest_order(values: Sample, max_order: int) -> None:
-    pressed = "order" in values and (values["order"] > 0.95 * max_order).mean() > 0.05
-    if "dispersion" in values:
-        pressed = cobin.truncated_mass(values["dispersion"], max_order).mean() > 0.05
-    if pressed:
-        warn_of_fit(
-            f"The fit presses against the largest order, {max_order}: the data may be less spread "
-            f"than this allows. Raise max_order (up to {MAX_ORDER}), or try the beta family."
-        )
+def _approximate(
+    built: Built, likelihood: Likelihood, flat: bool, effort: Effort
+) -> tuple[Draws, dict[str, Any]]:
+    try:
+        marginal = Marginal(built.model, built.designs, likelihood, flat, built.unit)
+    except MemoryError as error:
+        raise ValueError(f'{error} Use method="nuts".') from error
+    laplace = Laplace.fit(marginal, effort.progress)
+    laplace.criticise()
+    size = effort.chains, effort.draws
+    values = laplace.draw(size[0] * size[1], np.random.default_rng(effort.seed))
+    facts = {"log_likelihood": float(laplace.point.log_likelihood), "parameters": len(laplace.mode)}
+    if flat:
+        estimates, errors = laplace.estimates(built.model.report)
+        smooth = {name for name in estimates if estimates[name].dtype.kind == "f"}
+        facts["estimates"] = {
+            name: [estimates[name].tolist(), errors[name].tolist()] for name in smooth
+        }
+    return Draws({name: x.reshape(*size, *x.shape[1:]) for name, x in values.items()}), facts

@@ -21,6 +21,7 @@ from ..data.factors import levels as levels_of
 from ..messages import listing
 from . import expressions, factors
 from .expressions import FUNCTIONS, LABELLING, Rewriter, Use
+from .vetting import vet
 
 MAX_TERMS = 1000
 
@@ -29,8 +30,29 @@ def _plain(error: Exception) -> str:
     return " ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split())
 
 
-def parse(formula: str, columns: list[str]) -> tuple[list[Term] | None, list[Term]]:
-    """The terms left of the ~, if there is one, and right of it. A dot stands for `columns`."""
+def split_outside_brackets(text: str, separators: str) -> list[str]:
+    """The parts between separators that stand in no brackets, quotes or backticks."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (token in tuple("([{")) - (token in tuple(")]}"))
+        if depth == 0 and token in tuple(separators):
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
+
+
+def summands(formula: str) -> list[tuple[str, str]]:
+    """The sign and the text of each term that is added to, or taken from, one side of a formula."""
+    found = []
+    for part in split_outside_brackets(formula, "+"):
+        first, *rest = (text.strip() for text in split_outside_brackets(part, "-"))
+        found += [("+", first)] * bool(first or not rest) + [("-", text) for text in rest]
+    return found
+
+
+def parse(formula: str, spare: list[str], columns: list[str], trusted: bool) -> list[Term]:
+    """The terms of one side of a formula, in which a dot stands for the `spare` columns."""
     # formulaic garbles a name in backticks that is part of another name, so it sees none.
     code, quoted = expressions.unquote(formula)
 
@@ -43,8 +65,14 @@ def parse(formula: str, columns: list[str]) -> tuple[list[Term] | None, list[Ter
         return Factor(expr, eval_method=method)
 
     try:
+        if not trusted:  # before formulaic sees it, since even its parser evaluates
+            vet(code, columns)
         parsed: Any = Formula.from_spec(
-            code, context={"__formulaic_variables_available__": columns}
+            code,
+            context={
+                "__formulaic_variables_available__": spare,
+                "__formulaic_variables_used_lhs__": [],
+            },
         )
         _check_powers(DefaultFormulaParser().get_ast(code))
     except (FormulaicError, SyntaxError) as error:
@@ -54,14 +82,9 @@ def parse(formula: str, columns: list[str]) -> tuple[list[Term] | None, list[Ter
         ) from error
     except ValueError as error:
         raise ValueError(restored(str(error))) from None
-    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
-    if isinstance(left, tuple) or isinstance(right, tuple):
-        raise ValueError(f"{formula!r} has a |. For a random intercept, give `group`.")
-
-    def terms(side: Any) -> list[Term]:
-        return [Term(map(as_written, term.factors)) for term in side]
-
-    return None if left is None else terms(left), terms(right)
+    if isinstance(parsed, tuple) or not hasattr(parsed, "ordering"):
+        raise ValueError(f"{formula!r} has a stray | or ~. Write a group's effects as (1 | site).")
+    return [Term(map(as_written, term.factors)) for term in parsed]
 
 
 def _check_powers(node: Any) -> None:
@@ -201,7 +224,7 @@ def _check_width(terms: Any, widths: dict[Factor, int]) -> None:
         widest = max(sizes, key=sizes.__getitem__)
         raise ValueError(
             f"The formula gives over {MAX_TERMS} terms, {sizes[widest]:,} of them from {widest!r}. "
-            "For a factor with many levels, use `group`."
+            "For a factor with many levels, write (1 | name)."
         )
 
 

@@ -1,31 +1,46 @@
 """From a linear predictor to the mean, and to the CB's logit η."""
 
-from cb_ppl import core
-from cb_ppl.core.arrays import Array, clamp, frozen, namespace, stop_gradient
-from cb_ppl.core.logits import logit, sigmoid
+from functools import cache
 
-LINKS = ("logit", "cobit")
+import numpy as np
+
+from cb_ppl import core
+from cb_ppl.core import series
+from cb_ppl.core.arrays import Array, clamp, indices, like, namespace, stop_gradient, take_rows
+from cb_ppl.core.logits import logit, reflect, sigmoid
+
+_FAR = 40.0
+"""A sampler's first wild steps must not turn a mean into exactly 0."""
+_CURVED, _PIECES, _TERMS = 4.0, 64, 9
 
 
 def mean(link: str, predictor: Array) -> Array:
     """Both links are symmetric: 1 − mean is the mean at −predictor, with all its digits."""
-    # A sampler's first wild steps must not turn a mean into exactly 0.
-    return sigmoid(clamp(predictor, -40.0, 40.0)) if link == "logit" else core.mean(predictor)
+    return sigmoid(clamp(predictor, -_FAR, _FAR)) if link == "logit" else core.mean(predictor)
+
+
+@cache
+def _ratios() -> np.ndarray:
+    """η / predictor as a polynomial on each short piece, since solving for η is slow."""
+    points = np.polynomial.chebyshev.chebpts1(_TERMS)
+    predictor = (np.arange(_PIECES) + (points[:, None] + 1) / 2) * _CURVED / _PIECES
+    ratios = core.inverse_mean(sigmoid(predictor), sigmoid(-predictor)) / predictor
+    return np.polynomial.polynomial.polyfit(points, ratios, _TERMS - 1).T.copy()
 
 
 def logits(link: str, predictor: Array) -> Array:
     if link == "cobit":
         return predictor
-    # The solver stays out of the gradient. The slope dη/dpredictor is attached by hand, which is
-    # right to first order: all that NUTS and SVI ask for.
-    solved, slope = frozen(_solve, predictor)
-    return solved + slope * (predictor - stop_gradient(predictor))
-
-
-def _solve(predictor: Array) -> Array:
-    ones, zeros = mean("logit", predictor), mean("logit", -predictor)
-    solved = core.inverse_mean(ones, zeros)
-    return namespace(solved).stack([solved, ones * zeros / core.variance(solved)])
+    xp = namespace(predictor)
+    positive, size = reflect(clamp(predictor, -_FAR, _FAR))
+    curved = size < _CURVED
+    place = xp.where(curved, size, 0.0) * (_PIECES / _CURVED)
+    piece = stop_gradient(xp.floor(place))
+    rows = take_rows(like(_ratios(), place), indices(piece, place))
+    ratio = series.polynomial([rows[..., i] for i in range(_TERMS)], 2 * (place - piece) - 1)
+    # Further out the CB is an exponential, whose rate is 1 / mean.
+    size = xp.where(curved, size * ratio, 1 + xp.exp(size))
+    return xp.where(positive, size, -size)
 
 
 def linearise(link: str, at_mean: float) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cb_ppl import core
-from cb_ppl.core.arrays import Array, clamp, namespace, stop_gradient
+from cb_ppl.core.arrays import Array, clamp, indices, like, namespace, stop_gradient
 from cb_ppl.core.irwin_hall import MAX_ORDER
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.core.recipe import inverse_sinh_link
@@ -15,6 +15,7 @@ from .likelihood import Distribution, Likelihood, Moments, laws
 _PACE = 10.0
 """A likelihood's own weights are stored divided by this, so that Adam moves them that much
 faster than the networks' weights, and weight decay hardly holds them back."""
+_REACH, _KNOTS = 14.0, 2048
 
 
 class CB(Likelihood):
@@ -71,11 +72,16 @@ class OnLevels(CB):
         return laws(output).Binned(law, totals / totals[-1])
 
     def mean_of(self, binned: Distribution, output: Array) -> Array:
-        """The mean level is the sum of the tails above the inner edges."""
+        """With learned cells it is a sum over all levels, so it is tabulated along the logit."""
         if not self.weights:
             return self.in_data_units(binned.mean)
-        edges = namespace(output).reshape(binned.edges, (-1,))[1:-1]
-        return self.in_data_units(sum(1 - binned.base_dist.cdf(edge) for edge in edges))
+        xp, edges = namespace(output), namespace(output).reshape(binned.edges, (-1,))[1:-1]
+        grid = like(np.sinh(np.linspace(-_REACH, _REACH, _KNOTS + 1)), output)
+        table = xp.mean(core.cdf(-grid[:, None], 1 - edges), axis=-1)
+        place = (xp.asinh(binned.base_dist.logits) / _REACH + 1) * _KNOTS / 2
+        lower = xp.floor(place).clip(0, _KNOTS - 1)
+        below, above = (table[indices(lower, output) + step] for step in (0, 1))
+        return below + (place - lower).clip(0, 1) * (above - below)
 
     def mean(self, output: Array) -> Array:
         return self.mean_of(self.distribution(output), output)

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,7 @@ from cb_models.regression import compare, regress
 from cb_ppl import core
 
 from .. import oracle
-from ..support import joint_densities, shared
+from ..support import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 QUICK = {"chains": 2, "warmup": 150, "draws": 200, "steps": 600}
@@ -51,19 +49,6 @@ def test_the_truth_is_recovered_in_the_users_units(sampler, family, link, method
     fresh = simulate(family, link, rows=1000, seed=1)
     predicted = fit.predict(fresh)
     assert 0.84 < fresh.y.between(predicted.lower, predicted.upper).mean() < 0.96
-
-
-@pytest.mark.parametrize("family", ["micobin", "cobin", "cb", "beta"])
-def test_the_back_ends_have_the_same_joint_density(family):
-    from cb_models.regression.design import Design
-    from cb_models.regression.problem import pose, starting_point
-
-    problem, _ = pose(Design.build("y ~ x", simulate(rows=20), "site"), family, "logit", {}, 30)
-    at = starting_point(problem, np.random.default_rng(0), 0.3)
-    one, other = joint_densities(
-        "cb_models.regression", lambda m, e: partial(m.model, problem.convert(e.array)), at
-    )
-    assert one == pytest.approx(other, rel=1e-10)
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +131,13 @@ DATA = pd.DataFrame({"y": [0, 0.2, 0.5, 1, 1], "x": [1, 2, 3, 4, 6], "g": list("
         ("x + y", {}, {}, "must look like"),
         ("y ~ x +", {}, {}, "cannot be read"),
         ("y ~ x", {}, {"priors": {"z": (0, 1)}}, "no prior for 'z'"),
+        ("y ~ x", {}, {"priors": "flat"}, 'needs method="laplace"'),
+        ("y ~ x", {}, {"weights": [1, 1, -1, 1, 1]}, "row 2: weights must be at least 0"),
+        ("y ~ x", {}, {"family": "cb", "dispersion": "~ x"}, "no dispersion"),
+        ("y ~ x", {}, {"resolution": 5}, "resolution must lie"),
+        ("y ~ x", {"top": DATA.y / 2}, {"interval": ("y", "top")}, "Row 1: 'y' must be below"),
+        ("y ~ x", {"y": DATA.y * 150}, {"percent": True}, "row 3: 150.0 is no percentage"),
+        ("y ~ gp(g)", {}, {}, "numbers"),
     ],
 )
 def test_bad_input(formula, change, options, message):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from cb_models import DataWarning
-from cb_models.regression.design import Design
+from cb_models.regression.specification import Specification
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -23,8 +23,9 @@ FORMS += ["I({0} - {0}.mean())", "{}:C(g)", "cr({}, df=3) - 1", "I({0} / np.max(
 
 def encoded(formula, data=DATA):
     """The terms' names, their matrix, and the function that makes it for new rows."""
-    design = Design.build(formula, data, None)
-    return design.terms, design.x, design.encoding.matrix
+    built = Specification(formula, "cb").build(data)
+    encoding = built.model.terms[0].encoding
+    return encoding.names, built.designs[0][0], encoding.matrix
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,50 @@
+"""A model's arguments as their arrays and the rest, so that one compiled fit serves any data."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+
+def split(tree: Any) -> tuple[list[Any], Hashable]:
+    """The arrays and floats in dataclasses, tuples and dicts, and a skeleton that holds the rest.
+
+    A dataclass's fields with `compare=False` are for its users alone, and are left out.
+    """
+    leaves: list[Any] = []
+
+    def walk(node: Any) -> Hashable:
+        if isinstance(node, np.ndarray | np.floating | float) or hasattr(node, "batch_shape"):
+            leaves.append(node)
+            return ("leaf",)
+        if is_dataclass(node):
+            parts = {f.name: getattr(node, f.name) if f.compare else None for f in fields(node)}
+            return "named", type(node), tuple((k, walk(v)) for k, v in parts.items())
+        if isinstance(node, dict) or hasattr(node, "_fields"):
+            parts = node if isinstance(node, dict) else node._asdict()
+            return "named", type(node), tuple((k, walk(v)) for k, v in parts.items())
+        if isinstance(node, tuple | list):
+            return "sequence", tuple(map(walk, node))
+        return "constant", node
+
+    return leaves, walk(tree)
+
+
+def join(skeleton: Any, leaves: Iterator[Any]) -> Any:
+    match skeleton:
+        case ("leaf",):
+            return next(leaves)
+        case ("named", kind, parts):
+            return kind(**{name: join(part, leaves) for name, part in parts})
+        case ("sequence", parts):
+            return tuple(join(part, leaves) for part in parts)
+    return skeleton[1]
+
+
+def convert(tree: Any, array: Callable[[np.ndarray], Any]) -> Any:
+    """With a back end's arrays in place of NumPy's. Distributions stay as they are."""
+    leaves, skeleton = split(tree)
+    return join(
+        skeleton, (x if hasattr(x, "batch_shape") else array(np.asarray(x)) for x in leaves)
+    )

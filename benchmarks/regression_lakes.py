@@ -1,43 +1,53 @@
-"""Micobin on the 950 US lakes, against beta regression of the same design, both in NumPyro.
+"""The least ESS per CPU second on the lakes, beside a plain NumPyro beta regression.
 
-Pass the path of mmi_lakecat.csv, from github.com/changwoo-lee/cobin-reproduce.
+Pass the path of mmi_lakecat.csv, and `ours` or `plain`: each is timed in a process of its own.
 """
 
 import sys
 import time
-import warnings
 from typing import Any
 
+import arviz
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 
-from cb_models.inference.arviz import worst_diagnostics
 from cb_models.regression import regress
 
-COVARIATES = "agkffact bfi cbnf conif crophay fert manure pestic1997 urbmdhi"
-FORMULA = "MMI_BENT ~ " + " + ".join(f"np.log2(1 + {name})" for name in COVARIATES.split())
+from .lakes import COVARIATES, FORMULA
 
 
-def measure(title: str, data: pd.DataFrame, family: str, **options: Any) -> None:
-    start = time.perf_counter()
-    idata = regress(FORMULA, data, family, backend="numpyro", progress=False, **options).idata
-    seconds, (rhat, ess) = time.perf_counter() - start, worst_diagnostics(idata)
-    stats = idata.sample_stats
-    print(
-        f"{title}: {seconds:.0f} s, R-hat {rhat:.4f}, "
-        f"{stats['diverging'].sum().item()} divergences, "
-        f"least ESS {ess:.0f} ({ess / seconds:.1f} per second), "
-        f"{stats['n_steps'].mean().item():.0f} gradients for each draw",
-        flush=True,
-    )
+def plain_model(x: np.ndarray, state: np.ndarray, y: np.ndarray) -> None:
+    intercept = numpyro.sample("intercept", dist.Normal(0, 2.5))
+    slopes = numpyro.sample("slopes", dist.Normal(0, 2.5).expand(x.shape[1:]))
+    standard = numpyro.sample("standard", dist.Normal().expand([int(state.max()) + 1]))
+    effects = numpyro.sample("sd", dist.HalfNormal(1)) * standard
+    mean = jax.nn.sigmoid(intercept + x @ slopes + effects[state])
+    precision = numpyro.sample("precision", dist.LogNormal(3, 2))
+    numpyro.sample("y", dist.BetaProportion(mean, precision), obs=y)
 
 
-warnings.simplefilter("ignore")  # the diagnostics are printed
-lakes = pd.read_csv(sys.argv[1])
-measure("micobin", lakes, "micobin", group="state")
-measure("beta", lakes[lakes.MMI_BENT > 0], "beta", group="state")
-for copies in (1, 10):
-    rows = pd.concat([lakes] * copies, ignore_index=True)
-    rows["MMI_BENT"] *= 1 - 1e-9 * rows.index  # distinct values, as real rows would have
-    measure(
-        f"{len(rows):,} rows, one short chain", rows, "micobin", chains=1, warmup=150, draws=150
-    )
+def plain(lakes: pd.DataFrame) -> Any:
+    lakes = lakes[lakes.MMI_BENT > 0]
+    x = np.log2(1 + lakes[COVARIATES].to_numpy())
+    effort = {"num_warmup": 500, "num_samples": 1000, "num_chains": 4, "progress_bar": False}
+    mcmc = numpyro.infer.MCMC(numpyro.infer.NUTS(plain_model), **effort)
+    data = (x - x.mean(0)) / x.std(0), pd.factorize(lakes.state)[0], lakes.MMI_BENT.to_numpy()
+    mcmc.run(jax.random.key(0), *data)
+    return arviz.from_dict(posterior=mcmc.get_samples(group_by_chain=True))
+
+
+def ours(lakes: pd.DataFrame) -> Any:
+    return regress(FORMULA, lakes, group="state", backend="numpyro", progress=False)
+
+
+lakes, start = pd.read_csv(sys.argv[1]), time.process_time()
+result = {"ours": ours, "plain": plain}[sys.argv[2]](lakes)
+seconds, idata = time.process_time() - start, getattr(result, "idata", result)
+ess = min(
+    arviz.ess(idata, method=kind).min().to_dataarray().min().item() for kind in ("bulk", "tail")
+)
+rhat = arviz.rhat(idata).max().to_dataarray().max().item()
+print(f"{seconds:.1f} s, R-hat {rhat:.4f}, least ESS {ess:.0f}, {ess / seconds:.1f} per second")

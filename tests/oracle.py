@@ -1,5 +1,6 @@
 """The definitions, in mpmath and in exact fractions. Nothing here is shared with the library."""
 
+import itertools
 import math
 from fractions import Fraction
 from functools import cache
@@ -170,3 +171,60 @@ def cobin_cell(order, eta, low, high):
             for j in range(min(order, int(order * high)) + 1)
         )
         return +mp.log(sum(terms) / (-mp.expm1(-a) if a else 1) ** order)
+
+
+def _log_divided_difference(points):
+    """Of exp, by residues, with ties parted by 1e-30 and digits enough for what that cancels."""
+    points = sorted(points)
+    ties = max(points.count(point) for point in set(points))
+    close = sum(b - a < 1 for a, b in itertools.pairwise(points))
+    with mp.workdps(60 + 32 * ties + 10 * close + 3 * len(points)):
+        parted = [mp.mpf(x) - points[-1] + i * mp.mpf(10) ** -30 for i, x in enumerate(points)]
+        terms = (mp.exp(a) / mp.fprod(a - b for b in parted if b != a) for a in parted)
+        return mp.log(mp.fsum(terms)) + points[-1]
+
+
+def _log_series(points):
+    """The same, as a power series of positive terms. Its length grows with the spread."""
+    least, count = min(points), len(points)
+    with mp.workdps(40):
+        sums = [mp.mpf(1)] * count  # complete symmetric polynomials of the first k points
+        total = scale = 1 / mp.factorial(count - 1)
+        for order in itertools.count(1):
+            sums = list(
+                itertools.accumulate(
+                    s * (mp.mpf(x) - least) for s, x in zip(sums, points, strict=True)
+                )
+            )
+            scale /= count - 1 + order
+            total += (term := scale * sums[-1])
+            if term <= total * 1e-30:
+                return mp.log(total) + least
+
+
+def _log_two_levels(low, lows, high, highs):
+    """The same, for two values with their counts, by Kummer's function."""
+    with mp.workdps(40):
+        count = lows + highs
+        kummer = mp.hyp1f1(lows, count, mp.mpf(low) - high, maxterms=10**6, maxprec=10**5)
+        return high + mp.log(kummer) - mp.loggamma(count)
+
+
+def simplex_log_normalizer(points):
+    levels = sorted(set(points))
+    if len(levels) == 2:
+        return _log_two_levels(*(y for x in levels for y in (x, points.count(x))))
+    return (_log_series if levels[-1] - levels[0] < 100 else _log_divided_difference)(points)
+
+
+@cache
+def simplex(*logits):
+    """log Z, two means, a variance and a covariance. A repeated logit gives a derivative."""
+    first, last = logits[0], logits[-1]
+    with mp.workdps(40):
+        log_z = simplex_log_normalizer([*logits])
+        a, b, aa, ab = (
+            mp.exp(simplex_log_normalizer([*logits, *more]) - log_z)
+            for more in ([first], [last], [first, first], [first, last])
+        )
+        return [float(x) for x in (log_z, a, b, 2 * aa - a * a, ab - a * b)]

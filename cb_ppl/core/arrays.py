@@ -143,6 +143,18 @@ def move_axis(x: Array, source: int, target: int) -> Array:
     return x.movedim(source, target) if is_torch(x) else namespace(x).moveaxis(x, source, target)
 
 
+def contiguous(x: Array) -> Array:
+    return x.contiguous() if is_torch(x) else x if is_jax(x) else np.ascontiguousarray(x)
+
+
+def exact_matmul(constant: np.ndarray, x: Array) -> Array:
+    """In full precision, whatever autocast or an accelerator would do to float32."""
+    if is_jax(x):
+        return namespace(x).matmul(like(constant, x), x, precision="highest")
+    wide = x.double() if is_torch(x) and x.device.type != "mps" else x
+    return namespace(x).astype(like(constant, wide) @ wide, x.dtype, copy=False)
+
+
 def log_gamma(x: Array) -> Array:
     if is_torch(x):
         return x.lgamma()

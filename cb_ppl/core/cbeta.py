@@ -7,7 +7,7 @@ sum over them gives the derivative of the integral, to any order.
 from typing import NamedTuple
 
 from .arrays import Array, clamp, frozen, is_double, like, namespace, stop_gradient
-from .cbeta_kernel import Side
+from .cbeta_kernel import PlainSide, Side
 from .logits import logit, reflect, sigmoid
 from .quadrature import unit_rule
 
@@ -30,12 +30,15 @@ class Density(NamedTuple):
     log_height: Array
     """The log density there."""
 
+    def kind(self) -> type[Side]:
+        return Side
+
     def main_side(self) -> Side:
         xp = namespace(self.nu)
         rightwards = self.concentration1 > self.concentration0
         rate = xp.where(rightwards, self.concentration0, self.concentration1)
         other = xp.where(rightwards, self.concentration1, self.concentration0)
-        return Side(rate, (self.nu - other) - rate, self.nu)
+        return self.kind()(rate, (self.nu - other) - rate, self.nu)
 
     def on_side(self, rate: Array, a: Array) -> Array:
         main = self.main_side()
@@ -48,7 +51,12 @@ class Density(NamedTuple):
 
     def over_nodes(self) -> "Density":
         """With an axis more, to be evaluated at rows of nodes."""
-        return Density(*(field[..., None] for field in self))
+        return type(self)(*(field[..., None] for field in self))
+
+
+class PlainDensity(Density):
+    def kind(self) -> type[Side]:
+        return PlainSide
 
 
 class Table(NamedTuple):
@@ -64,7 +72,7 @@ class Table(NamedTuple):
     def expect(self, values: Array) -> Array:
         return namespace(values).sum(self.weights * values, axis=-1)
 
-    def lean(self) -> Array:
+    def mode_sign(self) -> Array:
         """1 where the highest mode is at a positive logit, else −1."""
         rightwards = self.density.concentration1 > self.density.concentration0
         return 2 * namespace(self.nodes).astype(rightwards, self.nodes.dtype) - 1
@@ -85,16 +93,17 @@ def _edges(low: Array, high: Array, excess: Array) -> Array:
 
 def _layout(rates: Array, excess: Array, nu: Array) -> Array:
     """For each side: its mode, then the edges of its panels."""
-    sides = Side(rates, excess, nu)
+    sides = (PlainSide if PlainSide.serves(rates, nu) else Side)(rates, excess, nu)
     modes = sides.mode()
     return namespace(nu).concat([modes[..., None], _edges(*sides.span(modes), excess)], axis=-1)
 
 
-def tabulate(concentration1: Array, concentration0: Array, nu: Array) -> Table:
-    """For parameters of one shape and type."""
+def tabulate(concentration1: Array, concentration0: Array, nu: Array, plain: bool = False) -> Table:
+    """For parameters of one shape and type. `plain` allows `PlainSide` where it serves."""
     xp = namespace(nu)
     zero = xp.zeros_like(nu)
-    density = Density(concentration1, concentration0, nu, zero, zero)
+    plain = plain and PlainSide.serves(concentration1, concentration0, nu)
+    density = (PlainDensity if plain else Density)(concentration1, concentration0, nu, zero, zero)
     rates = xp.stack([concentration1, concentration0])
     layout = frozen(_layout, rates, density.main_side().excess, nu)
     modes, edges = layout[..., 0], layout[..., 1:]
@@ -142,10 +151,10 @@ def logit_moments(table: Table) -> tuple[Array, Array]:
 
 def probs_moments(table: Table) -> tuple[Array, Array]:
     """The mean and the variance of λ, from its distance to the nearer end."""
-    lean = table.lean()
-    distances = sigmoid(-lean[..., None] * table.nodes)
+    sign = table.mode_sign()
+    distances = sigmoid(-sign[..., None] * table.nodes)
     mean = table.expect(distances)
-    return namespace(lean).where(lean > 0, 1 - mean, mean), _variance(table, distances, mean)
+    return namespace(sign).where(sign > 0, 1 - mean, mean), _variance(table, distances, mean)
 
 
 def log_jacobian(logits: Array) -> Array:

@@ -10,6 +10,8 @@ highest mode is on the side with the smaller rate.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from . import series
 from .arrays import Array, is_double, namespace
 from .density import log_peak, mean_distance, variance
@@ -56,15 +58,19 @@ class Side(NamedTuple):
         )
         return -self.rate * (a - base) + self.excess * softplus_rise + self.nu * peak_rise
 
+    def peak_slopes(self, a: Array) -> tuple[Array, Array]:
+        """log_peak's first derivative, and minus its second."""
+        return mean_distance(a), variance(a)
+
     def mode(self) -> Array:
         """The outermost mode; or where the side has none, its point of inflection or nearly 0."""
         xp = namespace(self.rate)
 
         def before_mode(a: Array) -> Array:
-            decay = xp.exp(-a)
+            decay, (slope, bend) = xp.exp(-a), self.peak_slopes(a)
             probs = decay / (1 + decay)
-            climbs = self.nu * mean_distance(a) - self.excess * probs > self.rate
-            return climbs | (self.excess * probs / (1 + decay) > self.nu * variance(a))
+            climbs = self.nu * slope - self.excess * probs > self.rate
+            return climbs | (self.excess * probs / (1 + decay) > self.nu * bend)
 
         # The slope is below (2ν + |excess|) / a − r, and the inflection below the logarithm.
         bound = (2 * self.nu + xp.abs(self.excess)) / self.rate + 50
@@ -87,3 +93,26 @@ class Side(NamedTuple):
 
         reach = boundary(inside, xp.full_like(longest, 1e-12), longest, bits=8)
         return xp.where(reach[0] < top, top - reach[0], zero), top + reach[1]
+
+
+class PlainSide(Side):
+    """By the closed forms alone, at a fifth of the cost. They err by the counts times rounding."""
+
+    @staticmethod
+    def serves(*counts: Array) -> bool:
+        """NumPy's float64 then keeps ten digits, and nothing is differentiated."""
+        in_numpy = all(isinstance(x, np.ndarray | np.floating) and is_double(x) for x in counts)
+        return in_numpy and all(np.all(np.abs(x) <= 1e4) for x in counts)
+
+    def at(self, a: Array) -> Array:
+        a = a + 1e-300
+        kept = -np.expm1(-a)
+        return self.excess * np.log(2 - kept) + self.nu * np.log(a / kept) - self.rate * a
+
+    def rise(self, a: Array, base: Array) -> Array:
+        return self.at(a) - self.at(base)
+
+    def peak_slopes(self, a: Array) -> tuple[Array, Array]:
+        inverse, odds, tiny = 1 / a, 1 / np.expm1(a), a < 2e-3
+        slope = np.where(tiny, 0.5 - a / 12, inverse - odds)
+        return slope, np.where(tiny, 1 / 12 - a * a / 240, inverse * inverse - odds * (1 + odds))

@@ -75,7 +75,7 @@ def icdf(table: Table, u: Array) -> Array:
         free = logits - step
         return clamp(stop_gradient(free), start, end) + (free - stop_gradient(free))
 
-    frozen = Density(*map(stop_gradient, table.density)), stop_gradient(wanted)
+    frozen = type(table.density)(*map(stop_gradient, table.density)), stop_gradient(wanted)
     logits = repeat(3 if is_double(u) else 2, lambda x: newton(x, *frozen), guess)
     # Each step doubles the order of the derivatives that are right: two give three orders.
     logits = repeat(2, lambda x: newton(x, table.density, wanted), logits)

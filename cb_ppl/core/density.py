@@ -152,8 +152,8 @@ def inverse_mean(mean: Array, complement: Array | None = None) -> Array:
     steep = distance < 1 / 50
     target = xp.where(steep, 0.5, distance)
     # Cohen's approximation of the inverse Langevin function starts within 5%.
-    lean = 1 - 2 * target
-    start = lean * (3 - lean * lean) / (2 * target * (1 - target))
+    offset = 1 - 2 * target
+    start = offset * (3 - offset * offset) / (2 * target * (1 - target))
 
     def newton(a: Array) -> Array:  # on 1 / distance, which is nearly linear in a
         excess = mean_distance(a, minus=target)

@@ -4,6 +4,6 @@ from .._extras import require
 
 require("jax")
 
-from .losses import cb_loss_with_logits
+from .losses import cb_loss_with_logits, cc_loss_with_logits
 
-__all__ = ["cb_loss_with_logits"]
+__all__ = ["cb_loss_with_logits", "cc_loss_with_logits"]

@@ -9,7 +9,8 @@ from ..core.arrays import floats
 from ..core.cells import Cell
 from ..methods.base import check_range
 from ..methods.losses import check_levels, level_index
-from . import fused
+from ..methods.simplex import TOLERANCE, check_parts, check_shares, log_prob
+from . import fused, simplex
 
 _log_prob, _log_cell = jax.jit(fused.log_prob), jax.jit(fused.log_cell)
 
@@ -42,3 +43,28 @@ def cb_loss_with_logits(
         return -_log_prob(logits, labels)
     precision = float(jnp.finfo(jnp.result_type(stored, float)).eps)
     return -_log_cell(logits, Cell.of_index(level_index(labels, levels, precision), levels))
+
+
+def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:
+    """Minus the continuous categorical's log density, in place of `softmax_cross_entropy`.
+
+    Args:
+        logits: any finite numbers, of shape (…, parts).
+        labels: shares that add up to 1 along the last axis, and broadcast with the logits.
+
+    Returns:
+        The loss in nats, of shape (…). It is often negative.
+
+    Raises:
+        ValueError: if the parts differ in number, or labels that are not traced are no shares.
+
+    >>> print(f"{cc_loss_with_logits([0.0, 0.0, 0.0], [0.2, 0.8, 0.0]):.4f}")  # −log 2!
+    -0.6931
+    """
+    stored = jnp.asarray(labels)
+    logits, labels = floats(jnp.asarray(logits), stored)
+    check_parts(logits, "Logits")
+    check_parts(labels, "Labels", logits.shape[-1])
+    precision = float(jnp.finfo(jnp.result_type(stored, float)).eps)
+    check_shares(labels, "Labels", max(TOLERANCE, precision))
+    return -log_prob(logits, labels, simplex.log_normalizer)

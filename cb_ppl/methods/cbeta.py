@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .. import core
-from ..core import cbeta, cbeta_quantiles
-from ..core.arrays import Array, clamp, floats, is_traced, namespace, stop_gradient
+from ..core import cbeta, cbeta_constants, cbeta_quantiles
+from ..core.arrays import Array, clamp, floats, is_constant, is_traced, namespace, stop_gradient
 from ..core.logits import logit, sigmoid
 from .base import Methods, check, weighted
 
@@ -20,6 +20,7 @@ class ConjugateMethods(Methods):
     concentration0: Array
     nu: Array
     _table: cbeta.Table
+    _from_logits: Any  # a method: the variable, from η
     _BASE_COUNT: float
     """What a product of two densities counts twice in each concentration."""
 
@@ -36,7 +37,12 @@ class ConjugateMethods(Methods):
         self._tabulate(self.concentration1, self.concentration0, self.nu)
 
     def _tabulate(self, *parameters: Array) -> None:
-        self._table = self._compiled(cbeta.tabulate)(*parameters)
+        self._table = self._table_of(*parameters)
+
+    def _table_of(self, *parameters: Array) -> cbeta.Table:
+        if all(is_constant(x) and getattr(x, "is_cpu", True) for x in parameters):
+            return cbeta_constants.tabulate(*parameters)
+        return self._compiled(cbeta.tabulate)(*parameters)
 
     def _table_for(self, value: Array) -> cbeta.Table:
         return self._table
@@ -83,7 +89,7 @@ class ConjugateMethods(Methods):
     def _log_evidence(self, ones: Array, zeros: Array, count: Array) -> Array:
         # Bayes' rule at the posterior's mode. A difference of two log Z would cancel.
         after = self._updated(ones, zeros, count)._table
-        at = stop_gradient(after.lean() * after.density.mode)
+        at = stop_gradient(after.mode_sign() * after.density.mode)
         xp = namespace(at)
         from_peak = xp.where(at > 0, -zeros, ones)
         likelihood = at * from_peak + count * core.log_prob(at, xp.astype(at > 0, at.dtype))
@@ -104,8 +110,10 @@ class ConjugateMethods(Methods):
         xp = namespace(kl)
         return xp.broadcast_to(kl, np.broadcast_shapes(self.batch_shape, other.batch_shape))
 
-    def _logit_quantile(self, u: Any) -> Array:
-        return self._apply(cbeta_quantiles.icdf, self._in_unit(u, self.nu, "The probability"))
+    def icdf(self, value: Any) -> Array:
+        """The quantile, with its implicit gradient."""
+        u = self._in_unit(value, self.nu, "The probability")
+        return self._from_logits(self._apply(cbeta_quantiles.icdf, u))
 
 
 class LogitCBetaMethods(ConjugateMethods):
@@ -128,8 +136,8 @@ class LogitCBetaMethods(ConjugateMethods):
     def cdf(self, value: Any) -> Array:
         return self._apply(cbeta_quantiles.cdf, value)
 
-    def icdf(self, value: Any) -> Array:
-        return self._logit_quantile(value)
+    def _from_logits(self, logits: Array) -> Array:
+        return logits
 
 
 class CBetaMethods(ConjugateMethods):
@@ -171,9 +179,9 @@ class CBetaMethods(ConjugateMethods):
         inside = self._apply(cbeta_quantiles.cdf, self._compiled(logit)(value))
         return xp.where(value <= 0, 0.0, xp.where(value >= 1, 1.0, inside))
 
-    def icdf(self, value: Any) -> Array:
+    def _from_logits(self, logits: Array) -> Array:
         self._warn_of_lost_mass()
-        return sigmoid(self._logit_quantile(value))
+        return sigmoid(logits)
 
     def _inside(self, probs: Array) -> Array:
         """Draws that rounded to 0 or 1 move to the nearest number with a finite logit."""

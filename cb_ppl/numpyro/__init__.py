@@ -10,12 +10,14 @@ from .cbeta import CBeta, LogitCBeta
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
 from .continuous_bernoulli import ContinuousBernoulli
 from .inflated import ZeroOneInflated
+from .simplex import ContinuousCategorical
 
 __all__ = [
     "Binned",
     "CBeta",
     "ContinuousBernoulli",
     "ContinuousBinomial",
+    "ContinuousCategorical",
     "LogitCBeta",
     "MixedContinuousBinomial",
     "ZeroOneInflated",

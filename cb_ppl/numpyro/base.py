@@ -36,8 +36,10 @@ class Distribution(distributions.Distribution):
         # An integer array picks JAX as the library, and has no say in the float type.
         return floats(jnp.array(0), *values)[1:]
 
-    def _construct(self, batch_shape: tuple[int, ...], validate_args: bool | None) -> None:
-        distributions.Distribution.__init__(self, batch_shape, validate_args=validate_args)
+    def _construct(
+        self, batch_shape: tuple[int, ...], validate_args: bool | None, *event: Any
+    ) -> None:
+        distributions.Distribution.__init__(self, batch_shape, *event, validate_args=validate_args)
 
     def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
@@ -79,7 +81,7 @@ class Wrapper(Distribution):
         with jax.core.eval_context():
             return jnp.zeros((), jnp.result_type(float, *jax.tree.leaves(self.base_dist)))
 
-    def _construct(self, batch_shape: tuple[int, ...], validate_args: bool | None) -> None:
+    def _construct(self, batch_shape: tuple[int, ...], validate_args: bool | None, *_: Any) -> None:
         """`scan` stacks each parameter along a new first axis, so all need as many axes."""
 
         def padded(x: Array, missing: int) -> Array:

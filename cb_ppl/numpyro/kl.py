@@ -6,6 +6,7 @@ from numpyro.distributions import kl_divergence
 from ..methods import divergences
 from .cbeta import CBeta, Conjugate, as_cbeta
 from .continuous_bernoulli import ContinuousBernoulli as CB
+from .simplex import ContinuousCategorical as CC
 
 kl_divergence.register(CB, CB)(divergences.cb_cb)
 kl_divergence.register(CB, stock.Uniform)(divergences.cb_uniform)
@@ -18,3 +19,4 @@ kl_divergence.register(stock.Beta, CB)(divergences.beta_cb)
 kl_divergence.register(Conjugate, Conjugate)(Conjugate._kl_divergence)
 kl_divergence.register(CBeta, stock.Beta)(lambda p, q: p._kl_divergence(as_cbeta(q)))
 kl_divergence.register(stock.Beta, CBeta)(lambda p, q: as_cbeta(p)._kl_divergence(q))
+kl_divergence.register(CC, CC)(CC._kl_divergence)

@@ -8,9 +8,10 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core import cbeta
-from ..core.arrays import is_traced
+from ..core.arrays import has_tangent, is_traced
 from ..methods.base import check
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
+from ..torch.cbeta import Quantile
 from .base import Distribution
 
 
@@ -33,17 +34,21 @@ class Conjugate(ConjugateMethods, Distribution):
         self._construct(self.nu.shape, validate_args)
 
     def _tabulate(self, *parameters: Tensor) -> None:
-        # The table gets copies, which an optimiser's step in place cannot reach.
-        self._parameters = parameters
-        self._tabulated = cbeta.tabulate(*(parameter.clone() for parameter in parameters))
+        """Not yet, since a draw needs no table. Expanded copies share the one that is made."""
+        self._parameters, self._made = parameters, list[cbeta.Table]()
 
     @property
     def _table(self) -> cbeta.Table:  # type: ignore[override]
         """Made again once a parameter has moved."""
-        readable = not (is_traced(self.nu) or self.nu.is_meta)
-        if readable and not all(map(torch.equal, self._parameters, self._tabulated.density)):
-            self._tabulate(*self._parameters)
-        return self._tabulated
+        traced = is_traced(self.nu) or self.nu.is_meta
+        if self._made and (
+            traced or all(map(torch.equal, self._parameters, self._made[0].density))
+        ):
+            return self._made[0]
+        with torch.enable_grad():  # it gets copies, which an optimiser's step cannot reach
+            table = self._table_of(*(parameter.clone() for parameter in self._parameters))
+        self._made[:] = [] if traced else [table]
+        return table
 
     def _table_for(self, value: Tensor) -> cbeta.Table:
         """A prior of plain numbers follows the data to its device."""
@@ -55,7 +60,11 @@ class Conjugate(ConjugateMethods, Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         u = self._uniform(sample_shape, self.nu)
-        return self.icdf(u.clamp_min(torch.finfo(u.dtype).eps / 4))
+        u = u.clamp_min(torch.finfo(u.dtype).eps / 4)
+        eager = u.is_cpu and not is_traced(u) and not any(map(has_tangent, self._parameters))
+        if eager and any(parameter.requires_grad for parameter in self._parameters):
+            return self._from_logits(Quantile.apply(u, *self._parameters))
+        return self.icdf(u)
 
     def conjugate_update(self, other: Any) -> tuple[Self, Tensor]:
         """The normalised product with a density of the same variable, and its log normaliser."""

@@ -56,7 +56,7 @@ def sinh_link(output: Tensor) -> Tensor:
     return _apply(core.sinh_link, kernels.sinh_link, output)
 
 
-def _plain_gradients(plain: Callable, tensors: Any, needed: Any, grad: Tensor) -> list[Any]:
+def plain_gradients(plain: Callable, tensors: Any, needed: Any, grad: Tensor) -> list[Any]:
     """With a graph of their own where a higher derivative may follow."""
     higher = torch.is_grad_enabled()
     with torch.enable_grad():
@@ -81,7 +81,7 @@ class _Tuned(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (slope, *tensors), needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
         if torch.is_grad_enabled() or any(needed[1:]):
-            return None, None, None, *_plain_gradients(ctx.plain, tensors, needed, grad)
+            return None, None, None, *plain_gradients(ctx.plain, tensors, needed, grad)
         return None, None, None, grad * slope, *[None] * len(needed[1:])
 
 
@@ -99,7 +99,7 @@ class _LogCell(torch.autograd.Function):
         (slope, *tensors), needed = ctx.saved_tensors, ctx.needs_input_grad
         if torch.is_grad_enabled():
             return tuple(
-                _plain_gradients(
+                plain_gradients(
                     lambda eta, *cell: cells.log_prob(eta, Cell(*cell)), tensors, needed, grad
                 )
             )

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from ..core.arrays import floats
 from ..methods.base import check_range
 from ..methods.losses import check_levels, level_index
-from . import fused
+from ..methods.simplex import TOLERANCE, check_parts, check_shares, log_prob
+from . import fused, simplex
 from .base import Distribution
 
 
@@ -105,3 +106,33 @@ class CBWithLogitsLoss(nn.Module):
         return cb_loss_with_logits(
             input, target, self.weight, self.reduction, levels=self.levels, mask=mask
         )
+
+
+def cc_loss_with_logits(
+    input: Tensor, target: Tensor, reduction: str = "mean", *, dim: int = 1
+) -> Tensor:
+    """Minus the continuous categorical's log density, for `cross_entropy` with soft labels.
+
+    Args:
+        input: logits of shape (parts,), (rows, parts) or (rows, parts, …).
+        target: shares of the same shape, which add up to 1 over the parts.
+        reduction: `mean`, `sum` or `none`, over all axes but that of the parts.
+        dim: the axis of the parts. The default is `cross_entropy`'s.
+
+    Returns:
+        The loss in nats. It is often negative, since a density can exceed 1.
+
+    Raises:
+        ValueError: if the shapes differ, or the targets are not shares.
+
+    >>> cc_loss_with_logits(torch.zeros(1, 3), torch.tensor([[0.2, 0.8, 0.0]]))  # −log 2!
+    tensor(-0.6931)
+    """
+    check_shapes(input, target)
+    precision = torch.finfo(target.dtype).eps if target.is_floating_point() else 0.0
+    logits, x = (x.movedim(dim, -1) if x.ndim > 1 else x for x in floats(input, target))
+    check_parts(logits, "The input")
+    if Distribution._validates(None):
+        check_shares(x, "Targets", max(TOLERANCE, precision))
+    log_probs = log_prob(logits, x, simplex.log_normalizer)
+    return reduce(log_probs, reduction, log_probs.numel())

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from cb_ppl.core.arrays import like
+
 
 class Measure(NamedTuple):
     """Points of a support, and the weights that turn a density at them into an integral."""
@@ -30,6 +32,14 @@ def with_ends(inside):
     return Measure(inside.points, np.r_[1, inside.weights[1:-1], 1])
 
 
+def triangle():
+    """The first share takes Simpson's points, so that its distribution function can be read."""
+    (first, outer), (nodes, inner) = line(0, 1, 401), np.polynomial.legendre.leggauss(10)
+    first, second = np.broadcast_arrays(first[:, None], (1 - first[:, None]) * (nodes + 1) / 2)
+    points = np.stack([first, second, (1 - first - second).clip(0)], axis=-1).reshape(-1, 3)
+    return Measure(points, (outer[:, None] * (1 - first) * inner / 2).ravel())
+
+
 class Case(NamedTuple):
     make: Callable
     parameters: list
@@ -48,6 +58,10 @@ def micobin(m, p):
     return m.MixedContinuousBinomial(0.3, logits=p, max_order=12)
 
 
+def categorical(m, p):
+    return m.ContinuousCategorical(logits=p[..., None] * like([1.0, 0.0, -0.5], p))
+
+
 UNIT, LOGITS = line(0, 1), [-4, 0, 1.5]
 CASES = {
     "ContinuousBernoulli": Case(cb, [-9, 0, 1.5], UNIT),
@@ -57,6 +71,7 @@ CASES = {
     "LogitCBeta": Case(lambda m, p: m.LogitCBeta(p, 5.0, 30.0), [4.5, 5, 9], line(-30, 30)),
     "cobin": Case(cobin, LOGITS, UNIT),
     "micobin": Case(micobin, [-4, 0, 2], UNIT),
+    "categorical": Case(categorical, LOGITS, triangle()),
     "binned CB": Case(lambda m, p: m.Binned(cb(m, p), 17), [-40, 0, 1.5], counting(17)),
     "binned cobin": Case(
         lambda m, p: m.Binned(cobin(m, p), [0, 0.25, 0.5, 1]), LOGITS, counting(3)

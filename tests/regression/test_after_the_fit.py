@@ -31,7 +31,7 @@ def test_effects_are_the_averages_of_the_closed_form(fit):
     x, is_b = data.x.to_numpy(), (data.site == "b").to_numpy()
     mean = expit(a + b * x + c * is_b)
     expected = [np.mean(b * mean * (1 - mean)), np.mean(expit(a + b * x + c) - expit(a + b * x))]
-    np.testing.assert_allclose(fit.effects()["mean"], expected, rtol=1e-4)
+    np.testing.assert_allclose(fit.effects()["mean"][["x", "site[T.b]"]], expected, rtol=1e-4)
     assert fit.contrast("site", "b", "a")["mean"] == pytest.approx(-expected[1])
 
 
@@ -65,7 +65,7 @@ def test_a_saved_fit_predicts_as_it_did(tmp_path):
 
 
 def test_format_1_opens():
-    folder = FIXTURES / "regression-1"
+    folder = FIXTURES / "regression_v1"
     expected = pd.read_csv(folder / "expected.csv")
     predicted = load_regression(folder).predict(expected)
     np.testing.assert_allclose(predicted["mean"], expected["mean"], rtol=1e-9)
@@ -94,7 +94,7 @@ def test_loading_does_not_run_a_formula(fit, tmp_path, code, part):
 
 
 def test_a_trusted_formula_loads_and_a_damaged_file_does_not(tmp_path):
-    fit = laplace("y ~ x.astype(float).pow(2)", simulate(), "cb", draws=20)
+    fit = laplace("y ~ I(x.pow(2))", simulate(), "cb", draws=20)
     fit.save(tmp_path)
     pd.testing.assert_frame_equal(load_regression(tmp_path, trust=True).summary(), fit.summary())
     (tmp_path / "posterior.nc").write_bytes(b"x")

@@ -1,0 +1,147 @@
+"""The methods of the continuous categorical."""
+
+from typing import Any, Self
+
+from ..core import simplex
+from ..core.arrays import Array, clamp, floats, is_double, namespace, repeat
+from .base import Methods, check, check_finite, check_range, weighted
+
+TOLERANCE = 1e-4
+"""Of the sum of the shares."""
+
+
+def check_shares(x: Array, name: str, tolerance: float = TOLERANCE) -> None:
+    check_range(x, f"{name} must lie in [0, 1]", 0, 1 + tolerance)
+    total = namespace(x).sum(x, axis=-1)
+    check_range(total, f"{name} must add up to 1 along the last axis", 1 - tolerance, 1 + tolerance)
+
+
+def check_parts(x: Array, name: str, count: int | None = None) -> None:
+    if x.ndim == 0 or x.shape[-1] < 2 or x.shape[-1] != (count or x.shape[-1]):
+        raise ValueError(
+            f"{name} must have {count or 'at least 2'} parts along the last axis, but the shape "
+            f"is {tuple(x.shape)}."
+        )
+
+
+def log_prob(logits: Array, x: Array, log_normalizer: Any) -> Array:
+    """`log_normalizer` is a back end's fast form of the core's."""
+    tilt = namespace(x).sum(x * (logits - simplex.largest(logits)), axis=-1)
+    return tilt - log_normalizer(logits)
+
+
+class ContinuousCategoricalMethods(Methods):
+    logits: Array
+    _fused: Any  # a module with the back end's `log_normalizer` and `mean`
+
+    def _given(self, probs: Any, logits: Any, validate_args: bool | None) -> tuple[str, Array]:
+        if (probs is None) == (logits is None):
+            raise ValueError("Give either probs or logits, and not both.")
+        name = "logits" if probs is None else "probs"
+        (value,) = self._arrays(logits if probs is None else probs)
+        check_parts(value, name)
+        if self._validates(validate_args):
+            (check_finite if probs is None else check_shares)(value, name)
+        return name, value
+
+    @staticmethod
+    def _logits_of(probs: Array) -> Array:
+        xp = namespace(probs)
+        return xp.log(clamp(probs, low=float(xp.finfo(probs.dtype).smallest_normal)))
+
+    def _distinct_logits(self) -> Array:
+        """Without the copies that `expand` made."""
+        return self.logits
+
+    def _each(self, function: Any, *event: int) -> Array:
+        result = self._compiled(function)(self._distinct_logits())
+        return namespace(result).broadcast_to(result, (*self.batch_shape, *event))
+
+    def log_prob(self, value: Any) -> Array:
+        """The log density of shares of shape (…, parts). It is finite where some are 0."""
+        logits = self._distinct_logits()
+        with self._constants(value):
+            value = self._as_type_of(value, logits)
+            check_parts(value, "The value", logits.shape[-1])
+            if self._validate_args:
+                check_shares(value, "The shares")
+        return self._at_least_batched(log_prob(*floats(logits, value), self._fused.log_normalizer))
+
+    @property
+    def log_normalizer(self) -> Array:
+        """log Z, so that the log density is η·x − log Z."""
+        return self._each(self._fused.log_normalizer) + simplex.largest(self.logits)[..., 0]
+
+    @property
+    def mean(self) -> Array:
+        """The expected shares, which are not softmax(η)."""
+        return self._each(self._fused.mean, *self.event_shape)
+
+    @property
+    def variance(self) -> Array:
+        return self._each(simplex.variance, *self.event_shape)
+
+    @property
+    def covariance_matrix(self) -> Array:
+        """Of shape (…, parts, parts). Each row adds up to 0."""
+        return self._each(simplex.covariance, *self.event_shape, *self.event_shape)
+
+    def entropy(self) -> Array:
+        return self._each(simplex.entropy)
+
+    def _kl_divergence(self, other: Self) -> Array:
+        check_parts(other.logits, "The second law", self.event_shape[0])
+        logits = floats(self._distinct_logits(), other._distinct_logits())
+        divergence = self._compiled(simplex.kl_divergence)(*logits)
+        return other._at_least_batched(self._at_least_batched(divergence))
+
+    @classmethod
+    def from_mean(cls, mean: Any, validate_args: bool | None = None) -> Self:
+        """The law with these expected shares, of shape (…, parts). Its largest logit is 0.
+
+        Raises:
+            ValueError: if a share is 0, which no finite logit gives.
+        """
+        (mean,) = cls._arrays(mean)
+        check_parts(mean, "The mean")
+        if cls._validates(validate_args):
+            check_shares(mean, "The mean")
+            check(mean > 0, "Each part's mean must be above 0 (leave out an empty part)", mean)
+        make: Any = cls
+        solve = cls._compiled(_inverse_mean, "mean_of")
+        return make(logits=solve(mean, mean_of=cls._fused.mean), validate_args=validate_args)
+
+    @classmethod
+    def fit(cls, x: Any, weights: Any = None, validate_args: bool | None = None) -> Self:
+        """The maximum-likelihood law of shares x of shape (rows, …, parts).
+
+        Args:
+            weights: one for each row, of shape (rows,) or (rows, …).
+
+        Raises:
+            ValueError: if a part is 0 in every row.
+        """
+        x, weights = cls._arrays(x, 1.0 if weights is None else weights)
+        check_parts(x, "Observations")
+        if x.ndim < 2 or weights.ndim >= x.ndim:
+            raise ValueError(
+                "Give observations of shape (rows, …, parts), and one weight for each."
+            )
+        xp, validates = namespace(x), cls._validates(validate_args)
+        x, weights = weighted(x, weights, validates)
+        if validates:
+            check_shares(x, "Observations")
+        totals = xp.sum(weights * x, axis=0)
+        return cls.from_mean(totals / xp.sum(totals, axis=-1, keepdims=True), validate_args)
+
+
+def _inverse_mean(mean: Array, mean_of: Any) -> Array:
+    """A contraction, so its derivatives converge with it."""
+    xp = namespace(mean)
+    wanted = xp.sum(mean, axis=-1, keepdims=True) / mean
+
+    def step(logits: Array) -> Array:
+        logits = logits + (1 / mean_of(logits) - wanted)
+        return logits - simplex.largest(logits)
+
+    return repeat(40 if is_double(mean) else 20, step, -wanted)

@@ -1,0 +1,102 @@
+"""The continuous categorical's kernel and draws, as differentiable functions."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core import simplex, simplex_draws
+from ..core.arrays import has_tangent, is_constant, is_traced
+
+_BLOCK = 2**17
+"""Logits at once on a CPU: few enough to stay in its cache."""
+_TRACED_ATTEMPTS = 80
+"""Where no loop may look at its results. All fail with a chance below 1e-14."""
+
+
+def _kernel(logits: Tensor, with_mean: bool) -> tuple[Tensor, Tensor]:
+    rows = logits.flatten(0, -2) if logits.ndim > 1 else logits[None]
+    size = max(1, _BLOCK * (1 if logits.is_cpu else 64) // rows.shape[1])
+    values, means = rows.new_empty(len(rows)), rows.new_empty(rows.shape if with_mean else 0)
+    for start in range(0, len(rows), size):
+        block = slice(start, start + size)
+        values[block], mean = simplex.kernel(rows[block], with_mean)
+        if with_mean:
+            means[block] = mean
+    return values.reshape(logits.shape[:-1]), means.reshape(logits.shape) if with_mean else means
+
+
+def log_normalizer(logits: Tensor) -> Tensor:
+    if is_traced(logits) or has_tangent(logits):
+        return simplex.log_normalizer(logits)
+    if logits.requires_grad and torch.is_grad_enabled():
+        return _LogNormalizer.apply(logits)
+    return _kernel(logits, with_mean=False)[0]
+
+
+def mean(logits: Tensor) -> Tensor:
+    return _kernel(logits, with_mean=True)[1] if is_constant(logits) else simplex.mean(logits)
+
+
+class _LogNormalizer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor) -> Tensor:
+        value, slope = _kernel(logits, with_mean=True)
+        ctx.save_for_backward(logits, slope)
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        logits, slope = ctx.saved_tensors
+        return grad[..., None] * (simplex.mean(logits) if torch.is_grad_enabled() else slope)
+
+
+def draw(logits: Tensor, shape: torch.Size) -> Tensor:
+    proposal = simplex_draws.Proposal.of(logits.detach())
+
+    def attempt() -> tuple[Tensor, Tensor]:
+        u = torch.rand(*shape[:-1], shape[-1] + 1, dtype=logits.dtype, device=logits.device)
+        return proposal.attempt(-(-u).log1p())
+
+    (x, done), attempts = attempt(), 1
+    while attempts < _TRACED_ATTEMPTS if is_traced(logits) else not (done | x.isnan()).all():
+        new, accepted = attempt()
+        x, done, attempts = x.where(done, new), done | accepted, attempts + 1
+    return x
+
+
+class _Once(torch.autograd.Function):
+    """A value that depends on the logits, and refuses to say how."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(logits: Tensor, x: Tensor) -> Tensor:
+        return simplex_draws.jacobian(logits, x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> None:
+        raise NotImplementedError(simplex_draws.NO_SECOND_DERIVATIVE)
+
+
+class Pathwise(torch.autograd.Function):
+    """A draw x, with its derivative in the logits."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(logits: Tensor, x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        logits, x = ctx.saved_tensors
+        return (grad[..., None] * _Once.apply(logits, x)).sum(-2).sum_to_size(logits.shape), None

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-all test-oldest lint notebooks
+.PHONY: demo test test-all test-gpu test-oldest lint docs notebooks
 
 demo: $(INSTALLED)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
@@ -14,6 +14,11 @@ test: $(INSTALLED)
 
 test-all: test
 	$(PYTEST) -m slow --quick-compile
+
+test-gpu: $(INSTALLED)
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+	$(BIN)/pytest tests/distributions tests/pyro/test_gpu.py --device cuda -m "not slow" -k "not numpyro"
+	$(BIN)/python -m benchmarks.log_prob_torch cuda
 
 # The quick tests with every dependency at its lower bound, in an environment of their own.
 test-oldest: .venv-oldest/.installed

@@ -1,5 +1,10 @@
-"""Losses and distributions with their gradients: float32, one thread, default validation."""
+"""Losses and distributions with their gradients: float32, one thread, default validation.
 
+Pass `cuda` for a GPU.
+"""
+
+import sys
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -15,6 +20,8 @@ from .timing import peak_bytes, race, show
 
 def step(loss: Callable[[Tensor], Tensor], logits: Tensor) -> None:
     torch.autograd.grad(loss(logits), logits)
+    if logits.is_cuda:
+        torch.cuda.synchronize()
 
 
 def losses(index: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
@@ -32,6 +39,8 @@ def losses(index: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    torch.set_default_device(device := (sys.argv[1:] or ["cpu"])[0])
+    clock = time.process_time if device == "cpu" else time.perf_counter
     for size in (200_000, 2_000_000):
         logits, chosen = (
             (5 * torch.randn(size)).requires_grad_(),
@@ -39,5 +48,8 @@ if __name__ == "__main__":
         )
         runners = {name: partial(step, loss, logits) for name, loss in chosen.items()}
         for names in (list(runners)[:-1], ["Bernoulli loss", "torch's CB"]):
-            show(f"{size:,} values", race({name: runners[name] for name in names}, 41))
-    print("Peak bytes a value:", {k: round(peak_bytes(run) / size) for k, run in runners.items()})
+            show(f"{size:,} values", race({name: runners[name] for name in names}, 41, clock))
+    if device == "cpu":
+        print(
+            "Peak bytes a value:", {k: round(peak_bytes(run) / size) for k, run in runners.items()}
+        )

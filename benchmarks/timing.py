@@ -10,15 +10,19 @@ from typing import Any
 from cb_models.data import Dataset, load_data
 
 
-def race(runners: Mapping[str, Callable[[], Any]], rounds: int = 21) -> dict[str, float]:
+def race(
+    runners: Mapping[str, Callable[[], Any]],
+    rounds: int = 21,
+    clock: Callable[[], float] = time.process_time,
+) -> dict[str, float]:
     """Median CPU seconds of each. They take turns, so that a busy moment slows all alike."""
     times: dict[str, list[float]] = {name: [] for name in runners}
     for turn in range(rounds + 1):
         # What ran before decides whether memory must be paged in, so the order changes.
         for name, run in random.Random(turn).sample(list(runners.items()), len(runners)):
-            start = time.process_time()
+            start = clock()
             run()
-            times[name].append(time.process_time() - start)
+            times[name].append(clock() - start)
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 

@@ -4,9 +4,9 @@ import pyro
 import torch
 from lightning_fabric import Fabric
 from pyro.infer import SVI, Trace_ELBO
-from torch import nn
 from torchvision import datasets, transforms
 
+from cb_models.isolation import validation
 from cb_models.vae import VAE
 from cb_models.vae.trainer import Trainer
 
@@ -24,6 +24,11 @@ def usual_script() -> None:
         svi.step((255 * x + torch.rand_like(x)) / 256)
 
 
+def as_train_does(trainer: Trainer) -> None:
+    with validation(False):
+        trainer.epoch(items, 0, progress=False)
+
+
 def bare_networks() -> None:
     for _ in range(STEPS):
         adam.zero_grad()
@@ -36,9 +41,6 @@ torch.set_num_threads(1)
 items = mnist().train[: 128 * STEPS]
 
 usual = paper_vae(likelihood="torch-cb", link="identity")
-for network in (usual.encoder, usual.decoder):
-    for index in (2, 5):
-        network.get_submodule("layers").register_module(str(index), nn.Dropout(0.1))
 svi = SVI(usual.model, usual.guide, pyro.optim.Adam({"lr": 1e-3}), Trace_ELBO())
 images = datasets.MNIST(data_dir(), transform=transforms.ToTensor())
 subset = torch.utils.data.Subset(images, range(len(items)))
@@ -50,10 +52,10 @@ ours, compiled = (Trainer(paper_vae(), Fabric(accelerator="cpu"), flag) for flag
 
 seconds = race(
     {
-        "ours": lambda: ours.epoch(items, 0, progress=False),
+        "ours": lambda: as_train_does(ours),
         "the usual script": usual_script,
         "bare networks, fused Adam": bare_networks,
-        "ours with --compile": lambda: compiled.epoch(items, 0, progress=False),
+        "ours with --compile": lambda: as_train_does(compiled),
     },
     rounds=7,
 )

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 _MODULES = {
     "torch": ("torch",),
     "jax": ("jax",),
+    "dask": ("dask", "distributed"),
     "pyro": ("torch", "pyro"),
     "numpyro": ("jax", "numpyro"),
 }

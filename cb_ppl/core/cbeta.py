@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .arrays import Array, clamp, frozen, is_double, like, namespace, stop_gradient
 from .cbeta_kernel import PlainSide, Side
+from .density import mean_distance
 from .logits import logit, reflect, sigmoid
 from .quadrature import unit_rule
 
@@ -48,6 +49,13 @@ class Density(NamedTuple):
         positive, a = reflect(logits)
         rate = namespace(a).where(positive, self.concentration0, self.concentration1)
         return self.on_side(rate, a)
+
+    def slope(self, logits: Array) -> Array:
+        """Of the log density."""
+        xp, (positive, a) = namespace(logits), reflect(logits)
+        rate = xp.where(positive, self.concentration0, self.concentration1)
+        outwards = self.nu * mean_distance(a) - self.main_side().excess * sigmoid(-a) - rate
+        return xp.where(positive, outwards, -outwards)
 
     def over_nodes(self) -> "Density":
         """With an axis more, to be evaluated at rows of nodes."""

@@ -17,13 +17,17 @@ from .arrays import (
     clamp,
     indices,
     is_constant,
+    is_jax,
+    is_torch,
     like,
     logsumexp,
+    move_axis,
     namespace,
     stop_gradient,
     to_numpy,
 )
 from .density import inverse_mean, log_prob
+from .series import polynomial
 
 DEFAULT_MAX_ORDER = 200
 _NUMBERS_AT_ONCE = 2**13
@@ -106,6 +110,18 @@ class Series(NamedTuple):
     orders: Array
 
 
+class FixedSeries(Series):
+    """For data that is scored many times, and never differentiated. The square's axes lead."""
+
+    @classmethod
+    def of(cls, y: np.ndarray, max_order: int) -> "FixedSeries":
+        blocks = [micobin_series(part, max_order) for part in np.array_split(y, len(y) // 4096 + 1)]
+        terms = np.concatenate([np.moveaxis(block.terms, 0, -1) for block in blocks], axis=-1)
+        return cls(
+            np.concatenate([x.best for x in blocks]), np.ascontiguousarray(terms), blocks[0].orders
+        )
+
+
 def _series(y: Array, max_order: int) -> Array:
     xp = namespace(y)
     inside = (y > 0) & (y < 1)
@@ -135,6 +151,15 @@ def micobin_terms(
     single = log_prob(logits, y)
     # At 0 and 1 only k = 1 has density. Elsewhere the series' variable is at most 1.
     log_t = xp.where((y > 0) & (y < 1), single - best + _log_retention(dispersion), 0.0)
+    if isinstance(series, FixedSeries):
+        if is_jax(log_t):
+            from ..jax.power_series import power_series
+
+            return single, power_series(log_t, terms)
+        if not is_torch(log_t):
+            t = np.exp(log_t)
+            return single, t * polynomial(list(terms.reshape(-1, len(y))), t)
+        terms = move_axis(terms, -1, 0)
     # tᵏ splits into a row's and a column's power: 2√K exponentials in place of K.
     rows, columns = terms.shape[-2:]
     fine = xp.exp(log_t[..., None] * like(np.arange(columns) + 1, y))

@@ -74,10 +74,14 @@ class Contour(NamedTuple):
 
         # Each group's qw − log(1 + qw) is formed first, since the two sums would cancel.
         across, up = (like(part[:, None].copy(), t) for part in (nodes.real, nodes.imag))
-        height = across[..., None] * products[0] - xp.log1p(x * (2 + x) + y * y) / 2
-        angle = up[..., None] * products[0] - xp.atan2(y, 1 + x)
+        angle, height = up[..., None] * products[0], 2 * across[..., None] * products[0]
+        angle -= xp.atan2(y, 1 + x)
+        y *= y
+        x *= 2 + x
+        x += y
+        height -= xp.log1p(x)
         miss, log_weights = (1 - xp.sum(p, axis=0)) / sigma, np.log(weights)[:, None]
-        height = xp.sum(height, axis=1) + across * miss + like(log_weights.real.copy(), t)
+        height = xp.sum(height, axis=1) / 2 + across * miss + like(log_weights.real.copy(), t)
         angle = xp.sum(angle, axis=1) + up * miss + like(log_weights.imag.copy(), t)
         length = xp.exp(xp.where(height < -60, -60.0, height))  # denormal numbers are slow
         return cls(t, p, sigma, length * xp.cos(angle), length * xp.sin(angle))
@@ -91,13 +95,18 @@ class Contour(NamedTuple):
     def mean(self) -> Array:
         """p·⟨1/(1 + qw)⟩ = p·⟨z/(q + z)⟩ for z = 1/w, a node at a time and in place."""
         xp, q = namespace(self.t), self.p / self.sigma
+        z = 1 / hyperbola(is_double(q))[0][:, None]
+        across, up, square = (like(x.copy(), q) for x in (z.real, z.imag, np.abs(z) ** 2))
+        lines = zip(
+            z[:, 0].tolist(), self.real * across - self.imag * up, self.real * square, strict=True
+        )
         total = xp.zeros_like(q)
-        for w, real, imag in zip(hyperbola(is_double(q))[0].tolist(), *self[3:], strict=True):
-            z = 1 / w
-            above, below = q * (real * z.real - imag * z.imag), q + z.real
-            above += real * abs(z) ** 2
+        for node, slope, offset in lines:
+            above, below = q * slope, q + node.real
+            above += offset
             below *= below
-            below += z.imag**2
+            below += node.imag**2
             above /= below
             total += above
-        return total * self.p / xp.sum(self.real, axis=0)
+        total *= self.p
+        return total / xp.sum(self.real, axis=0)

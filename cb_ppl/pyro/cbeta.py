@@ -8,10 +8,11 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core import cbeta
-from ..core.arrays import has_tangent, is_traced
+from ..core.arrays import has_tangent, is_constant, is_traced
 from ..methods.base import check
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
-from ..torch.cbeta import Quantile
+from ..torch.cbeta import Quantile, log_prob
+from ..torch.fused import is_tiny
 from .base import Distribution
 
 
@@ -96,7 +97,13 @@ class LogitCBeta(LogitCBetaMethods, Conjugate):
         if self._validate_args:
             (value,) = self._arrays(self.nu, value)[1:]
             check(value.isfinite(), "The logit must be finite", value)
-        return self._log_prob(value)
+        if not (getattr(value, "requires_grad", False) and self._is_tiny_prior_of(value)):
+            return self._log_prob(value)
+        return self._at_least_batched(log_prob(value, self._table.density))
+
+    def _is_tiny_prior_of(self, value: Tensor) -> bool:
+        constant = value.dtype == self.nu.dtype and all(map(is_constant, self._parameters))
+        return constant and is_tiny(value, self.nu)
 
 
 class CBeta(CBetaMethods, Conjugate):

@@ -1,4 +1,4 @@
-"""A C-Beta's draw in NumPy, where eager torch would spend its time on hundreds of small steps."""
+"""A C-Beta's density and draw in NumPy, where torch would be slow in hundreds of small steps."""
 
 from typing import Any
 
@@ -8,7 +8,16 @@ from torch import Tensor
 
 from ..core import cbeta, cbeta_constants, cbeta_quantiles
 from ..core.arrays import like, to_numpy
-from .fused import plain_gradients
+from .fused import plain_gradients, through_numpy
+
+
+def log_prob(logits: Tensor, density: cbeta.Density) -> Tensor:
+    return through_numpy(
+        lambda x, *fields: cbeta.Density(*fields).log_prob(x),
+        lambda x, *fields: cbeta.Density(*fields).slope(x),
+        logits,
+        *density,
+    )
 
 
 class Quantile(torch.autograd.Function):

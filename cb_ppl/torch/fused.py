@@ -9,12 +9,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .. import core
-from ..core import cells
-from ..core.arrays import has_tangent, is_traced
+from ..core import cells, density
+from ..core.arrays import has_tangent, is_traced, like, to_numpy
 from ..core.cells import Cell
 from . import kernels
 
@@ -31,7 +32,28 @@ def _apply(plain: Callable, kernel: Callable, *tensors: Tensor, summed: bool = F
     return plain(*tensors).sum() if summed else plain(*tensors)
 
 
+def is_tiny(*tensors: Tensor) -> bool:
+    """Whether each operation's overhead, which NumPy has a third of, outweighs its work."""
+    small = all(x.is_cpu and x.numel() <= 256 for x in tensors)
+    return small and not is_traced(tensors[0]) and not any(map(has_tangent, tensors))
+
+
+def through_numpy(
+    plain: Callable, slope: Callable, *tensors: Tensor, summed: bool = False
+) -> Tensor:
+    """An elementwise function of the core, given its slope in the first tensor."""
+
+    def kernel(*tensors: Tensor) -> list[Tensor]:
+        arrays = list(map(to_numpy, tensors))
+        with np.errstate(all="ignore"):
+            return [like(function(*arrays), tensors[0]) for function in (plain, slope)]
+
+    return _Tuned.apply(plain, kernel, summed, *tensors)
+
+
 def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
+    if logits.requires_grad and is_tiny(logits, x) and not serves(logits, x):
+        return through_numpy(core.log_prob, density.score, logits, x, summed=summed)
     return _apply(core.log_prob, kernels.density, logits, x, summed=summed)
 
 

@@ -141,13 +141,14 @@ def _fit_columns(
         # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
         mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
         data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
+        tiny = mean.size == 1
         if method == "svi":
             shapes = {"logits": x.shape[1:]}
-            return engine.svi(pairs.model, pairs.guide, data, shapes, effort, 0.1, particles=32)
+            return engine.svi(pairs.model, pairs.guide, data, shapes, effort, 0.1, 32, tiny)
         centre, variance = cbeta.logit_moments(table)
         coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
         result = engine.nuts(
-            pairs.model, data, coordinates.starts(effort.chains, rng), effort, coordinates
+            pairs.model, data, coordinates.starts(effort.chains, rng), effort, coordinates, tiny
         )
     result.values = coordinates(result.values["z"])[0]
     return result

@@ -1,9 +1,12 @@
 """`cb-ppl mixture`."""
 
 import argparse
+import math
 import re
 from pathlib import Path
 from typing import Any
+
+from cb_ppl._extras import require
 
 from .. import choices
 from ..files import write_figure
@@ -43,38 +46,62 @@ def add_parser(commands: Any) -> None:
         help="cb-inflated has masses at 0 and 1; cobin suits tight clusters (cb)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for EM")
     add_out(parser)
     add_inference(parser, choices.MIXTURE_METHODS, "em")
     add_reading(parser)
 
 
-def run(
-    data: str, components: range, out: Path, method: str = "em", seed: int = 0, **options: Any
-) -> None:
+def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> None:
     """Cluster rows or images with a mixture of continuous Bernoullis."""
-    import math
-
     import pandas as pd
 
     from ..data import load_data
+
+    results = Results(out, _FILES, ["mixture.json"], [data])
+    items = load_data(data, **take(options, DATA_OPTIONS)).train
+    if scheduler is not None:
+        require("dask")
+        from ..mixture.partitioned import on_cluster
+
+        with on_cluster(items, scheduler) as x:
+            _fit(x, items, results, **options)
+    elif len(items) * math.prod(items.shape) > MAX_VALUES:
+        raise ValueError(
+            f"{data} has over {MAX_VALUES:,} values: give the --scheduler of a cluster."
+        )
+    else:
+        x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
+        _fit(x, items, results, **options)
+    print(f"Wrote the assignments, the parameters and a picture to {out}")
+
+
+def _fit(
+    x: Any,
+    items: Any,
+    results: Results,
+    components: range,
+    method: str = "em",
+    seed: int = 0,
+    **options: Any,
+) -> None:
+    import numpy as np
+    import pandas as pd
+
     from ..data.tables import write_table
     from ..mixture import CBMixture, plot_components
     from ..mixture.selection import choose_components
 
-    results = Results(out, _FILES, ["mixture.json"], [data])
-    items = load_data(data, **take(options, DATA_OPTIONS)).train
-    if len(items) * math.prod(items.shape) > MAX_VALUES:
-        raise ValueError(f"{data} has over {MAX_VALUES:,} values, the limit of this command.")
-    x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
-    out.mkdir(parents=True, exist_ok=True)
-
+    results.out.mkdir(parents=True, exist_ok=True)
     mixture = CBMixture(components[0], random_state=seed, **options)
     bic = choose_components(mixture, x, components) if len(components) > 1 else None
     if bic is not None:
         mixture.set_params(n_components=components[bic.argmin()])
     mixture.set_params(method=method).fit(x)
+    if items.columns is not None:  # a Dask array has none
+        mixture.feature_names_in_ = np.array(items.columns, object)
 
-    probabilities = pd.DataFrame(mixture.predict_proba(x), x.index.rename("name"))
+    probabilities = pd.DataFrame(mixture.predict_proba(x), items.names).rename_axis("name")
     assignments = probabilities.add_prefix("probability_")
     assignments.insert(0, "component", probabilities.idxmax(axis=1))
     assignments.insert(1, "log_density", mixture.score_samples(x))
@@ -96,4 +123,3 @@ def run(
     )
     sizes = assignments.component.value_counts()
     show(pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes).fillna(0))
-    print(f"Wrote the assignments, the parameters and a picture to {out}")

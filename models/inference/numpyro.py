@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -33,6 +34,8 @@ Start = dict[str, np.ndarray]
 _BLOCK = 50
 """Steps between two looks at the progress."""
 
+_COMPILED: dict[Hashable, Any] = {}
+
 array = jnp.asarray
 enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 
@@ -45,7 +48,23 @@ def isolated(dtype: Any, seed: int) -> Iterator[None]:
 
 
 def logit_prior(parameters: np.ndarray) -> LogitCBeta:
-    return LogitCBeta(*map(array, parameters))
+    return LogitCBeta(*parameters, validate_args=False)
+
+
+def _compile(function: Any, *arguments: Any, tiny: bool = False) -> Any:
+    """XLA's full effort costs more than it saves here, and for a tiny model any effort does."""
+    options: dict[str, Any] = {}
+    if jax.default_backend() == "cpu":
+        options["xla_backend_optimization_level"] = 0 if tiny else 1
+        if version("jaxlib").startswith("0.10."):  # other releases may not know the option
+            options["xla_cpu_use_fusion_emitters"] = False
+    leaves, structure = jax.tree.flatten(jax.eval_shape(lambda: arguments))
+    key = function, structure, *((x.shape, x.dtype) for x in leaves), tiny
+    if key not in _COMPILED:
+        if len(_COMPILED) >= 32:
+            del _COMPILED[next(iter(_COMPILED))]
+        _COMPILED[key] = function.lower(*arguments).compile(options)
+    return _COMPILED[key]
 
 
 def _key(*numbers: int) -> np.ndarray:
@@ -103,6 +122,7 @@ def nuts(
     starts: Sequence[np.ndarray],
     effort: Effort,
     coordinates: Any,
+    tiny: bool = False,
 ) -> Draws:
     """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian.
 
@@ -114,7 +134,7 @@ def nuts(
     shapes = jax.eval_shape(advance, leaves, starts[0], keys[0], None)[0]
     states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)] * len(starts)
     # Compiled here, since tracing a model uses a handler stack that threads would share.
-    compiled = advance.lower(leaves, starts[0], keys[0], states[0]).compile()  # type: ignore[attr-defined]
+    compiled = _compile(advance, leaves, starts[0], keys[0], states[0], tiny=tiny)
     double, total = jax.dtypes.canonicalize_dtype(float) == np.float64, effort.warmup + effort.draws
 
     def block(start: Any, key: Any, state: Any) -> tuple[Any, Any]:
@@ -181,6 +201,7 @@ def svi(
     effort: Effort,
     rate: float,
     particles: int,
+    tiny: bool = False,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
     guide, start = (guide, None) if callable(guide) else (None, guide)
@@ -191,6 +212,7 @@ def svi(
     state = jax.tree.map(
         lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(advance, leaves, key, None)[0]
     )
+    advance, draw = (_compile(f, leaves, key, state, tiny=tiny) for f in (advance, draw))
     block, losses = math.gcd(effort.steps, _BLOCK), []
     for _ in progress_bar(range(0, effort.steps, block), "SVI", effort.progress, unit_scale=block):
         state, loss = jax.device_get(advance(leaves, key, state))

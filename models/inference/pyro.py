@@ -1,4 +1,7 @@
-"""NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays."""
+"""NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays.
+
+`tiny` tells an engine that compiles not to optimise; this one has no use for it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +17,7 @@ from torch.distributions import biject_to
 
 from cb_ppl.pyro import LogitCBeta
 
-from ..isolation import seeded
+from ..isolation import seeded, validation
 from ..messages import progress_bar
 from . import trees
 from .engines import TARGET_ACCEPTANCE, Draws, Effort
@@ -28,8 +31,8 @@ array = torch.tensor
 
 @contextmanager
 def isolated(dtype: Any, seed: int) -> Iterator[None]:
-    """A seed and a parameter store of our own. The precision follows the data."""
-    with seeded(seed), pyro.get_param_store().scope():
+    """A seed and a parameter store of our own, for data that has been checked."""
+    with seeded(seed), validation(False), pyro.get_param_store().scope():
         yield
 
 
@@ -69,6 +72,7 @@ def nuts(
     starts: Sequence[np.ndarray],
     effort: Effort,
     coordinates: Any,
+    tiny: bool = False,
 ) -> Draws:
     """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian."""
     potential, values, diverging = (
@@ -111,6 +115,7 @@ def svi(
     effort: Effort,
     rate: float,
     particles: int,
+    tiny: bool = False,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
     adam = pyro.optim.LambdaLR(

@@ -24,7 +24,7 @@ from ..threads import in_turn
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
 from .families.base import Family
-from .rows import Rows, row_weights
+from .rows import Rows, row_weights, rows_of
 
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
 FORMAT, VERSION = "cb-ppl mixture", 2
@@ -113,12 +113,17 @@ class CBMixture(DensityMixin, BaseEstimator):
         return {"allow_nan": True}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice."""
+        """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice.
+
+        For EM, X may also be a memory-mapped array or a Dask array.
+        """
         earlier = self._state() if self.warm_start and hasattr(self, "weights_") else None
         self._forget()
         try:
             data = self._rows(X, sample_weight, reset=True)
             self._check_options(*data.shape)
+            if self.method != "em" and not isinstance(data.x, np.ndarray):
+                raise ValueError("A Dask array is fitted by EM alone. Compute it for SVI or NUTS.")
             self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
             rng = self._rng()
             self._fit_em(data, earlier, rng)
@@ -214,7 +219,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         return np.random.RandomState() if fresh else check_random_state(self.random_state)
 
     def _rows(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Rows:
-        data = Rows(X, sample_weight)
+        data = rows_of(X, sample_weight)
         names = list(getattr(X, "columns", ()))
         names = names if all(isinstance(name, str) for name in names) else []
         if reset:

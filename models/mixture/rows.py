@@ -75,3 +75,11 @@ class Rows:
     @functools.cached_property
     def has_missing(self) -> bool:
         return bool(np.isnan(self.total(lambda x, _: x.sum())))
+
+
+def rows_of(x: Any, weights: Any = None) -> Rows:
+    if hasattr(x, "to_delayed") and hasattr(x, "chunks"):
+        from .partitioned import PartitionedRows
+
+        return PartitionedRows(x, weights)
+    return Rows(x, weights)

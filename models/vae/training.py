@@ -115,6 +115,10 @@ def train(
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
         trainer, writes = Trainer(vae, fabric, compile), fabric.is_global_zero
+        if compile and fabric.device.type == "cpu":
+            warn_of_fit(
+                "compile will not pay on a CPU: it takes a minute, and steps get no faster."
+            )
         if checkpoint is not None:
             trainer.restore(checkpoint)
         checkpoint = checkpoint or folder.Checkpoint()

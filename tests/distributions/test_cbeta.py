@@ -185,8 +185,9 @@ def test_invalid_parameters_are_errors(b, parameters):
 
 def test_the_normaliser_is_computed_once(b64, monkeypatch):
     d = b64.ours.LogitCBeta(*b64.array([2, 3, 1]))
+    expanded, mean = d.expand((3,)), d.mean
     monkeypatch.setattr(cbeta, "tabulate", None)
-    assert d.expand((3,)).log_prob(d.icdf(d.cdf(d.mean))).shape == (3,)
+    assert expanded.log_prob(d.icdf(d.cdf(mean))).shape == (3,)
 
 
 def test_the_density_at_an_end_is_its_limit(b64):
@@ -194,3 +195,19 @@ def test_the_density_at_an_end_is_its_limit(b64):
     d = b.ours.CBeta(b.array([1.1, 1, 1]), b.array([1.1, 0.5, 3]), b.array([0, 0, 1]))
     expected = [[-np.inf, np.log(0.5), np.inf], [-np.inf, np.inf, -np.inf]]
     np.testing.assert_allclose(b.numpy(d.log_prob(ends)), expected)
+
+
+@pytest.mark.parametrize("parameters", [*HARD, (3e7, 1e7, 4e7)])
+def test_a_draws_slopes_are_those_of_the_plain_quantile(parameters):
+    torch = pytest.importorskip("torch")
+    from cb_ppl.torch.cbeta import Quantile
+
+    given, u = torch.tensor(parameters).double(), torch.tensor([1e-6, 0.3, 0.6, 0.999]).double()
+    found, exact = (
+        torch.autograd.functional.jacobian(function, given)
+        for function in (
+            lambda p: Quantile.apply(u, *p),
+            lambda p: cbeta_quantiles.icdf(cbeta.tabulate(*p), u),
+        )
+    )
+    torch.testing.assert_close(found, exact, rtol=1e-6, atol=1e-12)

@@ -22,7 +22,7 @@ class Micobin(CB):
         return Site.of("dispersion", "Beta", shapes, start=-1.4)
 
     def prepare(self, y: np.ndarray) -> Any:
-        return y, cobin.micobin_series(y, self.max_order)
+        return y, cobin.FixedSeries.of(y, self.max_order)
 
     def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Any:
         parts = micobin_cells.cover(low, high, self.max_order, REACH)

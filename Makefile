@@ -6,7 +6,8 @@ INSTALLED := .venv/.installed
 .PHONY: demo test test-all test-gpu test-oldest lint docs notebooks
 
 demo: $(INSTALLED)
-	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
+	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite \
+		--likelihood cb-mixture --cells learned --prior mixture --centre --learning-rate 0.004
 
 test: $(INSTALLED)
 	$(PYTEST) -m "accuracy and not slow"
@@ -34,6 +35,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/sphinx-build --fail-on-warning --quiet --fresh-env --conf-dir docs . build/site
 
 notebooks: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb

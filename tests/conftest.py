@@ -72,7 +72,7 @@ def b64(request, backend):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def lean_heap():
+def small_heap():
     """Thousands of compiled functions would slow every later garbage collection."""
     yield
     if "jax" in sys.modules:

@@ -45,10 +45,12 @@ def test_docstring(test):
         assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
 
 
-def test_every_public_name_has_an_example():
-    public = [getattr(m, name) for m in (cb_models, *MODULES) for name in getattr(m, "__all__", ())]
-    assert len(public) > 40
-    assert [item for item in public if ">>>" not in (inspect.getdoc(item) or "")] == []
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    public = [m for m in (cb_models, *MODULES) if getattr(m, "__all__", ())]
+    assert len(public) > 10
+    assert [m.__name__ for m in public if f"automodule:: {m.__name__}\n" not in reference] == []
+    assert all(inspect.getdoc(getattr(m, name)) for m in public for name in m.__all__)
 
 
 @pytest.mark.filterwarnings("ignore::cb_models.FitWarning")

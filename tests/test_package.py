@@ -13,7 +13,10 @@ LAYERS = [
     ["cb_ppl.methods"],
     ["cb_ppl.torch", "cb_ppl.jax"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
-    [f"cb_models.{name}" for name in ("files", "imports", "messages", "reading", "threads")],
+    [
+        f"cb_models.{name}"
+        for name in ("choices", "files", "imports", "messages", "reading", "threads")
+    ],
     ["cb_models.isolation", "cb_models.plotting"],
     ["cb_models.data", "cb_models.inference"],
     FAMILIES,

@@ -8,7 +8,7 @@ from .cbeta import Density, Table
 from .density import log_normalizing_constant
 from .logits import softplus
 
-_BLOCK = 512
+_BLOCK = 256
 
 
 def _tabulate(parameters: np.ndarray) -> Table:

@@ -105,9 +105,14 @@ class PlainSide(Side):
         return in_numpy and all(np.all(np.abs(x) <= 1e4) for x in counts)
 
     def at(self, a: Array) -> Array:
-        a = a + 1e-300
-        kept = -np.expm1(-a)
-        return self.excess * np.log(2 - kept) + self.nu * np.log(a / kept) - self.rate * a
+        minus = -1e-300 - a
+        lost = np.expm1(minus)
+        total = self.rate * minus  # the sums are in place, since new arrays cost as much as they do
+        minus /= lost
+        lost += 2
+        total += self.nu * np.log(minus)
+        total += self.excess * np.log(lost)
+        return total
 
     def rise(self, a: Array, base: Array) -> Array:
         return self.at(a) - self.at(base)

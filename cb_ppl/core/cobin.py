@@ -17,12 +17,10 @@ from .arrays import (
     clamp,
     indices,
     is_constant,
-    is_jax,
-    is_torch,
     like,
     logsumexp,
-    move_axis,
     namespace,
+    repeat,
     stop_gradient,
     to_numpy,
 )
@@ -121,6 +119,23 @@ class FixedSeries(Series):
             np.concatenate([x.best for x in blocks]), np.ascontiguousarray(terms), blocks[0].orders
         )
 
+    def at(self, log_t: Array) -> Array:
+        """By Horner's rule, which brings the first derivative along. There is no second."""
+        xp, fixed = namespace(log_t), stop_gradient(log_t)
+        t = xp.exp(fixed)
+        if isinstance(t, np.ndarray):
+            return t * polynomial(list(self.terms.reshape(-1, t.shape[-1])), t)
+
+        def through_row(state: Any) -> Any:
+            row, value, slope = state
+            for term in reversed(list(self.terms[row])):
+                value, slope = value * t + term, slope * t + value
+            return row - 1, value, slope
+
+        rows = len(self.terms)
+        _, value, slope = repeat(rows, through_row, (indices(rows - 1, t), 0 * t, 0 * t))
+        return t * (value + (value + slope * t) * (log_t - fixed))
+
 
 def _series(y: Array, max_order: int) -> Array:
     xp = namespace(y)
@@ -152,14 +167,7 @@ def micobin_terms(
     # At 0 and 1 only k = 1 has density. Elsewhere the series' variable is at most 1.
     log_t = xp.where((y > 0) & (y < 1), single - best + _log_retention(dispersion), 0.0)
     if isinstance(series, FixedSeries):
-        if is_jax(log_t):
-            from ..jax.power_series import power_series
-
-            return single, power_series(log_t, terms)
-        if not is_torch(log_t):
-            t = np.exp(log_t)
-            return single, t * polynomial(list(terms.reshape(-1, len(y))), t)
-        terms = move_axis(terms, -1, 0)
+        return single, series.at(log_t)
     # tᵏ splits into a row's and a column's power: 2√K exponentials in place of K.
     rows, columns = terms.shape[-2:]
     fine = xp.exp(log_t[..., None] * like(np.arange(columns) + 1, y))

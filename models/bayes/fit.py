@@ -14,7 +14,7 @@ from ..choices import BACKENDS, LAMBDA_METHODS
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..inference import arviz
 from ..inference.coordinates import Scaled
-from ..inference.engines import Draws, Effort, choose_backend, load
+from ..inference.engines import Draws, FitOptions, choose_backend, load
 from ..messages import one_of
 from ..threads import in_turn
 from . import criticism, exact
@@ -60,7 +60,7 @@ def fit_lambda(
     one_of("method", method, LAMBDA_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
     backend = "numpy" if method == "exact" else choose_backend(backend)
-    effort = Effort(chains, warmup, draws, steps, seed, progress)
+    fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
     rng = np.random.default_rng(seed)
 
     coords: dict[str, Any] = {"row": x.index if hasattr(x, "iloc") else np.arange(len(values))}
@@ -75,9 +75,9 @@ def fit_lambda(
     criticism.warn_of_spread(values, codes, columns)
 
     if groups is None:
-        result = _fit_columns(values, prior, method, backend, effort, rng)
+        result = _fit_columns(values, prior, method, backend, fitting, rng)
     else:
-        result = _fit_groups(values, codes, prior, method, backend, effort, rng)
+        result = _fit_groups(values, codes, prior, method, backend, fitting, rng)
     logits = result.values["logits"].astype(float)
     result.values |= {"logits": logits, "probs": sigmoid(logits), "mean": core.mean(logits)}
 
@@ -95,7 +95,7 @@ def fit_lambda(
         dict.fromkeys(("logits", "probs", "mean"), tuple(coords)[1:]),
         coords,
         {"x": (("row", "column")[: values.ndim], values)},
-        {"method": method, "backend": backend, "prior": list(prior), "seed": effort.seed},
+        {"method": method, "backend": backend, "prior": list(prior), "seed": fitting.seed},
     )
     idata = arviz.with_pointwise_of(idata, result.values, log_likelihood, predict, progress)
     arviz.warn_of_diagnostics(idata, result)
@@ -127,28 +127,33 @@ def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[
 
 
 def _fit_columns(
-    x: np.ndarray, prior: Prior, method: str, backend: str, effort: Effort, rng: np.random.Generator
+    x: np.ndarray,
+    prior: Prior,
+    method: str,
+    backend: str,
+    fitting: FitOptions,
+    rng: np.random.Generator,
 ) -> Draws:
     table = exact.posterior(prior, x)
     if method == "exact":
-        logits = exact.draw(table, rng, effort.chains * effort.draws)
-        lp = np.array([cbeta.log_prob(table, part) for part in np.split(logits, effort.chains)])
-        lp = lp.reshape(effort.chains, effort.draws, -1).sum(axis=-1)
+        logits = exact.draw(table, rng, fitting.chains * fitting.draws)
+        lp = np.array([cbeta.log_prob(table, part) for part in np.split(logits, fitting.chains)])
+        lp = lp.reshape(fitting.chains, fitting.draws, -1).sum(axis=-1)
         return Draws({"logits": logits.reshape(*lp.shape, *x.shape[1:])}, {"lp": lp})
 
     engine, pairs = load(backend, __package__)
-    with engine.isolated(x.dtype, effort.seed):
+    with engine.isolated(x.dtype, fitting.seed):
         # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
         mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
         data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
         tiny = mean.size == 1
         if method == "svi":
             shapes = {"logits": x.shape[1:]}
-            return engine.svi(pairs.model, pairs.guide, data, shapes, effort, 0.1, 32, tiny)
+            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, 0.1, 32, tiny)
         centre, variance = cbeta.logit_moments(table)
         coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
         result = engine.nuts(
-            pairs.model, data, coordinates.starts(effort.chains, rng), effort, coordinates, tiny
+            pairs.model, data, coordinates.starts(fitting.chains, rng), fitting, coordinates, tiny
         )
     result.values = coordinates(result.values["z"])[0]
     return result
@@ -160,23 +165,23 @@ def _fit_groups(
     prior: Prior,
     method: str,
     backend: str,
-    effort: Effort,
+    fitting: FitOptions,
     rng: np.random.Generator,
 ) -> Draws:
     counts = np.bincount(codes).astype(x.dtype)
     means = (np.bincount(codes, x) / counts).astype(x.dtype)
     engine, pairs = load(backend, __package__)
-    with engine.isolated(x.dtype, effort.seed):
+    with engine.isolated(x.dtype, fitting.seed):
         data = means, counts, engine.logit_prior(np.array(prior, x.dtype))
         if method == "svi":
             shapes = {"logits": means.shape, "population_logits": (), "strength": ()}
             pair = pairs.grouped_model, pairs.grouped_guide
-            return engine.svi(*pair, data, shapes, effort, 0.1, particles=8)
+            return engine.svi(*pair, data, shapes, fitting, 0.1, particles=8)
         centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
         sites = {"population_logits": (centre, np.sqrt(variance) / 2), "strength": (STRENGTH[0], 1)}
         coordinates = Scaled.of(x.dtype, **sites)
-        starts = coordinates.starts(effort.chains, rng)
-        result = engine.nuts(pairs.collapsed_model, data, starts, effort, coordinates)
+        starts = coordinates.starts(fitting.chains, rng)
+        result = engine.nuts(pairs.collapsed_model, data, starts, fitting, coordinates)
     result.values = coordinates(result.values["z"])[0]
     result.values["strength"] = np.exp(result.values["strength"])
 
@@ -189,5 +194,5 @@ def _fit_groups(
         ]
 
     size = 128 * len(means)
-    result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, effort.progress)
+    result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, fitting.progress)
     return result

@@ -16,7 +16,7 @@ TARGET_ACCEPTANCE = 0.9
 
 
 @dataclass(frozen=True)
-class Effort:
+class FitOptions:
     """How long to sample (`chains`, `warmup`, `draws` for each chain) or to optimise (`steps`)."""
 
     chains: int = 4

@@ -28,7 +28,7 @@ from cb_ppl.numpyro import LogitCBeta
 from ..messages import progress_bar
 from ..threads import in_turn
 from . import trees
-from .engines import TARGET_ACCEPTANCE, Draws, Effort
+from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
 
 Start = dict[str, np.ndarray]
 _BLOCK = 50
@@ -120,7 +120,7 @@ def nuts(
     model: Callable[..., Any],
     arguments: Any,
     starts: Sequence[np.ndarray],
-    effort: Effort,
+    fitting: FitOptions,
     coordinates: Any,
     tiny: bool = False,
 ) -> Draws:
@@ -129,13 +129,16 @@ def nuts(
     Chains run in threads: NumPyro's own parallel chains need a process-wide device count.
     """
     leaves, skeleton = trees.split((arguments, coordinates))
-    leaves, advance = jax.device_put(leaves), _sampler(model, skeleton, effort.warmup)
-    keys = [_key(effort.seed, chain) for chain in range(len(starts))]
+    leaves, advance = jax.device_put(leaves), _sampler(model, skeleton, fitting.warmup)
+    keys = [_key(fitting.seed, chain) for chain in range(len(starts))]
     shapes = jax.eval_shape(advance, leaves, starts[0], keys[0], None)[0]
     states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)] * len(starts)
     # Compiled here, since tracing a model uses a handler stack that threads would share.
     compiled = _compile(advance, leaves, starts[0], keys[0], states[0], tiny=tiny)
-    double, total = jax.dtypes.canonicalize_dtype(float) == np.float64, effort.warmup + effort.draws
+    double, total = (
+        jax.dtypes.canonicalize_dtype(float) == np.float64,
+        fitting.warmup + fitting.draws,
+    )
 
     def block(start: Any, key: Any, state: Any) -> tuple[Any, Any]:
         with enable_x64(double):
@@ -143,10 +146,10 @@ def nuts(
 
     blocks = []
     with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
-        for _ in progress_bar(range(0, total, _BLOCK), "NUTS", effort.progress, unit_scale=_BLOCK):
+        for _ in progress_bar(range(0, total, _BLOCK), "NUTS", fitting.progress, unit_scale=_BLOCK):
             states, kept = map(list, zip(*pool.map(block, starts, keys, states), strict=True))
             blocks.append(jax.tree.map(lambda *chains: np.stack(chains), *kept))
-    joined = jax.tree.map(lambda *parts: np.hstack(parts)[:, effort.warmup : total], *blocks)
+    joined = jax.tree.map(lambda *parts: np.hstack(parts)[:, fitting.warmup : total], *blocks)
     return Draws(*joined)
 
 
@@ -157,10 +160,10 @@ def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any
 
 @lru_cache(maxsize=16)
 def _optimiser(
-    model: Callable[..., Any], guide: Any, skeleton: Hashable, names: tuple[str, ...], *effort: Any
+    model: Callable[..., Any], guide: Any, skeleton: Hashable, names: tuple[str, ...], *fitting: Any
 ) -> tuple[Any, Any]:
-    steps, count, rate, particles = effort
-    adam = optim.Adam(lambda step: Effort(steps=steps).learning_rate(step, rate), b2=0.95)
+    steps, count, rate, particles = fitting
+    adam = optim.Adam(lambda step: FitOptions(steps=steps).learning_rate(step, rate), b2=0.95)
 
     def prepare(leaves: Any, key: Any) -> tuple[Any, Any, Any]:
         arguments, start = trees.join(skeleton, iter(leaves))
@@ -198,7 +201,7 @@ def svi(
     guide: Any,
     arguments: Any,
     shapes: dict[str, tuple[int, ...]],
-    effort: Effort,
+    fitting: FitOptions,
     rate: float,
     particles: int,
     tiny: bool = False,
@@ -206,17 +209,19 @@ def svi(
     """Fit a guide, and draw the sites in `shapes` from it."""
     guide, start = (guide, None) if callable(guide) else (None, guide)
     leaves, skeleton = trees.split((arguments, start))
-    size, leaves, key = (effort.chains, effort.draws), jax.device_put(leaves), _key(effort.seed)
-    options = effort.steps, size[0] * size[1], rate, particles
+    size, leaves, key = (fitting.chains, fitting.draws), jax.device_put(leaves), _key(fitting.seed)
+    options = fitting.steps, size[0] * size[1], rate, particles
     advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), *options)
     state = jax.tree.map(
         lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(advance, leaves, key, None)[0]
     )
     advance, draw = (_compile(f, leaves, key, state, tiny=tiny) for f in (advance, draw))
-    block, losses = math.gcd(effort.steps, _BLOCK), []
-    for _ in progress_bar(range(0, effort.steps, block), "SVI", effort.progress, unit_scale=block):
+    block, losses = math.gcd(fitting.steps, _BLOCK), []
+    for _ in progress_bar(
+        range(0, fitting.steps, block), "SVI", fitting.progress, unit_scale=block
+    ):
         state, loss = jax.device_get(advance(leaves, key, state))
         losses.append(loss)
-    values = jax.device_get(draw(leaves, _key(effort.seed, 1), state))
+    values = jax.device_get(draw(leaves, _key(fitting.seed, 1), state))
     values = {name: np.reshape(values[name], (*size, *shape)) for name, shape in shapes.items()}
     return Draws(values, losses=np.concatenate(losses))

@@ -20,7 +20,7 @@ from cb_ppl.pyro import LogitCBeta
 from ..isolation import seeded, validation
 from ..messages import progress_bar
 from . import trees
-from .engines import TARGET_ACCEPTANCE, Draws, Effort
+from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
 
 Start = dict[str, np.ndarray]
 _NESTING = 2
@@ -70,7 +70,7 @@ def nuts(
     model: Callable[..., Any],
     arguments: Any,
     starts: Sequence[np.ndarray],
-    effort: Effort,
+    fitting: FitOptions,
     coordinates: Any,
     tiny: bool = False,
 ) -> Draws:
@@ -80,13 +80,13 @@ def nuts(
         [],
         [],
     )
-    total = len(starts) * (effort.warmup + effort.draws)
-    with progress_bar((), "NUTS", effort.progress, total=total) as bar:
+    total = len(starts) * (fitting.warmup + fitting.draws)
+    with progress_bar((), "NUTS", fitting.progress, total=total) as bar:
         for start in starts:
             chain = MCMC(
                 NUTS(potential_fn=potential, step_size=0.5, target_accept_prob=TARGET_ACCEPTANCE),
-                effort.draws,
-                effort.warmup,
+                fitting.draws,
+                fitting.warmup,
                 initial_params={"z": array(start)},
                 hook_fn=lambda *_: bar.update(),
                 disable_progbar=True,
@@ -94,7 +94,7 @@ def nuts(
             chain.run()
             values.append(chain.get_samples()["z"].numpy())
             divergences = chain.diagnostics()["divergences"]["chain 0"]
-            diverging.append(np.isin(np.arange(effort.draws), divergences))
+            diverging.append(np.isin(np.arange(fitting.draws), divergences))
     return Draws({"z": np.stack(values)}, {"diverging": np.stack(diverging)})
 
 
@@ -112,7 +112,7 @@ def svi(
     guide: Callable[..., Any],
     arguments: Any,
     shapes: dict[str, tuple[int, ...]],
-    effort: Effort,
+    fitting: FitOptions,
     rate: float,
     particles: int,
     tiny: bool = False,
@@ -122,7 +122,7 @@ def svi(
         {
             "optimizer": torch.optim.Adam,
             "optim_args": {"lr": rate, "betas": (0.9, 0.95)},
-            "lr_lambda": lambda step: effort.learning_rate(step, 1.0),
+            "lr_lambda": lambda step: fitting.learning_rate(step, 1.0),
         }
     )
     elbo = Trace_ELBO(particles, max_plate_nesting=_NESTING, vectorize_particles=particles > 1)
@@ -131,13 +131,13 @@ def svi(
         trees.convert(arguments, array),
         [],
     )
-    for _ in progress_bar(range(effort.steps), "SVI", effort.progress):
+    for _ in progress_bar(range(fitting.steps), "SVI", fitting.progress):
         losses.append(inference.step(*arguments))
         adam.step()
 
     chains = []
-    for _ in range(effort.chains):
-        with torch.no_grad(), pyro.plate("draws", effort.draws, dim=-1 - _NESTING):
+    for _ in range(fitting.chains):
+        with torch.no_grad(), pyro.plate("draws", fitting.draws, dim=-1 - _NESTING):
             chains.append(pyro.poutine.trace(guide).get_trace(*arguments).nodes)
     values = {
         name: np.stack([sites[name]["value"].reshape(-1, *shape).numpy() for sites in chains])

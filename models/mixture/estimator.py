@@ -18,7 +18,7 @@ from cb_ppl.core.logits import sigmoid
 from ..choices import MIXTURE_METHODS
 from ..data.checks import cbeta_prior
 from ..files import read_versioned, write_json
-from ..inference.engines import Effort, choose_backend
+from ..inference.engines import FitOptions, choose_backend
 from ..messages import listing, one_of, progress_bar, warn_of_fit
 from ..threads import in_turn
 from . import criticism, em
@@ -184,7 +184,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         from .posterior import infer
 
         seed, start = int(rng.randint(2**31)), self._state()
-        effort = Effort(self.chains, self.warmup, self.draws, self.steps, seed, self.progress)
+        fitting = FitOptions(self.chains, self.warmup, self.draws, self.steps, seed, self.progress)
         labels = X.axes if hasattr(X, "axes") else map(np.arange, data.shape)
         in_batches = self.method == "svi" and self.batch_size < len(data)
         self.idata_, self.converged_ = infer(
@@ -192,7 +192,7 @@ class CBMixture(DensityMixin, BaseEstimator):
             start,
             self.method,
             self.backend_,
-            effort,
+            fitting,
             dict(zip(("row", "column"), labels, strict=True)),
             prior=cbeta_prior(self.prior),
             batch_size=self.batch_size if in_batches else None,

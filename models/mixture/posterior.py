@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from ..inference import arviz
 from ..inference.coordinates import Scaled
-from ..inference.engines import Effort, load
+from ..inference.engines import FitOptions, load
 from . import em
 from .families import FAMILIES
 from .families.base import Family
@@ -52,17 +52,17 @@ def infer(
     start: em.State,
     method: str,
     backend: str,
-    effort: Effort,
+    fitting: FitOptions,
     coords: dict[str, Any],
     prior: Any,
     **options: Any,
 ) -> tuple[Any, bool]:
     """ArviZ data, and whether its diagnostics are good. `options` go to the back end's pair."""
-    rng, family = np.random.default_rng(effort.seed), FAMILIES[options["likelihood"]]
+    rng, family = np.random.default_rng(fitting.seed), FAMILIES[options["likelihood"]]
     engine, pairs = load(backend, __package__)
     counts, x = 1 + data.count * start.weights, data.take(np.arange(len(data)))
     latent = {name: start.parameters[name] for name in family.latent}
-    with engine.isolated(float, effort.seed):
+    with engine.isolated(float, fitting.seed):
         recipe = counts / counts.sum(), start.parameters, options
         arguments = (
             np.asarray(x, float),
@@ -74,17 +74,17 @@ def infer(
             shapes = {"weights": counts.shape} | {
                 name: value.shape for name, value in latent.items()
             }
-            draws = engine.svi(pairs.model, pairs.guide, arguments, shapes, effort, 0.05, 1)
+            draws = engine.svi(pairs.model, pairs.guide, arguments, shapes, fitting, 0.05, 1)
         else:
             coordinates = _coordinates(family, start, counts, data.count)
-            starts = coordinates.starts(effort.chains, rng)
-            draws = engine.nuts(pairs.model, arguments, starts, effort, coordinates)
+            starts = coordinates.starts(fitting.chains, rng)
+            draws = engine.nuts(pairs.model, arguments, starts, fitting, coordinates)
             draws.values = coordinates(draws.values["z"])[0]
             draws.values["weights"] = _break_sticks(draws.values["weights"])
     values = capped(
         {k: np.array(draws.values[k]) for k in ("weights", *latent)}, options["max_logit"]
     )
-    chains = ({name: values[name][chain] for name in latent} for chain in range(effort.chains))
+    chains = ({name: values[name][chain] for name in latent} for chain in range(fitting.chains))
     draws.values = values | {"means": np.stack([family.means(chain) for chain in chains])}
     relabel(draws.values, family.means(start.parameters))
 
@@ -108,5 +108,5 @@ def infer(
         {"x": (("row", "column"), x)},
         {"method": method, "backend": backend, "likelihood": options["likelihood"]},
     )
-    idata = arviz.with_pointwise_of(idata, draws.values, log_likelihood, predict, effort.progress)
+    idata = arviz.with_pointwise_of(idata, draws.values, log_likelihood, predict, fitting.progress)
     return idata, arviz.warn_of_diagnostics(idata, draws)

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..inference.engines import Effort
+from ..inference.engines import FitOptions
 from .fit import fit
 from .specification import Specification
 
@@ -71,8 +71,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
             allow_collinear=self.priors != "flat",  # as one-hot columns are; the priors settle it
             **options,
         )
-        effort = Effort(chains=1, seed=self.random_state, progress=False)
-        self.fit_ = fit(specification, table.assign(**given), "laplace", None, effort)
+        fitting = FitOptions(chains=1, seed=self.random_state, progress=False)
+        self.fit_ = fit(specification, table.assign(**given), "laplace", None, fitting)
         means = self.fit_._draws.posterior["coefficients"].mean(("chain", "draw")).to_series()
         self.intercept_ = float(means.get("Intercept", 0.0))
         self.coef_, self.n_features_in_ = (

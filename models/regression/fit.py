@@ -11,7 +11,7 @@ from cb_ppl.core import cobin
 
 from ..choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
 from ..inference import arviz
-from ..inference.engines import Draws, Effort, choose_backend
+from ..inference.engines import Draws, FitOptions, choose_backend
 from ..messages import one_of
 from ..threads import in_turn
 from . import criticism
@@ -105,8 +105,8 @@ def regress(
         interval,
         percent,
     )
-    effort = Effort(chains, warmup, draws, steps, seed, progress)
-    return fit(specification, table, method, backend, effort, drop=missing == "drop")
+    fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
+    return fit(specification, table, method, backend, fitting, drop=missing == "drop")
 
 
 @in_turn()
@@ -115,7 +115,7 @@ def fit(
     table: pd.DataFrame,
     method: str,
     backend: str | None,
-    effort: Effort,
+    fitting: FitOptions,
     drop: bool = False,
 ) -> Regression:
     one_of("method", method, REGRESSION_METHODS)
@@ -135,20 +135,20 @@ def fit(
         "method": method,
         "backend": backend,
     }
-    facts: dict[str, Any] = {"seed": effort.seed, "dropped": len(table) - len(built.table)}
+    facts: dict[str, Any] = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
     if method == "laplace":
         if "order" in (specification.priors or ()) and "order" not in model.terms[0].columns:
             raise ValueError("Laplace's method takes the default prior of the order.")
-        result, found = _approximate(built, likelihood, flat, effort)
+        result, found = _approximate(built, likelihood, flat, fitting)
         facts |= found
     else:
         laplace = None
         with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
             laplace = Laplace.fit(
-                Marginal(model, designs, likelihood, False, built.unit), effort.progress
+                Marginal(model, designs, likelihood, False, built.unit), fitting.progress
             )
         result = sample(
-            Problem.for_sampling(model, designs, likelihood), laplace, method, backend, effort
+            Problem.for_sampling(model, designs, likelihood), laplace, method, backend, fitting
         )
     result.values = model.report(result.values)
 
@@ -162,22 +162,22 @@ def fit(
         attrs,
     )
     arviz.warn_of_diagnostics(posterior, result)
-    regression = Regression(posterior, specification, built, facts, effort.progress)
+    regression = Regression(posterior, specification, built, facts, fitting.progress)
     regression._criticise()
     return regression
 
 
 def _approximate(
-    built: Built, likelihood: Likelihood, flat: bool, effort: Effort
+    built: Built, likelihood: Likelihood, flat: bool, fitting: FitOptions
 ) -> tuple[Draws, dict[str, Any]]:
     try:
         marginal = Marginal(built.model, built.designs, likelihood, flat, built.unit)
     except MemoryError as error:
         raise ValueError(f'{error} Use method="nuts".') from error
-    laplace = Laplace.fit(marginal, effort.progress)
+    laplace = Laplace.fit(marginal, fitting.progress)
     laplace.criticise()
-    size = effort.chains, effort.draws
-    values = laplace.draw(size[0] * size[1], np.random.default_rng(effort.seed))
+    size = fitting.chains, fitting.draws
+    values = laplace.draw(size[0] * size[1], np.random.default_rng(fitting.seed))
     facts = {"log_likelihood": float(laplace.point.log_likelihood), "parameters": len(laplace.mode)}
     if flat:
         estimates, errors = laplace.estimates(built.model.report)

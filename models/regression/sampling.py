@@ -8,7 +8,7 @@ import numpy as np
 from cb_ppl.core.arrays import Array, namespace
 
 from ..inference import arviz, trees
-from ..inference.engines import Draws, Effort, load
+from ..inference.engines import Draws, FitOptions, load
 from .laplace import Laplace, log_scales
 from .likelihood import SharedOrder
 from .model import Problem
@@ -98,10 +98,10 @@ class Coordinates:
 
 
 def sample(
-    problem: Problem, laplace: Laplace | None, method: str, backend: str, effort: Effort
+    problem: Problem, laplace: Laplace | None, method: str, backend: str, fitting: FitOptions
 ) -> Draws:
     """Draws of the sites' values."""
-    model, rng = problem.model, np.random.default_rng(effort.seed)
+    model, rng = problem.model, np.random.default_rng(fitting.seed)
     sites = model.sampled_sites
     coordinates = (
         Coordinates.at(laplace, sites)
@@ -114,18 +114,18 @@ def sample(
         return {site.name: site.value(free[site.name]) for site in sites}
 
     engine, models = load(backend, __package__)
-    with engine.isolated(float, effort.seed):
+    with engine.isolated(float, fitting.seed):
         arguments, size = (problem,), len(coordinates.centre)
         if method == "nuts":
-            starts = list(rng.uniform(-1.5, 1.5, (effort.chains, size)))
-            draws = engine.nuts(models.model, arguments, starts, effort, coordinates)
+            starts = list(rng.uniform(-1.5, 1.5, (fitting.chains, size)))
+            draws = engine.nuts(models.model, arguments, starts, fitting, coordinates)
             draws.values = values_at(draws.values["z"])
         else:
             guide = engine.normal_guide(models.model, arguments, values_at(np.zeros(size)))
             shapes = {site.name: site.shape for site in sites}
-            draws = engine.svi(models.model, guide, arguments, shapes, effort, 0.03, particles=4)
+            draws = engine.svi(models.model, guide, arguments, shapes, fitting, 0.03, particles=4)
     if isinstance(problem.likelihood, SharedOrder):
-        draws.values["order"] = _draw_orders(problem, draws.values, rng, effort.progress)
+        draws.values["order"] = _draw_orders(problem, draws.values, rng, fitting.progress)
     return draws
 
 

@@ -19,18 +19,18 @@ _REACH, _KNOTS = 14.0, 2048
 
 
 class CB(Likelihood):
-    def capped(self, logits: Array) -> Array:
+    def clipped(self, logits: Array) -> Array:
         cap = self.settings.max_logit
         return logits if cap is None else logits.clip(-cap, cap)
 
     def logits(self, output: Array) -> Array:
-        return self.capped(
+        return self.clipped(
             laws(output).sinh_link(output) if self.settings.link == "sinh" else output
         )
 
     def inside_cap(self, logits: Array) -> Array:
         """A logit that starts past the cap would never get a gradient."""
-        return logits if self.settings.max_logit is None else self.capped(logits / 0.9) * 0.9
+        return logits if self.settings.max_logit is None else self.clipped(logits / 0.9) * 0.9
 
     def output_for(self, logits: Array) -> Array:
         logits = self.inside_cap(logits)

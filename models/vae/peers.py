@@ -50,10 +50,10 @@ class Bernoulli(CB):
     """The common error: trained without C(λ), and scored as the CB with the same λ."""
 
     def logits(self, output: Tensor) -> Tensor:
-        return self.capped(output)
+        return self.clipped(output)
 
     def objective(self, output: Tensor) -> TorchDistribution:
-        logits = self.capped(output)
+        logits = self.clipped(output)
 
         def log_kernel(x: Tensor) -> Tensor:
             return -binary_cross_entropy_with_logits(logits, x.expand_as(logits), reduction="none")
@@ -69,8 +69,8 @@ class CorrectedBernoulli(Bernoulli):
 
     def logits(self, output: Tensor) -> Tensor:
         # The bound only keeps 1 / λ finite in float32.
-        logits = self.capped(output).clamp(-80, 80)
-        return self.capped(inverse_mean(logits.sigmoid(), (-logits).sigmoid()))
+        logits = self.clipped(output).clamp(-80, 80)
+        return self.clipped(inverse_mean(logits.sigmoid(), (-logits).sigmoid()))
 
 
 class Binarised(Bernoulli):

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 from cb_models.mixture import CBMixture
 
@@ -22,6 +23,7 @@ def ours(x: np.ndarray, iterations: int) -> None:
     mixture.fit(x)
 
 
+threadpool_limits(1)
 warnings.simplefilter("ignore")
 images = mnist().train.read()
 start = CBMixture(10, n_init=1, max_iter=1, random_state=0).fit(images)

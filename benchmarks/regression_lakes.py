@@ -26,7 +26,9 @@ def plain_model(x: np.ndarray, state: np.ndarray, y: np.ndarray) -> None:
     effects = numpyro.sample("sd", dist.HalfNormal(1)) * standard
     mean = jax.nn.sigmoid(intercept + x @ slopes + effects[state])
     precision = numpyro.sample("precision", dist.LogNormal(3, 2))
-    numpyro.sample("y", dist.BetaProportion(mean, precision), obs=y)
+    numpyro.sample(
+        "y", dist.Beta(precision * mean, precision * (1 - mean), validate_args=False), obs=y
+    )
 
 
 def plain(lakes: pd.DataFrame) -> Any:

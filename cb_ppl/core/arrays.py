@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 if hasattr(np, "cumulative_sum"):  # from 2.1 on, NumPy has the whole array API itself
     _NUMPY: Any = np
 else:
-    import array_api_compat.numpy as _NUMPY
+    _NUMPY = import_module("array_api_compat.numpy")
 
 Array: TypeAlias = Any
 """A NumPy array, a torch tensor or a JAX array."""
@@ -128,7 +129,7 @@ def add_at(values: Array, places: Array, count: int) -> Array:
     sums = namespace(values).zeros(shape, dtype=values.dtype)
     if is_jax(values):
         return sums.at[..., places].add(values)
-    np.add.at(sums, (..., places), values)
+    np.add.at(sums, (..., places), values)  # type: ignore[arg-type]
     return sums
 
 

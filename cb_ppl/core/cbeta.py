@@ -106,7 +106,9 @@ def _layout(rates: Array, excess: Array, nu: Array) -> Array:
     return namespace(nu).concat([modes[..., None], _edges(*sides.span(modes), excess)], axis=-1)
 
 
-def tabulate(concentration1: Array, concentration0: Array, nu: Array, plain: bool = False) -> Table:
+def tabulate(
+    concentration1: Array, concentration0: Array, nu: Array, *, plain: bool = False
+) -> Table:
     """For parameters of one shape and type. `plain` allows `PlainSide` where it serves."""
     xp = namespace(nu)
     zero = xp.zeros_like(nu)

@@ -13,7 +13,8 @@ _BLOCK = 256
 
 def _tabulate(parameters: np.ndarray) -> Table:
     with np.errstate(all="ignore"):
-        return cbeta.tabulate(*parameters, plain=True)
+        alpha, beta, nu = parameters
+        return cbeta.tabulate(alpha, beta, nu, plain=True)
 
 
 def tabulate(*parameters: Array) -> Table:

@@ -65,7 +65,8 @@ class ContinuousCategoricalMethods(Methods):
             check_parts(value, "The value", logits.shape[-1])
             if self._validate_args:
                 check_shares(value, "The shares")
-        return self._at_least_batched(log_prob(*floats(logits, value), self._fused.log_normalizer))
+        logits, value = floats(logits, value)
+        return self._at_least_batched(log_prob(logits, value, self._fused.log_normalizer))
 
     @property
     def log_normalizer(self) -> Array:

@@ -11,10 +11,10 @@ from numpyro.distributions.util import validate_sample
 from ..methods.binned import BinnedMethods
 from .base import Wrapper, at_once_if_constant
 
+_PARAMETER_FREE: Any = getattr(constraints, "ParameterFreeConstraint", object)  # in later releases
 
-class _Indices(
-    constraints.integer_interval, getattr(constraints, "ParameterFreeConstraint", object)
-):  # type: ignore[misc]
+
+class _Indices(constraints.integer_interval, _PARAMETER_FREE):
     """Whole numbers up to a constant. `MixtureSameFamily` takes only supports that say so."""
 
 

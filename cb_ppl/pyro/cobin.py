@@ -54,7 +54,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         return self._log_base(value) + self._log_tilt(value)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        order = self.order.expand(self._extended_shape(sample_shape))
+        order = self.order.expand(self._extended_shape(torch.Size(sample_shape)))
         return cobin.mean_of_draws(order, self.logits, _single)
 
 

@@ -86,7 +86,8 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return fused.log_cell(logits, cell)
 
     def _log_level(self, index: Tensor, count: int) -> Tensor:
-        return fused.log_level(*floats(self.logits, index), count)
+        logits, index = floats(self.logits, index)
+        return fused.log_level(logits, index, count)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return draw(self.logits.detach(), self._uniform(sample_shape, self.logits))

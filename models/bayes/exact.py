@@ -11,7 +11,9 @@ Prior = tuple[float, float, float]
 
 
 def tabulate(*parameters: Any) -> cbeta.Table:
-    return cbeta.tabulate(*np.broadcast_arrays(*floats(*map(np.float64, parameters))))
+    alpha, beta, nu = np.broadcast_arrays(*floats(*map(np.float64, parameters)))
+    with np.errstate(over="ignore"):
+        return cbeta.tabulate(alpha, beta, nu, plain=True)
 
 
 def posterior(prior: Prior, x: np.ndarray) -> cbeta.Table:

@@ -174,16 +174,20 @@ def _fit_groups(
     with engine.isolated(x.dtype, fitting.seed):
         data = means, counts, engine.logit_prior(np.array(prior, x.dtype))
         if method == "svi":
-            shapes = {"logits": means.shape, "population_logits": (), "strength": ()}
-            pair = pairs.grouped_model, pairs.grouped_guide
-            return engine.svi(*pair, data, shapes, fitting, 0.1, particles=8)
-        centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
-        sites = {"population_logits": (centre, np.sqrt(variance) / 2), "strength": (STRENGTH[0], 1)}
-        coordinates = Scaled.of(x.dtype, **sites)
-        starts = coordinates.starts(fitting.chains, rng)
-        result = engine.nuts(pairs.collapsed_model, data, starts, fitting, coordinates)
-    result.values = coordinates(result.values["z"])[0]
-    result.values["strength"] = np.exp(result.values["strength"])
+            shapes: dict[str, tuple[int, ...]] = {"population_logits": (), "strength": ()}
+            pair = pairs.collapsed_model, pairs.collapsed_guide
+            result = engine.svi(*pair, data, shapes, fitting, 0.1, particles=8)
+        else:
+            centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
+            coordinates = Scaled.of(
+                x.dtype,
+                population_logits=(centre, np.sqrt(variance) / 2),
+                strength=(STRENGTH[0], 1),
+            )
+            starts = coordinates.starts(fitting.chains, rng)
+            result = engine.nuts(pairs.collapsed_model, data, starts, fitting, coordinates)
+            result.values = coordinates(result.values["z"])[0]
+            result.values["strength"] = np.exp(result.values["strength"])
 
     def draw_groups(sample: arviz.Sample) -> np.ndarray:
         logits, strength = (

@@ -11,7 +11,7 @@ from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
 
 from .hyperprior import STRENGTH, pseudo_counts
 
-__all__ = ["collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
+__all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
 
 
 def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
@@ -63,13 +63,7 @@ def grouped_guide(means: Array, counts: Array, prior: LogitCBeta) -> None:
     >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
     >>> numpyro.handlers.seed(grouped_guide, 0)(*data)
     """
-    start = core.inverse_mean(jnp.mean(means).clip(1e-6, 1 - 1e-6))
-    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
-    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH[0]]))
-    scale = numpyro.param("scale", jnp.array([0.05, 0.3]), constraint=constraints.positive)
-    around = dist.Normal(start + unit * loc[0], unit * scale[0])
-    logits = numpyro.sample("population_logits", around)
-    strength = numpyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    logits, strength = collapsed_guide(means, counts, prior)
     with numpyro.plate("groups", len(means)):
         numpyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
 
@@ -83,3 +77,15 @@ def collapsed_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
     shared = _population(prior)
     with numpyro.plate("groups", len(means)):
         numpyro.factor("x", shared.log_marginal(means[None], counts[None]))
+
+
+def collapsed_guide(means: Array, counts: Array, prior: LogitCBeta) -> tuple[Array, Array]:
+    """Draws the population's logit and the strength. The ELBO is that of the grouped pair."""
+    start = core.inverse_mean(jnp.mean(means).clip(1e-6, 1 - 1e-6))
+    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
+    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH[0]]))
+    scale = numpyro.param("scale", jnp.array([0.05, 0.3]), constraint=constraints.positive)
+    around = dist.Normal(start + unit * loc[0], unit * scale[0])
+    logits = numpyro.sample("population_logits", around)
+    strength = numpyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    return logits, strength

@@ -11,7 +11,7 @@ from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
 
 from .hyperprior import STRENGTH, pseudo_counts
 
-__all__ = ["collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
+__all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
 
 
 def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
@@ -64,12 +64,7 @@ def grouped_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
 
     >>> grouped_guide(torch.tensor([0.2, 0.3]), torch.ones(2), LogitCBeta(0.01, 0.01, 0.0))
     """
-    start = core.inverse_mean(means.mean().clamp(1e-6, 1 - 1e-6))
-    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
-    loc = pyro.param("loc", means.new_tensor([0.0, STRENGTH[0]]))
-    scale = pyro.param("scale", means.new_tensor([0.05, 0.3]), constraints.positive)
-    logits = pyro.sample("population_logits", dist.Normal(start + unit * loc[0], unit * scale[0]))
-    strength = pyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    logits, strength = collapsed_guide(means, counts, prior)
     with pyro.plate("groups", len(means)):
         pyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
 
@@ -82,3 +77,14 @@ def collapsed_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
     shared = _population(means, prior)
     with pyro.plate("groups", len(means)):
         pyro.factor("x", shared.log_marginal(means[None], counts[None]))
+
+
+def collapsed_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> tuple[Tensor, Tensor]:
+    """Draws the population's logit and the strength. The ELBO is that of the grouped pair."""
+    start = core.inverse_mean(means.mean().clamp(1e-6, 1 - 1e-6))
+    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
+    loc = pyro.param("loc", means.new_tensor([0.0, STRENGTH[0]]))
+    scale = pyro.param("scale", means.new_tensor([0.05, 0.3]), constraints.positive)
+    logits = pyro.sample("population_logits", dist.Normal(start + unit * loc[0], unit * scale[0]))
+    strength = pyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
+    return logits, strength

@@ -14,7 +14,7 @@ def split(tree: Any) -> tuple[list[Any], Hashable]:
     """
     leaves: list[Any] = []
 
-    def walk(node: Any) -> Hashable:
+    def walk(node: Any) -> Any:
         if isinstance(node, np.ndarray | np.floating | float) or hasattr(node, "batch_shape"):
             leaves.append(node)
             return ("leaf",)

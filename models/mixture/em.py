@@ -106,7 +106,7 @@ class Problem(NamedTuple):
         most = max(_KMEANS_VALUES // columns, 20 * components)
         most = min(most, max(count // 4, 10_000, 20 * components))
         candidates = count if self.data.weights.all() else np.flatnonzero(self.data.weights)
-        size = min(np.count_nonzero(self.data.weights), most)
+        size = min(int(np.count_nonzero(self.data.weights)), most)
         rows = np.sort(rng.choice(candidates, size, replace=False))
         sample, weights = self.data.take(rows), self.data.weights[rows]
         labels = _kmeans(sample, weights, min(components, size), rng)

@@ -82,7 +82,7 @@ def check_separation(
 def ranks(response: Response, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each response's place in (0, 1) among its draws. Within a mass or a cell it is random."""
     y = response.y.to_numpy()
-    low, high = (y, y) if response.low is None else (response.low, response.high)
+    low, high = (y if end is None else end for end in (response.low, response.high))
     below, at_most = (drawn < low).sum(axis=0), (drawn <= high).sum(axis=0)
     if response.low is not None and response.resolution is None:  # a mass is a class of its own
         below = np.where((low == 0) & (high > 0), (drawn == 0).sum(axis=0), below)

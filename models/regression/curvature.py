@@ -26,7 +26,7 @@ class Loadings(NamedTuple):
         """Sums over each block's rows, for x of shape (rows, …)."""
         rows = np.arange(len(x))
         members = sparse.csc_array(
-            (np.ones(len(x)), self.codes, [*rows, len(x)]), (self.blocks, len(x))
+            (np.ones(len(x)), self.codes, np.r_[rows, len(x)]), (self.blocks, len(x))
         )
         return (members @ x.reshape(len(x), -1)).reshape(self.blocks, *x.shape[1:])
 

@@ -78,11 +78,11 @@ class Averager:
             first, *others = self.levels[covariate]
             base = self.mean_at({covariate: first})
             return {f"{covariate}[T.{x}]": self.mean_at({covariate: x}) - base for x in others}
-        whole, x = (find_column(table, covariate) for table in (self.whole, self.table))
+        whole, column = (find_column(table, covariate) for table in (self.whole, self.table))
         if whole.dtype.kind not in "iuf":
             return {}
         # The steps stay within the data, beyond which a spline or a logarithm may have no value.
-        step, x = 1e-5 * (float(whole.max()) - float(whole.min())), x.to_numpy(float)
+        step, x = 1e-5 * (float(whole.max()) - float(whole.min())), column.to_numpy(float)
         below, above = (np.clip(x + side * step, whole.min(), whole.max()) for side in (-1, 1))
         name = column_name(self.table, covariate)
         low, high = (self.posterior.means(self.table.assign(**{name: at})) for at in (below, above))

@@ -54,7 +54,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to covariates of shape (rows, columns), and a response in [0, 1] of shape (rows,)."""
-        vars(self).pop("fit_", None)
+        self.__dict__.pop("fit_", None)
         table, y = _table(X), np.ravel(y)
         if len(y) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(y)} values.")

@@ -178,7 +178,10 @@ def _approximate(
     laplace.criticise()
     size = fitting.chains, fitting.draws
     values = laplace.draw(size[0] * size[1], np.random.default_rng(fitting.seed))
-    facts = {"log_likelihood": float(laplace.point.log_likelihood), "parameters": len(laplace.mode)}
+    facts: dict[str, Any] = {
+        "log_likelihood": float(laplace.point.log_likelihood),
+        "parameters": len(laplace.mode),
+    }
     if flat:
         estimates, errors = laplace.estimates(built.model.report)
         smooth = {name for name in estimates if estimates[name].dtype.kind == "f"}

@@ -77,7 +77,9 @@ class Marginal:
                 f"Beside its largest grouping the model has {others:,} random effects. Laplace's "
                 f"method takes {MAX_DENSE_EFFECTS:,}, and {MAX_DENSE_NUMBERS:,} of rows × effects."
             )
-        self._dense = [b.toarray() if sparse.issparse(b) else b for b in bases[self._blocked :]]
+        self._dense = [
+            b if isinstance(b, np.ndarray) else b.toarray() for b in bases[self._blocked :]
+        ]
 
     def loadings(self, vector: np.ndarray) -> Loadings:
         values = self.layout.values(vector)

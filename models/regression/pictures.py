@@ -130,7 +130,8 @@ def surface(
     sides = [np.linspace(column.min(), column.max(), 90) for column in places.T]
     grid = np.stack(np.meshgrid(*sides), axis=-1)
     tree = KDTree(places)
-    reach = max(0.04 * np.ptp(places, axis=0).max(), 2 * np.median(tree.query(places, 2)[0][:, 1]))
+    nearest = np.asarray(tree.query(places, 2)[0])[:, 1]
+    reach = max(0.04 * np.ptp(places, axis=0).max(), 2 * np.median(nearest))
     far, draws = (
         tree.query(grid)[0] > reach,
         draws_at(grid.reshape(-1, 2)).reshape(-1, *grid.shape[:2]),

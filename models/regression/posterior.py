@@ -58,7 +58,7 @@ class Posterior:
     def _design(term: Any, table: pd.DataFrame, new_groups: bool) -> Any:
         return (
             term.encoding.matrix(table)
-            if new_groups and isinstance(term, Group)
+            if new_groups and isinstance(term, Group) and term.encoding
             else term.design(table)
         )
 

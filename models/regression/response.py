@@ -33,7 +33,7 @@ class Response:
     def at_ends(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows that a mass at 0, and one at 1, would explain."""
         if self.resolution is not None:
-            return self.low == 0, self.high == 1
+            return np.asarray(self.low == 0), np.asarray(self.high == 1)
         return self.y.to_numpy() == 0, self.y.to_numpy() == 1
 
     def as_observed(self, x: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ class Response:
 def shares(column: pd.Series, percent: bool) -> pd.Series:
     values = pd.Series(numbers(complete(column)), column.index, name=column.name)
     if percent and (wrong := ~values.between(0, 100)).any():
-        place = f"Column {column.name!r}, row {column.index[wrong.argmax()]}"
+        place = f"Column {column.name!r}, row {column.index[int(wrong.argmax())]}"
         raise ValueError(f"{place}: {values[wrong].iloc[0]} is no percentage from 0 to 100.")
     return pd.Series(
         unit_values(values / 100 if percent else values), column.index, name=column.name
@@ -72,7 +72,7 @@ def read_interval(table: pd.DataFrame, names: Any, percent: bool) -> tuple[np.nd
     low, high = (shares(find_column(table, name), percent) for name in names)
     if (wrong := (low > high) | ((low == high) & (low > 0) & (low < 1))).any():
         raise ValueError(
-            f"Row {table.index[wrong.argmax()]}: {names[0]!r} must be below {names[1]!r}, unless "
+            f"Row {table.index[int(wrong.argmax())]}: {names[0]!r} must be below {names[1]!r}, unless "
             "both are 0 or both are 1. Give a single value the interval that it was rounded from."
         )
     return low.to_numpy(), high.to_numpy()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +102,7 @@ class Specification:
         left, right = self._sides()
         taken = [left.strip("`"), self.weights or "", *(self.interval or ()), self.group or ""]
         taken += [name for name in self.label_columns() if name not in labelled_columns(right)]
-        spare = [name for name in table if name not in {column_name(table, x) for x in taken}]
+        spare = [str(name) for name in table if name not in {column_name(table, x) for x in taken}]
         priors = Priors(self.priors if isinstance(self.priors, Mapping) else {})
         context = Context(table, read_weights(table, self.weights), priors, 1.0, trusted, spare)
         response, used = self._response(left, context)
@@ -119,7 +119,11 @@ class Specification:
         mean = self._terms(right, context, centre, context.unit)
         dispersion = self._dispersion(family, context)
         sites = ends.sites(priors, at_ends.clip(1e-3, 0.99), centre, context.unit)
-        groups = [mean, dispersion, *([(Constant((site,), None), None)] for site in sites)]
+        groups: list[Any] = [
+            mean,
+            dispersion,
+            *([(Constant((site,), None), None)] for site in sites),
+        ]
         order_prior = family.order_prior(priors) if hasattr(family, "order_prior") else None
         priors.check_all_used()
         predictors = tuple(tuple(term for term, _ in pairs) for pairs in groups)
@@ -140,12 +144,10 @@ class Specification:
             low, high = read_interval(table, self.interval, self.percent)
             y = pd.Series((low + high) / 2, table.index, name=left.strip("`") or "y")
             return Response(y, weights, low, high), names
-        encoding, y = Context(**vars(context) | {"table": table}).encode(
-            f"0 + {left}", numeric=True
-        )
+        encoding, matrix = replace(context, table=table).encode(f"0 + {left}", numeric=True)
         if len(encoding.names) != 1:
             raise ValueError("The formula must have one response, left of the ~.")
-        column = pd.Series(y[:, 0], table.index, name=encoding.names[0])
+        column = pd.Series(matrix[:, 0], table.index, name=encoding.names[0])
         response = Response(shares(column, self.percent), weights)
         if self.resolution is not None:
             response = response.rounded(self.resolution / (100 if self.percent else 1))

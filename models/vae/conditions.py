@@ -87,7 +87,7 @@ class Conditions:
         return sum(len(coding.get("levels", "1")) for coding in self.codings)
 
     def code(self, frame: pd.DataFrame) -> np.ndarray:
-        if frame.shape[1] == len(self.names) and all(name.isdigit() for name in frame):
+        if frame.shape[1] == len(self.names) and all(str(name).isdigit() for name in frame):
             frame = frame.set_axis(self.names, axis=1)
         parts = []
         for coding in self.codings:

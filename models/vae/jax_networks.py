@@ -48,9 +48,11 @@ def from_flax(module: Any) -> Network:
         )
     from flax import nnx
 
-    graph, weights, rest = nnx.split(module, nnx.Param, ...)
+    graph, weights, *rest = nnx.split(module, nnx.Param, ...)
     leaves, structure = jax.tree.flatten(weights)
     return Network(
         lambda key, *inputs: leaves,
-        lambda leaves, *inputs: nnx.merge(graph, structure.unflatten(leaves), rest)(*inputs),
+        lambda leaves, *inputs: nnx.merge(graph, jax.tree.unflatten(structure, leaves), *rest)(
+            *inputs
+        ),
     )

@@ -65,7 +65,7 @@ class VAE:
         levels: int = 256,
         **settings: Any,
     ) -> None:
-        named = {"activation": activation, "link": link, "max_logit": max_logit}
+        named: dict[str, Any] = {"activation": activation, "link": link, "max_logit": max_logit}
         self.settings = s = Settings(
             latent_dim=latent_dim, hidden_dim=hidden_dim, **named, **settings
         )

@@ -18,7 +18,7 @@ def survey(vae: VAE, items: Items) -> Moments:
         present = ~np.isnan(x)
         parts = present, x, x * x, stored == 0, stored == 1
         sums += [part.sum(axis=0, where=present, dtype=float) for part in parts]
-        scored_ends += np.count_nonzero((x == 0) | (x == 1))
+        scored_ends += int(np.count_nonzero((x == 0) | (x == 1)))
     count, total, squares, zeros, ones = torch.as_tensor(sums)
     _check_ends(vae, scored_ends, float(count.sum()))
     # One imagined item, uniform on [0, 1], keeps a constant or an empty column inside.

@@ -38,4 +38,5 @@ class CB(Family):
 
 
 class Bernoulli(CB):
-    log_partition, inverse_mean = staticmethod(softplus), staticmethod(logit)
+    log_partition: Any = staticmethod(softplus)
+    inverse_mean: Any = staticmethod(logit)

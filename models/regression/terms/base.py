@@ -30,7 +30,7 @@ class Context:
     suffixes: set[str] = field(default_factory=set)
 
     def encode(self, formula: str, numeric: bool = False) -> tuple[Encoding, np.ndarray]:
-        terms = parse(formula, self.spare, list(self.table), self.trusted)
+        terms = parse(formula, self.spare, list(self.table.columns), self.trusted)
         return Encoding.fit(terms, self.table, numeric)
 
     def suffix(self, kind: str, detail: str) -> str:

@@ -36,11 +36,10 @@ def _labels(table: pd.DataFrame, names: list[str]) -> pd.Series:
     first, *others = (complete(find_column(table, name)) for name in names)
     if not others:
         return first
-    return (
-        first.astype(str)
-        .str.cat([x.astype(str).array for x in others], sep=":")
-        .rename(":".join(names))
-    )  # type: ignore[call-overload]
+    joined = first.astype(str)
+    for other in others:
+        joined = joined + ":" + other.astype(str).to_numpy()
+    return joined.rename(":".join(names))
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ class Group(RandomTerm):
 
     def report(self, values: Values) -> Values:
         effects, rows = self.effects(values), self._correlation_factor(values)
-        reported = {}
+        reported: Values = {}
         for i, (suffix, sd) in enumerate(zip(self.suffixes, self._sds(values), strict=True)):
             reported |= {f"group_sd{suffix}": sd, f"group_effects{suffix}": effects[..., i]}
         for name, (i, j) in self._pairs().items():

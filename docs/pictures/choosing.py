@@ -22,7 +22,7 @@ for panel, law, title in [
     ),
     (tight, Cobin(25, logits=2.0), "Tightly spread\nContinuousBinomial"),
 ]:
-    panel.hist(law.sample((3000,)), 40, (0, 1), density=True, color="0.8")
+    panel.hist(law.sample((3000,)), 40, range=(0, 1), density=True, color="0.8")
     panel.plot(grid, law.log_prob(grid).exp())
     panel.set(title=title, yticks=[])
 

@@ -72,8 +72,9 @@ def read_interval(table: pd.DataFrame, names: Any, percent: bool) -> tuple[np.nd
     low, high = (shares(find_column(table, name), percent) for name in names)
     if (wrong := (low > high) | ((low == high) & (low > 0) & (low < 1))).any():
         raise ValueError(
-            f"Row {table.index[int(wrong.argmax())]}: {names[0]!r} must be below {names[1]!r}, unless "
-            "both are 0 or both are 1. Give a single value the interval that it was rounded from."
+            f"Row {table.index[int(wrong.argmax())]}: {names[0]!r} must be below {names[1]!r}, "
+            "unless both are 0 or both are 1. Give a single value the interval that it was "
+            "rounded from."
         )
     return low.to_numpy(), high.to_numpy()
 

@@ -36,11 +36,12 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each precision compiles anew in JAX. Where no digits are counted, one is enough at first."""
+    """What JAX is slow to compile waits for the slow tests, unless it counts digits."""
     for item in items:
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         twin = parameters.get("b") == "float64" and parameters.get("backend") == "numpyro"
-        if twin and not item.get_closest_marker("accuracy"):
+        second_derivatives = item.name.startswith("test_the_score") and "numpyro" in item.name
+        if second_derivatives or (twin and not item.get_closest_marker("accuracy")):
             item.add_marker("slow")
 
 

@@ -102,6 +102,7 @@ def grouped_posterior_means(means, count):
 
 @quiet
 @pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
+@pytest.mark.slow
 def test_groups_share_a_prior(sampler, method):
     means = np.array([0.15, 0.25, 0.3, 0.45, 0.35])
     x, groups = np.repeat(means, 12), np.repeat(list("abcde"), 12)
@@ -128,6 +129,7 @@ def elbo(b, backend, x, prior, mean, count, particles):
     return -objective.loss(pair.model, guide, x, prior)
 
 
+@pytest.mark.slow
 def test_the_elbo_in_its_three_forms(b64, backend):
     b, values = b64, np.array([0.1, 0.3, 0.05, 0.35])
     x, prior = b.array(values), b.ours.LogitCBeta(*b.array([2, 1, 1]))

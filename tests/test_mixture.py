@@ -310,6 +310,7 @@ def test_other_likelihoods_score_draw_and_save(tmp_path, likelihood):
 @quiet
 @pytest.mark.parametrize("likelihood", OTHERS)
 @pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
+@pytest.mark.slow
 def test_other_likelihoods_have_a_posterior(sampler, method, likelihood):
     x = with_gaps(OTHERS[likelihood](rows=200))
     options = {"likelihood": likelihood, "n_init": 1, "random_state": 0}

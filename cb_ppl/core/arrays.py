@@ -135,6 +135,7 @@ def add_at(values: Array, places: Array, count: int) -> Array:
 
 def extremes(x: Array) -> tuple[float, float]:
     """The least and the greatest value; NaN if there is one."""
+    x = np.asarray(x) if is_jax(x) else x  # under jit, JAX would trace even a constant's
     least, most = x.detach().aminmax() if is_torch(x) else (x.min(), x.max())
     return least.item(), most.item()
 

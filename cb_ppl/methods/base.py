@@ -1,6 +1,5 @@
 """What the mixins ask of a back end, and the checks that they share."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -39,11 +38,7 @@ class Methods:
     _validate_args: bool
     _arrays: Any  # a static method: numbers, lists or arrays as float arrays of the back end
     _compiled: Any  # a static method: a core function in the form that the back end runs best
-
-    @staticmethod
-    def _constants(values: Any) -> AbstractContextManager[Any]:
-        """A block whose work is done once if these values are constants, where tracing allows."""
-        return nullcontext()
+    _constants: Any  # a static method: a block that is computed once if these values are constants
 
     @classmethod
     def _validates(cls, validate_args: bool | None) -> bool:

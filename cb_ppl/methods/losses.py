@@ -16,7 +16,7 @@ def level_index(target: Array, levels: int, precision: float | None) -> Array:
     """k for the value k/(K − 1). Given the `precision` of its type, it must lie on a level."""
     steps = stop_gradient(target) * (levels - 1)
     index = namespace(target).round(steps)
-    if precision is not None and not is_traced(target) and 0 not in target.shape:
+    if precision is not None and not is_traced(steps) and 0 not in target.shape:
         slack = max(0.05, precision * levels / 4)
         steps -= index
         if max(map(abs, extremes(steps))) > slack:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import torch
@@ -32,6 +33,8 @@ class derived(lazy_property):
 class Distribution(Methods, torch.distributions.Distribution):
     _costly = ("order", "dispersion")
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
+
+    _constants = staticmethod(nullcontext)
 
     @staticmethod
     def _compiled(function: Any, *static: str) -> Any:

@@ -108,6 +108,7 @@ RELATIVES = {
 
 
 @pytest.mark.parametrize("make", RELATIVES.values(), ids=RELATIVES)
+@pytest.mark.slow
 def test_the_cdf_and_its_gradients(b64, make):
     b, x = b64, np.linspace(0, 1, 1201)
     d = make(b.ours, b.array(-2))

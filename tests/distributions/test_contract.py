@@ -143,3 +143,14 @@ def test_expand_pickle_and_vmap_keep_the_density(b, case):
     np.testing.assert_array_equal(b.numpy(pickle.loads(pickle.dumps(d)).log_prob(x)), expected)
     mapped = b.vmap(lambda p: make(p).log_prob(x))(parameters)
     np.testing.assert_allclose(b.numpy(mapped), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_jax_losses_take_constant_labels_under_jit():
+    jax, losses = pytest.importorskip("jax"), pytest.importorskip("cb_ppl.jax")
+    labels = jax.numpy.array([0.0, 1.0])
+    for loss, exact in [
+        (lambda x: losses.cb_loss_with_logits(x, labels), 0),
+        (lambda x: losses.cb_loss_with_logits(x, labels, levels=4), np.log(4)),
+        (lambda x: losses.cc_loss_with_logits(x, labels), 0),
+    ]:
+        np.testing.assert_allclose(jax.jit(loss)(np.zeros(2)), exact, atol=1e-6)

@@ -104,6 +104,7 @@ def test_nuts_on_a_latent_value():
     assert chain.get_samples()["z"].mean() == pytest.approx(0.05, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_mixture_under_an_autoguide_with_predictive_and_log_likelihood():
     weights = jnp.array([0.75, 0.25])
 

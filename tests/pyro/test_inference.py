@@ -113,6 +113,7 @@ def test_autoguides_and_predictive(guide):
     assert infer.Predictive(model, guide=guide, num_samples=3)()["x"].shape == (3, 4)
 
 
+@pytest.mark.slow
 def test_nuts_on_a_latent_value():
     chain = infer.MCMC(infer.NUTS(latent(lambda: -20.0)), 300, 100, disable_progbar=True)
     chain.run()

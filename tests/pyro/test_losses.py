@@ -95,6 +95,7 @@ class Model(nn.Linear):
 
 
 @both
+@pytest.mark.slow
 def test_under_autocast_compile_and_export(levels):
     model = Model(levels)
     expected = model(TARGET)

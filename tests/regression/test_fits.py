@@ -32,9 +32,9 @@ def simulate(family="cobin", link="logit", rows=150, seed=0):
 @pytest.mark.parametrize(
     ("family", "link", "method", "dispersion"),
     [
-        ("micobin", "cobit", "svi", {"dispersion": 0.2}),
-        ("cobin", "logit", "svi", {"order": 12}),
-        ("beta", "logit", "nuts", {"precision": 30}),
+        ("micobin", "cobit", "nuts", {"dispersion": 0.2}),
+        ("cobin", "logit", "laplace", {"order": 12}),
+        ("beta", "logit", "laplace", {"precision": 30}),
         ("cb", "cobit", "svi", {}),
     ],
 )
@@ -90,6 +90,7 @@ def test_prediction_checks_new_data(grouped):
     ] == [1, 1, 2]
 
 
+@pytest.mark.slow
 def test_loo_prefers_the_family_with_a_dispersion(grouped):
     data, fit = grouped
     plain = regress("y ~ x + site", data, "cb", method="svi", **QUICK)
@@ -100,6 +101,7 @@ def test_loo_prefers_the_family_with_a_dispersion(grouped):
         compare([fit, regress("y ~ x", data[1:], "cb", method="svi", **QUICK)])
 
 
+@pytest.mark.slow
 def test_priors_are_in_the_users_units():
     priors = {"x": (-0.002, 1e-6), "Intercept": (0.5, 1e-4)}
     summary = regress("y ~ x", simulate(), "cb", priors=priors, **QUICK).summary()
@@ -107,6 +109,7 @@ def test_priors_are_in_the_users_units():
 
 
 @pytest.mark.parametrize("family", ["cobin", "micobin"])
+@pytest.mark.slow
 def test_a_fit_at_the_largest_order_says_so(family):
     with pytest.warns(FitWarning, match="largest order, 4"):
         regress("y ~ x + site", simulate(), family, method="svi", max_order=4, **QUICK)
@@ -188,7 +191,7 @@ def test_the_defaults_recover_the_truth():
 @pytest.mark.parametrize("family", ["micobin", "beta"])
 def test_the_pointwise_likelihood_is_exact(family):
     data = simulate(rows=12)
-    idata = regress("y ~ x", data, family, method="svi", max_order=8, draws=5, steps=5).idata
+    idata = regress("y ~ x", data, family, method="laplace", max_order=8, draws=5).idata
     draw, (x, y) = idata.posterior.isel(chain=1, draw=3), data.loc[7, ["x", "y"]]
     mean = expit(draw["coefficients"].values @ [1, x])
     if family == "beta":
@@ -208,6 +211,7 @@ def test_a_rows_prediction_does_not_depend_on_the_others(grouped, new_groups):
     np.testing.assert_allclose(many.loc[5], np.tile(one, (52, 1)), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_term_named_precision_has_a_prior_of_its_own():
     data = simulate("beta").rename(columns={"x": "precision"})
     priors = {"precision": (0.01, 1e-5), "(precision)": (np.log(5), 1e-3)}

@@ -64,6 +64,7 @@ def table(rows=600, seed=0):
     return pd.DataFrame(x).add_prefix("cg").assign(tissue=tissue, age=age)
 
 
+@pytest.mark.slow
 def test_conditions_from_columns_in_python_and_from_the_command(tmp_path):
     (data := table()).to_csv(path := tmp_path / "in.csv", index=False)
     options = {"likelihood": "cobin", "epochs": 40, "condition": ["tissue", "age"]}
@@ -142,6 +143,7 @@ def test_a_loader_is_refused_with_what_to_pass():
         load_data(torch.utils.data.DataLoader(X))
 
 
+@pytest.mark.slow
 def test_imputation_keeps_fills_and_covers(tmp_path):
     whole = table(1000).drop(columns="age")
     gaps = np.random.default_rng(1).random((1000, 8)) < 0.4
@@ -167,6 +169,7 @@ def test_predictive_draws_in_the_gaps():
     assert drawn[..., 3].std(dim=0).min() > 0.15
 
 
+@pytest.mark.slow
 def test_a_run_that_has_not_learned_says_so(tmp_path):
     with pytest.warns(FitWarning, match="only 12 steps.*--epochs"):
         train("digits", tmp_path / "short", epochs=1, **SMALL)

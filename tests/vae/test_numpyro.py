@@ -33,6 +33,7 @@ slow = pytest.mark.slow
     ],
     ids=lambda options: options["likelihood"],
 )
+@pytest.mark.slow
 def test_a_loaded_run_has_the_same_density_latents_and_means(tmp_path, options):
     digits = load_data("digits").train[:300]
     run = train(digits, tmp_path, epochs=1, hidden_dim=8, latent_dim=2, progress=False, **options)

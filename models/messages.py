@@ -9,17 +9,11 @@ from tqdm import tqdm
 
 
 class DataWarning(UserWarning):
-    """The data can be used, but perhaps not as you expect.
-
-    >>> warnings.simplefilter("error", DataWarning)
-    """
+    """The data can be used, but perhaps not as you expect."""
 
 
 class FitWarning(UserWarning):
-    """A fit ended, but should not be trusted unseen.
-
-    >>> warnings.simplefilter("error", FitWarning)
-    """
+    """A fit ended, but should not be trusted unseen."""
 
 
 def warn_of_data(message: str) -> None:

@@ -1,7 +1,8 @@
 """The continuous Bernoulli's maths, from the logit η, for NumPy, torch and JAX arrays.
 
-Functions broadcast, keep their arguments' library, compute in at least float32, and can be
-differentiated to any order. They check nothing: the distributions validate.
+The formulas work elementwise: they broadcast their arguments, and return an array of that shape
+and library, in at least float32. They can be differentiated to any order. They check nothing and
+raise nothing: the distributions validate.
 """
 
 from .cells import log_cdf, log_interval, log_survival

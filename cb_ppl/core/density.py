@@ -47,11 +47,7 @@ def mean_distance(a: Array, minus: Array = 0.0) -> Array:
 
 
 def log_partition(logits: Array) -> Array:
-    """A(η) = log((e^η − 1) / η), so that the log density is ηx − A(η).
-
-    >>> print(f"{log_partition(1.0):.6f}")
-    0.541325
-    """
+    """A(η) = log((e^η − 1) / η), so that the log density is ηx − A(η)."""
     (logits,) = floats(logits)
     positive, a = reflect(logits)
     return namespace(a).where(positive, a, 0.0) - log_peak(a)
@@ -93,7 +89,7 @@ def score(logits: Array, x: Array) -> Array:
 
 
 def mean(logits: Array) -> Array:
-    """μ(η) = A′(η).
+    """The mean, μ(η) = A′(η).
 
     >>> print(f"{mean(50.0):.6f}")
     0.980000
@@ -105,11 +101,7 @@ def mean(logits: Array) -> Array:
 
 
 def variance(logits: Array) -> Array:
-    """A″(η).
-
-    >>> print(f"{variance(-0.004):.7f}")
-    0.0833333
-    """
+    """The variance, A″(η)."""
     (logits,) = floats(logits)
     xp = namespace(logits)
     small, near, far = split(reflect(logits)[1])
@@ -118,11 +110,7 @@ def variance(logits: Array) -> Array:
 
 
 def entropy(logits: Array) -> Array:
-    """A(η) − ημ(η), in nats.
-
-    >>> print(f"{entropy(1.0):.6f}")
-    -0.040652
-    """
+    """The entropy, A(η) − ημ(η), in nats."""
     (logits,) = floats(logits)
     xp = namespace(logits)
     small, near, far = split(reflect(logits)[1])

@@ -50,11 +50,7 @@ def mean_logs(logits: Array) -> tuple[Array, Array]:
 
 
 def mgf(logits: Array, t: Array) -> Array:
-    """The moment generating function E[exp(tX)].
-
-    >>> print(f"{mgf(0.0, 1.0):.6f}")  # e − 1
-    1.718282
-    """
+    """The moment generating function E[exp(tX)]."""
     logits, t = floats(logits, t)
     xp = namespace(logits)
     was_positive, a = reflect(logits)

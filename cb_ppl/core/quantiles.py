@@ -38,11 +38,7 @@ def _round_into_unit(x: Array) -> Array:
 
 
 def cdf(logits: Array, x: Array) -> Array:
-    """P(X ≤ x).
-
-    >>> print(f"{cdf(1.0, 0.5):.6f}")
-    0.377541
-    """
+    """P(X ≤ x)."""
     logits, x = floats(logits, x)
     x = clamp(x, 0.0, 1.0)
     return _round_into_unit(mass(logits, x, 1 - x))
@@ -62,11 +58,7 @@ def _distance_from_peak(a: Array, inner: Array, outer: Array) -> Array:
 
 
 def icdf(logits: Array, u: Array) -> Array:
-    """The quantile at u. Its gradient in η reparameterises a draw.
-
-    >>> print(f"{icdf(1.0, 0.5):.6f}")
-    0.620115
-    """
+    """The quantile at u. Its gradient in η reparameterises a draw."""
     logits, u = floats(logits, u)
     xp = namespace(logits)
     positive, a = reflect(logits)

@@ -50,6 +50,12 @@ def fit_lambda(
         chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
         steps: SVI's effort.
 
+    Returns:
+        ArviZ data, whose posterior has `logits`, `probs` and `mean` for each column or group.
+
+    Raises:
+        ValueError: if a value is missing or outside [0, 1], or an option is bad.
+
     >>> x = np.random.default_rng(0).exponential(0.02, size=200)
     >>> posterior = fit_lambda(x).posterior
     >>> print(f"{posterior['logits'].mean():.0f} {posterior['mean'].mean():.3f}")

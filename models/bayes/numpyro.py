@@ -17,7 +17,10 @@ __all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model
 def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
     """One λ for x of shape (rows,), or one for each column of (rows, columns).
 
-    >>> numpyro.handlers.seed(model, 0)(jnp.array([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
+    Args:
+        x: values in [0, 1].
+        prior: a `LogitCBeta`, for each column's logit.
+        weights: how often each row counts: one number, or of shape (rows,).
     """
     logits = numpyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
     with numpyro.plate("rows", len(x)), numpyro.handlers.scale(scale=weights):
@@ -25,10 +28,7 @@ def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
 
 
 def guide(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
-    """The prior, updated on `count` observations of mean `mean`: exact where these are the data's.
-
-    >>> numpyro.handlers.seed(guide, 0)(jnp.array([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
-    """
+    """The prior, updated on `count` values of mean `mean`: exact where these are the data's."""
     rows = jnp.broadcast_to(weights, len(x)).sum()  # the guide starts wide, with a tenth of them
     start = jnp.mean(x, axis=0).clip(1e-6, 1 - 1e-6)
     mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
@@ -47,8 +47,9 @@ def grouped_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
 
     The groups share a C-Beta prior worth `strength` observations at the population's mean.
 
-    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
-    >>> numpyro.handlers.seed(grouped_model, 0)(*data)
+    Args:
+        means, counts: of shape (groups,).
+        prior: a `LogitCBeta`, for the population's logit.
     """
     shared = _population(prior)
     with numpyro.plate("groups", len(means)):
@@ -58,22 +59,14 @@ def grouped_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
 
 
 def grouped_guide(means: Array, counts: Array, prior: LogitCBeta) -> None:
-    """Normal in the two shared parameters, and exact in the groups given those.
-
-    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
-    >>> numpyro.handlers.seed(grouped_guide, 0)(*data)
-    """
+    """Normal in the two shared parameters, and exact in the groups given those."""
     logits, strength = collapsed_guide(means, counts, prior)
     with numpyro.plate("groups", len(means)):
         numpyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
 
 
 def collapsed_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
-    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel.
-
-    >>> data = jnp.array([0.2, 0.3]), jnp.array([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
-    >>> numpyro.handlers.seed(collapsed_model, 0)(*data)
-    """
+    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel."""
     shared = _population(prior)
     with numpyro.plate("groups", len(means)):
         numpyro.factor("x", shared.log_marginal(means[None], counts[None]))

@@ -17,8 +17,8 @@ _MOST_LABELS = 60
 def plot_lambda(idata: Any) -> Figure:
     """Prior, posterior and fit, from the result of `fit_lambda`.
 
-    >>> from cb_models.bayes import fit_lambda
-    >>> plot_lambda(fit_lambda([0.1, 0.4, 0.05])).savefig("fit.png")
+    Returns:
+        A matplotlib figure, which is not shown or saved.
     """
     posterior = idata.posterior
     several = posterior["logits"].ndim > 2

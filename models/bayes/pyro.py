@@ -17,8 +17,10 @@ __all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model
 def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
     """One λ for x of shape (rows,), or one for each column of (rows, columns).
 
-    >>> x, prior = torch.tensor([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0)
-    >>> loss = pyro.infer.Trace_ELBO().loss(model, guide, x, prior)
+    Args:
+        x: values in [0, 1].
+        prior: a `LogitCBeta`, for each column's logit.
+        weights: how often each row counts: one number, or of shape (rows,).
     """
     logits = pyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
     with pyro.plate("rows", len(x)), pyro.poutine.scale(scale=weights):
@@ -26,12 +28,7 @@ def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
 
 
 def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
-    """The prior, updated on `count` observations of mean `mean`: exact where these are the data's.
-
-    >>> guide(torch.tensor([0.9, 0.99]), LogitCBeta(0.01, 0.01, 0.0))
-    >>> print(f"{pyro.param('count'):.1f}")  # it starts wide, with a tenth of the rows
-    0.2
-    """
+    """The prior, updated on `count` values of mean `mean`: exact where these are the data's."""
     rows = torch.as_tensor(weights).expand(len(x)).sum()
     mean = pyro.param("mean", x.mean(dim=0).clamp(1e-6, 1 - 1e-6), constraints.unit_interval)
     count = pyro.param("count", torch.ones_like(x[0]) * rows / 10, constraints.positive)
@@ -49,8 +46,9 @@ def grouped_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
 
     The groups share a C-Beta prior worth `strength` observations at the population's mean.
 
-    >>> data = torch.tensor([0.2, 0.3]), torch.tensor([10.0, 5.0]), LogitCBeta(0.01, 0.01, 0.0)
-    >>> loss = pyro.infer.Trace_ELBO().loss(grouped_model, grouped_guide, *data)
+    Args:
+        means, counts: of shape (groups,).
+        prior: a `LogitCBeta`, for the population's logit.
     """
     shared = _population(means, prior)
     with pyro.plate("groups", len(means)):
@@ -60,20 +58,14 @@ def grouped_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
 
 
 def grouped_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
-    """Normal in the two shared parameters, and exact in the groups given those.
-
-    >>> grouped_guide(torch.tensor([0.2, 0.3]), torch.ones(2), LogitCBeta(0.01, 0.01, 0.0))
-    """
+    """Normal in the two shared parameters, and exact in the groups given those."""
     logits, strength = collapsed_guide(means, counts, prior)
     with pyro.plate("groups", len(means)):
         pyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
 
 
 def collapsed_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
-    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel.
-
-    >>> collapsed_model(torch.tensor([0.2, 0.3]), torch.ones(2), LogitCBeta(0.01, 0.01, 0.0))
-    """
+    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel."""
     shared = _population(means, prior)
     with pyro.plate("groups", len(means)):
         pyro.factor("x", shared.log_marginal(means[None], counts[None]))

@@ -27,8 +27,11 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 
-    >>> main(["estimate", "absent.csv", "--column", "share"])
-    1
+    Args:
+        argv: the words after `cb-ppl`; by default, those that started this process.
+
+    Returns:
+        0, or 1 after bad input, or 130 after Ctrl-C.
     """
     for stream in (sys.stdout, sys.stderr):  # a console in cp1252 has no λ
         if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):

@@ -6,6 +6,9 @@ import numpy as np
 def warp(x: np.ndarray, gamma: float) -> np.ndarray:
     """f_γ(x): binary at γ = −0.5, unchanged at 0, and all 1/2 at γ = 0.5.
 
+    Returns:
+        An array of the shape of x.
+
     >>> warp(np.array([0.0, 0.375, 1.0]), -0.25)
     array([0.  , 0.25, 1.  ])
     """

@@ -41,7 +41,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         n_components: K.
         method: `em`; or `svi` or `nuts`, which start from EM's fit and also set `idata_`.
         backend: `numpyro` or `pyro`, for `svi` and `nuts`; the first installed by default.
-        max_logit: a cap on |logit|. The default only keeps columns of all 0 or all 1 finite.
+        max_logit: a cap on the logits. The default only keeps columns of all 0 or all 1 finite.
         n_init: starts from k-means; the best fit is kept.
         max_iter, tol: EM stops when the mean log likelihood gains less than `tol`.
         likelihood: `cb`; `cb-inflated`, with masses at 0 and 1; `cobin`, for tight clusters
@@ -116,6 +116,12 @@ class CBMixture(DensityMixin, BaseEstimator):
         """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice.
 
         For EM, X may also be a memory-mapped array or a Dask array.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            ValueError: if a value lies outside [0, 1], or an option is bad.
         """
         earlier = self._state() if self.warm_start and hasattr(self, "weights_") else None
         self._forget()

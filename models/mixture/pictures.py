@@ -12,8 +12,8 @@ from .estimator import CBMixture
 def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) -> Figure:
     """Each component's mean: as images of this `shape`, or else as the rows of a heat map.
 
-    >>> x = np.random.default_rng(0).random((50, 4))
-    >>> plot_components(CBMixture(2).fit(x), shape=(2, 2)).savefig("components.png")
+    Returns:
+        A matplotlib figure, which is not shown or saved.
     """
     means = mixture.means_
     titles = [f"{k}: {weight:.0%}" for k, weight in enumerate(mixture.weights_)]

@@ -101,6 +101,9 @@ class Regression:
             prob: of the central intervals.
             new_groups: each row belongs to new groups, and needs no columns for them.
 
+        Returns:
+            A data frame with the columns `mean`, `mean_lower`, `mean_upper`, `lower` and `upper`.
+
         Raises:
             ValueError: if a value is missing, or a level is new.
         """
@@ -253,6 +256,9 @@ def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
         folder: the fit's folder.
         trust: a formula is code. Without this, one with anything but arithmetic and known
             transforms is refused.
+
+    Returns:
+        The `Regression`, which predicts as the saved one did.
 
     Raises:
         ValueError: if a file is damaged or from a newer release, or the formula is not trusted.

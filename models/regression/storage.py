@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..files import read_versioned, write_json, write_with
 from ..inference import arviz
+from ..messages import listing
 from .specification import Specification
 
 FORMAT, VERSION = "cb-ppl regression", 1
@@ -40,7 +41,9 @@ def write(
 
 def read(folder: Path) -> tuple[Any, Specification, pd.DataFrame, dict[str, Any]]:
     if not (folder / MODEL).is_file():
-        raise FileNotFoundError(f"{folder} holds no saved regression: it has no {MODEL}.")
+        inside = [str(path.parent) for path in sorted(folder.glob(f"*/{MODEL}"))]
+        advice = f" Choose one of {listing(inside)}." if inside else ""
+        raise FileNotFoundError(f"{folder} holds no saved regression: it has no {MODEL}.{advice}")
     content = read_versioned(folder / MODEL, FORMAT, VERSION)
     try:
         specification, facts = Specification(**content["specification"]), content["facts"]

@@ -116,7 +116,7 @@ class VAE:
         return self._loc_scale(params, x, condition)[0]
 
     def decode(self, params: Params, z: Array, condition: Array | None = None) -> Array:
-        """The decoder's means in the data's units, of shape (items, *shape)."""
+        """The decoder's means in the data's units, of shape `(items, *shape)`."""
         likelihood, output = self._decoded(params, z, condition)
         return likelihood.mean(output).reshape(-1, *self.shape)
 
@@ -129,7 +129,7 @@ class VAE:
         kind: str = "mean",
         condition: Array | None = None,
     ) -> Array:
-        """New items, of shape (count, *shape): the decoder's `mean`, or a `sample` from it."""
+        """New items, of shape `(count, *shape)`: the decoder's `mean`, or a `sample` from it."""
         one_of("kind", kind, ("mean", "sample"))
         for_latents, for_values = jax.random.split(key)
         z = self._prior.sample(for_latents, (count,))

@@ -58,7 +58,7 @@ class Run:
     def sample(
         self, count: int = 64, *, kind: str = "mean", seed: int = 0, condition: Any = None
     ) -> np.ndarray:
-        """New items, of shape (count, *item): one for each z drawn from the prior.
+        """New items, of shape `(count, *item)`: one for each z drawn from the prior.
 
         Args:
             kind: the decoder's `mean`, its `parameter` (the paper's λ), or a `sample` from it.
@@ -67,7 +67,7 @@ class Run:
         return generation.generate(self.vae, count, kind, seed, self._coded(condition, count, seed))
 
     def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
-        """From z of shape (…, latents) to the decoder's mean in the data's units, (…, *item)."""
+        """From z of shape (…, latents) to the decoder's mean in the data's units, `(…, *item)`."""
         z = numbers(z.numpy(force=True) if hasattr(z, "requires_grad") else z)
         if z.shape[-1:] != (self.vae.latent_dim,):
             raise ValueError(f"z must have shape (…, {self.vae.latent_dim}), not {z.shape}.")
@@ -231,6 +231,9 @@ def load_run(
         path: the folder. No code in it is run.
         corrected: apply μ⁻¹ to the decoder of a run that was trained with the Bernoulli loss.
         encoder, decoder: modules like those that you gave `train`. Copies of them get the weights.
+
+    Returns:
+        The `Run`.
 
     Raises:
         FileNotFoundError: if the folder holds no run, or no weights yet.

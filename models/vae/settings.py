@@ -79,8 +79,8 @@ class TrainingSettings:
 class Settings(TrainingSettings, ModelSettings):
     """The model and the training recipe; `cb-ppl vae train --help` explains each field.
 
-    >>> Settings(likelihood="beta", epochs=3).batch_size
-    128
+    Raises:
+        ValueError: if a field is out of its range, or two cannot go together.
     """
 
     def __post_init__(self) -> None:

@@ -60,7 +60,7 @@ def train(
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
         encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
-            gets batches of shape (items, *shape). Pass them again to resume.
+            gets batches of shape `(items, *shape)`. Pass them again to resume.
         condition: what both networks are given beside each item: `"labels"`, the names of a
             table's columns, or an array or a data frame with a row for each item.
         init_from: a finished run's folder. Training goes on from its weights, with its data and

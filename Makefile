@@ -14,7 +14,8 @@ test: $(INSTALLED)
 	$(PYTEST) -m "not accuracy and not slow" --quick-compile
 
 test-all: test
-	$(PYTEST) -m slow --quick-compile
+	$(PYTEST) -m "accuracy and slow"
+	$(PYTEST) -m "not accuracy and slow" --quick-compile
 
 test-gpu: $(INSTALLED)
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"

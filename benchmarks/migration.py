@@ -16,7 +16,7 @@ STEPS = ["Bernoulli loss", "CB loss", "dequantize", "sinh_link", "output_bias", 
 EPOCHS = 8
 
 
-def measure(done: list[str], epochs: int = EPOCHS) -> tuple[float, float]:
+def measure(done: list[str]) -> tuple[float, float]:
     torch.manual_seed(0)
     encoder = nn.Sequential(nn.Linear(784, 400), nn.ReLU(), nn.Linear(400, 40))
     decoder = nn.Sequential(nn.Linear(20, 400), nn.ReLU(), last := nn.Linear(400, 784))
@@ -39,7 +39,7 @@ def measure(done: list[str], epochs: int = EPOCHS) -> tuple[float, float]:
         )
 
     adam = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], 1e-3, fused=True)
-    for _ in range(epochs):
+    for _ in range(EPOCHS):
         for x in training[torch.randperm(len(training))].split(128):
             logits, kl, _ = forward(x)
             adam.zero_grad()
@@ -57,8 +57,3 @@ torch.set_num_threads(1)
 training, test = (torch.tensor(part.read()) for part in mnist().parts)
 for count, name in enumerate(STEPS, 1):
     print("{}: {:.3f} bits, squared error {:.4f}".format(name, *measure(STEPS[:count])), flush=True)
-for done in (STEPS[:1], STEPS):
-    print(
-        "30 epochs, {}: {:.3f} bits, squared error {:.4f}".format(done[-1], *measure(done, 30)),
-        flush=True,
-    )

@@ -76,7 +76,7 @@ def test_regress_compares_families(tmp_path, capsys):
     assert run("regress", tmp_path / "in.csv", "Y ~ x + site", *options) == 0
     assert "Leave-one-out" in capsys.readouterr().out
     assert list(pd.read_csv(tmp_path / "comparison.csv").family) == ["beta", "cb"]
-    assert len(list((tmp_path / "beta").glob("*.png"))) == 3
+    assert len(list((tmp_path / "beta").glob("*.png"))) == 4
 
 
 def test_the_commands_on_a_run(tmp_path):

@@ -102,12 +102,13 @@ def mean(logits: Array) -> Array:
 
 
 def _variance(nodes: Nodes) -> Array:
-    """By the law of total variance. For the largest part that cancels, unless it is balanced."""
+    """By the law of total variance. For a dominant part that cancels, unless it is balanced."""
     xp, centred = namespace(nodes.p), nodes.centred()
     within = nodes.average((nodes.p * (1 + nodes.v)) ** 2)
     direction = nodes.balanced(xp.astype(nodes.is_top, nodes.p.dtype))
     top = _total(within * direction**2) + nodes.average(_total(centred * direction) ** 2)
-    return xp.where(nodes.is_top, top, within + nodes.average(centred**2))[..., 0, :]
+    dominates = nodes.is_top & (2 * nodes.p**2 > _total(nodes.p**2))
+    return xp.where(dominates, top, within + nodes.average(centred**2))[..., 0, :]
 
 
 def variance(logits: Array) -> Array:

@@ -74,10 +74,10 @@ def in_classes(rng, rows=300):
 )
 def test_the_slopes_interval_covers(make, options):
     rng = np.random.default_rng(0)
-    fits = (laplace("y ~ x", make(rng), "beta", draws=400, **options) for _ in range(100))
+    fits = (laplace("y ~ x", make(rng), "beta", draws=200, **options) for _ in range(400))
     slopes = np.array([fit.summary().loc["x"].iloc[:4] for fit in fits])
     assert slopes[:, 0].mean() == pytest.approx(0.8, abs=0.02)
-    assert 0.82 <= np.mean((slopes[:, 2] < 0.8) & (slopes[:, 3] > 0.8)) <= 0.97
+    assert 0.85 <= np.mean((slopes[:, 2] < 0.8) & (slopes[:, 3] > 0.8)) <= 0.95
 
 
 def test_cells_are_scored_by_their_probability():

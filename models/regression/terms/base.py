@@ -86,7 +86,8 @@ class Term:
 
     def axes(self) -> dict[str, dict[str, Any]]:
         """For each reported array that has one: its axis, by name, with the labels along it."""
-        return {}
+        vectors = (site for site in self.sites if len(site.shape) == 1)
+        return {site.name: {f"{site.name}_part": np.arange(*site.shape)} for site in vectors}
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,10 @@ def plain_model(x: np.ndarray, state: np.ndarray, y: np.ndarray) -> None:
     slopes = numpyro.sample("slopes", dist.Normal(0, 2.5).expand(x.shape[1:]))
     standard = numpyro.sample("standard", dist.Normal().expand([int(state.max()) + 1]))
     effects = numpyro.sample("sd", dist.HalfNormal(1)) * standard
-    mean = jax.nn.sigmoid(intercept + x @ slopes + effects[state])
+    predictor = intercept + x @ slopes + effects[state]
     precision = numpyro.sample("precision", dist.LogNormal(3, 2))
-    numpyro.sample(
-        "y", dist.Beta(precision * mean, precision * (1 - mean), validate_args=False), obs=y
-    )
+    shapes = (precision * jax.nn.sigmoid(side * predictor) for side in (1, -1))
+    numpyro.sample("y", dist.Beta(*shapes), obs=y)
 
 
 def plain(lakes: pd.DataFrame) -> Any:

@@ -211,9 +211,9 @@ def write(idata: Any, path: Path) -> None:
     """By way of memory: HDF5 does not survive a disk that fills up under it."""
 
     def save(buffer: io.BytesIO) -> None:
-        xr.Dataset(attrs=idata.attrs).to_netcdf(buffer, engine="h5netcdf")
-        for name, group in _groups(idata).items():
-            group.to_netcdf(buffer, mode="a", group=name, engine="h5netcdf")
+        with h5netcdf.File(buffer, "w") as file:
+            for name, group in {None: xr.Dataset(attrs=idata.attrs), **_groups(idata)}.items():
+                group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
 
     write_with(path, save)
 

@@ -40,14 +40,14 @@ def namespace(*values: object) -> Any:
 def floats(*values: Any) -> list[Array]:
     """The values as arrays of one library and one float type, at least 32 bits wide."""
     xp = namespace(*values)
-    typed = [value for value in values if hasattr(value, "dtype")]
+    typed = [value for value in values if is_torch(value) or hasattr(value, "dtype")]
     if tensors := [value for value in typed if is_torch(value)]:
         torch = sys.modules["torch"]
         widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
         width = max(widths or [torch.get_default_dtype().itemsize])
         dtype = torch.float64 if width == 8 else torch.float32
         # As in torch's own arithmetic, a single number on the CPU follows the other tensors.
-        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
+        device = ([tensor for tensor in tensors if not tensor.is_cpu] or tensors)[0].device
         return [
             value.to(value.device if value.ndim else device, dtype)
             if is_torch(value)

@@ -34,7 +34,9 @@ class Distribution(Methods, torch.distributions.Distribution):
     _costly = ("order", "dispersion")
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
-    _constants = staticmethod(nullcontext)
+    @staticmethod
+    def _constants(values: Any) -> nullcontext:
+        return nullcontext()
 
     @staticmethod
     def _compiled(function: Any, *static: str) -> Any:

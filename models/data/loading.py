@@ -50,8 +50,8 @@ def load_data(
     Raises:
         ValueError: if a value lies outside [0, 1] or a file cannot be read; it names the place.
 
-    >>> load_data(np.full((5, 4, 4), 255, dtype=np.uint8)).train.read().max()
-    np.float32(1.0)
+    >>> load_data(np.full((5, 4, 4), 255, dtype=np.uint8)).train.read().max().item()
+    1.0
     """
     for name in table_options:
         one_of("An option for tables", name, TABLE_OPTIONS)

@@ -2,6 +2,7 @@ import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from PIL import Image
 
 from cb_models import DataWarning
@@ -41,7 +42,8 @@ def test_each_mode_is_scaled_by_its_own_depth(tmp_path, suffix, image, expected,
 @pytest.mark.parametrize("kind", ["png", "tiff"])
 def test_sixteen_bit_colour_keeps_every_bit(tmp_path, kind):
     deep = COLOUR.astype(np.uint16) * 200 + 7
-    imagecodecs.imwrite(tmp_path / f"deep.{kind}", deep)
+    write = tifffile.imwrite if kind == "tiff" else imagecodecs.imwrite
+    write(tmp_path / f"deep.{kind}", deep)
     pixels, levels = only(tmp_path)
     np.testing.assert_array_equal(np.rint(pixels * 65535), deep)
     assert levels == 65536

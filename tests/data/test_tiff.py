@@ -25,7 +25,10 @@ INK = np.dstack([65535 - DEEP, np.full_like(GREY, 13107, np.uint16)])
     ids=["planar", "12 bits", "white is zero", "float64", "float RGB", "CMYK", "LZW"],
 )
 def test_each_kind_gives_its_picture(tmp_path, samples, tags, picture, levels):
-    tifffile.imwrite(tmp_path / "one.tif", samples, **tags)
+    try:
+        tifffile.imwrite(tmp_path / "one.tif", samples, **tags)
+    except NotImplementedError as error:
+        pytest.skip(f"this release of imagecodecs cannot write the file: {error}")
     pixels, found = only(tmp_path)
     np.testing.assert_allclose(pixels, picture, atol=1e-5)
     assert found == levels
@@ -35,6 +38,8 @@ def test_each_kind_gives_its_picture(tmp_path, samples, tags, picture, levels):
     ("mode", "compression"), [("1", "group4"), ("RGB", "jpeg"), ("CMYK", None), ("L", "packbits")]
 )
 def test_what_pillow_writes_reads_as_pillow_reads_it(tmp_path, mode, compression):
+    if compression == "group4" and 4 not in tifffile.TIFF.DECOMPRESSORS:
+        pytest.skip("this release of imagecodecs has no fax decoder")
     Image.fromarray(COLOUR).convert(mode).save(tmp_path / "one.tif", compression=compression)
     with Image.open(tmp_path / "one.tif") as image:
         expected = np.asarray(image.convert("RGB" if len(mode) > 1 else "L")) / 255

@@ -67,7 +67,7 @@ def test_values_outside_warn_and_have_no_density():
 
 def test_constants_are_checked_under_jit():
     with pytest.raises(ValueError, match="probs must lie"):
-        jax.jit(lambda: ContinuousBernoulli(1.5).mean)()
+        jax.jit(lambda: ContinuousBernoulli(1.5, validate_args=True).mean)()
     with pytest.warns(UserWarning, match="LogitCBeta"):
         jax.jit(lambda key: CBeta(200.0, 2.0, 200.0).sample(key))(KEY)
 

@@ -16,7 +16,7 @@ myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 nb_execution_mode = "off"  # the tests run the notebooks
 default_role = "literal"
 autodoc_member_order, autodoc_typehints = "bysource", "none"
-napoleon_use_ivar, napoleon_use_param = True, True
+napoleon_custom_sections = [("Attributes", "params_style")]
 
 
 def _formula(translator: Any, node: nodes.Element) -> None:

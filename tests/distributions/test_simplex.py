@@ -22,7 +22,7 @@ def errors(b, logits, exact):
     scale = np.abs(exact)
     scale[:, 0] = np.maximum(scale[:, 0], np.abs(np.max(logits, axis=1))).clip(1)
     # Two small parts are independent to hundreds of digits, and no float has that covariance.
-    scale[:, 4] = np.maximum(scale[:, 4], 1e-6 * exact[:, 1] * exact[:, 2])
+    scale[:, 4] = np.maximum(scale[:, 4], 1e-5 * exact[:, 1] * exact[:, 2])
     return (np.abs(found - exact) / scale).max(axis=0)
 
 

@@ -20,7 +20,7 @@ for epoch in range(1, 21):
     for_noise, for_order = jax.random.split(jax.random.key(epoch))
     # Noise spreads each level over its own cell. Exact zeros would have an unbounded density.
     x = dequantize(levels, 17, jax.random.uniform(for_noise, levels.shape))
-    for batch in jnp.split(jax.random.permutation(for_order, x), list(range(64, len(x), 64))):
+    for batch in jnp.array_split(jax.random.permutation(for_order, x), 28):
         state, loss = update(state, batch)
 
 new_images = vae.sample(svi.get_params(state), jax.random.key(1), 16)

@@ -17,7 +17,7 @@ svi = SVI(vae.model, vae.guide, pyro.optim.Adam({"lr": 2e-3}), Trace_ELBO())
 for epoch in range(1, 21):
     # Noise spreads each level over its own cell. Exact zeros would have an unbounded density.
     x = (levels + torch.rand_like(levels)) / 17
-    loss = sum(svi.step(batch) for batch in x[torch.randperm(len(x))].split(64))
+    loss = sum(svi.step(batch) for batch in x[torch.randperm(len(x))].tensor_split(28))
     print(f"epoch {epoch}: ELBO {-loss / len(x):.1f} nats per image")
 
 print(f"independent pixels: {ContinuousBernoulli.fit(x).log_prob(x).sum() / len(x):.1f} nats")

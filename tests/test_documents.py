@@ -96,8 +96,12 @@ def test_notebook(path):
 
 @pytest.mark.slow
 def test_both_back_ends_reach_the_same_elbo(capsys):
-    elbos = []
-    for name in ("vae_svi.py", "vae_numpyro.py"):
-        runpy.run_path(str(ROOT / "examples" / name))
-        elbos.append(float(capsys.readouterr().out.split()[-2]))
-    assert elbos[0] == pytest.approx(elbos[1], abs=1.5)
+    def elbo(name, seed):
+        source = (ROOT / "examples" / name).read_text()
+        exec(re.sub(r"(set_rng_seed|random\.key)\(0\)", rf"\1({seed})", source), {})
+        return float(capsys.readouterr().out.split()[-2])
+
+    one, other = (
+        sum(elbo(name, seed) for seed in range(3)) / 3 for name in ("vae_svi.py", "vae_numpyro.py")
+    )
+    assert one == pytest.approx(other, abs=1.5)

@@ -212,7 +212,7 @@ def write(idata: Any, path: Path) -> None:
 
     def save(buffer: io.BytesIO) -> None:
         with h5netcdf.File(buffer, "w") as file:
-            for name, group in {None: xr.Dataset(attrs=idata.attrs), **_groups(idata)}.items():
+            for name, group in [(None, xr.Dataset(attrs=idata.attrs)), *_groups(idata).items()]:
                 group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
 
     write_with(path, save)

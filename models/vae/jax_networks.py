@@ -25,10 +25,11 @@ def dense(hidden: int, outputs: int, activation: str) -> Network:
     def init(key: Array, *inputs: Array) -> Layers:
         sizes = sum(x.shape[-1] for x in inputs), hidden, hidden, outputs
         pairs = zip(jax.random.split(key, 3), itertools.pairwise(sizes), strict=True)
-        return [
-            (jax.random.uniform(key, (n, m), minval=-1, maxval=1) / math.sqrt(n), jnp.zeros(m))
+        drawn = (  # as torch starts a layer; the last row is the bias
+            jax.random.uniform(key, (n + 1, m), minval=-1, maxval=1) / math.sqrt(n)
             for key, (n, m) in pairs
-        ]
+        )
+        return [(layer[:-1], layer[-1]) for layer in drawn]
 
     def apply(layers: Layers, *inputs: Array) -> Array:
         x = jnp.concatenate(inputs, axis=-1)

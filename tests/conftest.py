@@ -14,6 +14,14 @@ from cb_ppl._extras import installed  # noqa: E402
 
 from .backends import BACKENDS  # noqa: E402
 
+_COSTLY_IN_JAX = (
+    "test_the_score_has_mean_zero",
+    "test_the_draws_gradients",
+    "test_gradients_of_draws",
+    "test_each_method_matches_the_exact_posterior_in_float32[numpyro-svi",
+    "test_the_posterior_recovers_the_components[numpyro-svi",
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -40,8 +48,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         twin = parameters.get("b") == "float64" and parameters.get("backend") == "numpyro"
-        second_derivatives = item.name.startswith("test_the_score") and "numpyro" in item.name
-        if second_derivatives or (twin and not item.get_closest_marker("accuracy")):
+        costly = item.name.startswith(_COSTLY_IN_JAX) and "numpyro" in item.name
+        if costly or (twin and not item.get_closest_marker("accuracy")):
             item.add_marker("slow")
 
 

@@ -24,7 +24,10 @@ def report(findings: Findings) -> Section:
     holds = "unclear" if pd.isna(gap) else verdict(gap > 0)
     claim = Claim("ELBO: CB above Bernoulli with μ⁻¹, one seed", "by 91", f"by {gap:.0f}", holds)
     text = (
-        f"One seed, for {findings.preset.long_colour_epochs} epochs in the paper's batches of 50."
+        f"One seed, for {findings.preset.long_colour_epochs} epochs in batches of 50. The networks "
+        "and likelihoods are the paper's. Training starts more gently: with centred inputs, the "
+        "decoder at the data's mean, an epoch of KL warm-up, a cosine schedule and gradients "
+        "clipped by their norm."
     )
     return Section(
         "Table 1, trained longer",

@@ -18,6 +18,17 @@ PROTOCOL = {
 }
 """The authors' training, from their repository github.com/cunningham-lab/cb_and_cc."""
 
+LONG_COLOUR = {
+    "batch_size": 50,
+    "centre": True,
+    "mean_bias": True,
+    "kl_warmup": 1.0,
+    "schedule": "cosine",
+    "clip_gradient": "norm",
+}
+"""A gentler start for the same model. From the authors' own, most of the encoder's last ReLUs die
+within fifty steps, and further epochs gain little."""
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -34,7 +45,7 @@ class Preset:
     weighted_items: int | None
     colour_items: tuple[int, int] | None = None
     """How many colour images to train and to test on; all if None."""
-    long_colour_epochs: int = 15
+    long_colour_epochs: int = 30
     hidden_dim: int = 500
     em_components: int = 10
     em_rows: int = 10_000

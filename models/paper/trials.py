@@ -12,7 +12,7 @@ from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
 from ..files import read_json, write_json
 from ..messages import FitWarning
-from .presets import CLIP, PROTOCOL, Preset
+from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
 _classifiers: dict[tuple[Dataset, float, float], Any] = {}
 _has_fingerprint = lru_cache(maxsize=4)(has_fingerprint)
@@ -45,7 +45,7 @@ class Trial:
 
     def settings(self, preset: Preset) -> dict[str, Any]:
         long_epochs = preset.long_colour_epochs if self.colour else preset.long_epochs
-        return PROTOCOL | {
+        settings = PROTOCOL | {
             "likelihood": self.likelihood,
             "network": "conv" if self.colour else "dense",
             "hidden_dim": preset.hidden_dim,
@@ -57,9 +57,10 @@ class Trial:
             # Only a negative warp makes exact 0s and 1s, which a beta cannot score.
             "clip_data": 1e-4 if self.likelihood.startswith("beta") and self.warp < 0 else 0.0,
             "epochs": long_epochs if self.long else preset.epochs,
-            "batch_size": 50 if self.long and self.colour else preset.batch_size,
+            "batch_size": preset.batch_size,
             "seed": self.seed,
         }
+        return settings | LONG_COLOUR if self.long and self.colour else settings
 
     def stored(
         self, preset: Preset, out: Path, data_dir: Path | None

@@ -28,6 +28,19 @@ __all__ = ["VAE"]
 Params = dict[str, Any]
 
 
+@jax.custom_jvp
+def _filled(law: dist.Distribution, key: Array, values: Array, present: Array) -> Array:
+    """With draws in the gaps, for `Predictive`."""
+    return jnp.where(present, values, law.sample(key))
+
+
+@_filled.defjvp
+def _left_unfilled(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The gaps are masked, so a training step need not pay for draws."""
+    law, _, values, _ = primals
+    return jnp.broadcast_to(values, law.batch_shape), jnp.broadcast_to(tangents[2], law.batch_shape)
+
+
 class VAE:
     """Hand `.model` and `.guide` to `numpyro.infer.SVI`. Both take a batch x; NaN is missing.
 
@@ -89,7 +102,7 @@ class VAE:
         self._prior = dist.Normal().expand([latent_dim]).to_event(1)
 
     def model(self, x: Array, condition: Array | None = None) -> None:
-        """p(z) p(x | z), for a batch of shape (items, …)."""
+        """p(z) p(x | z), for x of shape (items, …). Under `Predictive`, its gaps get draws."""
         x = jnp.asarray(x).reshape(len(x), -1)
         params = {
             "decoder": self._param("decoder", jnp.zeros((len(x), self.latent_dim)), condition)
@@ -100,10 +113,11 @@ class VAE:
             with numpyro.handlers.scale(scale=self.settings.beta):
                 z = numpyro.sample("z", self._prior)
             likelihood, output = self._decoded(params, z, condition)
-            law = likelihood.distribution(output).mask(~jnp.isnan(x))
-            numpyro.sample(
-                "x", law.to_event(1), obs=likelihood.observed(jnp.nan_to_num(x, nan=0.5))
-            )
+            law, present = likelihood.distribution(output), ~jnp.isnan(x)
+            values = likelihood.observed(jnp.nan_to_num(x, nan=0.5))
+            if (key := numpyro.prng_key()) is not None:
+                values = _filled(law, key, values, present)
+            numpyro.sample("x", law.mask(present).to_event(1), obs=values)
 
     def guide(self, x: Array, condition: Array | None = None) -> None:
         """q(z | x)."""

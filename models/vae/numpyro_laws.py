@@ -40,6 +40,5 @@ class LeadingMixture(Distribution):
         for_each, for_choice = jax.random.split(key)
         each = jnp.moveaxis(self.components.sample(for_each, sample_shape), len(sample_shape), -1)
         logits = jnp.broadcast_to(jnp.moveaxis(self.log_weights, 0, -1), each.shape)
-        return jnp.take_along_axis(each, jax.random.categorical(for_choice, logits)[..., None], -1)[
-            ..., 0
-        ]
+        chosen = jax.random.categorical(for_choice, logits)
+        return jnp.take_along_axis(each, chosen[..., None], -1)[..., 0]

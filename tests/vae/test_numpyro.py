@@ -8,6 +8,7 @@ import torch
 from cb_models.data import load_data
 from cb_models.vae import train
 from cb_models.vae.batches import conditions, prepare
+from cb_models.vae.cb_family import CB_FAMILY
 
 jax, numpyro = pytest.importorskip("jax"), pytest.importorskip("numpyro")
 from cb_models.vae.numpyro import VAE  # noqa: E402
@@ -78,3 +79,22 @@ def test_own_flax_networks_of_both_kinds_train():
     x = np.random.default_rng(0).random((30, 12)) ** 4
     result = svi.run(KEY, 200, x, progress_bar=False)
     assert float(vae.sample(result.params, KEY, 200).mean()) == pytest.approx(x.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    ["cb", *(pytest.param(name, marks=slow) for name in CB_FAMILY if name != "cb")],
+)
+def test_predictive_draws_in_the_gaps_which_change_no_density(likelihood):
+    vae = VAE(3, latent_dim=2, hidden_dim=4, likelihood=likelihood, levels=5)
+    x = np.array([[0.25, np.nan, 0.75], [0.5, 0.75, 0.25]])
+    svi = numpyro.infer.SVI(vae.model, vae.guide, numpyro.optim.Adam(0), numpyro.infer.Trace_ELBO())
+    state = jax.jit(svi.init)(KEY, x)
+    # One of the two losses draws in the gap, and the other does not.
+    trained, evaluated = jax.jit(svi.update)(state, x)[1], jax.jit(svi.evaluate)(state, x)
+    assert float(trained) == pytest.approx(float(evaluated), 1e-5)
+    params = svi.get_params(state)
+    predictive = numpyro.infer.Predictive(vae.model, guide=vae.guide, params=params, num_samples=99)
+    drawn = np.asarray(vae.likelihood.in_data_units(jax.jit(predictive)(KEY, x)["x"]))
+    assert (drawn == x)[:, ~np.isnan(x)].all()
+    assert drawn[:, 0, 1].std() > 0.02

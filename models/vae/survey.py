@@ -3,11 +3,16 @@
 import numpy as np
 import torch
 
+from cb_ppl import core
+
 from ..data import Items
 from ..messages import progress_bar, warn_of_data
 from .batches import prepare
 from .likelihood import Moments
 from .model import VAE
+
+_NARROW = 1.25
+"""A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
 
 
 def survey(vae: VAE, items: Items) -> Moments:
@@ -46,11 +51,16 @@ def _check_ends(vae: VAE, ends: int, values: float) -> None:
 
 def advice(vae: VAE, moments: Moments) -> str | None:
     """One line for a run that has the default likelihood, on data that another suits better."""
-    ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
-    if vae.settings.likelihood != type(vae.settings).likelihood or not (levels or ends > 0.05):
+    if vae.settings.likelihood != type(vae.settings).likelihood:
         return None
-    facts = [f"lies on {levels} levels"] * bool(levels) + [
-        f"has {ends:.0%} of its values at 0 or 1"
-    ]
-    best = "cobin" if ends < 0.15 and levels else "cb-mixture" if levels else "cb-inflated"
-    return f"This data {' and '.join(facts)}: --likelihood {best} suits it better than cb."
+    ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
+    narrowness = core.variance(core.inverse_mean(moments.mean)) / moments.variance
+    if levels or ends > 0.05:
+        fact = f"lies on {levels} levels and " * bool(levels)
+        fact += f"has {ends:.0%} of its values at 0 or 1"
+        best = "cobin" if ends < 0.15 and levels else "cb-mixture" if levels else "cb-inflated"
+    elif narrowness.median() > _NARROW:
+        fact, best = "varies less than a CB with its mean does", "cobin"
+    else:
+        return None
+    return f"This data {fact}: --likelihood {best} suits it better than cb."

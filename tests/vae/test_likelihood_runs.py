@@ -34,6 +34,13 @@ def test_cobin_learns_and_stores_each_columns_order(tmp_path):
     np.testing.assert_allclose(orders, [3, 12, 80], rtol=0.2)
 
 
+@pytest.mark.parametrize(("order", "advised"), [(1, False), (4, True)])
+def test_a_narrow_table_is_pointed_to_cobin(tmp_path, capsys, order, advised):
+    x = core.icdf(-2.0, np.random.default_rng(0).random((300, 4, order))).mean(axis=-1)
+    train(x, tmp_path, epochs=1, **SMALL | {"progress": True})
+    assert ("--likelihood cobin suits it" in capsys.readouterr().err) == advised
+
+
 def test_masses_are_learned_and_named(tmp_path, capsys):
     rng = np.random.default_rng(0)
     x = np.where(rng.random((300, 4)) < 0.4, 1, rng.random((300, 4)))

@@ -52,6 +52,20 @@ def test_nuts_reaches_the_logit_that_a_prior_on_lambda_hides(sampler):
     assert_matches(idata.posterior["logits"].values, 40.2, 2.84)
 
 
+@quiet
+@pytest.mark.slow
+def test_numpyro_stops_at_a_step_inside_a_block(monkeypatch):
+    engine = pytest.importorskip("cb_models.inference.numpyro", exc_type=ImportError)
+    found = []
+    for block in (50, 1):
+        monkeypatch.setattr(engine, "_BLOCK", block)
+        engine._optimiser.cache_clear()
+        idata = fit_lambda(draws(2.0, 40), method="svi", backend="numpyro", steps=7, draws=10)
+        found.append(idata.posterior["logits"].values)
+    engine._optimiser.cache_clear()
+    np.testing.assert_allclose(*found, rtol=1e-9)
+
+
 def test_exact_results_carry_labels_and_work_in_arviz(tmp_path):
     table = pd.DataFrame(
         draws(np.array([-30.0, 2.0]), 60), [f"r{i}" for i in range(60)], ["a", "b"]

@@ -152,15 +152,13 @@ def _fit_columns(
         # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
         mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
         data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
-        tiny = mean.size == 1
         if method == "svi":
             shapes = {"logits": x.shape[1:]}
-            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, 0.1, 32, tiny)
+            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, 0.1, 32)
         centre, variance = cbeta.logit_moments(table)
         coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
-        result = engine.nuts(
-            pairs.model, data, coordinates.starts(fitting.chains, rng), fitting, coordinates, tiny
-        )
+        starts = coordinates.starts(fitting.chains, rng)
+        result = engine.nuts(pairs.model, data, starts, fitting, coordinates)
     result.values = coordinates(result.values["z"])[0]
     return result
 
@@ -199,9 +197,8 @@ def _fit_groups(
         logits, strength = (
             sample[name][:, None].astype(float) for name in ("population_logits", "strength")
         )
-        return exact.draw(exact.tabulate(*pseudo_counts(logits, strength, means, counts)), rng, 1)[
-            0
-        ]
+        table = exact.tabulate(*pseudo_counts(logits, strength, means, counts))
+        return exact.draw(table, rng, 1)[0]
 
     size = 128 * len(means)
     result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, fitting.progress)

@@ -21,10 +21,8 @@ class Scaled:
         return cls(*({name: np.array(pair[i]) for name, pair in pairs.items()} for i in (0, 1)))
 
     def starts(self, chains: int, rng: np.random.Generator) -> list[np.ndarray]:
-        dtype, size = (
-            next(iter(self.centres.values())).dtype,
-            sum(map(np.size, self.centres.values())),
-        )
+        dtype = next(iter(self.centres.values())).dtype
+        size = sum(map(np.size, self.centres.values()))
         return list(rng.uniform(-1.5, 1.5, (chains, size)).astype(dtype))
 
     def __call__(self, z: Array) -> tuple[dict[str, Array], float]:

@@ -34,8 +34,6 @@ Start = dict[str, np.ndarray]
 _BLOCK = 50
 """Steps between two looks at the progress."""
 
-_COMPILED: dict[Hashable, Any] = {}
-
 array = jnp.asarray
 enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 
@@ -51,20 +49,21 @@ def logit_prior(parameters: np.ndarray) -> LogitCBeta:
     return LogitCBeta(*parameters, validate_args=False)
 
 
-def _compile(function: Any, *arguments: Any, tiny: bool = False) -> Any:
-    """XLA's full effort costs more than it saves here, and for a tiny model any effort does."""
+def _compile(function: Any, leaves: list[Any], *others: Any) -> Any:
+    tiny = all(leaf.size == 1 for leaf in leaves if isinstance(leaf, jax.Array))
+    shapes, structure = jax.tree.flatten(jax.eval_shape(lambda: (leaves, *others)))
+    return _compile_for(function, structure, tuple(shapes), tiny)
+
+
+@lru_cache(maxsize=32)
+def _compile_for(function: Any, structure: Any, shapes: tuple[Any, ...], tiny: bool) -> Any:
+    """XLA's full effort costs more than it saves here, and on single numbers any effort does."""
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu":
         options["xla_backend_optimization_level"] = 0 if tiny else 1
         if version("jaxlib").startswith("0.10."):  # other releases may not know the option
             options["xla_cpu_use_fusion_emitters"] = False
-    leaves, structure = jax.tree.flatten(jax.eval_shape(lambda: arguments))
-    key = function, structure, *((x.shape, x.dtype) for x in leaves), tiny
-    if key not in _COMPILED:
-        if len(_COMPILED) >= 32:
-            del _COMPILED[next(iter(_COMPILED))]
-        _COMPILED[key] = function.lower(*arguments).compile(options)
-    return _COMPILED[key]
+    return function.lower(*jax.tree.unflatten(structure, shapes)).compile(options)
 
 
 def _key(*numbers: int) -> np.ndarray:
@@ -122,7 +121,6 @@ def nuts(
     starts: Sequence[np.ndarray],
     fitting: FitOptions,
     coordinates: Any,
-    tiny: bool = False,
 ) -> Draws:
     """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian.
 
@@ -134,11 +132,9 @@ def nuts(
     shapes = jax.eval_shape(advance, leaves, starts[0], keys[0], None)[0]
     states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)] * len(starts)
     # Compiled here, since tracing a model uses a handler stack that threads would share.
-    compiled = _compile(advance, leaves, starts[0], keys[0], states[0], tiny=tiny)
-    double, total = (
-        jax.dtypes.canonicalize_dtype(float) == np.float64,
-        fitting.warmup + fitting.draws,
-    )
+    compiled = _compile(advance, leaves, starts[0], keys[0], states[0])
+    double = jax.dtypes.canonicalize_dtype(float) == np.float64
+    total = fitting.warmup + fitting.draws
 
     def block(start: Any, key: Any, state: Any) -> tuple[Any, Any]:
         with enable_x64(double):
@@ -156,6 +152,10 @@ def nuts(
 def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
     """What `svi` takes in place of a guide, for a full-rank normal one from this start."""
     return start
+
+
+def _step(state: Any) -> Any:
+    return state.optim_state[0]
 
 
 @lru_cache(maxsize=16)
@@ -179,10 +179,12 @@ def _optimiser(
             return first, None
 
         def step(state: Any, _: None) -> tuple[Any, Any]:
-            return inference.update(state, *arguments)
+            """The last block may run past the end, and then changes nothing."""
+            updated, loss = inference.update(state, *arguments)
+            return jax.tree.map(partial(jnp.where, _step(state) < steps), updated, state), loss
 
-        state = jax.tree.map(partial(jnp.where, state.optim_state[0] == 0), first, state)
-        return jax.lax.scan(step, state, None, length=math.gcd(steps, _BLOCK))
+        state = jax.tree.map(partial(jnp.where, _step(state) == 0), first, state)
+        return jax.lax.scan(step, state, None, length=_BLOCK)
 
     def draw(leaves: Any, key: Any, state: Any) -> dict[str, Any]:
         inference, arguments, _ = prepare(leaves, key)
@@ -204,7 +206,6 @@ def svi(
     fitting: FitOptions,
     rate: float,
     particles: int,
-    tiny: bool = False,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
     guide, start = (guide, None) if callable(guide) else (None, guide)
@@ -215,13 +216,11 @@ def svi(
     state = jax.tree.map(
         lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(advance, leaves, key, None)[0]
     )
-    advance, draw = (_compile(f, leaves, key, state, tiny=tiny) for f in (advance, draw))
-    block, losses = math.gcd(fitting.steps, _BLOCK), []
-    for _ in progress_bar(
-        range(0, fitting.steps, block), "SVI", fitting.progress, unit_scale=block
-    ):
+    advance, draw = (_compile(f, leaves, key, state) for f in (advance, draw))
+    blocks, losses = range(0, fitting.steps, _BLOCK), []
+    for _ in progress_bar(blocks, "SVI", fitting.progress, unit_scale=_BLOCK):
         state, loss = jax.device_get(advance(leaves, key, state))
         losses.append(loss)
     values = jax.device_get(draw(leaves, _key(fitting.seed, 1), state))
     values = {name: np.reshape(values[name], (*size, *shape)) for name, shape in shapes.items()}
-    return Draws(values, losses=np.concatenate(losses))
+    return Draws(values, losses=np.concatenate(losses)[: fitting.steps])

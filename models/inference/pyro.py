@@ -1,7 +1,4 @@
-"""NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays.
-
-`tiny` tells an engine that compiles not to optimise; this one has no use for it.
-"""
+"""NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -72,14 +69,10 @@ def nuts(
     starts: Sequence[np.ndarray],
     fitting: FitOptions,
     coordinates: Any,
-    tiny: bool = False,
 ) -> Draws:
     """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian."""
-    potential, values, diverging = (
-        _potential(model, *trees.convert((arguments, coordinates), array)),
-        [],
-        [],
-    )
+    potential = _potential(model, *trees.convert((arguments, coordinates), array))
+    values, diverging = [], []
     total = len(starts) * (fitting.warmup + fitting.draws)
     with progress_bar((), "NUTS", fitting.progress, total=total) as bar:
         for start in starts:
@@ -101,9 +94,8 @@ def nuts(
 def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
     at_start = init_to_value(values=trees.convert(start, array))
     guide = AutoMultivariateNormal(model, init_loc_fn=at_start, init_scale=0.05)
-    guide(
-        *trees.convert(arguments, array)
-    )  # its shapes are set now, outside the plate of particles
+    # Its shapes are set now, outside the plate of particles.
+    guide(*trees.convert(arguments, array))
     return guide
 
 
@@ -115,7 +107,6 @@ def svi(
     fitting: FitOptions,
     rate: float,
     particles: int,
-    tiny: bool = False,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
     adam = pyro.optim.LambdaLR(
@@ -126,11 +117,8 @@ def svi(
         }
     )
     elbo = Trace_ELBO(particles, max_plate_nesting=_NESTING, vectorize_particles=particles > 1)
-    inference, arguments, losses = (
-        SVI(model, guide, adam, elbo),
-        trees.convert(arguments, array),
-        [],
-    )
+    inference = SVI(model, guide, adam, elbo)
+    arguments, losses = trees.convert(arguments, array), []
     for _ in progress_bar(range(fitting.steps), "SVI", fitting.progress):
         losses.append(inference.step(*arguments))
         adam.step()

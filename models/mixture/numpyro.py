@@ -59,27 +59,11 @@ class Mixture(Pair):
 
     def guide(self, x: Array, sample_weight: Array | None = None) -> None:
         """Dirichlet weights and normal logits, in units of the start's standard errors."""
-        rows, positive = (
-            len(x) if sample_weight is None else sample_weight.sum(),
-            constraints.positive,
-        )
+        rows = len(x) if sample_weight is None else sample_weight.sum()
+        positive = constraints.positive
         counts = numpyro.param("counts", 1 + rows * self.weights, constraint=positive)
         numpyro.sample("weights", dist.Dirichlet(counts))
         for name, suffix, start, unit in self._guide_sites(rows):
             shift = numpyro.param("shift" + suffix, jnp.zeros_like(unit))
             spread = numpyro.param("spread" + suffix, jnp.ones_like(unit), constraint=positive)
             numpyro.sample(name, dist.Normal(start + unit * shift, unit * spread).to_event(2))
-
-
-def _pair(recipe: Any, prior: LogitCBeta) -> Mixture:
-    weights, start, options = recipe
-    return Mixture(weights, prior=prior, **start, **options)
-
-
-def model(x: Any, sample_weight: Any, *pair: Any) -> None:
-    """The pair's model as a plain function of arrays, which is what the engines take."""
-    _pair(*pair).model(x, sample_weight)
-
-
-def guide(x: Any, sample_weight: Any, *pair: Any) -> None:
-    _pair(*pair).guide(x, sample_weight)

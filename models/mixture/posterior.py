@@ -47,6 +47,20 @@ def _coordinates(family: Family, start: em.State, counts: np.ndarray, rows: floa
     return Scaled.of(np.dtype(float), **sites)
 
 
+def _pair(kind: Any, recipe: Any, prior: Any) -> Any:
+    weights, start, options = recipe
+    return kind(weights, prior=prior, **start, **options)
+
+
+def _model(x: Any, sample_weight: Any, *pair: Any) -> None:
+    """A back end's model as a plain function of arrays, which is what the engines take."""
+    _pair(*pair).model(x, sample_weight)
+
+
+def _guide(x: Any, sample_weight: Any, *pair: Any) -> None:
+    _pair(*pair).guide(x, sample_weight)
+
+
 def infer(
     data: Rows,
     start: em.State,
@@ -67,18 +81,17 @@ def infer(
         arguments = (
             np.asarray(x, float),
             np.array(data.weights),
+            pairs.Mixture,
             recipe,
             engine.logit_prior(np.array(prior)),
         )
         if method == "svi":
-            shapes = {"weights": counts.shape} | {
-                name: value.shape for name, value in latent.items()
-            }
-            draws = engine.svi(pairs.model, pairs.guide, arguments, shapes, fitting, 0.05, 1)
+            shapes = {name: value.shape for name, value in {"weights": counts, **latent}.items()}
+            draws = engine.svi(_model, _guide, arguments, shapes, fitting, 0.05, 1)
         else:
             coordinates = _coordinates(family, start, counts, data.count)
             starts = coordinates.starts(fitting.chains, rng)
-            draws = engine.nuts(pairs.model, arguments, starts, fitting, coordinates)
+            draws = engine.nuts(_model, arguments, starts, fitting, coordinates)
             draws.values = coordinates(draws.values["z"])[0]
             draws.values["weights"] = _break_sticks(draws.values["weights"])
     values = capped(

@@ -90,17 +90,3 @@ class Mixture(Pair):
 
     def _rows(self, x: Tensor) -> Any:
         return pyro.plate("rows", len(x), subsample_size=self.batch_size, dim=-1)
-
-
-def _pair(recipe: Any, prior: LogitCBeta) -> Mixture:
-    weights, start, options = recipe
-    return Mixture(weights, prior=prior, **start, **options)
-
-
-def model(x: Any, sample_weight: Any, *pair: Any) -> None:
-    """The pair's model as a plain function of arrays, which is what the engines take."""
-    _pair(*pair).model(x, sample_weight)
-
-
-def guide(x: Any, sample_weight: Any, *pair: Any) -> None:
-    _pair(*pair).guide(x, sample_weight)

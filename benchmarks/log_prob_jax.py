@@ -28,10 +28,8 @@ def runner(loss: Callable, logits: jax.Array, x: jax.Array) -> Callable[[], Any]
 
 for size in (200_000, 2_000_000):
     keys = jax.random.split(jax.random.key(0))
-    logits, index = (
-        5 * jax.random.normal(keys[0], [size]),
-        jax.random.randint(keys[1], [size], 0, 256),
-    )
+    logits = 5 * jax.random.normal(keys[0], [size])
+    index = jax.random.randint(keys[1], [size], 0, 256)
     runners = {
         name: runner(loss, logits, index if name == "Binned" else index / 255)
         for name, loss in LOSSES.items()

@@ -42,10 +42,8 @@ if __name__ == "__main__":
     torch.set_default_device(device := (sys.argv[1:] or ["cpu"])[0])
     clock = time.process_time if device == "cpu" else time.perf_counter
     for size in (200_000, 2_000_000):
-        logits, chosen = (
-            (5 * torch.randn(size)).requires_grad_(),
-            losses(torch.randint(256, [size])),
-        )
+        logits = (5 * torch.randn(size)).requires_grad_()
+        chosen = losses(torch.randint(256, [size]))
         runners = {name: partial(step, loss, logits) for name, loss in chosen.items()}
         for names in (list(runners)[:-1], ["Bernoulli loss", "torch's CB"]):
             show(f"{size:,} values", race({name: runners[name] for name in names}, 41, clock))

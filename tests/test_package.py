@@ -134,3 +134,11 @@ CBMixture(2).fit([[0.1], [0.2], [0.9]]).sample(3)
 print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
 """
     assert python("-c", code).strip() == "[]"
+
+
+def test_the_commands_choices_are_the_librarys():
+    from cb_models import choices
+    from cb_models.mixture.families import FAMILIES
+    from cb_models.regression.ends import ENDS
+
+    assert (tuple(FAMILIES), tuple(ENDS)) == (choices.MIXTURE_FAMILIES, choices.ENDS)

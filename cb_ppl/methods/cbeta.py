@@ -34,9 +34,9 @@ class ConjugateMethods(Methods):
             for name, value in zip(("concentration1", "concentration0"), values, strict=False):
                 check((value > 0) & (value < xp.inf), f"{name} must be finite and above 0", value)
             check((self.nu >= 0) & (self.nu < xp.inf), "nu must be finite and at least 0", self.nu)
-        self._tabulate(self.concentration1, self.concentration0, self.nu)
+        self._prepare_table(self.concentration1, self.concentration0, self.nu)
 
-    def _tabulate(self, *parameters: Array) -> None:
+    def _prepare_table(self, *parameters: Array) -> None:
         self._table = self._table_of(*parameters)
 
     def _table_of(self, *parameters: Array) -> cbeta.Table:

@@ -34,8 +34,8 @@ class Conjugate(ConjugateMethods, Distribution):
         self._set_parameters(concentration1, concentration0, nu, validate_args)
         self._construct(self.nu.shape, validate_args)
 
-    def _tabulate(self, *parameters: Tensor) -> None:
-        """Not yet, since a draw needs no table. Expanded copies share the one that is made."""
+    def _prepare_table(self, *parameters: Tensor) -> None:
+        """It is made on first use, since a draw needs none. Expanded copies share it."""
         self._parameters, self._made = parameters, list[cbeta.Table]()
 
     @property

@@ -96,10 +96,8 @@ def warn_of_coverage(response: Response, ranks: np.ndarray, has_masses: bool) ->
         ends = np.mean(np.any(response.at_ends(), axis=0))
         cause, advice = "the spread", "another family, or a formula for the dispersion"
         if ends > 0.05 and not has_masses:
-            cause, advice = (
-                f"the ends: {ends:.0%} of responses are exactly 0 or 1",
-                'ends="ordered"',
-            )
+            cause = f"the ends: {ends:.0%} of responses are exactly 0 or 1"
+            advice = 'ends="ordered"'
         warn_of_fit(
             f"The model does not fit {cause}. Its 90% intervals cover {covered:.0%} of the data, "
             f"so do not trust them. See plot_check(), and try {advice}."

@@ -32,9 +32,8 @@ class Loadings(NamedTuple):
 
     def split(self, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = self.blocks * self.own.shape[1]
-        return effects[:count].reshape(self.blocks, self.own.shape[1], *effects.shape[1:]), effects[
-            count:
-        ]
+        in_blocks = effects[:count].reshape(self.blocks, self.own.shape[1], *effects.shape[1:])
+        return in_blocks, effects[count:]
 
     def times(self, effects: np.ndarray) -> np.ndarray:
         blocks, others = self.split(effects)

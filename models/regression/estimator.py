@@ -75,10 +75,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         self.fit_ = fit(specification, table.assign(**given), "laplace", None, fitting)
         means = self.fit_._draws.posterior["coefficients"].mean(("chain", "draw")).to_series()
         self.intercept_ = float(means.get("Intercept", 0.0))
-        self.coef_, self.n_features_in_ = (
-            means.drop("Intercept", errors="ignore").to_numpy(),
-            table.shape[1],
-        )
+        self.coef_ = means.drop("Intercept", errors="ignore").to_numpy()
+        self.n_features_in_ = table.shape[1]
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -111,9 +111,8 @@ class Marginal:
         information = -np.diag(self.log_prior(vector)[2])
         wide = [np.broadcast_to(x, (len(x), second.shape[-1])) for x in self.matrices]
         for i, j in np.ndindex(second.shape[:2]):
-            information[np.ix_(self.places[i], self.places[j])] -= (wide[i] * second[i, j]) @ wide[
-                j
-            ].T
+            block = np.ix_(self.places[i], self.places[j])
+            information[block] -= (wide[i] * second[i, j]) @ wide[j].T
         return information
 
     def value_without_effects(self, vector: np.ndarray) -> float:
@@ -123,10 +122,8 @@ class Marginal:
         )
 
     def without_effects(self, vector: np.ndarray) -> Point:
-        d, prior = (
-            differentiate(self.likelihood, self.predictors(vector), self.unit),
-            self.log_prior(vector),
-        )
+        d = differentiate(self.likelihood, self.predictors(vector), self.unit)
+        prior = self.log_prior(vector)
         gradient = self.pull_back(d.first) + prior[1]
         return Point(d.value.sum() + prior[0].sum(), gradient, d.value.sum(), d, self._last, None)
 

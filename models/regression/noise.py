@@ -21,9 +21,8 @@ class SharedNoise(Noise):
     """The same for every row, so that no row's prediction depends on the others."""
 
     def uniform(self, purpose: int, draws: np.ndarray) -> np.ndarray:
-        return np.random.default_rng([self.seed, 1, purpose]).random(draws.max(initial=0) + 1)[
-            draws
-        ]
+        rng = np.random.default_rng([self.seed, 1, purpose])
+        return rng.random(draws.max(initial=0) + 1)[draws]
 
     def beta(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         rows = [np.random.default_rng(self.seed).beta(*row) for row in zip(a.T, b.T, strict=True)]

@@ -36,11 +36,9 @@ def effect(
     averager: Averager, points: Averager, covariate: str, by: str | None, prob: float
 ) -> Figure:
     figure, (panel,) = panels(size=(6, 4))
-    grid, x, factor = (
-        averager.grid(covariate, 30),
-        find_column(points.table, covariate),
-        covariate in averager.levels,
-    )
+    grid = averager.grid(covariate, 30)
+    x = find_column(points.table, covariate)
+    factor = covariate in averager.levels
     residuals = points.y.to_numpy() - points.posterior.means(points.table).mean(axis=0)
     values, curve_of = _curves(points, by)
     for number, value in enumerate(values):
@@ -50,10 +48,8 @@ def effect(
         shown = f"{value:.4g}" if isinstance(value, float) else value
         label = f"the mean, with {prob:.0%} interval" if by is None else literal(f"{by} = {shown}")
         if factor:
-            places, level = (
-                np.arange(len(grid)) + (number + 0.5) / len(values) * 0.7 - 0.35,
-                codes(x[mine], grid),
-            )
+            places = np.arange(len(grid)) + (number + 0.5) / len(values) * 0.7 - 0.35
+            level = codes(x[mine], grid)
             at = places[level] + np.random.default_rng(0).uniform(-0.2, 0.2, mine.sum()) / len(
                 values
             )
@@ -132,10 +128,8 @@ def surface(
     tree = KDTree(places)
     nearest = np.asarray(tree.query(places, 2)[0])[:, 1]
     reach = max(0.04 * np.ptp(places, axis=0).max(), 2 * np.median(nearest))
-    far, draws = (
-        tree.query(grid)[0] > reach,
-        draws_at(grid.reshape(-1, 2)).reshape(-1, *grid.shape[:2]),
-    )
+    far = tree.query(grid)[0] > reach
+    draws = draws_at(grid.reshape(-1, 2)).reshape(-1, *grid.shape[:2])
     limit = np.abs(draws.mean(axis=0)[~far]).max()
     figure, axes = panels(1, 2, size=(5.6, 3.6))
     layers = [

@@ -33,12 +33,10 @@ class Regression:
         _facts: dict[str, Any],
         _progress: bool = True,
     ) -> None:
-        self._draws, self._specification, self._built, self._facts = (
-            idata,
-            _specification,
-            _built,
-            _facts,
-        )
+        self._draws = idata
+        self._specification = _specification
+        self._built = _built
+        self._facts = _facts
         self.log_likelihood, self.dropped = _facts.get("log_likelihood"), _facts["dropped"]
         variables = idata.posterior.data_vars.items()
         sample = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
@@ -81,10 +79,8 @@ class Regression:
             "coefficients",
             *sorted(n for n in self._posterior.sample if not n.startswith(hidden)),
         ]
-        table, terms = (
-            arviz.summary(self._draws, names, prob),
-            self._draws.posterior["term"].values.tolist(),
-        )
+        table = arviz.summary(self._draws, names, prob)
+        terms = self._draws.posterior["term"].values.tolist()
         for name, pair in self._facts.get("estimates", {}).items():
             if (rows := table.index.str.partition("[").get_level_values(0) == name).any():
                 table.loc[rows, ["mean", "sd"]] = np.reshape(pair, (2, -1)).T
@@ -207,10 +203,8 @@ class Regression:
         if not (terms := spatial_terms(self._built.model)):
             raise ValueError("A map needs a term such as gp(east, north).")
         term: Any = terms[0]
-        places, sample = (
-            term.encoding.matrix(self._built.table),
-            self._posterior.at_most(400).sample,
-        )
+        places = term.encoding.matrix(self._built.table)
+        sample = self._posterior.at_most(400).sample
         names = [name.removeprefix("I(").removesuffix(")") for name in term.encoding.names]
         return pictures.surface(lambda x: term.value(sample, term.sines(x)), places, names)
 

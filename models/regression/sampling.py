@@ -36,11 +36,9 @@ class Coordinates:
 
     @classmethod
     def at(cls, laplace: Laplace, sampled: list[Site]) -> Self:
-        marginal, curvature, names = (
-            laplace.marginal,
-            laplace.point.curvature,
-            [s.name for s in sampled],
-        )
+        marginal = laplace.marginal
+        curvature = laplace.point.curvature
+        names = [s.name for s in sampled]
         fixed = tuple(site for site in marginal.layout.sites if site.name in names)
         kept = np.r_[tuple(marginal.layout.places[site.name] for site in fixed)]
         root = np.linalg.cholesky((laplace.root @ laplace.root.T)[np.ix_(kept, kept)])
@@ -55,10 +53,8 @@ class Coordinates:
             )
             effects_root = np.sqrt(variances)
         shares, drift = laplace.centring(variances)
-        centre, root = (
-            np.r_[laplace.mode[kept], laplace.point.effects],
-            np.vstack([root, drift[:, kept] @ root]),
-        )
+        centre = np.r_[laplace.mode[kept], laplace.point.effects]
+        root = np.vstack([root, drift[:, kept] @ root])
         scales = log_scales(marginal.random, marginal.layout.values(laplace.mode))
         return cls(fixed, tuple(marginal.random), centre, root, effects_root, shares, scales)
 
@@ -68,10 +64,8 @@ class Coordinates:
         names = [term.sites[-1].name for term in random]
         fixed = Layout([site for site in sampled if site.name not in names])
         count = Layout([term.sites[-1] for term in random]).size
-        centre, root = (
-            np.r_[fixed.start(), np.zeros(count)],
-            0.3 * np.eye(fixed.size + count, fixed.size),
-        )
+        centre = np.r_[fixed.start(), np.zeros(count)]
+        root = 0.3 * np.eye(fixed.size + count, fixed.size)
         return cls(
             tuple(fixed.sites), tuple(random), centre, root, np.ones(count), *np.zeros((2, count))
         )

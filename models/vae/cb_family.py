@@ -190,11 +190,9 @@ class Cobin(CB):
         return namespace(log_order).exp(stop_gradient(bounded - log_order) + log_order)
 
     def distribution(self, output: Array) -> Distribution:
-        xp, order, logits = (
-            namespace(output),
-            self.order(output),
-            self.logits(self.split(output)[0]),
-        )
+        xp = namespace(output)
+        order = self.order(output)
+        logits = self.logits(self.split(output)[0])
         order = order[(None,) * (logits.ndim - order.ndim)]
         lower = stop_gradient(xp.floor(order))
         shares = clamp(xp.stack([lower + 1 - order, order - lower]), low=1e-6)

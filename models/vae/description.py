@@ -179,11 +179,9 @@ def _check_same(
 
 def _conform(items: Items, description: Description) -> Items:
     """Columns by name, and grey images as colour."""
-    shape, columns, levels = (
-        tuple(description["shape"]),
-        description["columns"],
-        description["levels"],
-    )
+    shape = tuple(description["shape"])
+    columns = description["columns"]
+    levels = description["levels"]
     if (found := items.levels.max()) != levels:
         warn_of_data(
             f"The model was trained on data with {levels or 'no'} levels, and this has "

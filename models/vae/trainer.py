@@ -131,17 +131,12 @@ class Trainer:
 
     def held_out(self, items: Items) -> dict[str, float]:
         """The plain ELBO, its parts and the number of active latents, whatever was trained."""
-        share, names = (
-            (self.fabric.global_rank, self.fabric.world_size),
-            ["elbo", "reconstruction", "kl"],
-        )
-        totals = bounds(self.vae, items, seed=self.settings.seed, share=share)[names].sum(
-            skipna=False
-        )
+        share = (self.fabric.global_rank, self.fabric.world_size)
+        names = ["elbo", "reconstruction", "kl"]
+        table = bounds(self.vae, items, seed=self.settings.seed, share=share)
+        totals = table[names].sum(skipna=False)
         means = self._sum(torch.tensor(totals.to_numpy() / len(items), dtype=torch.float32))
-        return dict(zip(names, means.tolist(), strict=True)) | {
-            "active": active_latents(self.vae, items)
-        }
+        return dict(zip(names, means.tolist(), strict=True), active=active_latents(self.vae, items))
 
     def _sum(self, value: Tensor) -> Tensor:
         if self.fabric.world_size == 1:

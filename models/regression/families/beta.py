@@ -56,10 +56,8 @@ class Beta(Family):
         (low, high), fixed_a, fixed_b = data, stop_gradient(a), stop_gradient(b)
         centre = clamp(xp.log(fixed_a / fixed_b), low, high)
         top, share = _log_kernel(fixed_a, fixed_b, centre), sigmoid(centre)
-        slope, bend = (
-            fixed_a - (fixed_a + fixed_b) * share,
-            (fixed_a + fixed_b) * share * (1 - share),
-        )
+        slope = fixed_a - (fixed_a + fixed_b) * share
+        bend = (fixed_a + fixed_b) * share * (1 - share)
         scale = 1 / xp.sqrt(slope**2 + bend + 0.25)
         ends = xp.maximum(low, (top - _DEPTH) / fixed_a), xp.minimum(high, (_DEPTH - top) / fixed_b)
         reach = xp.asinh((xp.stack(ends) - centre) / scale)

@@ -68,9 +68,8 @@ class GaussianProcess(RandomTerm):
         most = options["k"] if x.shape[1] == 1 else min(options["k"], 4 * math.isqrt(options["k"]))
         waves = np.array(list(itertools.product(range(1, most + 1), repeat=x.shape[1])))
         frequencies = np.pi * waves * extent / np.ptp(box, axis=0)
-        frequencies = frequencies[
-            np.argsort((frequencies**2).sum(axis=1), kind="stable")[: options["k"]]
-        ]
+        lowest_first = np.argsort((frequencies**2).sum(axis=1), kind="stable")
+        frequencies = frequencies[lowest_first[: options["k"]]]
 
         suffix, priors = context.suffix("gp", " ".join(coordinates)), context.priors
         scale = priors.scale(f"gp_sd{suffix}", context.unit) / context.unit

@@ -66,10 +66,8 @@ class Group(RandomTerm):
         encoding, x = context.encode(formula)
         if not 1 <= x.shape[1] <= MAX_EFFECTS or not x.any(axis=0).all():
             raise ValueError(f"({formula}| …) must give 1 to {MAX_EFFECTS} terms that are not 0.")
-        levels, suffix = (
-            factors.levels(_labels(context.table, names)),
-            context.suffix("group", " ".join(names)),
-        )
+        levels = factors.levels(_labels(context.table, names))
+        suffix = context.suffix("group", " ".join(names))
         suffixes = [suffix + ("" if x == "Intercept" else as_suffix(x)) for x in encoding.names]
         if len(set(suffixes)) < len(suffixes):
             suffixes = [f"{one}_{place}" for place, one in enumerate(suffixes, 1)]
@@ -128,10 +126,8 @@ class Group(RandomTerm):
         """The correlations' names."""
         if len(self.sites) == len(self.suffixes) + 1:
             return {}
-        name, pairs = (
-            self.sites[-2].name,
-            list(itertools.combinations(range(len(self.suffixes)), 2)),
-        )
+        name = self.sites[-2].name
+        pairs = list(itertools.combinations(range(len(self.suffixes)), 2))
         return {name + (f"_{i + 1}_{j + 1}" if len(pairs) > 1 else ""): (i, j) for i, j in pairs}
 
     def report(self, values: Values) -> Values:

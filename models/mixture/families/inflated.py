@@ -48,8 +48,8 @@ class Inflated(CB):
         return count, (sums + count / 2) / (counts + count)
 
     def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
-        (count, mean) = self._imagined(summary)
-        (values, zeros, ones) = statistics.features.swapaxes(0, 1)
+        count, mean = self._imagined(summary)
+        values, zeros, ones = statistics.features.swapaxes(0, 1)
         inside = (statistics.cells - zeros - ones).clip(min=values) + count
         logits = core.inverse_mean((values + count * mean) / inside)
         return {

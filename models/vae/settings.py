@@ -97,7 +97,10 @@ class Settings(TrainingSettings, ModelSettings):
         if self.free_bits and self.flows:
             raise ValueError("Free bits need each latent's own KL, which a guide with flows lacks.")
         if self.importance_samples > 1 and (self.analytic_kl or self.free_bits):
-            raise ValueError("The importance-weighted bound has no KL term to compute or to free.")
+            raise ValueError(
+                "The importance-weighted bound has no KL term to compute or to free: "
+                "with --importance-samples, give --no-analytic-kl and --free-bits 0."
+            )
 
 
 def kind_of(option: Field) -> Any:

@@ -21,6 +21,8 @@ from .model import VAE
 
 _WARM_UP = 0.02
 """The share of all steps over which the cosine schedule rises."""
+_GENTLE_STEPS = 20
+"""A new Adam first moves every weight by the whole rate, which would undo an earlier training."""
 
 
 class Batch:
@@ -46,8 +48,11 @@ class Objective(nn.Module):
 
 
 class Trainer:
-    def __init__(self, vae: VAE, fabric: Fabric, compile: bool = False) -> None:
+    def __init__(
+        self, vae: VAE, fabric: Fabric, compile: bool = False, continued: bool = False
+    ) -> None:
         self.vae, self.fabric, self.settings = vae, fabric, vae.settings
+        self.continued = continued
         self.precision = fabric.strategy.precision
         if compile:
             vae.encoder.compile()
@@ -92,9 +97,9 @@ class Trainer:
                 parameter.grad = self._sum(parameter.grad.mul_(weight / self.fabric.world_size))
         return torch.tensor(loss * weight)
 
-    def step(self, batch: Batch, weight: float, elapsed: float) -> Tensor:
-        """One update, when a share `elapsed` of the training has passed."""
-        rate = self.settings.learning_rate
+    def step(self, batch: Batch, weight: float, elapsed: float, pace: float = 1.0) -> Tensor:
+        """One update, when a share `elapsed` of the training has passed. `pace` scales its rate."""
+        rate = pace * self.settings.learning_rate
         if self.settings.schedule == "cosine":
             rate *= min(1, elapsed / _WARM_UP) * (1 + math.cos(math.pi * elapsed)) / 2
         self.adam.param_groups[0]["lr"] = rate
@@ -122,7 +127,8 @@ class Trainer:
             for step, (share, weight) in enumerate(shares):
                 elapsed = (epoch + (step + 0.5) / steps) / self.settings.epochs
                 batch = Batch(prepare(self.vae, share, rng), conditions(self.vae, share))
-                loss = self.step(batch, weight, elapsed)
+                pace = min(1, (epoch * steps + step + 1) / _GENTLE_STEPS) if self.continued else 1
+                loss = self.step(batch, weight, elapsed, pace)
                 total += float(self._sum(loss)) / self.fabric.world_size
                 if not math.isfinite(total):
                     break

@@ -114,7 +114,8 @@ def train(
         held.enter_context(validation(False))
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
-        trainer, writes = Trainer(vae, fabric, compile), fabric.is_global_zero
+        continued, writes = described["init_from"] is not None, fabric.is_global_zero
+        trainer = Trainer(vae, fabric, compile, continued)
         if compile and fabric.device.type == "cpu":
             warn_of_fit(
                 "compile will not pay on a CPU: it takes a minute, and steps get no faster."
@@ -128,7 +129,7 @@ def train(
         _run_epochs(trainer, checkpoint, training, watched, out, logs, progress and writes)
         if writes:
             _finish(vae, checkpoint, training, dataset.test or watched, out)
-            if described["init_from"] is None:
+            if not continued:
                 warn_if_unlearned(vae, dataset.test or watched, checkpoint.history, len(training))
         fabric.barrier()
         return load_run(out, encoder=encoder, decoder=decoder)

@@ -113,6 +113,13 @@ def test_a_run_goes_on_from_another(tmp_path):
         train(None, first.path, init_from=first.path, overwrite=True)
 
 
+def test_a_short_continuation_keeps_what_was_learned(tmp_path):
+    options = SMALL | {"hidden_dim": 200, "learning_rate": 0.01}
+    first = train("digits", tmp_path / "first", epochs=10, **options)
+    more = train(None, tmp_path / "more", init_from=first.path, epochs=1, batch_size=750)
+    assert more.metrics["elbo"] > first.metrics["elbo"] - 0.5
+
+
 def test_warm_up_and_free_bits_change_only_the_kl():
     def loss(kl_weight=1.0, **options):
         torch.manual_seed(0)

@@ -1,6 +1,7 @@
 """How the models speak to their users: warnings, progress, and errors about options."""
 
 import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -16,12 +17,20 @@ class FitWarning(UserWarning):
     """A fit ended, but should not be trusted unseen."""
 
 
+def _users_level() -> int:
+    """Of the line that called into this package, counted from the caller of this function."""
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return 1 + max(i for i, name in enumerate(modules, 1) if str(name).startswith("cb_models."))
+
+
 def warn_of_data(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warnings.warn(message, DataWarning, stacklevel=_users_level())
 
 
 def warn_of_fit(message: str) -> None:
-    warnings.warn(message, FitWarning, stacklevel=3)
+    warnings.warn(message, FitWarning, stacklevel=_users_level())
 
 
 def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:

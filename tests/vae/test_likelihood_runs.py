@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from cb_models import DataWarning
 from cb_models.data import load_data
 from cb_models.vae import load_run, train
 from cb_models.vae.bounds import bounds
@@ -44,8 +45,9 @@ def test_a_narrow_table_is_pointed_to_cobin(tmp_path, capsys, order, advised):
 def test_masses_are_learned_and_named(tmp_path, capsys):
     rng = np.random.default_rng(0)
     x = np.where(rng.random((300, 4)) < 0.4, 1, rng.random((300, 4)))
-    with pytest.warns(match="unbounded"):
+    with pytest.warns(match="unbounded") as caught:
         train(x, tmp_path / "cb", epochs=1, **SMALL | {"progress": True})
+    assert caught.pop(DataWarning).filename == __file__
     assert "--likelihood cb-inflated suits it" in capsys.readouterr().err
     run = train(x, tmp_path / "inflated", likelihood="cb-inflated", epochs=2, **SMALL)
     assert (run.sample(1000, kind="sample") == 1).mean() == pytest.approx(0.4, abs=0.05)

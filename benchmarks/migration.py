@@ -16,7 +16,7 @@ STEPS = ["Bernoulli loss", "CB loss", "dequantize", "sinh_link", "output_bias", 
 EPOCHS = 8
 
 
-def measure(done: list[str]) -> tuple[float, float]:
+def measure(done: list[str]) -> tuple[float, ...]:
     torch.manual_seed(0)
     encoder = nn.Sequential(nn.Linear(784, 400), nn.ReLU(), nn.Linear(400, 40))
     decoder = nn.Sequential(nn.Linear(20, 400), nn.ReLU(), last := nn.Linear(400, 784))
@@ -49,11 +49,14 @@ def measure(done: list[str]) -> tuple[float, float]:
     with torch.no_grad():  # every row is scored alike: by the exact probability of each level
         logits, kl, loc = forward(test)
         nats = -(cb_loss_with_logits(logits, test, reduction="sum", levels=256) + kl) / len(test)
-        shown = (mean if "CB loss" in done else torch.sigmoid)(link(decoder(loc)))
-    return float(bits_per_dim(nats, 784)), float((shown - test).square().mean())
+        show = mean if "CB loss" in done else torch.sigmoid
+        errors = [(show(each) - test).square().mean() for each in (logits, link(decoder(loc)))]
+    return float(bits_per_dim(nats, 784)), *map(float, errors)
 
 
 torch.set_num_threads(1)
 training, test = (torch.tensor(part.read()) for part in mnist().parts)
 for count, name in enumerate(STEPS, 1):
-    print("{}: {:.3f} bits, squared error {:.4f}".format(name, *measure(STEPS[:count])), flush=True)
+    bits, drawn, central = measure(STEPS[:count])
+    errors = f"{drawn:.4f} at a draw of z, {central:.4f} at its mean"
+    print(f"{name}: {bits:.3f} bits; squared error {errors}", flush=True)

@@ -16,6 +16,7 @@ Array: TypeAlias = Any
 """A NumPy array, a torch tensor or a JAX array."""
 
 State = TypeVar("State")
+_PLAIN = np.ndarray, np.generic, float
 
 
 def is_torch(x: object) -> bool:
@@ -28,13 +29,17 @@ def is_jax(x: object) -> bool:
 
 def namespace(*values: object) -> Any:
     """The array API of these values. (`array_namespace` warns under `torch.compile`.)"""
-    if any(is_torch(value) for value in values):
-        import array_api_compat.torch
+    xp = _NUMPY
+    for value in values:  # a plain loop, since small fits spend a tenth of their time here
+        if isinstance(value, _PLAIN):
+            continue
+        if is_torch(value):
+            import array_api_compat.torch
 
-        return array_api_compat.torch
-    if any(is_jax(value) for value in values):
-        return sys.modules["jax"].numpy
-    return _NUMPY
+            return array_api_compat.torch
+        if is_jax(value):
+            xp = sys.modules["jax"].numpy
+    return xp
 
 
 def floats(*values: Any) -> list[Array]:

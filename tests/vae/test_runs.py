@@ -158,7 +158,7 @@ def test_a_full_disk_and_a_bad_loss_leave_the_last_checkpoint(tmp_path, monkeypa
     good = (tmp_path / "checkpoint.safetensors").read_bytes()
     with monkeypatch.context() as patch, pytest.raises(FloatingPointError, match="epoch 1 is kept"):
         patch.setattr(
-            Trainer, "step", lambda self, x, weight, at: step(self, x, weight * np.inf, at)
+            Trainer, "step", lambda self, x, weight, *at: step(self, x, weight * np.inf, *at)
         )
         train("digits", tmp_path, resume=True)
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == good

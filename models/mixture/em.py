@@ -62,11 +62,8 @@ class Expectation:
 
     def log_probs(self, x: np.ndarray, _: Any) -> np.ndarray:
         log_probs = self._posterior(*self._features(x))[1]
-        if (
-            base := self.family.log_base(np.nan_to_num(x.astype(float), nan=0.5), self.parameters)
-        ) is None:
-            return log_probs
-        return log_probs + base.sum(axis=1, where=~np.isnan(x))
+        base = self.family.log_base(np.nan_to_num(x.astype(float), nan=0.5), self.parameters)
+        return log_probs if base is None else log_probs + base.sum(axis=1, where=~np.isnan(x))
 
     def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
         """The fields of `Statistics`, and the sum of the rows' log probabilities."""

@@ -245,11 +245,8 @@ class CBMixture(DensityMixin, BaseEstimator):
 
     def _check_options(self, rows: int, columns: int) -> None:
         one_of("method", self.method, MIXTURE_METHODS)
-        one_of(
-            "likelihood",
-            self.likelihood,
-            [*FAMILIES, *(COMPARISONS if self.method == "em" else ())],
-        )
+        comparisons = COMPARISONS if self.method == "em" else ()
+        one_of("likelihood", self.likelihood, [*FAMILIES, *comparisons])
         for name in ("n_components", "n_init", "max_iter", "batch_size"):
             if not isinstance(value := getattr(self, name), Integral) or value < 1:
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")

@@ -130,11 +130,8 @@ def fit(
     )
     likelihood = Likelihood.of(model.law, response)
 
-    names = ("formula", "family", "link")
-    attrs = {name: getattr(specification, name) for name in names} | {
-        "method": method,
-        "backend": backend,
-    }
+    attrs = {name: getattr(specification, name) for name in ("formula", "family", "link")}
+    attrs |= {"method": method, "backend": backend}
     facts: dict[str, Any] = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
     if method == "laplace":
         if "order" in (specification.priors or ()) and "order" not in model.terms[0].columns:
@@ -144,12 +141,10 @@ def fit(
     else:
         laplace = None
         with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
-            laplace = Laplace.fit(
-                Marginal(model, designs, likelihood, False, built.unit), fitting.progress
-            )
-        result = sample(
-            Problem.for_sampling(model, designs, likelihood), laplace, method, backend, fitting
-        )
+            marginal = Marginal(model, designs, likelihood, False, built.unit)
+            laplace = Laplace.fit(marginal, fitting.progress)
+        problem = Problem.for_sampling(model, designs, likelihood)
+        result = sample(problem, laplace, method, backend, fitting)
     result.values = model.report(result.values)
 
     axes = {name: axis for name, axis in model.axes().items() if name in result.values}

@@ -146,12 +146,15 @@ if __name__ == "__main__":
         (TARGET, {"reduction": "max"}, "none, mean or sum"),
     ],
 )
-def test_bad_input(target, options, message):
+def test_bad_input(target, options, message, monkeypatch):
+    # torch.compile, in an earlier test, turns validation off for good.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     with pytest.raises(ValueError, match=message):
         cb_loss_with_logits(LOGITS, target, **options)
 
 
 def test_pyros_class_is_the_plain_one():
+    pytest.importorskip("pyro")
     import cb_ppl.pyro
 
     ours = cb_ppl.pyro.ContinuousBernoulli(logits=1.0)

@@ -118,6 +118,6 @@ class PlainSide(Side):
         return self.at(a) - self.at(base)
 
     def peak_slopes(self, a: Array) -> tuple[Array, Array]:
-        inverse, odds, tiny = 1 / a, 1 / np.expm1(a), a < 2e-3
+        inverse, odds, tiny = 1 / a, -np.exp(-a) / np.expm1(-a), a < 2e-3
         slope = np.where(tiny, 0.5 - a / 12, inverse - odds)
         return slope, np.where(tiny, 1 / 12 - a * a / 240, inverse * inverse - odds * (1 + odds))

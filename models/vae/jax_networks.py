@@ -51,9 +51,8 @@ def from_flax(module: Any) -> Network:
 
     graph, weights, *rest = nnx.split(module, nnx.Param, ...)
     leaves, structure = jax.tree.flatten(weights)
-    return Network(
-        lambda key, *inputs: leaves,
-        lambda leaves, *inputs: nnx.merge(graph, jax.tree.unflatten(structure, leaves), *rest)(
-            *inputs
-        ),
-    )
+
+    def apply(leaves: list[Array], *inputs: Array) -> Any:
+        return nnx.merge(graph, jax.tree.unflatten(structure, leaves), *rest)(*inputs)
+
+    return Network(lambda key, *inputs: leaves, apply)

@@ -49,7 +49,8 @@ class VAE:
     Args:
         shape: of one item.
         encoder: your own Flax module, from x as you pass it to (loc, scale).
-        decoder: your own, from z to logits, or to the outputs of another likelihood.
+        decoder: your own, from z to the likelihood's outputs. They pass through the link, so add
+            `link="identity"` if they are plain logits.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         **settings: as for the Pyro `VAE`, like the arguments before them. The likelihood is one
             of the CB's family. Our networks are dense here, with no dropout or flows.

@@ -63,15 +63,18 @@ def test_a_loaded_run_has_the_same_density_latents_and_means(tmp_path, options):
     assert 0 <= drawn.min() < drawn.max() <= 1
 
 
-def test_own_flax_networks_of_both_kinds_train():
-    linen, nnx = pytest.importorskip("flax.linen"), pytest.importorskip("flax.nnx")
+@pytest.mark.parametrize("kind", ["linen", "nnx"])
+def test_own_flax_networks_train(kind):
+    linen = pytest.importorskip("flax.linen")
+    # Some releases of flax.nnx cannot be imported beside the newest JAX.
+    flax = pytest.importorskip(f"flax.{kind}", exc_type=ImportError)
 
     class Encoder(linen.Module):
         @linen.compact
         def __call__(self, x):
             return linen.Dense(2)(x), linen.softplus(linen.Dense(2)(x))
 
-    decoder = nnx.Linear(2, 12, rngs=nnx.Rngs(0))
+    decoder = flax.Dense(12) if kind == "linen" else flax.Linear(2, 12, rngs=flax.Rngs(0))
     vae = VAE(12, latent_dim=2, encoder=Encoder(), decoder=decoder)
     svi = numpyro.infer.SVI(
         vae.model, vae.guide, numpyro.optim.Adam(0.03), numpyro.infer.Trace_ELBO()

@@ -16,10 +16,22 @@ def trials(preset: Preset) -> list[Trial]:
 
 def report(findings: Findings) -> Section:
     names = [name for name in PUBLISHED.index if "unnormalised" not in name]
-    found = (findings.by_seed("elbo", name, colour=True, long=True).mean() for name in names)
-    elbo = pd.Series(found, names)
-    table = pd.DataFrame({"ELBO": elbo.round(), "published": PUBLISHED.elbo[elbo.index]})
-    table["share of it"] = (elbo / table.published).map("{:.0%}".format)
+    published = PUBLISHED.loc[names]
+
+    def ours(measure: str) -> pd.Series:
+        found = (findings.by_seed(measure, name, colour=True, long=True) for name in names)
+        return pd.Series([seeds.mean() for seeds in found], names)
+
+    elbo = ours("elbo")
+    table = pd.DataFrame(
+        {
+            "ELBO": elbo.map("{:.0f}".format),
+            "published": published.elbo,
+            "share of it": (elbo / published.elbo).map("{:.0%}".format),
+            "15-NN accuracy": ours("knn_accuracy").map("{:.2f}".format),
+            "published accuracy": published.knn_accuracy,
+        }
+    )
     gap = elbo["cb"] - elbo["bernoulli-corrected"]
     holds = "unclear" if pd.isna(gap) else verdict(gap > 0)
     claim = Claim("ELBO: CB above Bernoulli with μ⁻¹, one seed", "by 91", f"by {gap:.0f}", holds)

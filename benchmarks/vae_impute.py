@@ -32,6 +32,7 @@ def compare(whole: np.ndarray, share: float, recipe: dict[str, Any]) -> None:
     x = np.where(np.random.default_rng(0).random(whole.shape) < share, np.nan, whole)
     with tempfile.TemporaryDirectory() as out:
         run = train(x, out, holdout=0.02, progress=False, **recipe)
+    x, whole = x.reshape(len(x), -1), whole.reshape(len(x), -1)
     rows, truth, vae = x[:600], whole[:600], run.vae
     gaps, (filled, lower, upper) = np.isnan(rows), map(np.array, run.impute(rows))
     for name, found in {"VAE": filled, "KNNImputer": KNNImputer().fit(x).transform(rows)}.items():
@@ -49,7 +50,7 @@ def compare(whole: np.ndarray, share: float, recipe: dict[str, Any]) -> None:
 
 torch.set_num_threads(1)
 torch.manual_seed(0)
-images = mnist().train[:10_000].read()
+images = mnist().train[:10_000].read().reshape(-1, 28, 28)
 table = minmax_scale(load_breast_cancer().data, (0.01, 0.99)).astype(np.float32)
 for name, whole, recipe in (("table", table, TABLE), ("MNIST", images, IMAGES)):
     for share in (0.1, 0.5):

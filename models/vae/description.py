@@ -62,6 +62,8 @@ def describe_new(
     if settings.get("missing", "auto") == "auto" and has_missing(dataset.train):
         settings["missing"] = "mean" if "encoder" in own_networks else "masked"
     items = dataset.train
+    if settings.get("missing") == "masked" and "encoder" not in own_networks:
+        settings.setdefault("standardise", len(items.shape) == 1)  # images do not gain by it
     return dataset, {
         "settings": asdict(Settings(**settings)),
         "shape": list(items.shape),

@@ -36,7 +36,8 @@ class VAE(nn.Module):
         decoder: your own, from z to logits, or to the outputs of another likelihood.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         conditions: how many numbers each item's condition has.
-        **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`.
+        **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`. Only
+            `train` measures the data: the buffers `centre` and `spread` start at 1/2 and 1.
 
     Attributes:
         kl_weight: multiplies `beta`. Raise it from near 0 to 1 for a warm-up in your own loop.
@@ -47,6 +48,7 @@ class VAE(nn.Module):
     """
 
     centre: Tensor | None
+    spread: Tensor | None
 
     def __init__(
         self,
@@ -91,6 +93,7 @@ class VAE(nn.Module):
         mixed = s.prior == "mixture"
         self.mixture_prior = MixturePrior(s.prior_components, self.latent_dim) if mixed else None
         self.register_buffer("centre", torch.full((size,), 0.5) if is_centred(s) else None)
+        self.register_buffer("spread", torch.ones(size) if s.standardise else None)
 
     def model(self, x: Tensor, condition: Tensor | None = None) -> None:
         """p(z) p(x | z). Without gradients, as in `Predictive`, the gaps of x get draws."""
@@ -190,7 +193,7 @@ class VAE(nn.Module):
                 rows.isnan() if rows.sum().isnan() or self.settings.missing == "masked" else None
             )
             rows = encoder_input(
-                self.likelihood.for_encoder(rows), missing, self.centre, self.settings
+                self.likelihood.for_encoder(rows), missing, self.centre, self.spread, self.settings
             )
             x = rows if ours else rows.reshape(x.shape)
         output = self.encoder(x, *self._given(condition))

@@ -100,6 +100,7 @@ class VAE:
             )
         }
         self._centre = jnp.full(self.size, 0.5) if is_centred(s) else None
+        self._spread: Array | None = None
         self._prior = dist.Normal().expand([latent_dim]).to_event(1)
 
     def model(self, x: Array, condition: Array | None = None) -> None:
@@ -165,7 +166,7 @@ class VAE:
         if self._own_encoder and self.settings.missing == "masked":
             return x
         rows = jnp.asarray(x).reshape(len(x), -1)
-        rows = encoder_input(rows, jnp.isnan(rows), self._centre, self.settings)
+        rows = encoder_input(rows, jnp.isnan(rows), self._centre, self._spread, self.settings)
         return rows.reshape(x.shape) if self._own_encoder else rows
 
     def _loc_scale(self, params: Params, x: Array, condition: Array | None) -> tuple[Array, Array]:
@@ -216,7 +217,9 @@ class VAE:
             raise ValueError(f"NumPyro can load only runs with our dense networks, unlike {path}.")
         vae = cls(tuple(described["shape"]), levels=described["levels"], **settings)
         weights = load_file(Path(path) / "weights.safetensors")
-        vae._centre = jnp.asarray(weights["centre"]) if "centre" in weights else None
+        vae._centre, vae._spread = (
+            jnp.asarray(weights[name]) if name in weights else None for name in ("centre", "spread")
+        )
         if (used := weights.get("mixture_prior.weights", np.zeros(1)) > 0).any():
             shares, means, scales = (
                 jnp.asarray(weights[f"mixture_prior.{name}"][used])

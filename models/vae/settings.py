@@ -39,6 +39,9 @@ class ModelSettings:
         None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
     )
     centre: bool = _option(False, "give the encoder each value's distance from its mean")
+    standardise: bool = _option(
+        False, "give the encoder standard scores; on by default for a table with gaps"
+    )
     missing: str = _option(
         "auto",
         "the encoder gets a missing cell as 0, as the mean, or masked; auto masks any in the data",

@@ -22,6 +22,7 @@ from .batches import batch_size, conditions, hold_out, prepare
 from .bounds import bits_per_dim, bounds
 from .criticism import warn_if_unlearned
 from .description import Description
+from .inputs import spread_for
 from .logs import Logs
 from .model import VAE
 from .pictures import draw_run
@@ -162,6 +163,8 @@ def _start(vae: VAE, items: Items, init_from: str | None, advise: bool) -> None:
         print(line, file=sys.stderr)
     if vae.centre is not None:
         vae.centre.copy_(moments.mean)
+    if vae.spread is not None:
+        vae.spread.copy_(spread_for(moments.variance))
     if vae.settings.mean_bias:
         if isinstance(vae.decoder, networks.Decoder):
             vae.decoder.bias.copy_(vae.likelihood.bias(moments))

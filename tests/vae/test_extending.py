@@ -183,3 +183,32 @@ def test_a_run_that_has_not_learned_says_so(tmp_path):
     noise = np.random.default_rng(0).random((200, 4))
     with pytest.warns(FitWarning, match="collapsed.*--free-bits"):
         train(noise, tmp_path / "noise", epochs=15, batch_size=8, **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "options", "standardised"),
+    [
+        (False, {}, False),
+        (False, {"standardise": True}, True),
+        (True, {}, True),
+        (True, {"standardise": False}, False),
+    ],
+)
+def test_the_encoder_gets_standard_scores_if_asked_or_for_a_table_with_gaps(
+    tmp_path, gaps, options, standardised
+):
+    x = np.random.default_rng(0).normal([0.2, 0.7, 0.5], [0.04, 0.04, 0], (2000, 3))
+    x[0, 0] = np.nan if gaps else 0.2
+    train(x, tmp_path, epochs=1, **SMALL, **options)
+    vae, seen = load_run(tmp_path).vae, []
+    vae.encoder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    vae.encode(torch.tensor(np.r_[x[1:], [[0.2, 0.7, 0.6]]], dtype=torch.float32))
+    assert seen[0][:, :2].std(dim=0) == pytest.approx([1 if standardised else 0.04] * 2, rel=0.12)
+    assert seen[0][-1, 2] < 10  # a change in a constant column is not blown up
+
+
+def test_images_with_gaps_are_masked_but_not_standardised(tmp_path):
+    images = np.random.default_rng(0).random((20, 4, 4))
+    images[:, 0, 0] = np.nan
+    settings = train(images, tmp_path, epochs=1, **SMALL).vae.settings
+    assert (settings.missing, settings.standardise) == ("masked", False)

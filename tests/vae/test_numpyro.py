@@ -26,6 +26,7 @@ slow = pytest.mark.slow
             "prior": "mixture",
             "condition": "labels",
             "missing": "masked",
+            "standardise": True,
         },
         pytest.param({"likelihood": "cb-binned", "cells": "learned"}, marks=slow),
         pytest.param({"likelihood": "cb-inflated", "centre": True}, marks=slow),

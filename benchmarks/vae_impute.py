@@ -50,7 +50,7 @@ def compare(whole: np.ndarray, share: float, recipe: dict[str, Any]) -> None:
 
 torch.set_num_threads(1)
 torch.manual_seed(0)
-images = mnist().train[:10_000].read().reshape(-1, 28, 28)
+images = mnist().train[:10_000].read().reshape(-1, 28, 28)  # flat rows would count as a table
 table = minmax_scale(load_breast_cancer().data, (0.01, 0.99)).astype(np.float32)
 for name, whole, recipe in (("table", table, TABLE), ("MNIST", images, IMAGES)):
     for share in (0.1, 0.5):

@@ -5,6 +5,7 @@ Here each column gets a private name, and arithmetic gets floats.
 """
 
 import ast
+import itertools
 import keyword
 import re
 from collections.abc import Callable
@@ -28,7 +29,7 @@ LABELLING = ("C", "factor", "hashed")
 _MODULES = ("np", "contr")
 _FROM_R = {"ns": "cr(x, df=4)", "s": "gp(x)", "ifelse": "np.where(test, yes, no)"}
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert
-_STRING = r"""('[^']*'|"[^"]*")"""
+_STRING = r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
 
 
 class Use(NamedTuple):
@@ -55,11 +56,14 @@ class Use(NamedTuple):
 def unquote(code: str) -> tuple[str, dict[str, str]]:
     """The code with a plain name for each one in backticks, and what those names stand for."""
     names: dict[str, str] = {}
+    # No text of the user's, such as a string, may be mistaken for one of these names.
+    stems = (f"_quoted{n}_" for n in itertools.count())
+    stem = next(stem for stem in stems if stem not in code)
 
     def replace(match: re.Match) -> str:
         if match[1] or (match[2].isidentifier() and not keyword.iskeyword(match[2])):
             return match[1] or match[2]
-        return names.setdefault(match[2], f"_quoted{len(names)}_")
+        return names.setdefault(match[2], f"{stem}{len(names)}_")
 
     return re.sub(f"{_STRING}|`([^`]*)`", replace, code), {v: k for k, v in names.items()}
 
@@ -90,7 +94,8 @@ class Rewriter(ast.NodeTransformer):
 
     def rewrite(self, code: str) -> str:
         tree, self._quoted = parse(code)
-        return ast.unparse(self.visit(tree))
+        # Backticks are left only in strings, where formulaic could take them for quotes.
+        return ast.unparse(self.visit(tree)).replace("`", r"\x60")
 
     def evaluate(self, code: str) -> Any:
         return eval(code, dict(FUNCTIONS), self.columns)

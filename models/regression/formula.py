@@ -21,7 +21,7 @@ from ..data.factors import levels as levels_of
 from ..messages import listing
 from . import expressions, factors
 from .expressions import FUNCTIONS, LABELLING, Rewriter, Use
-from .vetting import vet
+from .vetting import vet, vet_formula
 
 MAX_TERMS = 1000
 
@@ -57,16 +57,19 @@ def parse(formula: str, spare: list[str], columns: list[str], trusted: bool) -> 
     code, quoted = expressions.unquote(formula)
 
     def restored(text: str, form: str = "`{}`") -> str:
-        return re.sub(r"_quoted\d+_", lambda match: form.format(quoted[match[0]]), text)
+        names = "|".join(quoted) or "(?!)"
+        return re.sub(names, lambda match: form.format(quoted[match[0]]), text)
 
     def as_written(factor: Factor) -> Factor:
         method = factor.eval_method.value
         expr = restored(factor.expr, "{}" if method == "lookup" else "`{}`")
+        if method == "python" and not trusted:  # this very text is what is evaluated
+            vet(expr, columns)
         return Factor(expr, eval_method=method)
 
     try:
         if not trusted:  # before formulaic sees it, since even its parser evaluates
-            vet(code, columns)
+            vet_formula(code, columns)
         parsed: Any = Formula.from_spec(
             code,
             context={
@@ -75,6 +78,8 @@ def parse(formula: str, spare: list[str], columns: list[str], trusted: bool) -> 
             },
         )
         _check_powers(DefaultFormulaParser().get_ast(code))
+        is_one_side = not isinstance(parsed, tuple) and hasattr(parsed, "ordering")
+        terms = [Term(map(as_written, term.factors)) for term in parsed] if is_one_side else None
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(
             f"The formula cannot be read: {restored(_plain(error))} "
@@ -82,9 +87,9 @@ def parse(formula: str, spare: list[str], columns: list[str], trusted: bool) -> 
         ) from error
     except ValueError as error:
         raise ValueError(restored(str(error))) from None
-    if isinstance(parsed, tuple) or not hasattr(parsed, "ordering"):
+    if terms is None:
         raise ValueError(f"{formula!r} has a stray | or ~. Write a group's effects as (1 | site).")
-    return [Term(map(as_written, term.factors)) for term in parsed]
+    return terms
 
 
 def _check_powers(node: Any) -> None:

@@ -19,15 +19,21 @@ _PLAIN = ast.Name | ast.Constant | ast.UnaryOp | ast.Compare | ast.keyword | ast
 _MARKS = ast.operator | ast.unaryop | ast.cmpop | ast.Load
 
 
-def vet(code: str, columns: Collection[str]) -> None:
-    """Raise unless all Python in a formula is arithmetic on columns, and known transforms."""
+def vet_formula(code: str, columns: Collection[str]) -> None:
+    """Vet each piece of Python in one side of a formula."""
     for token in tokenize(code):
-        if token.kind is token.Kind.PYTHON and not _is_safe(parse(token.token)[0], columns):
-            raise ValueError(
-                f"The stored formula holds {token.token!r}, which is not among the known "
-                "transforms, and a formula is code. If you trust the file, "
-                "pass trust=True (--trust)."
-            )
+        if token.kind is token.Kind.PYTHON:
+            vet(token.token, columns)
+
+
+def vet(expression: str, columns: Collection[str]) -> None:
+    """Raise unless an expression is arithmetic on columns, and known transforms."""
+    tree, _ = parse(expression)
+    if not _is_safe(tree, columns):
+        raise ValueError(
+            f"The stored formula holds {expression!r}, which is not among the known transforms, "
+            "and a formula is code. If you trust the file, pass trust=True (--trust)."
+        )
 
 
 def _is_safe(node: ast.AST, columns: Collection[str]) -> bool:

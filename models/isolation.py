@@ -1,7 +1,8 @@
 """Running Pyro without touching the caller's seeds, validation or parameter store."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -30,15 +31,30 @@ def validating() -> bool:
     return Distribution._validate_args  # torch has a setter, but no getter
 
 
+class _ForOneThread:
+    """In place of torch's flag: one value in the thread that made it, and the old one elsewhere."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled, self.thread = enabled, threading.get_ident()
+        self.before = vars(Distribution)["_validate_args"]
+
+    def __get__(self, instance: Any, owner: Any = None) -> bool:
+        if threading.get_ident() == self.thread:
+            return self.enabled
+        is_nested = isinstance(self.before, _ForOneThread)
+        return self.before.__get__(instance) if is_nested else self.before
+
+
 @contextmanager
 def validation(enabled: bool) -> Iterator[None]:
-    """torch's checks of distributions, on or off. `torch.compile` alone would leave them off."""
-    before = validating()
-    Distribution.set_default_validate_args(enabled)
-    try:
-        yield
-    finally:
-        Distribution.set_default_validate_args(before)
+    """torch's checks of distributions, on or off in this thread alone."""
+    with in_turn():
+        flag = _ForOneThread(enabled)
+        Distribution._validate_args = flag  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            Distribution._validate_args = flag.before
 
 
 @contextmanager
@@ -49,8 +65,15 @@ def seeded(*key: int, device: torch.device | None = None) -> Iterator[np.random.
     device = device or torch.device("cpu")
     on_cpu = device.type == "cpu"
     devices = [] if on_cpu else [device]
-    with in_turn(), validation(False), torch.random.fork_rng(devices, device_type=device.type):
+    with validation(False), torch.random.fork_rng(devices, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if not on_cpu:
-            torch.get_device_module(device).manual_seed(seed)
+            _seed(device, seed)
         yield rng
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    """An accelerator's `manual_seed` seeds its current device. Apple's has only one."""
+    module = torch.get_device_module(device)
+    with module.device(device) if hasattr(module, "device") else nullcontext():
+        module.manual_seed(seed)

@@ -36,6 +36,10 @@ def pytest_configure(config):
     if cache := getattr(config, "cache", None):  # so that no two processes compile the same
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.mkdir("jax")))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    if config.getoption("--device") == "simulated":
+        from . import simulated
+
+        simulated.install()
     if config.getoption("--quick-compile") and installed("numpyro"):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         if version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it does not know

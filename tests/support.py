@@ -32,7 +32,7 @@ def python(*arguments, **options):
         timeout=600,
         **options,
     )
-    assert result.returncode == 0, result.stderr[-3000:]
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout
 
 

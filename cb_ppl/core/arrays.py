@@ -1,9 +1,10 @@
 """The few things in which NumPy, torch and JAX differ. Neither framework is loaded from here."""
 
+import math
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ Array: TypeAlias = Any
 """A NumPy array, a torch tensor or a JAX array."""
 
 State = TypeVar("State")
+Function = TypeVar("Function", bound=Callable[..., Any])
 _PLAIN = np.ndarray, np.generic, float
 
 
@@ -51,10 +53,10 @@ def floats(*values: Any) -> list[Array]:
         widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
         width = max(widths or [torch.get_default_dtype().itemsize])
         dtype = torch.float64 if width == 8 else torch.float32
-        # As in torch's own arithmetic, a single number on the CPU follows the other tensors.
+        # As in torch's own arithmetic, a single number follows the other tensors to their device.
         device = ([tensor for tensor in tensors if not tensor.is_cpu] or tensors)[0].device
         return [
-            value.to(value.device if value.ndim else device, dtype)
+            value.to(device if _is_one_number(value, device) else value.device, dtype)
             if is_torch(value)
             else torch.tensor(value, dtype=dtype, device=device)
             for value in values
@@ -64,15 +66,29 @@ def floats(*values: Any) -> list[Array]:
     return [xp.asarray(value, dtype=dtype) for value in values]
 
 
+def _is_one_number(x: Array, device: Any) -> bool:
+    """Whether a tensor on another device is a single number, which a plate may have expanded."""
+    if x.device == device:
+        return False
+    return all(size == 1 or not step for size, step in zip(x.shape, x.stride(), strict=True))
+
+
 def like(constant: Any, x: Array) -> Array:
     """A constant with the library, type and device of x."""
     if is_torch(x):
         torch = sys.modules["torch"]
-        shared = isinstance(constant, np.ndarray) and constant.flags.writeable  # tables are large
-        return (torch.as_tensor if shared else torch.tensor)(
-            constant, dtype=x.dtype, device=x.device
-        )
+        # Tables are large, so their memory is shared where torch allows it.
+        shared = isinstance(constant, np.ndarray) and (_is_compiling() or constant.flags.writeable)
+        convert = torch.as_tensor if shared else torch.tensor
+        return convert(constant, dtype=x.dtype, device=x.device)
     return namespace(x).asarray(constant, dtype=x.dtype)
+
+
+def counting(count: int, x: Array) -> Array:
+    """0, 1, …, count − 1, with the library, type and device of x."""
+    if is_torch(x):
+        return sys.modules["torch"].arange(count, dtype=x.dtype, device=x.device)
+    return like(np.arange(count), x)
 
 
 def indices(constant: Any, x: Array) -> Array:
@@ -111,9 +127,50 @@ def has_tangent(x: Array) -> bool:
     return forward is not None and forward.unpack_dual(x).tangent is not None
 
 
+def is_subclassed(x: Array) -> bool:
+    """Whether x is a tensor that may carry more than its values, as Pyro's provenance does."""
+    if not is_torch(x):
+        return False
+    torch = sys.modules["torch"]
+    return type(x) not in (torch.Tensor, torch.nn.Parameter)
+
+
+def is_plain(x: Array) -> bool:
+    """Whether a fast path may serve x: it is just its values, with at most autograd's graph."""
+    return not (is_traced(x) or is_subclassed(x) or has_tangent(x))
+
+
 def is_constant(x: Array) -> bool:
-    """Whether x can go through NumPy with nothing lost: it is not traced or differentiated."""
-    return not (is_traced(x) or getattr(x, "requires_grad", False) or has_tangent(x))
+    """Whether x can go through NumPy with nothing lost."""
+    return is_plain(x) and not getattr(x, "requires_grad", False)
+
+
+def _is_compiling() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+
+
+def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """NumPy's is the faster, but would fix a size that torch's compiler keeps open."""
+    library = sys.modules["torch"] if _is_compiling() else np
+    return tuple(library.broadcast_shapes(*shapes))
+
+
+def size_of(shape: tuple[int, ...]) -> float:
+    """The number of values, for choosing a method. A size that is kept open counts as infinite."""
+    size = math.prod(shape)
+    return math.inf if _is_compiling() and not isinstance(size, int) else size
+
+
+def untraced(function: Function) -> Function:
+    """Have `torch.compile` call a function of plain Python values, and take its result as given."""
+
+    def call(*arguments: Any) -> Any:  # the compiler would look through a cache around it
+        return function(*arguments)
+
+    # The mark of `torch.compiler.assume_constant_result`, which would need torch to be loaded.
+    call._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    call.__name__, call.__doc__ = function.__name__, function.__doc__
+    return cast(Function, call)
 
 
 def to_numpy(x: Array) -> np.ndarray:
@@ -124,6 +181,18 @@ def take_rows(table: Array, rows: Array) -> Array:
     if is_torch(table):
         return sys.modules["torch"].nn.functional.embedding(rows, table)  # far faster than []
     return table[rows] if is_jax(table) else table.take(rows, axis=0)
+
+
+def take_last(rows: Array, index: Array) -> Array:
+    """rows[..., index] for whole numbers, which broadcast against the other axes."""
+    xp, shape = namespace(rows), broadcast_shapes(rows.shape[:-1], index.shape)
+    index = xp.broadcast_to(index, shape)[..., None]  # torch cannot map over a single index
+    if size_of(rows.shape[:-1]) == 1:
+        return xp.reshape(rows, (-1,))[index][..., 0]
+    rows = xp.broadcast_to(rows, (*shape, rows.shape[-1]))
+    # torch's `take_along_dim` would fix the sizes of an exported program.
+    taken = rows.gather(-1, index) if is_torch(rows) else xp.take_along_axis(rows, index, axis=-1)
+    return taken[..., 0]
 
 
 def add_at(values: Array, places: Array, count: int) -> Array:
@@ -154,11 +223,14 @@ def contiguous(x: Array) -> Array:
     return x.contiguous() if is_torch(x) else x if is_jax(x) else np.ascontiguousarray(x)
 
 
-def exact_matmul(constant: np.ndarray, x: Array) -> Array:
+def exact_matmul(constant: Any, x: Array) -> Array:
     """In full precision, whatever autocast or an accelerator would do to float32."""
     if is_jax(x):
         return namespace(x).matmul(like(constant, x), x, precision="highest")
-    wide = x.double() if is_torch(x) and x.device.type != "mps" else x
+    if is_torch(x) and not x.is_cpu:  # where float64 is slow or missing
+        columns = like(constant, x).T
+        return sum(column[:, None] * row for column, row in zip(columns, x, strict=True))
+    wide = x.double() if is_torch(x) else x
     return namespace(x).astype(like(constant, wide) @ wide, x.dtype, copy=False)
 
 
@@ -179,7 +251,7 @@ def sort(x: Array) -> Array:
 def frozen(function: Callable[..., Array], *arrays: Array) -> Array:
     """function(*arrays) as a constant. For a long chain of small steps NumPy beats eager torch."""
     first, *_ = constants = [stop_gradient(array) for array in arrays]
-    if not is_torch(first) or is_traced(first) or not first.is_cpu:
+    if not (is_torch(first) and first.is_cpu and all(map(is_plain, constants))):
         return function(*constants)
     with np.errstate(all="ignore"):
         return like(function(*map(to_numpy, constants)), first)
@@ -207,3 +279,10 @@ def logsumexp(x: Array, axis: int = -1) -> Array:
     xp = namespace(x)
     top = stop_gradient(xp.max(x, axis=axis, keepdims=True))
     return xp.squeeze(top, axis=axis) + xp.log(xp.sum(xp.exp(x - top), axis=axis))
+
+
+def log_total(x: Array, axis: int = -1) -> Array:
+    """As `logsumexp`, where all entries may be −∞. The gradient there is 0."""
+    xp = namespace(x)
+    empty = xp.max(stop_gradient(x), axis=axis, keepdims=True) == -xp.inf
+    return xp.where(xp.squeeze(empty, axis=axis), -xp.inf, logsumexp(xp.where(empty, 0.0, x), axis))

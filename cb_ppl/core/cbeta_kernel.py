@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import series
-from .arrays import Array, is_double, namespace
+from .arrays import Array, is_double, is_jax, is_torch, namespace
 from .density import log_peak, mean_distance, variance
 from .quadrature import boundary
 
@@ -101,7 +101,7 @@ class PlainSide(Side):
     @staticmethod
     def serves(*counts: Array) -> bool:
         """NumPy's float64 then keeps ten digits, and nothing is differentiated."""
-        in_numpy = all(isinstance(x, np.ndarray | np.floating) and is_double(x) for x in counts)
+        in_numpy = all(not (is_torch(x) or is_jax(x)) and is_double(x) for x in counts)
         return in_numpy and all(np.all(np.abs(x) <= 1e4) for x in counts)
 
     def at(self, a: Array) -> Array:

@@ -6,7 +6,6 @@ the data alone is computed in float64 and remembered, so a gradient step does no
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,48 +13,30 @@ import numpy as np
 from . import irwin_hall
 from .arrays import (
     Array,
+    broadcast_shapes,
     clamp,
+    counting,
     indices,
-    is_constant,
-    like,
     logsumexp,
     namespace,
     repeat,
+    size_of,
     stop_gradient,
-    to_numpy,
 )
 from .density import inverse_mean, log_prob
+from .memory import of_data
 from .series import polynomial
 
 DEFAULT_MAX_ORDER = 200
-_NUMBERS_AT_ONCE = 2**13
 _MOST_REMEMBERED = 2**14
 """Beyond this many values, as in a batch of images, looking up costs more than computing."""
 
 
-@lru_cache(maxsize=4)
-def _remembered(function: Callable[..., Array], option: Any, *contents: bytes) -> np.ndarray:
-    columns = np.stack([np.frombuffer(content) for content in contents])
-    distinct, places = np.unique(columns, axis=1, return_inverse=True)
-    width = option if isinstance(option, int) else 1
-    parts = np.array_split(distinct, distinct.shape[1] * width // _NUMBERS_AT_ONCE + 1, axis=1)
-    return np.concatenate([function(*part, option) for part in parts])[places.ravel()]
-
-
-def _of_data(function: Callable[..., Array], option: Any, *arrays: Array) -> Array:
-    """function(*arrays, option), from memory where the arrays are plain data."""
-    if not all(map(is_constant, arrays)):
-        return function(*arrays, option)
-    plain = np.broadcast_arrays(*(to_numpy(array).astype(float) for array in arrays))
-    result = _remembered(function, option, *(array.tobytes() for array in plain))
-    return like(result.reshape(plain[0].shape + result.shape[1:]), arrays[0])
-
-
 def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
     """log hₖ(y) for each k of `order`, which must be among `orders`."""
-    if math.prod(np.broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
+    if size_of(broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
         return irwin_hall.log_density(y, order, orders)
-    return _of_data(irwin_hall.log_density, orders, y, order)
+    return of_data(irwin_hall.log_density, orders, y, order)
 
 
 def _log_base_table(y: Array, max_order: int) -> Array:
@@ -65,11 +46,11 @@ def _log_base_table(y: Array, max_order: int) -> Array:
 
 def log_base_table(y: Array, max_order: int) -> Array:
     """log hₖ(y) for k = 1 … max_order, along a new last axis."""
-    return _of_data(_log_base_table, max_order, y)
+    return of_data(_log_base_table, max_order, y)
 
 
 def orders_like(x: Array, max_order: int) -> Array:
-    return like(np.arange(1, max_order + 1), x)
+    return 1 + counting(max_order, x)
 
 
 def _log_retention(dispersion: Array) -> Array:
@@ -137,6 +118,12 @@ class FixedSeries(Series):
         return t * (value + (value + slope * t) * (log_t - fixed))
 
 
+def _square(max_order: int) -> tuple[int, int]:
+    """The rows and columns that hold the terms from order 2 on, and at least one 0 after them."""
+    columns = int(max_order**0.5)
+    return math.ceil(max_order / columns), columns
+
+
 def _series(y: Array, max_order: int) -> Array:
     xp = namespace(y)
     inside = (y > 0) & (y < 1)
@@ -145,15 +132,13 @@ def _series(y: Array, max_order: int) -> Array:
     best = log_prob(inverse_mean(distance), distance)[..., None]
     k = orders_like(y, max_order)
     terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
-    padding = xp.zeros_like(terms[..., : 1 + -max_order % math.isqrt(max_order)])
+    padding = xp.zeros_like(terms[..., : math.prod(_square(max_order)) - (max_order - 1)])
     return xp.concat([best, terms[..., 1:], padding], axis=-1)
 
 
 def micobin_series(y: Array, max_order: int) -> Series:
-    series = _of_data(_series, max_order, y)
-    side = math.isqrt(max_order)
-    folded = (*y.shape, (series.shape[-1] - 1) // side, side)
-    terms = namespace(y).reshape(series[..., 1:], folded)
+    series = of_data(_series, max_order, y)
+    terms = namespace(y).reshape(series[..., 1:], (*y.shape, *_square(max_order)))
     return Series(series[..., 0], terms, orders_like(y, max_order))
 
 
@@ -170,8 +155,8 @@ def micobin_terms(
         return single, series.at(log_t)
     # tᵏ splits into a row's and a column's power: 2√K exponentials in place of K.
     rows, columns = terms.shape[-2:]
-    fine = xp.exp(log_t[..., None] * like(np.arange(columns) + 1, y))
-    coarse = xp.exp(log_t[..., None] * like(np.arange(rows) * columns, y))
+    fine = xp.exp(log_t[..., None] * (counting(columns, y) + 1))
+    coarse = xp.exp(log_t[..., None] * (counting(rows, y) * columns))
     # No matrix product: autocast would lower its precision.
     return single, xp.sum(coarse * xp.sum(terms * fine[..., None, :], axis=-1), axis=-1)
 

@@ -6,11 +6,10 @@ mass, however steep the logit is. Panels cover that stretch, and break at the de
 
 from functools import partial
 
-import numpy as np
-
 from . import irwin_hall
-from .arrays import Array, clamp, frozen, like, logsumexp, namespace, sort, stop_gradient
+from .arrays import Array, clamp, counting, frozen, like, logsumexp, namespace, sort, stop_gradient
 from .density import log_prob, mean
+from .orders import Neighbours, Orders
 from .quadrature import boundary, panels
 
 _DEPTH = 26.0
@@ -38,20 +37,19 @@ def _edges(logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, 
     first = xp.where(reach[0] > 0.999, low, centre + reach[0] * room[0])[..., None]
     last = xp.where(reach[1] > 0.999, high, centre + reach[1] * room[1])[..., None]
     fractions, centre = like(_FRACTIONS[1:-1], centre), centre[..., None]
-    kinked = max((order for order in orders if order <= _KINKED), default=1)
-    knots = like(np.arange(1, kinked), centre) / k[..., None]
+    kinked = max([1, *(order for order in orders if order <= _KINKED)])
+    knots = (1 + counting(kinked - 1, centre)) / k[..., None]
     sides = [centre + (end - centre) * fractions for end in (first, last)]
     return sort(xp.concat([first, centre, last, *sides, clamp(knots, first, last)], axis=-1))
 
 
-def _nodes(edges: Array, logits: Array, k: Array, orders: tuple[int, ...]) -> tuple[Array, Array]:
-    """The log density at each node, and the node's weight. Empty panels get a harmless value."""
+def _nodes(edges: Array) -> tuple[Array, Array]:
+    """The panels' nodes and weights. Those of empty panels get a harmless place."""
     xp = namespace(edges)
     flat = (*edges.shape[:-1], (edges.shape[-1] - 1) * _NODES)
     y, weights = (xp.reshape(x, flat) for x in panels(edges[..., :-1], edges[..., 1:], _NODES))
     counted = (weights > 0) & (y > 0) & (y < 1)
-    log_density = _log_density(xp.where(counted, y, 0.5), logits[..., None], k[..., None], orders)
-    return log_density, xp.where(counted, weights, 0.0)
+    return xp.where(counted, y, 0.5), xp.where(counted, weights, 0.0)
 
 
 def log_interval(
@@ -70,20 +68,47 @@ def log_interval(
     edges = frozen(partial(_edges, orders=orders), logits, k, low, high)
     low, high = low[..., None], high[..., None]  # with their gradients, where they are edges
     edges = xp.where(edges <= low, low, xp.where(edges >= high, high, edges))
-    log_density, weights = _nodes(edges, logits, k, orders)
+    y, weights = _nodes(edges)
+    log_density = _log_density(y, logits[..., None], k[..., None], orders)
     log_weights = xp.log(xp.where(weights > 0, weights, 1.0))
     total = logsumexp(xp.where(weights > 0, log_density + log_weights, -xp.inf))
     return xp.where(empty, -xp.inf, total - stop_gradient(clamp(total, low=0.0)))
 
 
-def entropy(logits: Array, k: Array, orders: tuple[int, ...]) -> Array:
+def _entropy_edges(logits: Array, k: Array, orders: tuple[int, ...]) -> Array:
     xp = namespace(logits)
-    logits, k = xp.broadcast_arrays(xp.where(logits > 0, -logits, logits), k)
     edges = frozen(partial(_edges, orders=orders), logits, k, 0 * k, 0 * k + 1)
     # p·log p is singular at 0 and 1, so the panels shrink towards both ends.
-    first, last, steps = edges[..., :1], edges[..., -1:], like(0.25 ** np.arange(1, 8), k)
+    first, last, steps = edges[..., :1], edges[..., -1:], 0.25 ** (1 + counting(7, k))
     middle = stop_gradient(mean(logits))[..., None]
     graded = [end + (middle - end) * steps for end in (first, last)]
-    log_density, weights = _nodes(sort(xp.concat([edges, *graded], axis=-1)), logits, k, orders)
-    log_density = xp.where(weights > 0, log_density, 0.0)
+    return xp.concat([edges, *graded], axis=-1)
+
+
+def entropy(logits: Array, order: Array, orders: Orders) -> Array:
+    xp = namespace(logits)
+    logits, order = xp.broadcast_arrays(xp.where(logits > 0, -logits, logits), order)
+    lower = Neighbours.of(order).lower
+    present = [order] if orders.whole else [lower, lower + 1]
+    edges = xp.concat([_entropy_edges(logits, k, orders.tabulated) for k in present], axis=-1)
+    y, weights = _nodes(sort(edges))
+    at_order = partial(_log_density, y, logits[..., None], orders=orders.tabulated)
+    log_density = xp.where(weights > 0, orders.log_average(at_order, order[..., None]), 0.0)
     return -xp.sum(weights * xp.exp(log_density) * log_density, axis=-1)
+
+
+def draw_slope(x: Array, logits: Array, around: Neighbours, orders: tuple[int, ...]) -> Array:
+    """How a draw x moves as probability passes from the lower order to the next.
+
+    That is −(∂F/∂share) / p at a fixed quantile. The nearer tail has the digits of ∂F.
+    """
+    xp = namespace(x)
+    above = x > mean(logits)
+    low, high = xp.where(above, x, 0.0), xp.where(above, 1.0, x)
+    log_density = around.log_average(partial(_log_density, x, logits, orders=orders))
+    first, second = (
+        xp.exp(log_interval(logits, k, low, high, orders) - log_density)
+        for k in (around.lower, around.lower + 1)
+    )
+    slope = xp.where(above, second - first, first - second)
+    return xp.where(low < high, slope, 0.0)  # a draw that rounded to an end stays there

@@ -14,7 +14,17 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from .arrays import Array, indices, is_double, like, namespace, stop_gradient, take_rows
+from .arrays import (
+    Array,
+    indices,
+    is_double,
+    like,
+    namespace,
+    stop_gradient,
+    take_last,
+    take_rows,
+    untraced,
+)
 from .series import polynomial
 
 MAX_ORDER = 500
@@ -45,6 +55,7 @@ def _polynomials(largest: int, terms: int) -> list[np.ndarray]:
     return tables
 
 
+@untraced
 @lru_cache(maxsize=8)
 def _table(orders: tuple[int, ...], double: bool) -> tuple[np.ndarray, np.ndarray]:
     """These orders' rows, and where each order's begin."""
@@ -65,7 +76,8 @@ def log_density(y: Array, k: Array, orders: tuple[int, ...]) -> Array:
     inside = x > 0
     x = xp.where(inside, x, 0.5)
     piece = stop_gradient(xp.minimum(xp.floor(2 * x), k - 1))
-    coefficients = take_rows(rows, indices(starts[indices(k, y)] + piece, y))
+    first_row = take_last(starts, indices(k, y))
+    coefficients = take_rows(rows, indices(first_row + piece, y))
     total = polynomial([coefficients[..., i] for i in range(rows.shape[1])], 4 * x - 2 * piece - 1)
     total = total + (k - 1) * xp.log(xp.where(piece < 2, x, 1.0))
     return xp.where(inside, total, xp.where(k == 1, xp.zeros_like(x), -xp.inf))

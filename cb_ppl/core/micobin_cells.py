@@ -16,6 +16,7 @@ from . import cells, cobin
 from .arrays import (
     Array,
     add_at,
+    broadcast_shapes,
     clamp,
     indices,
     is_constant,
@@ -23,6 +24,7 @@ from .arrays import (
     namespace,
     stop_gradient,
     to_numpy,
+    untraced,
 )
 from .quadrature import panels
 
@@ -31,6 +33,7 @@ _REACH = 19
 """The grid runs to e^−19 from each end, which covers |η| up to 1e7."""
 
 
+@untraced
 @cache
 def _grid(max_order: int, reach: int) -> np.ndarray:
     """Edges from 0 to 1/2, among them the knots of the low orders."""
@@ -58,7 +61,10 @@ def cover(low: Array, high: Array, max_order: int, reach: int = _REACH) -> Panel
     near, far = xp.stack([low, 1 - high])[..., None], xp.stack([high, 1 - low])[..., None]
     edges = xp.where(grid <= near, near, xp.where(grid >= far, far, grid))
     starts, ends = (clamp(part, high=0.5) for part in (edges[..., :-1], edges[..., 1:]))
-    side, cell, part = np.nonzero(ends > starts if constant else np.ones(starts.shape))
+    if constant:
+        side, cell, part = np.nonzero(ends > starts)
+    else:
+        side, cell, part = np.indices(tuple(map(int, starts.shape))).reshape(3, -1)
     nodes, weights = panels(starts[side, cell, part], ends[side, cell, part], _NODES)
     nodes = xp.where(nodes > 0, nodes, 0.25)
     if constant:
@@ -96,8 +102,8 @@ def log_interval(
 ) -> Array:
     """log P(low ≤ Y ≤ high). `constants` and `compiled` are the back end's ways to save work."""
     xp = namespace(logits)
-    shape = np.broadcast_shapes(*(x.shape for x in (logits, dispersion, low, high)))
-    sizes = np.broadcast_shapes(low.shape, high.shape, (1,) * len(shape))
+    shape = broadcast_shapes(*(x.shape for x in (logits, dispersion, low, high)))
+    sizes = broadcast_shapes(low.shape, high.shape, (1,) * len(shape))
     # The axes along which cells differ go last, and become one.
     axes = tuple(sorted(range(len(shape)), key=lambda axis: sizes[axis] != 1))
     shared = [shape[axis] for axis in axes if sizes[axis] == 1]
@@ -113,4 +119,4 @@ def log_interval(
     cell = cells.Cell.between(low, high)
     flat = compiled(log_cells)(by_cell(logits), by_cell(dispersion), cell, parts, series)
     moved = xp.reshape(flat, tuple(shape[axis] for axis in axes))
-    return xp.permute_dims(moved, tuple(np.argsort(axes).tolist()))
+    return xp.permute_dims(moved, tuple(map(axes.index, range(len(axes)))))

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from .arrays import Array, like, namespace, repeat
+from .arrays import Array, counting, like, namespace, repeat, size_of, untraced
 
 
+@untraced
 @cache
 def unit_rule(count: int) -> tuple[list[float], list[float]]:
     """Nodes and weights on [0, 1]."""
@@ -27,9 +28,9 @@ def boundary(holds: Callable[[Array], Array], low: Array, high: Array, bits: int
     """Just past where a condition stops holding, by cutting a bracket on its logarithm."""
     xp = namespace(low)
     # A small batch pays for each operation, not for each number, so it makes more cuts at once.
-    bits_at_once = 5 if math.prod(low.shape) <= 64 else 2
+    bits_at_once = 5 if size_of(low.shape) <= 64 else 2
     parts = 2**bits_at_once
-    cuts = xp.reshape(like(list(range(1, parts)), low), (-1,) + (1,) * low.ndim)
+    cuts = xp.reshape(1 + counting(parts - 1, low), (-1,) + (1,) * low.ndim)
 
     def narrow(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         low, log_width = bracket[0], bracket[1] / parts

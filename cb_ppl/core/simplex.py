@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from .arrays import Array, contiguous, is_double, like, namespace, stop_gradient
+from .arrays import Array, contiguous, counting, is_double, namespace, stop_gradient
 from .series import polynomial
-from .simplex_contour import Contour, hyperbola
+from .simplex_contour import Contour, hyperbola, log_present
 
 
 def largest(logits: Array) -> Array:
@@ -41,7 +41,7 @@ def _from_top(x: Array, is_top: Array) -> tuple[Array, Array]:
 def top_part(logits: Array) -> Array:
     """True for one largest logit."""
     xp = namespace(logits)
-    places = like(list(range(logits.shape[-1])), logits)
+    places = counting(logits.shape[-1], logits)
     return places == xp.argmax(stop_gradient(logits), axis=-1, keepdims=True)
 
 
@@ -64,9 +64,11 @@ class Nodes(NamedTuple):
         top, below = _from_top(logits[..., None, :], is_top)
         contour = Contour.through(parts_first(-stop_gradient(below)))
         t, sigma = (xp.reshape(x, (*batch, 1, 1)) for x in (contour.t, contour.sigma))
-        nodes = hyperbola(is_double(logits))[0][:, None]
-        w = (like(nodes.real.copy(), t) + 1j * like(nodes.imag.copy(), t)) / sigma
-        p = 1 / (t - below)
+        across, up = hyperbola(t).nodes.like(t)
+        w = (across + 1j * up) / sigma
+        absent = below == -xp.inf
+        below = xp.where(absent, 0.0, below)
+        p = xp.where(absent, 0.0, 1 / (t - below))
         v = -p * w / (1 + p * w)
         # The contour stays where it is. This factor is 1, and has the terms' derivatives.
         moved = (stop_gradient(below) - below) * p
@@ -93,7 +95,7 @@ class Nodes(NamedTuple):
 def log_normalizer(logits: Array) -> Array:
     """As the kernel's, with the derivatives of log Z itself."""
     nodes = Nodes.of(logits)
-    return (nodes.shift + _total(namespace(logits).log(nodes.p)) + nodes.log_integral)[..., 0, 0]
+    return (nodes.shift + _total(log_present(nodes.p)) + nodes.log_integral)[..., 0, 0]
 
 
 def mean(logits: Array) -> Array:
@@ -117,7 +119,7 @@ def variance(logits: Array) -> Array:
 
 def covariance(logits: Array) -> Array:
     xp, nodes = namespace(logits), Nodes.of(logits)
-    centred, places = nodes.centred(), like(list(range(logits.shape[-1])), logits)
+    centred, places = nodes.centred(), counting(logits.shape[-1], logits)
     weighted = nodes.weights * centred
     between = sum(
         xp.real(weighted[..., node, :, None] * centred[..., node, None, :])

@@ -5,7 +5,6 @@ the first axis and the rows along the second, so that every sum adds whole rows.
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,54 @@ _GROUP = 8
 """So many factors 1 + qw are multiplied out before one logarithm is taken."""
 
 
-@cache
-def hyperbola(double: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes w on the contour's upper half, and their weights. The constants are a fit."""
-    count, b, a, alpha, h = (32, 1.5, 7.43, 0.59, 0.0887) if double else (16, 1, 5.2, 0.512, 0.163)
-    tau, sin, cos = (np.arange(count) + 0.5) * h, math.sin(alpha), math.cos(alpha)
-    nodes = b + a * (sin * (1 - np.cosh(tau)) + 1j * cos * np.sinh(tau))
-    return nodes, h * a / math.pi * (cos * np.cosh(tau) + 1j * sin * np.sinh(tau))
+class Parts(NamedTuple):
+    """Complex constants as two real arrays, which every library and compiler takes."""
+
+    real: np.ndarray
+    imag: np.ndarray
+
+    @classmethod
+    def of(cls, z: np.ndarray) -> "Parts":
+        return cls(z.real.copy(), z.imag.copy())
+
+    def like(self, x: Array) -> tuple[Array, Array]:
+        return like(self.real, x), like(self.imag, x)
+
+
+class Hyperbola(NamedTuple):
+    """The contour's upper half, with a row for each node w."""
+
+    nodes: Parts
+    log_weights: Parts
+    powers: Parts
+    """w, w², … up to the size of a group."""
+    inverses: Parts
+    poles: list[complex]
+    """The inverses again, as plain numbers."""
+
+    @classmethod
+    def of(cls, count: int, b: float, a: float, alpha: float, h: float) -> "Hyperbola":
+        tau, sin, cos = (np.arange(count)[:, None] + 0.5) * h, math.sin(alpha), math.cos(alpha)
+        nodes = b + a * (sin * (1 - np.cosh(tau)) + 1j * cos * np.sinh(tau))
+        weights = h * a / math.pi * (cos * np.cosh(tau) + 1j * sin * np.sinh(tau))
+        columns = nodes, np.log(weights), nodes ** np.arange(1, _GROUP + 1), 1 / nodes
+        w, log_weights, powers, inverses = map(Parts.of, columns)
+        return cls(w, log_weights, powers, inverses, (1 / nodes[:, 0]).tolist())
+
+
+# The constants are a fit.
+_SINGLE, _DOUBLE = Hyperbola.of(16, 1, 5.2, 0.512, 0.163), Hyperbola.of(32, 1.5, 7.43, 0.59, 0.0887)
+
+
+def hyperbola(x: Array) -> Hyperbola:
+    """The one for the precision of x."""
+    return _DOUBLE if is_double(x) else _SINGLE
+
+
+def log_present(p: Array) -> Array:
+    """log p, and 0 where p is 0: a part with a logit of −∞ is left out of the simplex."""
+    xp = namespace(p)
+    return xp.log(p + xp.astype(p == 0, p.dtype))
 
 
 def saddle(gaps: Array) -> Array:
@@ -62,27 +102,27 @@ class Contour(NamedTuple):
     def through(cls, gaps: Array) -> "Contour":
         """For gaps below the largest logit, of shape (parts, rows)."""
         xp, t = namespace(gaps), saddle(gaps)
-        nodes, weights = hyperbola(is_double(gaps))
+        curve = hyperbola(gaps)
         p = xp.reciprocal(gaps + t)
         sigma = xp.sqrt(xp.sum(p * p, axis=0))
         products = _products(p / sigma)
         size, *groups = products.shape
-        powers = nodes[:, None] ** np.arange(1, size + 1)
         flat = xp.reshape(products, (size, math.prod(groups)))
-        u = exact_matmul(np.vstack([powers.real, powers.imag]), flat)
-        x, y = xp.reshape(u, (2, len(nodes), *groups))
+        u = exact_matmul(np.concatenate(curve.powers)[:, :size], flat)
+        x, y = xp.reshape(u, (2, len(curve.poles), *groups))
 
         # Each group's qw − log(1 + qw) is formed first, since the two sums would cancel.
-        across, up = (like(part[:, None].copy(), t) for part in (nodes.real, nodes.imag))
+        across, up = curve.nodes.like(t)
         angle, height = up[..., None] * products[0], 2 * across[..., None] * products[0]
         angle -= xp.atan2(y, 1 + x)
         y *= y
         x *= 2 + x
         x += y
         height -= xp.log1p(x)
-        miss, log_weights = (1 - xp.sum(p, axis=0)) / sigma, np.log(weights)[:, None]
-        height = xp.sum(height, axis=1) / 2 + across * miss + like(log_weights.real.copy(), t)
-        angle = xp.sum(angle, axis=1) + up * miss + like(log_weights.imag.copy(), t)
+        miss = (1 - xp.sum(p, axis=0)) / sigma
+        weight_height, weight_angle = curve.log_weights.like(t)
+        height = xp.sum(height, axis=1) / 2 + across * miss + weight_height
+        angle = xp.sum(angle, axis=1) + up * miss + weight_angle
         length = xp.exp(xp.where(height < -60, -60.0, height))  # denormal numbers are slow
         return cls(t, p, sigma, length * xp.cos(angle), length * xp.sin(angle))
 
@@ -90,18 +130,16 @@ class Contour(NamedTuple):
         """Less the largest logit."""
         xp = namespace(self.t)
         integral = xp.sum(self.real, axis=0)
-        return self.t + xp.sum(xp.log(self.p), axis=0) + xp.log(integral / self.sigma)
+        return self.t + xp.sum(log_present(self.p), axis=0) + xp.log(integral / self.sigma)
 
     def mean(self) -> Array:
         """p·⟨1/(1 + qw)⟩ = p·⟨z/(q + z)⟩ for z = 1/w, a node at a time and in place."""
         xp, q = namespace(self.t), self.p / self.sigma
-        z = 1 / hyperbola(is_double(q))[0][:, None]
-        across, up, square = (like(x.copy(), q) for x in (z.real, z.imag, np.abs(z) ** 2))
-        lines = zip(
-            z[:, 0].tolist(), self.real * across - self.imag * up, self.real * square, strict=True
-        )
+        curve = hyperbola(q)
+        across, up = curve.inverses.like(q)
+        slopes, offsets = self.real * across - self.imag * up, self.real * (across**2 + up**2)
         total = xp.zeros_like(q)
-        for node, slope, offset in lines:
+        for node, slope, offset in zip(curve.poles, slopes, offsets, strict=True):
             above, below = q * slope, q + node.real
             above += offset
             below *= below

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, indices, is_double, like, namespace
+from .arrays import Array, indices, like, namespace
 from .simplex import largest, parts_first, parts_last
 from .simplex_contour import Contour, hyperbola, saddle
 
@@ -66,8 +66,8 @@ def jacobian(logits: Array, x: Array) -> Array:
     scaled = xp.where(later, rooms * gaps[..., None, :], 1e30)
     contour, batch = Contour.through(parts_first(scaled)), scaled.shape[:-1]
     means = xp.where(later, rooms * parts_last(contour.mean(), batch), 0.0)
-    w = hyperbola(is_double(x))[0][:, None]
-    turned = contour.real * like(w.real.copy(), x) - contour.imag * like(w.imag.copy(), x)
+    across, up = hyperbola(x).nodes.like(x)
+    turned = contour.real * across - contour.imag * up
     t = contour.t + xp.sum(turned, axis=0) / xp.sum(contour.real, axis=0) / contour.sigma
     before, after = gaps[..., :-1, None] + parts_last(t[None], batch) / rooms  # the hazards
 

@@ -7,9 +7,9 @@ from jax.typing import ArrayLike
 
 from ..core.arrays import floats
 from ..core.cells import Cell
-from ..methods.base import check_range
-from ..methods.losses import check_levels, level_index
-from ..methods.simplex import TOLERANCE, check_parts, check_shares, log_prob
+from ..methods.base import precision_of
+from ..methods.losses import check_levels, checked_targets, level_index
+from ..methods.simplex import check_parts, check_shares, log_prob
 from . import fused, simplex
 
 _log_prob, _log_cell = jax.jit(fused.log_prob), jax.jit(fused.log_cell)
@@ -38,18 +38,18 @@ def cb_loss_with_logits(
     check_levels(levels)
     stored = jnp.asarray(labels)
     logits, labels = floats(jnp.asarray(logits), stored)
-    check_range(labels, "Labels must lie in [0, 1]", 0, 1)
+    labels = checked_targets(labels, "Labels must lie in [0, 1]", precision_of(stored))
     if levels is None:
         return -_log_prob(logits, labels)
-    precision = float(jnp.finfo(jnp.result_type(stored, float)).eps)
-    return -_log_cell(logits, Cell.of_index(level_index(labels, levels, precision), levels))
+    index = level_index(labels, levels, precision_of(stored))
+    return -_log_cell(logits, Cell.of_index(index, levels))
 
 
 def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:
     """Minus the continuous categorical's log density, in place of `softmax_cross_entropy`.
 
     Args:
-        logits: any finite numbers, of shape (…, parts).
+        logits: of shape (…, parts). One of −∞ leaves its part out, whose share must then be 0.
         labels: shares that add up to 1 along the last axis, and broadcast with the logits.
 
     Returns:
@@ -65,6 +65,5 @@ def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:
     logits, labels = floats(jnp.asarray(logits), stored)
     check_parts(logits, "Logits")
     check_parts(labels, "Labels", logits.shape[-1])
-    precision = float(jnp.finfo(jnp.result_type(stored, float)).eps)
-    check_shares(labels, "Labels", max(TOLERANCE, precision))
+    check_shares(labels, "Labels", stored)
     return -log_prob(logits, labels, simplex.log_normalizer)

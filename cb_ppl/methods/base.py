@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, extremes, floats, is_traced, like, namespace
+from ..core.arrays import Array, broadcast_shapes, extremes, floats, is_traced, like, namespace
 from ..core.cells import Cell
 
 
@@ -15,7 +15,21 @@ def check(holds: Array, message: str, values: Array) -> None:
     xp = namespace(holds)
     wrong = xp.reshape(~holds, (-1,))
     first = xp.reshape(xp.broadcast_to(values, holds.shape), (-1,))[wrong][0]
-    raise ValueError(f"{message}, but found {first.item():g} ({int(wrong.sum())} such in all).")
+    raise ValueError(f"{message}, but found {_digits(first)} ({int(wrong.sum())} such in all).")
+
+
+def _digits(value: Array) -> str:
+    """The fewest digits that tell a number from its neighbours, such as 1.0000001 from 1."""
+    number = value.item()
+    shortest = np.float32(number) if value.dtype.itemsize <= 4 else number
+    return str(shortest).removesuffix(".0")
+
+
+def precision_of(value: Any) -> float:
+    """The spacing at 1 of the floats that a value came in, or 0 if it has no float type."""
+    xp, dtype = namespace(value), getattr(value, "dtype", None)
+    is_float = "float" in str(dtype)  # NumPy does not know JAX's bfloat16 as a float
+    return float(xp.finfo(dtype).eps) if is_float else 0.0
 
 
 def check_range(values: Array, message: str, low: float, high: float) -> None:
@@ -40,16 +54,24 @@ class Methods:
     _compiled: Any  # a static method: a core function in the form that the back end runs best
     _constants: Any  # a static method: a block that is computed once if these values are constants
 
+    _vectors: tuple[str, ...] = ()
+    """The arguments whose last axis is no part of the batch."""
+
     @classmethod
     def _validates(cls, validate_args: bool | None) -> bool:
         return cls._validate_args if validate_args is None else validate_args
+
+    @property
+    def deterministic_sample(self) -> Array:
+        """The mean. TorchRL takes it as a policy's action where nothing is explored."""
+        return self.mean  # type: ignore[attr-defined]
 
     def _batched(self, x: Array) -> Array:
         return namespace(x).broadcast_to(x, tuple(self.batch_shape))
 
     def _at_least_batched(self, x: Array) -> Array:
         """A result for some values, with the batch's axes too."""
-        shape = np.broadcast_shapes(x.shape, self.batch_shape)
+        shape = broadcast_shapes(x.shape, self.batch_shape)
         return x if shape == x.shape else namespace(x).broadcast_to(x, shape)
 
     def _in_unit(self, value: Any, example: Array, name: str = "The value") -> Array:
@@ -95,50 +117,6 @@ class IntervalMethods(Methods):
         """P(X ≤ value)."""
         log_cdf = self.log_interval(0.0, value)
         return namespace(log_cdf).exp(log_cdf)
-
-
-class WrapperMethods(Methods):
-    """For a distribution that is built around another, which may be anyone's."""
-
-    base_dist: Any
-    _example: Any
-
-    def _set_base(self, base: Any) -> tuple[int, ...]:
-        """Returns its batch shape."""
-        support = base.support
-        low, high = (getattr(support, f"{end}_bound", None) for end in ("lower", "upper"))
-        outside = low is None or high is None or support.is_discrete or base.event_shape
-        if outside and not hasattr(base, "component_distribution"):
-            raise ValueError(
-                f"{type(self).__name__} needs a continuous law of single numbers in [0, 1], "
-                f"which {type(base).__name__} with the support {support} is not."
-            )
-        for end in () if outside else (low, high):
-            if not isinstance(end, int | float) or not 0 <= end <= 1:
-                check_range(self._arrays(end)[0], "The base's support must lie in [0, 1]", 0, 1)
-        # An expanded distribution hides the methods of the one inside.
-        self.base_dist = base.base_dist if type(base).__name__ == "ExpandedDistribution" else base
-        return tuple(base.batch_shape)
-
-
-def log_cell(law: Any, cell: Cell) -> Array:
-    """By our own formulas, or for another's law as a difference of its cdf."""
-    if isinstance(law, IntervalMethods):
-        return law._log_cell(cell)
-    xp = namespace(cell.below)
-    low, high = (
-        getattr(law.support, f"{end}_bound", i) for i, end in enumerate(("lower", "upper"))
-    )
-
-    def cdf(x: Array) -> Array:  # the ends are known, and a gradient there may be infinite
-        inside = law.cdf(xp.where((x > low) & (x < high), x, (low + high) / 2))
-        return xp.where(x <= low, 0.0, xp.where(x >= high, 1.0, inside))
-
-    try:
-        share = cdf(1 - cell.above) - cdf(cell.below)
-    except NotImplementedError as error:
-        raise NotImplementedError(f"{type(law).__name__} has no cdf to score a cell by.") from error
-    return xp.where(share > 0, xp.log(xp.where(share > 0, share, 1.0)), -xp.inf)
 
 
 def weighted(x: Array, weights: Array, validate: bool) -> tuple[Array, Array]:

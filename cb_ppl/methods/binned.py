@@ -1,19 +1,32 @@
 """The methods of `Binned`: a law on [0, 1], seen only by the cell that its value falls in."""
 
 import math
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..core import cells
-from ..core.arrays import Array, clamp, floats, indices, is_traced, like, move_axis, namespace
+from ..core.arrays import (
+    Array,
+    broadcast_shapes,
+    clamp,
+    counting,
+    floats,
+    indices,
+    is_constant,
+    move_axis,
+    namespace,
+    size_of,
+    take_last,
+)
 from ..core.cells import Cell
-from .base import WrapperMethods, check, log_cell
+from .base import check, precision_of
 from .continuous_bernoulli import ContinuousBernoulliMethods
+from .wrappers import WrapperMethods, has_tables, log_cell
 
 MAX_BINS = 2**24
 """float32 counts no further."""
+_SUM_ROUNDING = 1e-6
+"""A float32 sum of n shares misses 1 by less than this times √n."""
 
 
 class BinnedMethods(WrapperMethods):
@@ -21,10 +34,16 @@ class BinnedMethods(WrapperMethods):
     """The number of cells."""
     _edges: Array | None
     """None for equal cells."""
+    _vectors = ("bins",)
+
+    @classmethod
+    def infer_shapes(cls, base: Any, bins: Any = ()) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The batch and event shapes, from the base's batch shape and the shape of `bins`."""
+        return broadcast_shapes(base, bins[:-1]), ()
 
     def _set_bins(self, bins: Any, validate_args: bool | None) -> tuple[int, ...]:
         """Returns the edges' batch shape."""
-        if isinstance(bins, Integral) or np.ndim(bins) == 0:
+        if not isinstance(bins, Sequence) and getattr(bins, "ndim", 0) == 0:
             if bins != int(bins) or not 1 <= int(bins) <= MAX_BINS:
                 raise ValueError(
                     f"bins must be 1 to {MAX_BINS:,} cells, or their edges, not {bins}."
@@ -34,11 +53,17 @@ class BinnedMethods(WrapperMethods):
         _, edges = self._arrays(self._example(), bins)
         if edges.shape[-1] < 2:
             raise ValueError("The edges must run from 0 to 1, so there must be at least two.")
+        self.count = int(edges.shape[-1]) - 1
+        first, last = edges[..., :1], edges[..., -1:]
         if self._validates(validate_args):
-            check(edges[..., 0] == 0, "The first edge must be 0", edges[..., 0])
-            check(edges[..., -1] == 1, "The last edge must be 1", edges[..., -1])
-            check(edges[..., 1:] > edges[..., :-1], "The edges must increase", edges[..., 1:])
-        self.count, self._edges = edges.shape[-1] - 1, edges
+            slack = max(_SUM_ROUNDING * math.sqrt(self.count), precision_of(bins))
+            check(abs(first) <= slack, "The first edge must be 0", first)
+            check(abs(last - 1) <= slack, "The last edge must be 1", last)
+            rising = edges[..., 1:] > edges[..., :-1]
+            check(rising, "The edges must increase, also after rounding", edges[..., 1:])
+        # Edges that are sums of shares miss the ends by rounding, and a mass there with them.
+        stretched = (edges - first) / (last - first)
+        self._edges = namespace(edges).where(edges == last, 1.0, stretched)
         return tuple(edges.shape[:-1])
 
     @property
@@ -46,7 +71,7 @@ class BinnedMethods(WrapperMethods):
         """The cells' edges, from 0 to 1 along the last axis."""
         if self._edges is not None:
             return self._edges
-        return like(np.arange(self.count + 1) / self.count, self._example())
+        return counting(self.count + 1, self._example()) / self.count
 
     def _cell(self, index: Array) -> Cell:
         if self._edges is None:
@@ -55,8 +80,8 @@ class BinnedMethods(WrapperMethods):
 
     def _indices(self) -> Array:
         """Every cell's index, along an axis before the batch's."""
-        every = np.arange(self.count).reshape(-1, *[1] * len(self.batch_shape))
-        return like(every, self._example())
+        every = counting(self.count, self._example())
+        return namespace(every).reshape(every, (-1, *[1] * len(self.batch_shape)))
 
     def _log_probs(self) -> Array:
         with self._constants(self._edges):
@@ -72,8 +97,9 @@ class BinnedMethods(WrapperMethods):
         with self._constants((index, self._edges)):
             cell = self._cell(index)
         # Quadrature is costly, so where values share their law each cell is integrated once.
-        shared = self.count * math.prod(self.base_dist.batch_shape) <= math.prod(index.shape)
-        if not self._has_closed_form and (shared or (is_traced(index) and self._has_tables)):
+        shared = self.count * size_of(self.base_dist.batch_shape) < size_of(index.shape)
+        costly = not is_constant(index) and has_tables(self.base_dist)
+        if not self._has_closed_form and (shared or costly):
             return self._at_least_batched(_pick(move_axis(self._log_probs(), 0, -1), index))
         return self._at_least_batched(log_cell(self.base_dist, cell))
 
@@ -81,15 +107,11 @@ class BinnedMethods(WrapperMethods):
     def _has_closed_form(self) -> bool:
         return isinstance(self.base_dist, ContinuousBernoulliMethods)
 
-    @property
-    def _has_tables(self) -> bool:
-        return hasattr(getattr(self.base_dist, "base_dist", self.base_dist), "max_order")
-
     def _index_of(self, x: Array) -> Array:
         xp = namespace(x)
         if self._edges is None:
             return indices(clamp(xp.floor(x * self.count), 0, self.count - 1), x)
-        if math.prod(self._edges.shape[:-1]) == 1:
+        if size_of(self._edges.shape[:-1]) == 1:
             return xp.searchsorted(xp.reshape(self._edges, (-1,))[1:-1], x, side="right")
         return xp.sum(indices(x[..., None] >= self._edges[..., 1:-1], x), axis=-1)
 
@@ -113,12 +135,6 @@ class BinnedMethods(WrapperMethods):
 
 
 def _pick(rows: Array, index: Array) -> Array:
-    """rows[..., index], with the index broadcast against the other axes."""
-    xp = namespace(rows)
+    """rows[..., index], for an index of floats."""
     rows, index = floats(rows, index)
-    index = indices(clamp(index, 0, rows.shape[-1] - 1), rows)
-    shape = np.broadcast_shapes(rows.shape[:-1], index.shape)
-    if math.prod(rows.shape[:-1]) == 1:
-        return xp.reshape(xp.reshape(rows, (-1,))[index], shape)
-    rows = xp.broadcast_to(rows, (*shape, rows.shape[-1]))
-    return xp.take_along_axis(rows, xp.broadcast_to(index, shape)[..., None], axis=-1)[..., 0]
+    return take_last(rows, indices(clamp(index, 0, rows.shape[-1] - 1), rows))

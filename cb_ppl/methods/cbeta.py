@@ -4,11 +4,18 @@ import math
 import warnings
 from typing import Any, Self
 
-import numpy as np
-
 from .. import core
 from ..core import cbeta, cbeta_constants, cbeta_quantiles
-from ..core.arrays import Array, clamp, floats, is_constant, is_traced, namespace, stop_gradient
+from ..core.arrays import (
+    Array,
+    broadcast_shapes,
+    clamp,
+    floats,
+    is_constant,
+    is_traced,
+    namespace,
+    stop_gradient,
+)
 from ..core.logits import logit, sigmoid
 from .base import Methods, check, weighted
 
@@ -108,7 +115,7 @@ class ConjugateMethods(Methods):
             self._table_for(other.nu), other._table_for(self.nu)
         )
         xp = namespace(kl)
-        return xp.broadcast_to(kl, np.broadcast_shapes(self.batch_shape, other.batch_shape))
+        return xp.broadcast_to(kl, broadcast_shapes(self.batch_shape, other.batch_shape))
 
     def icdf(self, value: Any) -> Array:
         """The quantile, with its implicit gradient."""

@@ -4,7 +4,10 @@ import math
 from typing import Any
 
 from .. import core
-from ..core.arrays import Array, clamp, floats, log_gamma, namespace
+from ..core.arrays import Array, clamp, floats, namespace
+from ..core.beta import log_beta
+from ..core.cells import Cell
+from ..core.cells import log_prob as log_cell
 from ..core.density import score
 from ..core.expectations import mean_logs
 from ..core.logits import reflect
@@ -12,6 +15,24 @@ from ..core.logits import reflect
 
 def cb_cb(p: Any, q: Any) -> Array:
     return p._at_logits(core.kl_divergence, q.logits)
+
+
+def rescaled_rescaled(p: Any, q: Any) -> Array:
+    """Either law may also be a plain CB. On the interval of p, q is a CB times its mass there."""
+    (logits, low, high), (other, start, end) = (_stretched(law) for law in (p, q))
+    logits, low, high, other, start, end = floats(logits, low, high, other, start, end)
+    xp, inside = namespace(logits), (start <= low) & (high <= end)
+    lengths = clamp(low - start, low=0.0), high - low, clamp(end - high, low=0.0)
+    cell = Cell(*(length / sum(lengths) for length in lengths))
+    kl = core.kl_divergence(logits, other * cell.width) - log_cell(other, cell)
+    return xp.where(inside, kl, xp.inf)
+
+
+def _stretched(law: Any) -> tuple[Any, Any, Any]:
+    """The logits of a CB, and the ends of the interval that it is stretched over."""
+    if hasattr(law, "base_dist"):
+        return law.base_dist.logits, law.low, law.high
+    return law.logits, 0.0, 1.0
 
 
 def cb_uniform(p: Any, q: Any) -> Array:
@@ -46,8 +67,8 @@ def cb_exponential(p: Any, q: Any) -> Array:
 def cb_beta(p: Any, q: Any) -> Array:
     logits, ones, zeros = floats(p.logits, q.concentration1, q.concentration0)
     log_x, log_complement = p._compiled(mean_logs)(logits)
-    log_beta = log_gamma(ones) + log_gamma(zeros) - log_gamma(ones + zeros)
-    return log_beta - (ones - 1) * log_x - (zeros - 1) * log_complement - core.entropy(logits)
+    log_kernel = (ones - 1) * log_x + (zeros - 1) * log_complement
+    return log_beta(ones, zeros) - log_kernel - core.entropy(logits)
 
 
 def beta_cb(p: Any, q: Any) -> Array:

@@ -4,18 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, logsumexp, namespace
+from ..core.arrays import Array, broadcast_shapes, log_total, logsumexp, namespace
 from ..core.cells import Cell
-from .base import IntervalMethods, WrapperMethods, check, log_cell
+from .base import IntervalMethods, check
+from .wrappers import WrapperMethods, log_cell, point_inside
+
+LATENT_MASS = (
+    "A ZeroOneInflated site has a mass at 0 or 1, which NUTS and automatic guides cannot reach, so "
+    "it must be observed. For a latent one, sample the choice among 0, the inside and 1 as a "
+    "discrete site, or use a ZeroOneInflated guide with TraceGraph_ELBO."
+)
 
 
 class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
     zero_logits: Array | None
     one_logits: Array | None
 
+    @classmethod
+    def infer_shapes(
+        cls, base: Any, zero_logits: Any = None, one_logits: Any = None
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The batch and event shapes, from the base's batch shape and the masses' shapes."""
+        return broadcast_shapes(base, zero_logits or (), one_logits or ()), ()
+
     def _set_masses(self, zero: Any, one: Any, validate_args: bool | None) -> tuple[int, ...]:
         """Returns their batch shape."""
-        shapes = []
+        shapes: list[tuple[int, ...]] = [()]
         for name, value in {"zero_logits": zero, "one_logits": one}.items():
             if value is not None:
                 _, value = self._arrays(self._example(), value)
@@ -23,7 +37,11 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
                     check(value < np.inf, f"{name} must be a number below infinity", value)
                 shapes.append(tuple(value.shape))
             setattr(self, name, value)
-        return np.broadcast_shapes(*shapes)
+        return broadcast_shapes(*shapes)
+
+    @property
+    def _has_masses(self) -> bool:
+        return self.zero_logits is not None or self.one_logits is not None
 
     def _log_weights(self) -> tuple[Array, Array, Array]:
         """Of 0, the inside and 1."""
@@ -36,12 +54,12 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
 
     def _log_prob(self, value: Array) -> Array:
         zero, inside, one = self._log_weights()
-        xp, support = namespace(zero), self.base_dist.support
-        middle = (getattr(support, "lower_bound", 0) + getattr(support, "upper_bound", 1)) / 2
+        xp, middle = namespace(zero), point_inside(self.base_dist)
         with self._constants((value, middle)):
             value = self._as_type_of(value, zero)
-            at_zero = (value == 0) & (self.zero_logits is not None)
-            at_one = (value == 1) & (self.one_logits is not None)
+            nowhere = xp.zeros_like(value, dtype=xp.bool)
+            at_zero = nowhere if self.zero_logits is None else value == 0
+            at_one = nowhere if self.one_logits is None else value == 1
             # The base never sees an end, where its density or its gradient may be infinite.
             safe = xp.where(at_zero | at_one, middle, value)
         result = xp.where(
@@ -57,8 +75,7 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
             inside + log_cell(self.base_dist, cell),
             xp.where(cell.above == 0, one, -xp.inf),
         )
-        empty = (parts[0] == -xp.inf) & (parts[1] == -xp.inf) & (parts[2] == -xp.inf)
-        return xp.where(empty, -xp.inf, logsumexp(xp.where(empty, 0.0, xp.stack(parts)), axis=0))
+        return log_total(xp.stack(parts), axis=0)
 
     def _log_interval(self, low: Array, high: Array) -> Array:
         return self._log_cell(Cell.between(low, high))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..core.arrays import Array, clamp, namespace
+from ..core.arrays import Array, clamp, floats, namespace
+from ..core.cells import Cell
 from .base import Methods, check
 
 
@@ -27,13 +28,18 @@ class RescaledMethods(Methods):
 
     def _shrunk(self, value: Any) -> Array:
         """Exactly 0 and 1 at the ends, since both sides of the ratio round alike."""
-        return (self._as_type_of(value, self.low) - self.low) / (self.high - self.low)
+        value, low, high = floats(self._as_type_of(value, self.low), self.low, self.high)
+        return (value - low) / (high - low)
 
     def _log_width(self) -> Array:
         return namespace(self.low).log(self.high - self.low)
 
     def log_prob(self, value: Any) -> Array:
         return self.base_dist.log_prob(self._shrunk(value)) - self._log_width()
+
+    def _log_cell(self, cell: Cell) -> Array:
+        ends = (self._shrunk(end) for end in (cell.below, 1 - cell.above))
+        return self.base_dist._log_interval(*floats(*ends))
 
     def cdf(self, value: Any) -> Array:
         return self.base_dist.cdf(self._shrunk(value))

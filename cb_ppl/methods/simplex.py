@@ -4,13 +4,20 @@ from typing import Any, Self
 
 from ..core import simplex
 from ..core.arrays import Array, clamp, floats, is_double, namespace, repeat
-from .base import Methods, check, check_finite, check_range, weighted
+from .base import Methods, check, check_finite, check_range, precision_of, weighted
 
 TOLERANCE = 1e-4
 """Of the sum of the shares."""
 
 
-def check_shares(x: Array, name: str, tolerance: float = TOLERANCE) -> None:
+def tolerance_for(given: Any) -> float:
+    """Shares that came in half precision miss 1 by its rounding."""
+    return max(TOLERANCE, precision_of(given))
+
+
+def check_shares(x: Array, name: str, given: Any) -> None:
+    """`given` is x as it came, before it was widened."""
+    tolerance = tolerance_for(given)
     check_range(x, f"{name} must lie in [0, 1]", 0, 1 + tolerance)
     total = namespace(x).sum(x, axis=-1)
     check_range(total, f"{name} must add up to 1 along the last axis", 1 - tolerance, 1 + tolerance)
@@ -26,13 +33,23 @@ def check_parts(x: Array, name: str, count: int | None = None) -> None:
 
 def log_prob(logits: Array, x: Array, log_normalizer: Any) -> Array:
     """`log_normalizer` is a back end's fast form of the core's."""
-    tilt = namespace(x).sum(x * (logits - simplex.largest(logits)), axis=-1)
-    return tilt - log_normalizer(logits)
+    xp, below = namespace(x), logits - simplex.largest(logits)
+    left_out = (below == -xp.inf) & (x == 0)  # as a mask of classes leaves them
+    return xp.sum(x * xp.where(left_out, 0.0, below), axis=-1) - log_normalizer(logits)
 
 
 class ContinuousCategoricalMethods(Methods):
     logits: Array
     _fused: Any  # a module with the back end's `log_normalizer` and `mean`
+    _vectors = ("probs", "logits")
+
+    @classmethod
+    def infer_shapes(
+        cls, probs: Any = None, logits: Any = None
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The batch and event shapes, from the shape of the parameter."""
+        shape = logits if probs is None else probs
+        return shape[:-1], shape[-1:]
 
     def _given(self, probs: Any, logits: Any, validate_args: bool | None) -> tuple[str, Array]:
         if (probs is None) == (logits is None):
@@ -41,7 +58,10 @@ class ContinuousCategoricalMethods(Methods):
         (value,) = self._arrays(logits if probs is None else probs)
         check_parts(value, name)
         if self._validates(validate_args):
-            (check_finite if probs is None else check_shares)(value, name)
+            if probs is None:
+                check_finite(value, name)
+            else:
+                check_shares(value, name, probs)
         return name, value
 
     @staticmethod
@@ -61,12 +81,11 @@ class ContinuousCategoricalMethods(Methods):
         """The log density of shares of shape (…, parts). It is finite where some are 0."""
         logits = self._distinct_logits()
         with self._constants(value):
-            value = self._as_type_of(value, logits)
-            check_parts(value, "The value", logits.shape[-1])
+            x = self._as_type_of(value, logits)
+            check_parts(x, "The value", logits.shape[-1])
             if self._validate_args:
-                check_shares(value, "The shares")
-        logits, value = floats(logits, value)
-        return self._at_least_batched(log_prob(logits, value, self._fused.log_normalizer))
+                check_shares(x, "The shares", value)
+        return self._at_least_batched(log_prob(*floats(logits, x), self._fused.log_normalizer))
 
     @property
     def log_normalizer(self) -> Array:
@@ -103,10 +122,10 @@ class ContinuousCategoricalMethods(Methods):
         Raises:
             ValueError: if a share is 0, which no finite logit gives.
         """
-        (mean,) = cls._arrays(mean)
+        given, (mean,) = mean, cls._arrays(mean)
         check_parts(mean, "The mean")
         if cls._validates(validate_args):
-            check_shares(mean, "The mean")
+            check_shares(mean, "The mean", given)
             check(mean > 0, "Each part's mean must be above 0 (leave out an empty part)", mean)
         make: Any = cls
         solve = cls._compiled(_inverse_mean, "mean_of")
@@ -122,6 +141,7 @@ class ContinuousCategoricalMethods(Methods):
         Raises:
             ValueError: if a part is 0 in every row.
         """
+        given = x
         x, weights = cls._arrays(x, 1.0 if weights is None else weights)
         check_parts(x, "Observations")
         if x.ndim < 2 or weights.ndim >= x.ndim:
@@ -131,7 +151,7 @@ class ContinuousCategoricalMethods(Methods):
         xp, validates = namespace(x), cls._validates(validate_args)
         x, weights = weighted(x, weights, validates)
         if validates:
-            check_shares(x, "Observations")
+            check_shares(x, "Observations", given)
         totals = xp.sum(weights * x, axis=0)
         return cls.from_mean(totals / xp.sum(totals, axis=-1, keepdims=True), validate_args)
 

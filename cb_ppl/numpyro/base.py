@@ -16,6 +16,9 @@ from numpyro.distributions.util import promote_shapes
 from ..core.arrays import floats, is_traced
 from ..core.logits import logit, sigmoid
 
+ParameterFree: Any = getattr(constraints, "ParameterFreeConstraint", object)
+"""In later releases, `MixtureSameFamily` takes only supports that say that they are constant."""
+
 
 def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
     """Under jit, work on constants while tracing: it is then done once, and can be checked."""

@@ -9,13 +9,12 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
 from ..methods.binned import BinnedMethods
-from .base import Wrapper, at_once_if_constant
+from .base import ParameterFree, Wrapper, at_once_if_constant
+from .draws import without_derivative
 
-_PARAMETER_FREE: Any = getattr(constraints, "ParameterFreeConstraint", object)  # in later releases
 
-
-class _Indices(constraints.integer_interval, _PARAMETER_FREE):
-    """Whole numbers up to a constant. `MixtureSameFamily` takes only supports that say so."""
+class _Indices(constraints.integer_interval, ParameterFree):
+    """Whole numbers up to a constant."""
 
 
 class Binned(BinnedMethods, Wrapper):
@@ -24,7 +23,7 @@ class Binned(BinnedMethods, Wrapper):
     Use it for 8-bit pixels, ratings and rounded percentages. Its moments are those of the index.
 
     Args:
-        base: one of our distributions, or any other on [0, 1] that has a `cdf`.
+        base: one of our distributions, a Beta, any other on [0, 1] with a `cdf`, or a mixture.
         bins: a number of equal cells, or their edges from 0 to 1, of shape (…, cells + 1).
         validate_args: whether to check parameters and values; by default as NumPyro is set.
 
@@ -37,6 +36,7 @@ class Binned(BinnedMethods, Wrapper):
     """
 
     has_enumerate_support = True
+    has_rsample = False
     pytree_data_fields = ("base_dist", "_edges")
     pytree_aux_fields = ("count",)
     _event_axes = {"_edges": 1}
@@ -56,7 +56,8 @@ class Binned(BinnedMethods, Wrapper):
         return self._log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self._index_of(self.base_dist.expand(self.batch_shape).sample(key, sample_shape))
+        x = self.base_dist.expand(self.batch_shape).sample(key, sample_shape)
+        return self._index_of(without_derivative(x, self))
 
     def enumerate_support(self, expand: bool = True) -> Array:
         every = self._indices().astype(int)

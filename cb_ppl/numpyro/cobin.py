@@ -1,6 +1,7 @@
 """Cobin and micobin for NumPyro."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,13 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
 from .. import core
-from ..core import cobin
+from ..core import cobin, cobin_cells
+from ..core.irwin_hall import MAX_ORDER
+from ..core.orders import Neighbours
 from ..methods.cobin import ContinuousBinomialMethods, MixedContinuousBinomialMethods
 from .base import Tilted, at_once_if_constant
+
+_draw_slope = jax.jit(cobin_cells.draw_slope, static_argnames="orders")
 
 
 @partial(jax.jit, static_argnames="largest")
@@ -21,8 +26,30 @@ def _mean_of_draws(key: Array, order: Array, logits: Array, largest: int) -> Arr
         u = jax.random.uniform(jax.random.fold_in(key, k), order.shape, logits.dtype)
         return total + jnp.where(order > k, core.icdf(logits, u), 0)
 
-    total = jax.lax.fori_loop(0, largest, add, jnp.zeros(order.shape, logits.dtype))
-    return jnp.where(order <= largest, total / order, jnp.nan)
+    def add_if_needed(k: Array, total: Array) -> Array:
+        return jax.lax.cond((order > k).any(), add, lambda _, total: total, k, total)
+
+    total = jax.lax.fori_loop(0, largest, add_if_needed, jnp.zeros(order.shape, logits.dtype))
+    return jnp.where((order >= 1) & (order <= largest), total / order, jnp.nan)
+
+
+def _moving_with(
+    passed: Array, x: Array, logits: Array, around: Neighbours, orders: tuple[int, ...]
+) -> Array:
+    """The draws x, with their derivative in the probability that passes to the next order."""
+    return x + _shift(orders, passed, *jax.lax.stop_gradient((x, logits, around)))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _shift(orders: tuple[int, ...], passed: Array, x: Array, *_: Any) -> Array:
+    """It is 0, so its costly slope is computed only where it is asked for."""
+    return jnp.zeros_like(x)
+
+
+@_shift.defjvp
+def _(orders: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
+    _, x, logits, around = primals
+    return jnp.zeros_like(x), tangents[0] * _draw_slope(x, logits, around, orders)
 
 
 class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
@@ -32,17 +59,16 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
 
     Args:
-        order: a whole number from 1 to 500.
+        order: from 1 to 500. A real one mixes the two whole orders around it, and can be learned.
         probs, logits: as for `ContinuousBernoulli`.
 
     >>> print(f"{ContinuousBinomial.from_mean(0.5, order=4).variance:.4f}")
     0.0208
     """
 
-    arg_constraints = {"order": constraints.positive_integer, "logits": constraints.real}
-    reparametrized_params = ["logits"]
-    pytree_aux_fields = ("_orders",)
-    has_rsample = True  # the order is discrete, so draws carry every gradient there is
+    arg_constraints = {"order": constraints.interval(1, MAX_ORDER), "logits": constraints.real}
+    reparametrized_params = list(arg_constraints)
+    pytree_aux_fields = ("_integers",)
 
     def __init__(
         self,
@@ -54,20 +80,28 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     ) -> None:
         self._set_logits(probs, logits, validate_args, order)
         with at_once_if_constant(order):
-            self._set_order(jnp.asarray(order, self.logits.dtype))
+            self._set_order(jnp.asarray(order, self.logits.dtype), order)
             self.order = self._promoted(self.order)
         shape = jnp.broadcast_shapes(self.logits.shape, self.order.shape)
         self._construct(shape, validate_args)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        with at_once_if_constant((value, self.order)):
-            log_base = self._log_base(jnp.asarray(value, self.logits.dtype))
-        return log_base + self._log_tilt(value)
+        with at_once_if_constant(value):
+            value = jnp.asarray(value, self.logits.dtype)
+        return self._log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        order = jnp.broadcast_to(self.order, self.shape(tuple(sample_shape)))
-        return _mean_of_draws(key, order, self.logits, max(self._orders))
+        orders, (order, logits) = self._order_like(self.logits)
+        largest = max(orders.tabulated)
+        if orders.whole:
+            order = jnp.broadcast_to(order, self.shape(tuple(sample_shape)))
+            return _mean_of_draws(key, order, logits, largest)
+        for_order = jax.random.fold_in(key, MAX_ORDER)  # the draws take the numbers below
+        around = Neighbours.of(order)
+        drawn = around.drawn(self._uniform(for_order, sample_shape, logits))
+        x = _mean_of_draws(key, drawn, logits, largest)
+        return _moving_with(around.share, x, logits, around, orders.tabulated)
 
 
 class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
@@ -86,6 +120,7 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
     """
 
     arg_constraints = {"dispersion": constraints.unit_interval, "logits": constraints.real}
+    reparametrized_params = list(arg_constraints)
     pytree_aux_fields = ("max_order",)
 
     def __init__(
@@ -113,4 +148,6 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         for_order, for_draws = jax.random.split(key)
         order = self._orders_at(self._uniform(for_order, sample_shape, self.logits))
-        return _mean_of_draws(for_draws, order, self.logits, self.max_order)
+        x = _mean_of_draws(for_draws, order, self.logits, self.max_order)
+        around, passed, orders = self._passage(order)
+        return _moving_with(passed, x, self.logits, around, orders)

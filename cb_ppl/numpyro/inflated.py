@@ -6,18 +6,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import constraints
+from numpyro.distributions import MixtureGeneral, biject_to, constraints
 from numpyro.distributions.util import validate_sample
 
-from ..methods.inflated import ZeroOneInflatedMethods
-from .base import Wrapper
+from ..methods.callers import caller
+from ..methods.inflated import LATENT_MASS, ZeroOneInflatedMethods
+from .base import ParameterFree, Wrapper
+from .draws import without_derivative
+
+
+class _WithMasses(constraints.interval, ParameterFree):
+    """[0, 1], for a law that no smooth map from the real line can follow."""
+
+
+@biject_to.register(_WithMasses)
+def _refuse(_: Any) -> None:
+    raise ValueError(LATENT_MASS)
 
 
 class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
     """Masses at exactly 0 and 1, beside any law on [0, 1].
 
     `log_prob` is a log probability at an end that has a mass, and a log density elsewhere. It is
-    for observed values: NUTS and reparameterised guides cannot move a latent one onto a mass.
+    for observed values: NUTS and automatic guides cannot reach a mass, and refuse a latent one.
 
     Args:
         base: the law of the values inside, such as a CB, a cobin or a Beta.
@@ -33,7 +44,7 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
     [0.5  0.75]
     """
 
-    support = constraints.unit_interval
+    has_rsample = False
     pytree_data_fields = ("base_dist", "zero_logits", "one_logits")
     _event_axes = {"zero_logits": 0, "one_logits": 0}
 
@@ -48,6 +59,12 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
         shapes = self._set_base(base), self._set_masses(zero_logits, one_logits, validate_args)
         self._construct(jnp.broadcast_shapes(*shapes), validate_args)
 
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> Any:
+        # A general mixture takes only components whose supports are of one class.
+        is_plain = not self._has_masses or caller(MixtureGeneral, "__init__") is not None
+        return constraints.unit_interval if is_plain else _WithMasses(0.0, 1.0)
+
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
         return self._log_prob(value)
@@ -55,4 +72,5 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         for_base, for_ends = jax.random.split(key)
         x = self.base_dist.expand(self.batch_shape).sample(for_base, sample_shape)
-        return self._with_ends(x, self._uniform(for_ends, sample_shape, x))
+        x = self._with_ends(x, self._uniform(for_ends, sample_shape, x))
+        return without_derivative(x, self)

@@ -6,9 +6,12 @@ from numpyro.distributions import kl_divergence
 from ..methods import divergences
 from .cbeta import CBeta, Conjugate, as_cbeta
 from .continuous_bernoulli import ContinuousBernoulli as CB
+from .continuous_bernoulli import Rescaled
 from .simplex import ContinuousCategorical as CC
 
 kl_divergence.register(CB, CB)(divergences.cb_cb)
+for _pair in ((Rescaled, Rescaled), (Rescaled, CB), (CB, Rescaled)):
+    kl_divergence.register(*_pair)(divergences.rescaled_rescaled)
 kl_divergence.register(CB, stock.Uniform)(divergences.cb_uniform)
 kl_divergence.register(stock.Uniform, CB)(divergences.uniform_cb)
 kl_divergence.register(CB, stock.Normal)(divergences.cb_normal)

@@ -8,7 +8,7 @@ from numpyro.distributions import constraints
 
 from ..core.simplex_draws import MAX_REPARAMETERISED
 from ..jax import simplex
-from ..methods.simplex import TOLERANCE, ContinuousCategoricalMethods
+from ..methods.simplex import ContinuousCategoricalMethods, tolerance_for
 from .base import Distribution, at_once_if_constant
 
 
@@ -56,11 +56,12 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log density of shares of shape (…, parts). It is finite where some are 0."""
-        log_prob, value = super().log_prob(value), jnp.asarray(value)
+        log_prob = super().log_prob(value)
         if not self._validate_args:
             return log_prob
         # Traced values cannot raise. NumPyro's own check would refuse a float32 sum of many parts.
-        inside = (value >= 0).all(-1) & (jnp.abs(value.sum(-1) - 1) <= TOLERANCE)
+        x = self._as_type_of(value, self.logits)
+        inside = (x >= 0).all(-1) & (jnp.abs(x.sum(-1) - 1) <= tolerance_for(value))
         return jnp.where(inside, log_prob, -jnp.inf)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:

@@ -5,16 +5,33 @@ from typing import Any
 
 import torch
 from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
+from pyro.infer import RenyiELBO
 from torch import Tensor
 
+from ..core.arrays import like
+from ..methods.callers import caller, needs_score
 from ..torch import base as plain
+from ..torch.devices import first_parameter, parameters
+from . import forecast
 
 
 class Distribution(plain.Distribution, TorchDistribution):
-    pass
+    def _construct(self, *arguments: Any) -> None:
+        super()._construct(*arguments)
+        forecast.register(Distribution)
+
+    def _check_score_is_used(self) -> None:
+        """For draws with no derivative. `RenyiELBO` silently has no score term for them."""
+        if torch.compiler.is_compiling() or not torch.is_grad_enabled():
+            return
+        elbo = caller(RenyiELBO, "loss_and_grads")
+        is_site = elbo is not None and caller(TorchDistributionMixin, "__call__") is not None
+        if is_site and any(parameter.requires_grad for parameter in parameters(self)):
+            raise needs_score(self, elbo)
 
 
-class Tilted(plain.Tilted, TorchDistribution):
+class Tilted(plain.Tilted, Distribution):
     pass
 
 
@@ -25,17 +42,8 @@ class Wrapper(Distribution):
     base_dist: Any
 
     def _example(self) -> Tensor:
-        return _first_parameter(self.base_dist).new_zeros(())
+        return like(0, first_parameter(self.base_dist))
 
     def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
+        self._check_score_is_used()
         return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))
-
-
-def _first_parameter(law: Any) -> Tensor:
-    """Any float tensor of a distribution, or of one inside it."""
-    for value in vars(law).values():
-        if isinstance(value, torch.distributions.Distribution):
-            return _first_parameter(value)
-        if isinstance(value, Tensor) and value.is_floating_point():
-            return value
-    return torch.zeros(())

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..methods.base import check, check_range
 from ..methods.binned import BinnedMethods
+from ..torch.devices import on_one_device
 from .base import Wrapper
 
 
@@ -18,7 +19,7 @@ class Binned(BinnedMethods, Wrapper):
     Use it for 8-bit pixels, ratings and rounded percentages. Its moments are those of the index.
 
     Args:
-        base: one of our distributions, or any other on [0, 1] that has a `cdf`.
+        base: one of our distributions, a Beta, any other on [0, 1] with a `cdf`, or a mixture.
         bins: a number of equal cells, or their edges from 0 to 1, of shape (…, cells + 1).
         validate_args: whether to check parameters and values; by default as Pyro is set.
 
@@ -34,10 +35,12 @@ class Binned(BinnedMethods, Wrapper):
     has_enumerate_support = True
 
     def __init__(self, base: Any, bins: Any, validate_args: bool | None = None) -> None:
-        shape = self._set_base(base)
-        self._construct(
-            torch.broadcast_shapes(shape, self._set_bins(bins, validate_args)), validate_args
-        )
+        base, bins = on_one_device(base, bins)
+        shapes = self._set_base(base), self._set_bins(bins, validate_args)
+        self._construct(torch.broadcast_shapes(*shapes), validate_args)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"base": self.base_dist, "bins": self.count if self._edges is None else self._edges}
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> Any:
@@ -45,12 +48,13 @@ class Binned(BinnedMethods, Wrapper):
 
     def log_prob(self, value: Any) -> Tensor:
         if self._validate_args:
-            value = torch.as_tensor(value)
+            value = value if isinstance(value, Tensor) else torch.as_tensor(value)
             message = f"The value must be a cell's index, from 0 to {self.count - 1}"
             check_range(value, message, 0, self.count - 1)
             if value.is_floating_point():
                 check(value == value.round(), message, value)
-        return self._log_prob(value)
+        law, value = on_one_device(self, value)
+        return law._log_prob(value)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self._index_of(self._base_sample(sample_shape).contiguous())

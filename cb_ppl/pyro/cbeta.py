@@ -8,7 +8,7 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core import cbeta
-from ..core.arrays import has_tangent, is_constant, is_traced
+from ..core.arrays import is_constant, is_plain, is_traced
 from ..methods.base import check
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
 from ..torch.cbeta import Quantile, log_prob
@@ -36,19 +36,22 @@ class Conjugate(ConjugateMethods, Distribution):
 
     def _prepare_table(self, *parameters: Tensor) -> None:
         """It is made on first use, since a draw needs none. Expanded copies share it."""
-        self._parameters, self._made = parameters, list[cbeta.Table]()
+        self._parameters = parameters
+        self._made: list[cbeta.Table] = []
 
     @property
     def _table(self) -> cbeta.Table:  # type: ignore[override]
-        """Made again once a parameter has moved."""
+        """Made again once a parameter has moved, or in a trace wherever one may move."""
         traced = is_traced(self.nu) or self.nu.is_meta
-        if self._made and (
-            traced or all(map(torch.equal, self._parameters, self._made[0].density))
-        ):
-            return self._made[0]
+        for table in self._made:
+            if traced and not any(parameter.requires_grad for parameter in self._parameters):
+                return table
+            if not traced and all(map(torch.equal, self._parameters, table.density)):
+                return table
         with torch.enable_grad():  # it gets copies, which an optimiser's step cannot reach
             table = self._table_of(*(parameter.clone() for parameter in self._parameters))
-        self._made[:] = [] if traced else [table]
+        if not traced:
+            self._made[:] = [table]
         return table
 
     def _table_for(self, value: Tensor) -> cbeta.Table:
@@ -62,7 +65,7 @@ class Conjugate(ConjugateMethods, Distribution):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         u = self._uniform(sample_shape, self.nu)
         u = u.clamp_min(torch.finfo(u.dtype).eps / 4)
-        eager = u.is_cpu and not is_traced(u) and not any(map(has_tangent, self._parameters))
+        eager = u.is_cpu and all(map(is_plain, self._parameters))
         if eager and any(parameter.requires_grad for parameter in self._parameters):
             return self._from_logits(Quantile.apply(u, *self._parameters))
         return self.icdf(u)

@@ -7,16 +7,33 @@ import torch
 from pyro.distributions import constraints
 from torch import Tensor
 
-from ..core import cobin
-from ..core.arrays import is_constant
+from ..core import cobin, cobin_cells
+from ..core.arrays import counting, is_constant, is_plain
+from ..core.irwin_hall import MAX_ORDER
+from ..core.orders import Neighbours
 from ..methods.cobin import ContinuousBinomialMethods, MixedContinuousBinomialMethods
 from .base import Tilted
 from .continuous_bernoulli import ContinuousBernoulli
+
+_DRAWS_AT_ONCE = 50
+"""For each value, in a trace: a long loop would make it long, and one step would make it large."""
 
 
 def _single(logits: Tensor) -> Tensor:
     single = ContinuousBernoulli(logits=logits, validate_args=False)
     return single.sample() if is_constant(logits) else single.rsample()
+
+
+def _mean_of_draws(order: Tensor, logits: Tensor, largest: int) -> Tensor:
+    """For whole orders up to `largest`, which have the shape of the result."""
+    if is_plain(order) and is_plain(logits):
+        return cobin.mean_of_draws(order, logits, _single)
+    # A trace must not keep the orders that it saw, so all draws are made, and some are masked.
+    total: Any = 0
+    for numbers in counting(largest, order).split(_DRAWS_AT_ONCE):
+        counted = numbers.reshape(-1, *[1] * order.ndim) < order
+        total = total + _single(logits.expand(counted.shape)).where(counted, 0.0).sum(dim=0)
+    return total / order
 
 
 class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
@@ -26,36 +43,47 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     From Lee, Dahl, Ovaskainen and Dunson (arXiv:2504.15269).
 
     Args:
-        order: a whole number from 1 to 500.
+        order: from 1 to 500. A real one mixes the two whole orders around it, and can be learned.
         probs, logits: as for `ContinuousBernoulli`.
 
     >>> ContinuousBinomial.from_mean(0.5, order=4).variance
     tensor(0.0208)
     """
 
-    arg_constraints = {"order": constraints.positive_integer, **ContinuousBernoulli.arg_constraints}
+    arg_constraints = {
+        "order": constraints.interval(1, MAX_ORDER),
+        **ContinuousBernoulli.arg_constraints,
+    }
     has_rsample = True
 
     def __init__(
         self,
-        order: Tensor | int,
+        order: Tensor | float,
         probs: Tensor | float | None = None,
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
         name, value = self._given(probs, logits, validate_args, order)
-        value, order = self._arrays(value, order)
+        value, real_order = self._arrays(value, order)
         setattr(self, name, value)
-        self._set_order(order)
-        self._construct(torch.broadcast_shapes(value.shape, order.shape), validate_args)
+        self._set_order(real_order, order)
+        self._construct(torch.broadcast_shapes(value.shape, real_order.shape), validate_args)
 
     def log_prob(self, value: Any) -> Tensor:
-        value = self._in_unit(value, self.logits)
-        return self._log_base(value) + self._log_tilt(value)
+        return self._log_prob(self._in_unit(value, self.logits))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        order = self.order.expand(self._extended_shape(torch.Size(sample_shape)))
-        return cobin.mean_of_draws(order, self.logits, _single)
+        orders, (order, logits) = self._order_like(self.logits)
+        largest = max(orders.tabulated)
+        if orders.whole:
+            shape = self._extended_shape(torch.Size(sample_shape))
+            return _mean_of_draws(order.expand(shape), logits, largest)
+        around = Neighbours.of(order.detach())
+        x = _mean_of_draws(around.drawn(self._uniform(sample_shape, logits)), logits, largest)
+        if is_constant(order) or not torch.is_grad_enabled():
+            return x
+        slope = cobin_cells.draw_slope(x.detach(), logits.detach(), around, orders.tabulated)
+        return x + slope * (order - order.detach())
 
 
 class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
@@ -92,15 +120,19 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
         self._set_mixing(dispersion, max_order, validate_args)
         self._construct(torch.broadcast_shapes(value.shape, dispersion.shape), validate_args)
 
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"max_order": self.max_order}
+
     def log_prob(self, value: Any) -> Tensor:
         value = self._in_unit(value, self.logits)
         return self._log_prob(value, cobin.micobin_series(value, self.max_order))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        self._check_score_is_used()
         levels = self._order_log_probs.detach().exp().cumsum(dim=-1)[..., :-1]
         u = self._uniform(sample_shape, self.logits)
         if self.dispersion.numel() == 1:  # the usual case needs no array of values × orders
             order = 1 + torch.bucketize(u, levels.reshape(-1), right=True).to(u.dtype)
         else:
             order = self._orders_at(u)
-        return cobin.mean_of_draws(order, self.logits.detach(), _single)
+        return _mean_of_draws(order, self.logits.detach(), self.max_order)

@@ -55,16 +55,21 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
     def probs(self) -> Tensor:
         return self.logits.softmax(-1)
 
+    def _arguments(self) -> dict[str, Tensor]:
+        return {"logits": self._distinct_logits()}
+
     def _distinct_logits(self) -> Tensor:
         name, value = self._source
         return value if name == "logits" else self._logits_of(value)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Exact draws."""
+        if not self.has_rsample:
+            self._check_score_is_used()
         return simplex.draw(self._distinct_logits(), self._extended_shape(torch.Size(sample_shape)))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Exact draws with first derivatives, for up to 64 parts."""
         if self.event_shape[0] > MAX_REPARAMETERISED:
             raise NotImplementedError(f"Draws have derivatives up to {MAX_REPARAMETERISED} parts.")
-        return simplex.Pathwise.apply(self._distinct_logits(), self.sample(sample_shape))
+        return simplex.with_derivative(self._distinct_logits(), self.sample(sample_shape))

@@ -1,7 +1,7 @@
 """What all of our torch distributions share."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -73,9 +73,32 @@ class Distribution(Methods, torch.distributions.Distribution):
                 setattr(new, name, self.__dict__[name].expand(batch_shape + self.event_shape))
         return new
 
+    def _arguments(self) -> dict[str, Any]:
+        """What the constructor would need to make this distribution again."""
+        return {name: getattr(self, name) for name in self.arg_constraints if name != "probs"}
+
+    def _rebuilt(self, change: Callable[[str, Any], Any], expand: bool = True) -> Self:
+        """With each argument changed, and perhaps expanded to the present batch."""
+        make: Any = type(self)
+        arguments = {name: change(name, value) for name, value in self._arguments().items()}
+        new = make(**arguments, validate_args=False)
+        new._validate_args = self._validate_args
+        return new.expand(self.batch_shape) if expand else new
+
+    def __repr__(self) -> str:
+        if self.arg_constraints:
+            return super().__repr__()
+        shown = (f"{name}: {_brief(value)}" for name, value in self._arguments().items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
     def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
         shape = self._extended_shape(torch.Size(sample_shape))
         return torch.rand(shape, dtype=like.dtype, device=like.device)
+
+
+def _brief(value: Any) -> Any:
+    """As torch shows a parameter: a single number, or else the shape."""
+    return value.shape if isinstance(value, Tensor) and value.numel() != 1 else value
 
 
 class Tilted(Distribution):
@@ -90,3 +113,7 @@ class Tilted(Distribution):
     @derived
     def probs(self) -> Tensor:
         return sigmoid(self.logits)
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        _ = self.logits  # derived from a constant `probs` once, and not from each copy of it
+        return super().expand(batch_shape, _instance)

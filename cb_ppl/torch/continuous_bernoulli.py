@@ -15,6 +15,7 @@ from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from ..methods.rescaled import RescaledMethods
 from . import fused
 from .base import Distribution, Tilted
+from .devices import on_one_device
 
 
 class Rescaled(RescaledMethods, Distribution):
@@ -23,11 +24,15 @@ class Rescaled(RescaledMethods, Distribution):
     arg_constraints: dict[str, Any] = {}
     has_rsample = True
 
-    def __init__(self, base: Any, low: Any, high: Any) -> None:
+    def __init__(self, base: Any, low: Any, high: Any, validate_args: bool | None = None) -> None:
+        base, low, high = on_one_device(base, low, high)
         self._set_ends(base, low, high)
         shape = torch.broadcast_shapes(base.batch_shape, self.low.shape, self.high.shape)
         self.base_dist = base.expand(shape)
-        self._construct(shape, base._validate_args)
+        self._construct(shape, base._validate_args if validate_args is None else validate_args)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"base": self.base_dist, "low": self.low, "high": self.high}
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
@@ -79,11 +84,10 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return self.batch_shape
 
     def log_prob(self, value: Any) -> Tensor:
-        return fused.log_prob(self.logits, self._in_unit(value, self.logits))
+        return fused.log_prob(*floats(self.logits, self._in_unit(value, self.logits)))
 
     def _log_cell(self, cell: Cell) -> Tensor:
-        logits, _ = floats(self.logits, cell.below)
-        return fused.log_cell(logits, cell)
+        return fused.log_cell(self.logits, cell)
 
     def _log_level(self, index: Tensor, count: int) -> Tensor:
         logits, index = floats(self.logits, index)

@@ -1,8 +1,8 @@
 """The tuned kernels as differentiable functions, each with the core's plain twin.
 
-The kernels serve eager float32 only. An autograd Function is easily wrong under transforms, so
-those, like compilers and forward mode, get the plain operations. So does any derivative but the
-first in the logit.
+The kernels serve plain float32 tensors only. An autograd Function is easily wrong under transforms
+and for subclasses of `Tensor`, so those, like compilers and forward mode, get the plain operations.
+So does any derivative but the first in the logit.
 """
 
 from collections.abc import Callable
@@ -15,15 +15,13 @@ from torch import Tensor
 
 from .. import core
 from ..core import cells, density
-from ..core.arrays import has_tangent, is_traced, like, to_numpy
+from ..core.arrays import floats, is_plain, like, to_numpy
 from ..core.cells import Cell
 from . import kernels
 
 
 def serves(*tensors: Tensor) -> bool:
-    if is_traced(tensors[0]):
-        return False
-    return all(x.dtype == torch.float32 and not has_tangent(x) for x in tensors)
+    return all(is_plain(x) and x.dtype == torch.float32 for x in tensors)
 
 
 def _apply(plain: Callable, kernel: Callable, *tensors: Tensor, summed: bool = False) -> Tensor:
@@ -34,8 +32,7 @@ def _apply(plain: Callable, kernel: Callable, *tensors: Tensor, summed: bool = F
 
 def is_tiny(*tensors: Tensor) -> bool:
     """Whether each operation's overhead, which NumPy has a third of, outweighs its work."""
-    small = all(x.is_cpu and x.numel() <= 256 for x in tensors)
-    return small and not is_traced(tensors[0]) and not any(map(has_tangent, tensors))
+    return all(is_plain(x) and x.is_cpu and x.numel() <= 256 for x in tensors)
 
 
 def through_numpy(
@@ -52,7 +49,7 @@ def through_numpy(
 
 
 def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
-    if logits.requires_grad and is_tiny(logits, x) and not serves(logits, x):
+    if logits.requires_grad and not serves(logits, x) and is_tiny(logits, x):
         return through_numpy(core.log_prob, density.score, logits, x, summed=summed)
     return _apply(core.log_prob, kernels.density, logits, x, summed=summed)
 
@@ -68,9 +65,9 @@ def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -
 
 def log_cell(logits: Tensor, cell: Cell) -> Tensor:
     """As `log_level`, for any cell."""
-    lengths = [torch.as_tensor(x, dtype=logits.dtype, device=logits.device) for x in cell]
+    logits, *lengths = floats(logits, *cell)
     if not serves(logits, *lengths):
-        return cells.log_prob(logits, cell)
+        return cells.log_prob(logits, Cell(*lengths))
     return _LogCell.apply(logits, *lengths)
 
 

@@ -5,8 +5,11 @@ from torch.distributions import register_kl
 
 from ..methods import divergences
 from .continuous_bernoulli import ContinuousBernoulli as CB
+from .continuous_bernoulli import Rescaled
 
 register_kl(CB, CB)(divergences.cb_cb)
+for _pair in ((Rescaled, Rescaled), (Rescaled, CB), (CB, Rescaled)):
+    register_kl(*_pair)(divergences.rescaled_rescaled)
 register_kl(CB, stock.Uniform)(divergences.cb_uniform)
 register_kl(stock.Uniform, CB)(divergences.uniform_cb)
 register_kl(CB, stock.Normal)(divergences.cb_normal)

@@ -1,12 +1,12 @@
 """Losses in the manner of `torch.nn.functional`."""
 
-import torch
+import torch  # noqa: F401  (for the examples)
 from torch import Tensor, nn
 
 from ..core.arrays import floats
-from ..methods.base import check_range
-from ..methods.losses import check_levels, level_index
-from ..methods.simplex import TOLERANCE, check_parts, check_shares, log_prob
+from ..methods.base import precision_of
+from ..methods.losses import check_levels, checked_targets, level_index
+from ..methods.simplex import check_parts, check_shares, log_prob
 from . import fused, simplex
 from .base import Distribution
 
@@ -60,14 +60,14 @@ def cb_loss_with_logits(
     """
     check_shapes(input, target)
     check_levels(levels)
-    precision = torch.finfo(target.dtype).eps if target.is_floating_point() else 0.0
+    precision = precision_of(target)
     logits, x = floats(input, target)
     if mask is not None:
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
     validates = Distribution._validates(None)
     if validates:
-        check_range(x, "Targets must lie in [0, 1], or be masked", 0, 1)
+        x = checked_targets(x, "Targets must lie in [0, 1], or be masked", precision)
     summed = reduction != "none" and weight is None and mask is None
     if levels is None:
         log_probs = fused.log_prob(logits, x, summed)
@@ -114,7 +114,8 @@ def cc_loss_with_logits(
     """Minus the continuous categorical's log density, for `cross_entropy` with soft labels.
 
     Args:
-        input: logits of shape (parts,), (rows, parts) or (rows, parts, …).
+        input: logits of shape (parts,), (rows, parts) or (rows, parts, …). One of −∞ leaves its
+            part out, whose share must then be 0.
         target: shares of the same shape, which add up to 1 over the parts.
         reduction: `mean`, `sum` or `none`, over all axes but that of the parts.
         dim: the axis of the parts. The default is `cross_entropy`'s.
@@ -129,10 +130,9 @@ def cc_loss_with_logits(
     tensor(-0.6931)
     """
     check_shapes(input, target)
-    precision = torch.finfo(target.dtype).eps if target.is_floating_point() else 0.0
     logits, x = (x.movedim(dim, -1) if x.ndim > 1 else x for x in floats(input, target))
     check_parts(logits, "The input")
     if Distribution._validates(None):
-        check_shares(x, "Targets", max(TOLERANCE, precision))
+        check_shares(x, "Targets", target)
     log_probs = log_prob(logits, x, simplex.log_normalizer)
     return reduce(log_probs, reduction, log_probs.numel())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..core import simplex, simplex_draws
-from ..core.arrays import has_tangent, is_constant, is_traced
+from ..core.arrays import is_constant, is_plain, is_subclassed, is_traced
 
 _BLOCK = 2**17
 """Logits at once on a CPU: few enough to stay in its cache."""
@@ -27,7 +27,7 @@ def _kernel(logits: Tensor, with_mean: bool) -> tuple[Tensor, Tensor]:
 
 
 def log_normalizer(logits: Tensor) -> Tensor:
-    if is_traced(logits) or has_tangent(logits):
+    if not is_plain(logits):
         return simplex.log_normalizer(logits)
     if logits.requires_grad and torch.is_grad_enabled():
         return _LogNormalizer.apply(logits)
@@ -65,6 +65,14 @@ def draw(logits: Tensor, shape: torch.Size) -> Tensor:
     return x
 
 
+def with_derivative(logits: Tensor, x: Tensor) -> Tensor:
+    """The draws x, as a function of their logits."""
+    if not is_subclassed(logits):
+        return _Pathwise.apply(logits, x)
+    change = logits - logits.detach()
+    return x + (simplex_draws.jacobian(logits.detach(), x) * change[..., None, :]).sum(-1)
+
+
 class _Once(torch.autograd.Function):
     """A value that depends on the logits, and refuses to say how."""
 
@@ -83,7 +91,7 @@ class _Once(torch.autograd.Function):
         raise NotImplementedError(simplex_draws.NO_SECOND_DERIVATIVE)
 
 
-class Pathwise(torch.autograd.Function):
+class _Pathwise(torch.autograd.Function):
     """A draw x, with its derivative in the logits."""
 
     generate_vmap_rule = True

@@ -14,7 +14,7 @@ from torch.distributions import biject_to
 
 from cb_ppl.pyro import LogitCBeta
 
-from ..isolation import seeded, validation
+from ..isolation import seeded
 from ..messages import progress_bar
 from . import trees
 from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
@@ -29,7 +29,7 @@ array = torch.tensor
 @contextmanager
 def isolated(dtype: Any, seed: int) -> Iterator[None]:
     """A seed and a parameter store of our own, for data that has been checked."""
-    with seeded(seed), validation(False), pyro.get_param_store().scope():
+    with seeded(seed), pyro.get_param_store().scope():
         yield
 
 

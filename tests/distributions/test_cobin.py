@@ -96,8 +96,8 @@ def test_cobin_draws_carry_the_gradient_of_the_mean(b):
 
 
 def test_bad_parameters_are_errors(b):
-    for order in (0, 2.5, 501):
-        with pytest.raises(ValueError, match="whole number"):
+    for order in (0, 0.5, 500.5, 501, np.nan):
+        with pytest.raises(ValueError, match="from 1 to 500"):
             b.ours.ContinuousBinomial(order, logits=0.0)
     with pytest.raises(ValueError, match="dispersion"):
         b.ours.MixedContinuousBinomial(0.0, logits=0.0)

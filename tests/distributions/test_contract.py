@@ -1,93 +1,21 @@
-"""What every distribution owes its framework. One table of cases drives all tests."""
+"""What every distribution owes its framework. The table of cases drives all tests."""
 
 import pickle
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
-from cb_ppl.core.arrays import like
+from ..cases import CASES
 
-
-class Measure(NamedTuple):
-    """Points of a support, and the weights that turn a density at them into an integral."""
-
-    points: np.ndarray
-    weights: np.ndarray
+SLOW = ["dispersion", "learned edges", "binned Beta", "binned mixture", "inflated Beta"]
 
 
-def line(low, high, count=1001):
-    points = np.linspace(low, high, count)
-    return Measure(points, integrate.simpson(np.eye(count), x=points))
-
-
-def counting(count):
-    return Measure(np.arange(count), np.ones(count))
-
-
-def with_ends(inside):
-    """Masses at 0 and 1, beside a density that is 0 there."""
-    return Measure(inside.points, np.r_[1, inside.weights[1:-1], 1])
-
-
-def triangle():
-    """The first share takes Simpson's points, so that its distribution function can be read."""
-    (first, outer), (nodes, inner) = line(0, 1, 401), np.polynomial.legendre.leggauss(10)
-    first, second = np.broadcast_arrays(first[:, None], (1 - first[:, None]) * (nodes + 1) / 2)
-    points = np.stack([first, second, (1 - first - second).clip(0)], axis=-1).reshape(-1, 3)
-    return Measure(points, (outer[:, None] * (1 - first) * inner / 2).ravel())
-
-
-class Case(NamedTuple):
-    make: Callable
-    parameters: list
-    measure: Measure
-
-
-def cb(m, p):
-    return m.ContinuousBernoulli(logits=p)
-
-
-def cobin(m, p):
-    return m.ContinuousBinomial(5, logits=p)
-
-
-def micobin(m, p):
-    return m.MixedContinuousBinomial(0.3, logits=p, max_order=12)
-
-
-def categorical(m, p):
-    return m.ContinuousCategorical(logits=p[..., None] * like([1.0, 0.0, -0.5], p))
-
-
-UNIT, LOGITS = line(0, 1), [-4, 0, 1.5]
-CASES = {
-    "ContinuousBernoulli": Case(cb, [-9, 0, 1.5], UNIT),
-    "probs": Case(lambda m, p: m.ContinuousBernoulli(probs=p), [0.01, 0.5, 0.8], UNIT),
-    "rescaled": Case(lambda m, p: cb(m, p).rescaled(-2.0, 0.5), LOGITS, line(-2, 0.5)),
-    "CBeta": Case(lambda m, p: m.CBeta(4.0, 5.0, p), [0.5, 3, 6], UNIT),
-    "LogitCBeta": Case(lambda m, p: m.LogitCBeta(p, 5.0, 30.0), [4.5, 5, 9], line(-30, 30)),
-    "cobin": Case(cobin, LOGITS, UNIT),
-    "micobin": Case(micobin, [-4, 0, 2], UNIT),
-    "categorical": Case(categorical, LOGITS, triangle()),
-    "binned CB": Case(lambda m, p: m.Binned(cb(m, p), 17), [-40, 0, 1.5], counting(17)),
-    "binned cobin": Case(
-        lambda m, p: m.Binned(cobin(m, p), [0, 0.25, 0.5, 1]), LOGITS, counting(3)
-    ),
-    "binned micobin": Case(lambda m, p: m.Binned(micobin(m, p), 4), LOGITS, counting(4)),
-    "inflated": Case(lambda m, p: m.ZeroOneInflated(cobin(m, p), -1.0, p), LOGITS, with_ends(UNIT)),
-    "binned inflated": Case(
-        lambda m, p: m.Binned(m.ZeroOneInflated(cb(m, p), p), 5), LOGITS, counting(5)
-    ),
-}
-
-
-@pytest.fixture(params=CASES)
+@pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])
 def case(request, b):
-    make, parameters, measure = CASES[request.param]
-    return Case(lambda p: make(b.ours, p), b.array(parameters), measure)
+    row = CASES[request.param]
+    return row._replace(make=partial(row.make, b), parameters=b.array(row.parameters))
 
 
 def test_density_moments_and_draws_agree(b, case):
@@ -132,7 +60,7 @@ def test_the_score_has_mean_zero_and_the_fisher_identity_holds(b, case):
 
 
 def test_expand_pickle_and_vmap_keep_the_density(b, case):
-    make, parameters, (points, _) = case
+    make, parameters, points = case.make, case.parameters, case.measure.points
     d, x, event = make(parameters), b.array(points[len(points) // 4]), points.shape[1:]
     expected = b.numpy(d.log_prob(x))
     expanded = d.expand((2, 3))

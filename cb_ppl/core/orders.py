@@ -1,0 +1,72 @@
+"""Cobin's order. A real one stands for a mixture of the two whole orders around it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .arrays import Array, clamp, is_constant, namespace, stop_gradient, to_numpy
+from .irwin_hall import MAX_ORDER
+
+EVERY_ORDER = tuple(range(1, MAX_ORDER + 1))
+_LARGEST_EXPONENT = 80.0
+"""Its exponential is finite in float32."""
+
+
+class Orders(NamedTuple):
+    """What is known of some orders before they are used."""
+
+    tabulated: tuple[int, ...]
+    """The whole orders that may be needed, which size the tables."""
+    whole: bool
+    """Whether all are whole numbers that nothing is differentiated in."""
+
+    @classmethod
+    def of(cls, order: Array) -> Self:
+        if not is_constant(order):
+            return cls(EVERY_ORDER, whole=False)
+        values = to_numpy(order)
+        whole = bool((values % 1 == 0).all())
+        if values.size > MAX_ORDER:
+            return cls(EVERY_ORDER, whole)
+        if not whole:
+            lower = Neighbours.of(values).lower
+            values = np.append(lower, lower + 1)
+        return cls(tuple(np.unique(values).astype(int).tolist()) or (1,), whole)
+
+    def log_average(self, log_quantity: Callable[[Array], Array], order: Array) -> Array:
+        """A log density or a log probability at these orders, from that at whole ones."""
+        return log_quantity(order) if self.whole else Neighbours.of(order).log_average(log_quantity)
+
+
+class Neighbours(NamedTuple):
+    """The orders `lower` and `lower + 1`, of which the second has the probability `share`."""
+
+    lower: Array
+    share: Array
+
+    @classmethod
+    def of(cls, order: Array) -> Self:
+        """At a whole order the derivative is that from above, and at the largest from below."""
+        lower = clamp(namespace(order).floor(stop_gradient(order)), high=MAX_ORDER - 1.0)
+        return cls(lower, order - lower)
+
+    def average(self, quantity: Callable[[Array], Array]) -> Array:
+        """The expectation of a function of the whole order."""
+        return (1 - self.share) * quantity(self.lower) + self.share * quantity(self.lower + 1)
+
+    def log_average(self, log_quantity: Callable[[Array], Array]) -> Array:
+        """As `average`, in logarithms. At a whole order it is that order's own, to the last bit."""
+        xp, share = namespace(self.share), self.share
+        first, second = log_quantity(self.lower), log_quantity(self.lower + 1)
+        top = xp.where(share == 0, first, xp.where(share == 1, second, xp.maximum(first, second)))
+        empty = top == -xp.inf
+        top = stop_gradient(xp.where(empty, 0.0, top))
+        # Only a term of weight 0 can pass the top, and it must not become 0 × ∞.
+        first, second = (xp.exp(clamp(x - top, high=_LARGEST_EXPONENT)) for x in (first, second))
+        total = (1 - share) * first + share * second
+        return xp.where(empty, -xp.inf, top + xp.log(xp.where(empty, 1.0, total)))
+
+    def drawn(self, u: Array) -> Array:
+        """A whole order for each uniform number."""
+        return self.lower + namespace(u).astype(u < self.share, u.dtype)

@@ -1,0 +1,80 @@
+"""Each ELBO's value and gradient, with each distribution as likelihood, latent and guide."""
+
+import numpy as np
+import pytest
+
+from cb_ppl._extras import installed
+
+from ..backends import BACKENDS
+from .programs import FEW, Guided, Switched, assert_close, differences
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect"),
+    pytest.mark.filterwarnings("ignore:TraceEnum_ELBO found no sample sites"),
+]
+
+# Whether each has a score term, for draws with no derivative.
+ELBOS = {
+    ("pyro", "Trace_ELBO"): True,
+    ("pyro", "TraceGraph_ELBO"): True,
+    ("pyro", "TraceEnum_ELBO"): True,
+    ("pyro", "JitTrace_ELBO"): True,
+    ("pyro", "TraceMeanField_ELBO"): False,
+    ("pyro", "RenyiELBO"): False,
+    ("numpyro", "Trace_ELBO"): False,
+    ("numpyro", "TraceGraph_ELBO"): True,
+    ("numpyro", "TraceEnum_ELBO"): True,
+    ("numpyro", "TraceMeanField_ELBO"): False,
+    ("numpyro", "RenyiELBO"): False,
+}
+DRAWS = 20_000
+
+
+@pytest.fixture(params=ELBOS, ids="-".join)
+def elbo(request):
+    """A back end's harness in float32, the ELBO's name, and whether it has a score term."""
+    backend, name = request.param
+    if not installed(backend):
+        pytest.skip(f"the {backend} extra is not installed")
+    with BACKENDS[backend]("float32", "cpu") as harness:
+        yield harness, name, ELBOS[request.param]
+
+
+@pytest.mark.parametrize("size", ["few", "many"])
+@pytest.mark.parametrize("role", ["likelihood", "latent"])
+def test_in_the_model(elbo, case, role, size):
+    b, name, scores = elbo
+    setting = Switched(case, role, FEW if size == "few" else case.many, coin=scores)
+    enumerated = name == "TraceEnum_ELBO"
+    chances = [0, 1] if enumerated else setting.chances(setting.params.get("q"))
+    value, gradient = 0, dict.fromkeys(setting.params, 0)
+    for side in np.flatnonzero(chances):
+        found, slopes = b.elbo(name, setting.program(b, side, enumerated))()
+        weight = chances[side] / setting.count
+        value += weight * found
+        gradient = {key: gradient[key] + weight * slopes[key] for key in gradient}
+    assert_close(value, setting.exact(**setting.params))
+    for key, exact in differences(setting.exact, setting.params).items():
+        assert_close(gradient[key], exact)
+
+
+@pytest.mark.parametrize("size", ["few", "many"])
+def test_in_the_guide(elbo, case, size):
+    b, name, scores = elbo
+    count = 200 if size == "few" else case.many
+    setting = Guided(case, count, particles=2 if name == "RenyiELBO" else 1)
+    if not scores and not case.make(b, b.array(case.parameters)).has_rsample:
+        with pytest.raises((ValueError, NotImplementedError), match=r"Graph_ELBO|reparameterized"):
+            b.elbo(name, setting.program(b))()
+        return
+
+    step, calls = b.elbo(name, setting.program(b)), -(-DRAWS // count) // (4 if count < 1000 else 1)
+    values, gradients = zip(*(step() for _ in range(calls)), strict=True)
+    errors = 4.5 / (calls * count) ** 0.5
+    value_sd, gradient_sd = setting.spreads()
+    assert abs(np.mean(values) / count - setting.exact(**setting.params)) < errors * value_sd
+    exact = differences(setting.exact, setting.params)
+    for key in exact:
+        found = np.mean([gradient[key] for gradient in gradients]) / count
+        assert abs(found - exact[key]) < errors * gradient_sd[key], key
+    assert errors * gradient_sd["a"] < abs(exact["a"]) / 3  # so that the check can fail

@@ -1,7 +1,15 @@
 """The names of the readers' options, which the command knows without loading the readers."""
 
 TABLE_OPTIONS = ("sep", "decimal", "thousands", "header", "encoding", "sheet")
-DATA_OPTIONS = ("data_dir", "resize", "levels", "name_column", "label_column", *TABLE_OPTIONS)
+DATA_OPTIONS = (
+    "data_dir",
+    "resize",
+    "levels",
+    "name_column",
+    "label_column",
+    "factors",
+    *TABLE_OPTIONS,
+)
 
 
 def take(options: dict, names: tuple[str, ...]) -> dict:

@@ -78,6 +78,8 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--condition", nargs="+", metavar="NAME", help="columns, or 'labels', for both networks"
     )
+    parser.add_argument("--factors", nargs="+", metavar="NAME", help="conditions that are labels")
+    parser.add_argument("--amounts", nargs="+", metavar="NAME", help="conditions that are amounts")
     add_reading(parser)
 
     of_model, of_training = map(parser.add_argument_group, ("the model", "training"))

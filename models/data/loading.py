@@ -27,6 +27,7 @@ def load_data(
     name_column: str | None = None,
     label_column: str | None = None,
     covariates: Sequence[str] = (),
+    factors: Sequence[str] = (),
     **table_options: Any,
 ) -> Dataset:
     """Open and check data with values in [0, 1]. NaN, or a mask, marks a missing value.
@@ -41,6 +42,8 @@ def load_data(
         name_column: the column of a table that names its rows.
         label_column: the column of a table with each row's class, for evaluation and pictures.
         covariates: columns of a table that are no data, and are set aside where it has them.
+        factors: those of `covariates` that hold labels. In a file they stay as typed, so that
+            1.1 and 1.10 are two labels, and 01 keeps its zero.
         **table_options: `sep`, `decimal`, `thousands`, `header`, `encoding` and `sheet`, as for
             `read_table`.
 
@@ -74,7 +77,7 @@ def load_data(
     if isinstance(source, str) and source.lower() in NAMES:
         data = named_set(source.lower(), data_dir)
     elif isinstance(source, str | Path) and _is_table(path := Path(source).expanduser()):
-        labels = [name for name in (name_column, label_column) if name]
+        labels = [name for name in (name_column, label_column, *factors) if name]
         data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)))
     elif isinstance(source, str | Path):
         data = _from_path(Path(source).expanduser(), resize, levels)

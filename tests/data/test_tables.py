@@ -151,6 +151,12 @@ def test_the_header_option_settles_the_first_row(saved):
     assert len(load_data(saved("0,1\n0.5,0.5\n"), header=None).train) == 2
 
 
+def test_a_covariate_that_is_a_factor_stays_as_typed(saved):
+    path = saved("a,plot,dose\n0.1,1.1,1.1\n0.2,1.10,1.10\n0.3,01,01\n")
+    covariates = load_data(path, covariates=["plot", "dose"], factors=["Plot"]).train.covariates
+    assert covariates.to_dict("list") == {"plot": ["1.1", "1.10", "01"], "dose": [1.1, 1.1, 1]}
+
+
 @pytest.mark.parametrize("cells", [["25%", "50%"], ['"0,5"', '"0,25"', "n.d."]])
 def test_a_first_column_of_amounts_does_not_name_the_rows(saved, cells):
     with pytest.raises(ValueError, match="--name-column"):

@@ -1,27 +1,72 @@
 """Writing files so that neither a crash nor a slip loses anything, and reading back our JSON."""
 
+import hashlib
 import io
 import json
 import os
+import secrets
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 
+def user_path(path: str | Path) -> Path:
+    """The path with the home folder in the place of a leading `~`."""
+    # Path.expanduser raises for a name such as ~draft.csv, which is no user's home.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _real_file(path: Path) -> Path:
+    """The file that a write must replace, so that a link to it stays a link."""
+    real = Path(os.path.realpath(user_path(path)))
+    if real.exists() and not real.is_file():
+        raise FileExistsError(None, "A folder or a device has that name")
+    return real
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    """After a crash at any moment, the file is either wholly old or wholly new."""
-    partial = path.with_name(f".{path.name}.partial")
+    """After a crash at any moment, the file is either wholly old or wholly new.
+
+    A file that is replaced keeps its permissions, and the symbolic links to it.
+    """
     try:
-        with partial.open("wb") as file:
+        _replace(_real_file(path), content)
+    except OSError as error:
+        message = f"Could not write {path}: {error.strerror}. Any earlier version of it is intact."
+        raise OSError(error.errno, message) from error
+
+
+def _replace(path: Path, content: bytes | memoryview) -> None:
+    # Each writer has a name of its own, which is short even beside the longest name allowed.
+    partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if path.exists():  # first, so that private content is never open to others
+                shutil.copymode(path, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as error:
-        message = f"Could not write {path}: {error.strerror}. Any earlier version of it is intact."
-        raise OSError(error.errno, message) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Raise now what writing this file, and making its folders, would raise after the work."""
+    try:
+        folder = next(filter(Path.exists, _real_file(path).parents))
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        message = f"{path} cannot be written: {error.strerror}. Choose another place."
+        raise OSError(error.errno, message) from error
+
+
+def digest(path: Path) -> str:
+    """The SHA-256 of a file, by which to know it again."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_with(path: Path, save: Callable[[io.BytesIO], Any]) -> None:
@@ -48,8 +93,8 @@ def _plain(value: Any) -> Any:
 
 def protect(inputs: Iterable[Any], outputs: Iterable[Path]) -> None:
     """Refuse outputs that are an input under any name, or that lie in an input folder."""
-    sources = [Path(one).expanduser() for one in inputs if isinstance(one, str | Path)]
-    for output in filter(Path.exists, outputs):
+    sources = [user_path(one) for one in inputs if isinstance(one, str | Path)]
+    for output in filter(Path.exists, map(user_path, outputs)):
         for source in filter(Path.exists, sources):
             in_folder = output.suffix in (".png", ".npy", ".npz") and source.samefile(output.parent)
             if in_folder or source.samefile(output):
@@ -58,7 +103,7 @@ def protect(inputs: Iterable[Any], outputs: Iterable[Path]) -> None:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(user_path(path).read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is truncated or damaged: {error}.") from error
 

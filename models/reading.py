@@ -1,10 +1,11 @@
 """The names of the readers' options, which the command knows without loading the readers."""
 
-TABLE_OPTIONS = ("sep", "decimal", "thousands", "header", "encoding", "sheet")
+TABLE_OPTIONS = ("sep", "decimal", "thousands", "header", "skiprows", "encoding", "sheet")
 DATA_OPTIONS = (
     "data_dir",
     "resize",
     "levels",
+    "percent",
     "name_column",
     "label_column",
     "factors",

@@ -12,6 +12,7 @@ from cb_ppl.core.quantiles import draw
 
 from ..choices import BACKENDS, LAMBDA_METHODS
 from ..data.checks import cbeta_prior, complete, unit_values
+from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import Draws, FitOptions, choose_backend, load
@@ -129,7 +130,9 @@ def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[
         and not x.index.equals(groups.index)
     ):
         raise ValueError("x and groups have different indexes, so their rows may not match.")
-    return pd.factorize(complete(groups), sort=True)
+    codes, levels = pd.factorize(labels := complete(groups), sort=True)
+    warn_of_lookalikes(levels, labels.name)
+    return codes, levels
 
 
 def _fit_columns(

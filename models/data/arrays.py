@@ -13,6 +13,7 @@ from ..messages import listing, progress_bar, warn_of_data
 from .cells import look_like_dates, look_like_numbers
 from .checks import complete, numbers, rounding, unit_values
 from .items import LEVELS, Items, check_size
+from .percentages import from_percentages, warn_if_shares
 from .tables import column_name, find_column
 
 
@@ -29,7 +30,9 @@ def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
     return (shape[:2] if shape[2:] == (1,) else shape) or (1,), first
 
 
-def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Items:
+def from_array(
+    array: Any, labels: Any = None, levels: int | None = None, percent: bool = False
+) -> Items:
     """Items along the first axis of anything that has a shape and takes an array of rows."""
     if not array.shape or not array.shape[0]:
         raise ValueError("There are no items: give an array with at least one row.")
@@ -37,8 +40,9 @@ def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Ite
     shape, channels_first = _layout(tuple(array.shape[1:]))
     if kind not in "fiub":
         raise ValueError(f"The data must be real numbers, not {array.dtype}.")
-    levels = levels or LEVELS.get(array.dtype.name, 0)
-    if kind != "f" and not levels:
+    own_levels = None if percent else LEVELS.get(array.dtype.name)
+    levels = levels or own_levels or 0
+    if kind != "f" and not (levels or percent):
         raise ValueError(
             f"Integers of type {array.dtype} do not say what their largest level is. Give their "
             "number of levels (--levels 256 for 0 to 255), or scale them to [0, 1] yourself."
@@ -48,20 +52,26 @@ def from_array(array: Any, labels: Any = None, levels: int | None = None) -> Ite
 
     def fetch(rows: np.ndarray) -> np.ndarray:
         block = np.moveaxis(array[rows], 1, -1) if channels_first else array[rows]
+        if percent:
+            return numbers(block) / 100
         if np.ma.isMaskedArray(block):
             block = numbers(block)
         return block if kind == "f" else np.divide(block, levels - 1, dtype=np.float32)
 
     rows = np.arange(count)
     items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
-    if levels == LEVELS.get(array.dtype.name):
+    if levels == own_levels:
         return replace(items, _complete=not np.ma.isMaskedArray(array))
-    rounded = _check_values(items, levels, 1 if kind == "f" else levels - 1, rounding(array))
+    scale = 100 if percent else 1 if kind == "f" else levels - 1
+    low, high = _checked_range(items, levels, scale, rounding(array))
+    if percent:
+        warn_if_shares(100 * high, "in the array")
+    rounded = low < 0 or high > 1
     return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1)) if rounded else items
 
 
-def _check_values(items: Items, levels: int, scale: int, slack: float) -> bool:
-    """Whether some value has passed 0 or 1, by no more than rounding."""
+def _checked_range(items: Items, levels: int, scale: int, slack: float) -> tuple[float, float]:
+    """The least and the largest value, which may pass 0 or 1 by no more than rounding."""
     low, high, first = np.inf, -np.inf, None
     for batch in progress_bar(list(items.batches()), "checking"):
         x = batch.read()
@@ -73,13 +83,15 @@ def _check_values(items: Items, levels: int, scale: int, slack: float) -> bool:
         if first is None and levels and (abs(steps - steps.round()) > 0.05).any():
             raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
     if first is not None:
+        seem_percentages = scale == 1 and low >= 0 and 1.5 < high <= 100
+        advice = ", or for percentages give percent=True (--percent)" if seem_percentages else ""
         raise ValueError(
             f"The values must lie in [0, {scale}], but run from {low * scale:g} to "
-            f"{high * scale:g}; item {first} is the first outside. Rescale them."
+            f"{high * scale:g}; item {first} is the first outside. Rescale them{advice}."
         )
     if low > high:
         raise ValueError("Every value is missing.")
-    return bool(low < 0 or high > 1)
+    return low, high
 
 
 def _names_the_rows(table: pd.DataFrame) -> bool:
@@ -103,6 +115,7 @@ def from_frame(
     levels: int | None,
     label_column: str | None = None,
     covariates: Sequence[str] = (),
+    percent: bool = False,
 ) -> Items:
     """One item for each row. A first column of text, or of row numbers, names the items."""
     wanted = [*covariates, *([label_column] if label_column else [])]
@@ -121,6 +134,7 @@ def from_frame(
         names = complete(find_column(table, name_column)).to_numpy()
         table = table.drop(columns=column_name(table, name_column))
     try:
+        table = from_percentages(table) if percent else table
         values = numbers(table)
         if levels and (values > 1).any() and not (values % 1 > 0).any():
             values = np.ma.masked_array(np.nan_to_num(values).astype(np.int64), np.isnan(values))
@@ -138,7 +152,7 @@ def from_frame(
     return replace(items, names=names, columns=tuple(map(str, table.columns)), covariates=aside)
 
 
-def from_files(paths: list[Path], levels: int | None) -> Items:
+def from_files(paths: list[Path], levels: int | None, percent: bool = False) -> Items:
     """The items of .npy or .npz files. One .npy file is mapped, not loaded."""
     arrays, labels = zip(*map(_load, paths), strict=True)
     if len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
@@ -147,6 +161,7 @@ def from_files(paths: list[Path], levels: int | None) -> Items:
         arrays[0] if len(arrays) == 1 else np.concatenate(arrays),
         None if any(part is None for part in labels) else np.concatenate(labels),
         levels,
+        percent,
     )
 
 
@@ -189,11 +204,11 @@ class _Stacked:
         return np.stack(items)
 
 
-def from_torch(dataset: Any, levels: int | None) -> Items:
+def from_torch(dataset: Any, levels: int | None, percent: bool = False) -> Items:
     if not hasattr(dataset, "__len__") or not len(dataset):
         raise ValueError("The dataset must have a length above 0, and be indexed by position.")
     first, labels = dataset[0], None
     if isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0:
         rows = progress_bar(range(len(dataset)), "reading labels")
         labels = [np.asarray(dataset[row][1]) for row in rows]
-    return from_array(_Stacked(dataset), labels, levels)
+    return from_array(_Stacked(dataset), labels, levels, percent)

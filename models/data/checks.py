@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import doubtful_points, look_like_dates, look_like_numbers
+from .cells import ROW, doubtful_points, look_like_dates, look_like_numbers
 
 _CHUNK = 2**20
 _ULPS = 8
@@ -20,7 +20,8 @@ class MissingValues(ValueError):
         self.rows = rows
 
 
-def _place(x: Any, row: int, column: int) -> str:
+def place_of(x: Any, row: int, column: int) -> str:
+    """Where a cell is, in the names that the user knows its row and its column by."""
     if isinstance(x, pd.DataFrame):
         return f"Column {x.columns[column]!r}, row {x.index[row]}"
     if isinstance(x, pd.Series):
@@ -50,7 +51,8 @@ def numbers(x: Any) -> np.ndarray:
             # One stray word leaves a whole column of decimal commas as text: name the word.
             words = text & ~look_like_numbers(cells)
             row = int((words if words.any() else text).argmax())
-            raise ValueError(f"{_place(x, row, column)}: {_not_a_number(cells.iloc[[row]])}")
+            fault = _not_a_number(cells.iloc[[row]]) + _advice_on_notes(cells, row)
+            raise ValueError(f"{place_of(x, row, column)}: {fault}")
     return frame.to_numpy(dtype=float, na_value=np.nan).reshape(np.shape(x))
 
 
@@ -61,9 +63,21 @@ def _not_a_number(cell: pd.Series) -> str:
     hint = ""
     if text.endswith("%"):
         hint = " It looks like a percentage: drop the sign, and for a share divide by 100."
+        hint += " For a command's values in [0, 1], --percent does both."
     elif look_like_numbers(cell).item():
         hint = " Say which marks the file's numbers have, with --decimal and --thousands."
     return f"{text!r} is text, not a number.{hint}"
+
+
+def _advice_on_notes(cells: pd.Series, row: int) -> str:
+    """In a file, words above a column's first number may be notes, or the true header."""
+    numeric = look_like_numbers(cells)
+    if cells.index.name != ROW or not numeric.any() or numeric.iloc[: row + 1].any():
+        return ""
+    return (
+        " If the rows above the numbers are notes, name the header's row with --header, or leave "
+        "them out with --skiprows."
+    )
 
 
 def rounding(x: Any) -> float:
@@ -89,7 +103,7 @@ def unit_values(x: Any, *, allow_missing: bool = False) -> np.ndarray:
             row, column = np.argwhere(wrong)[0]
             found = rows[:, column] if isinstance(x, pd.DataFrame) else rows
             fault = _fault(block[row, column], found)
-            raise ValueError(f"{_place(x, start + row, column)}: {fault}")
+            raise ValueError(f"{place_of(x, start + row, column)}: {fault}")
         rounded |= bool(((block < 0) | (block > 1)).any())
     return values.clip(0, 1) if rounded else values
 
@@ -100,7 +114,7 @@ def _fault(value: float, values: np.ndarray) -> str:
     low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     hint = ""
     if low >= 0 and 1.5 < high <= 100:
-        hint = " If they are percentages, as they seem, divide by 100."
+        hint = " If they are percentages, as they seem, divide by 100, or give --percent."
     return f"{value!s} lies outside [0, 1]; the values run from {low:g} to {high:g}.{hint}"
 
 
@@ -111,7 +125,7 @@ def complete(labels: Any) -> pd.Series:
     column = labels if isinstance(labels, pd.Series) else pd.Series(labels)
     if (missing := column.isna()).any():
         raise MissingValues(
-            f"{_place(column, int(missing.argmax()), 0)}: the value is missing "
+            f"{place_of(column, int(missing.argmax()), 0)}: the value is missing "
             f"({missing.sum()} in all). Remove or fill such rows.",
             missing.to_numpy(),
         )

@@ -1,14 +1,37 @@
 """The levels of a column of labels."""
 
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 import pandas as pd
 
-from ..messages import listing
+from ..messages import listing, warn_of_data
 
 
 def levels(column: pd.Series) -> pd.Index:
     """Sorted, or in a categorical's own order."""
-    return pd.factorize(column, sort=True)[1]
+    found = pd.factorize(column, sort=True)[1]
+    warn_of_lookalikes(found, column.name)
+    return found
+
+
+def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
+    """Tell of levels that a reader would take for one, such as North and north."""
+    spellings = defaultdict(list)
+    for level in levels:
+        if isinstance(level, str):
+            spellings[unicodedata.normalize("NFD", level).casefold().strip()].append(level)
+    # Escapes show how two accents that look the same differ.
+    alike = [" and ".join(map(ascii, found)) for found in spellings.values() if len(found) > 1]
+    if alike:
+        place = "The column of labels" if name is None else f"Column {name!r}"
+        warn_of_data(
+            f"{place} has levels that differ only in case, in outer spaces or in how an accent "
+            f"is encoded: {'; '.join(alike[:5])}. They are kept apart. If they are one level, "
+            "spell them alike."
+        )
 
 
 def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:

@@ -152,6 +152,7 @@ def from_folder(folder: Path, size: tuple[int, int] | None, colour: bool = False
     if size is not None:
         check_size(size, "The size asked for")
     levels, transparent, first = np.empty(len(paths), int), 0, None
+    with_gaps = []
     for row, path in enumerate(progress_bar(paths, "checking images")):
         _check_header(path, resized=size is not None)
         image = _decode(path, size)
@@ -165,6 +166,13 @@ def from_folder(folder: Path, size: tuple[int, int] | None, colour: bool = False
         levels[row] = image.levels
         transparent += image.transparent
         colour |= image.pixels.shape[-1] == 3
+        if np.isnan(image.pixels).any():
+            with_gaps.append(path)
+    if with_gaps:
+        warn_of_data(
+            f"Pixels with the file's no-data value, or NaN, are read as missing in "
+            f"{listing(with_gaps, 3)}. If they are data, save the images without that value."
+        )
     if transparent:
         warn_of_data(f"{transparent} images have transparent parts, which are laid over white.")
 
@@ -180,4 +188,4 @@ def from_folder(folder: Path, size: tuple[int, int] | None, colour: bool = False
 
     labels = np.array([name.partition("/")[0] for name in names]) if labelled else None
     shape, rows = full if colour else first, np.arange(len(paths))
-    return Items(fetch, shape, rows, levels, names, labels, _complete=bool(levels.all()))
+    return Items(fetch, shape, rows, levels, names, labels, _complete=not with_gaps)

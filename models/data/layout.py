@@ -1,8 +1,8 @@
-"""Where a text table's separator and header are, from its first lines."""
+"""Where a table's separator and header are, from its first lines."""
 
 import csv
-import re
 from collections import Counter
+from collections.abc import Collection, Container, Iterable
 from typing import Any, NamedTuple
 
 from .cells import MISSING, NUMBER, unmarked
@@ -20,21 +20,34 @@ class Header(NamedTuple):
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(NUMBER, cell))
+    return bool(NUMBER.fullmatch(cell))
 
 
 def filled(row: list[str]) -> int:
     return max((place for place, cell in enumerate(row, 1) if cell), default=0)
 
 
-def split(lines: list[str], sep: str | None) -> tuple[str, Rows]:
+def rows_to_inspect(header: Any, skipped: Collection[int]) -> int:
+    """How many of a file's first rows reach well past its header."""
+    return 100 + len(skipped) + (header if isinstance(header, int) and header > 0 else 0)
+
+
+def as_rows(records: Iterable[Iterable[object]], skipped: Container[int]) -> Rows:
+    """Each cell as bare text. A skipped row is empty, so that the others keep their numbers."""
+    return [
+        [] if place in skipped else [unmarked(str(cell)).strip() for cell in record]
+        for place, record in enumerate(records)
+    ]
+
+
+def split(lines: list[str], sep: str | None, skipped: Container[int]) -> tuple[str, Rows]:
     """The separator, as given or that which gives most lines one width, and the split lines."""
     if not any(line.strip() for line in lines):
         raise ValueError("it is empty.")
     splits = {}
     for separator in [sep] if sep else "\t;|, ":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        splits[separator] = [[unmarked(cell).strip() for cell in row] for row in reader]
+        splits[separator] = as_rows(reader, skipped)
     return max(splits.items(), key=lambda split: _agreement(*split))
 
 

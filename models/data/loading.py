@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..files import user_path
 from ..messages import one_of
 from ..reading import TABLE_OPTIONS
 from . import arrays, images, tables
@@ -28,6 +29,7 @@ def load_data(
     label_column: str | None = None,
     covariates: Sequence[str] = (),
     factors: Sequence[str] = (),
+    percent: bool = False,
     **table_options: Any,
 ) -> Dataset:
     """Open and check data with values in [0, 1]. NaN, or a mask, marks a missing value.
@@ -44,8 +46,9 @@ def load_data(
         covariates: columns of a table that are no data, and are set aside where it has them.
         factors: those of `covariates` that hold labels. In a file they stay as typed, so that
             1.1 and 1.10 are two labels, and 01 keeps its zero.
-        **table_options: `sep`, `decimal`, `thousands`, `header`, `encoding` and `sheet`, as for
-            `read_table`.
+        percent: the values of a table or an array run to 100. The items still run to 1.
+        **table_options: `sep`, `decimal`, `thousands`, `header`, `skiprows`, `encoding` and
+            `sheet`, as for `read_table`.
 
     Returns:
         A `Dataset`, whose items are read a batch at a time.
@@ -72,15 +75,17 @@ def load_data(
         levels=levels,
         label_column=label_column,
         covariates=covariates,
+        percent=percent,
     )
     torch_data = sys.modules.get("torch.utils.data")
     if isinstance(source, str) and source.lower() in NAMES:
+        _refuse_percent(source, percent)
         data = named_set(source.lower(), data_dir)
-    elif isinstance(source, str | Path) and _is_table(path := Path(source).expanduser()):
+    elif isinstance(source, str | Path) and _is_table(path := user_path(source)):
         labels = [name for name in (name_column, label_column, *factors) if name]
-        data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)))
+        data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)[0]))
     elif isinstance(source, str | Path):
-        data = _from_path(Path(source).expanduser(), resize, levels)
+        data = _from_path(user_path(source), resize, levels, percent)
     elif isinstance(source, pd.DataFrame):
         data = Dataset(of_table(source))
     elif torch_data and isinstance(source, torch_data.DataLoader):
@@ -89,10 +94,10 @@ def load_data(
             "The trainer draws its own batches, so that a run can be resumed and shared out."
         )
     elif torch_data and isinstance(source, torch_data.Dataset):
-        data = Dataset(arrays.from_torch(source, levels))
+        data = Dataset(arrays.from_torch(source, levels, percent))
     else:
         array = source if np.ma.isMaskedArray(source) else np.asarray(source)
-        data = Dataset(arrays.from_array(array, levels=levels))
+        data = Dataset(arrays.from_array(array, levels=levels, percent=percent))
     if resize is not None and data.train.shape[:2] != resize:
         raise ValueError(
             f"The items have shape {data.train.shape}, not {resize}, "
@@ -105,28 +110,43 @@ def load_data(
     return data
 
 
+def _refuse_percent(source: str | Path, percent: bool) -> None:
+    if percent:
+        raise ValueError(
+            f"percent is for tables and arrays, and {source} is read as images, which have a "
+            "scale of their own. Give percent=False (--no-percent)."
+        )
+
+
 def _is_table(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() not in (*_NUMPY, *images.SUFFIXES)
 
 
-def _from_path(path: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:
+def _from_path(
+    path: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool
+) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
     if path.is_dir():
-        return _from_folder(path, resize, levels)
+        return _from_folder(path, resize, levels, percent)
     if path.suffix.lower() in _NUMPY:
-        return Dataset(arrays.from_files([path], levels))
+        return Dataset(arrays.from_files([path], levels, percent))
+    _refuse_percent(path, percent)
     return Dataset(images.from_folder(path, resize))
 
 
-def _from_folder(folder: Path, resize: tuple[int, int] | None, levels: int | None) -> Dataset:
+def _from_folder(
+    folder: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool
+) -> Dataset:
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
     train, test = (
         [e for e in entries if e.name.lower().startswith(part) and e.suffix.lower() in _NUMPY]
         for part in ("train", "test")
     )
     if train:
-        return Dataset(*(arrays.from_files(files, levels) for files in (train, test) if files))
+        parts = (arrays.from_files(files, levels, percent) for files in (train, test) if files)
+        return Dataset(*parts)
+    _refuse_percent(folder, percent)
     subfolders = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
     if set(subfolders) != {"train", "test"}:
         return Dataset(images.from_folder(folder, resize))

@@ -8,6 +8,7 @@ import numpy as np
 
 from cb_ppl._extras import require
 
+from ..files import user_path
 from ..imports import keeping_seeds
 from .arrays import from_array
 from .items import Dataset
@@ -30,7 +31,7 @@ def named_set(name: str, folder: str | Path | None) -> Dataset:
     require("pyro", "torchvision")
     from torchvision import datasets
 
-    root = Path(folder or DEFAULT_FOLDER).expanduser()
+    root = user_path(folder or DEFAULT_FOLDER)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             load = getattr(datasets, _TORCHVISION[name])

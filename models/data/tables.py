@@ -1,26 +1,19 @@
 """The one reader of tables, and the one writer."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from ..files import write_atomically
+from ..files import user_path, write_atomically
 from ..messages import listing, warn_of_data
-from . import cells, layout
+from . import cells, formats, grids, layout, stored
 
-MAX_BYTES = 4 * 2**30
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_TYPED: dict[str, Any] = {
-    ".parquet": pd.read_parquet,
-    ".pq": pd.read_parquet,
-    ".feather": pd.read_feather,
-    ".dta": pd.read_stata,
-}
+_SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)")
 _SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
 
 
@@ -34,6 +27,7 @@ def read_table(
     header: int | str | None = "infer",
     encoding: str | None = None,
     sheet: str | None = None,
+    skiprows: int | Sequence[int] | None = None,
 ) -> pd.DataFrame:
     """Read a table as people save it: text (perhaps compressed), Excel, Parquet or Stata.
 
@@ -45,10 +39,12 @@ def read_table(
         sep: the one character between cells. By default a tab, a semicolon, a bar, a comma or,
             between numbers, spaces.
         decimal, thousands: the marks in numbers. Without them a column of numbers such as
-            1,200, which has two readings, stays text.
+            1,200, which has two readings, stays text. A workbook's numeric cells have no marks.
         header: as in pandas, the header's row counted from 0, or None if there is none.
         encoding: of a text file; UTF-8 by default.
         sheet: the name of a workbook's sheet; the first by default.
+        skiprows: as in pandas, how many rows to leave out at the top, or a list of the rows to
+            leave out, counted from 0. `header` counts the rows that remain.
 
     Returns:
         A data frame, indexed by each row's number in the file.
@@ -63,11 +59,22 @@ def read_table(
     4     0.25  north
     5     0.50  south
     """
-    return read(Path(path), labels, False, sep, decimal, thousands, header, encoding, sheet)
+    return read(path, labels, False, sep, decimal, thousands, header, encoding, sheet, skiprows)[0]
+
+
+def read_with_originals(
+    path: str | Path, labels: Collection[str], **options: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """What `read_table` gives, and the same cells as they stand in the file."""
+    table, originals = read(path, labels, False, **options)
+    if originals is None:
+        return table, stored.read_exactly(user_path(path))
+    unmark = np.frompyfunc(lambda x: cells.unmarked(x) if isinstance(x, str) else x, 1, 1)
+    return table, pd.DataFrame(unmark(originals.to_numpy()), table.index, table.columns, object)
 
 
 def read(
-    path: Path,
+    path: str | Path,
     labels: Collection[str],
     matrix: bool,
     sep: str | None = None,
@@ -76,37 +83,42 @@ def read(
     header: int | str | None = "infer",
     encoding: str | None = None,
     sheet: str | None = None,
-) -> pd.DataFrame:
-    """`read_table`. A `matrix` holds numbers beside its labels, which pandas then reads faster."""
-    _check_bytes(path, path.stat().st_size)
+    skiprows: int | Sequence[int] | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """`read_table`'s values, and for text or a workbook the cells that they were read from.
+
+    A `matrix` holds numbers beside its labels, which pandas then reads faster.
+    """
+    path = user_path(path)
+    formats.check_bytes(path, path.stat().st_size)
     wanted = {name.casefold() for name in ([labels] if isinstance(labels, str) else labels)}
-    suffix = next((s for s in map(str.lower, path.suffixes) if s in _TYPED), path.suffix.lower())
+    suffix, skipped = formats.suffix_of(path), _skipped_rows(skiprows)
     with _explained(path):
-        if suffix in _TYPED:
-            return _with_row_numbers(_TYPED[suffix](path))
-        if suffix in _WORKBOOKS:
-            content, sep = _sheet_as_text(path, sheet), ","
+        if suffix in formats.STORED:
+            if skipped:
+                warn_of_data(f"{path} stores its header, so skiprows is not applied to it.")
+            return stored.read(path, wanted), None
+        if suffix in formats.WORKBOOKS:
+            grid, found = grids.of_workbook(path, sheet, header, skipped)
         else:
-            content = b"".join(_text(path, encoding))
-        table, found = _parse(content, sep, header, wanted if matrix and not thousands else None)
+            only_text = wanted if matrix and not thousands else None
+            grid, found = grids.of_text(path, sep, header, skipped, encoding, only_text)
     if found.doubt:
         warn_of_data(f"In {path}, {found.doubt}")
 
-    text = {i: cells.stripped(table[i]) for i in table.select_dtypes(exclude="number")}
-    table = _named(pd.DataFrame({**dict(table.items()), **text}), found.names, path)
-    typed = dict(table.select_dtypes(exclude="number").items())
-    notation = cells.Notation.of(list(typed.values()), decimal, thousands)
-    for name, column in typed.items():
-        table[name] = cells.values(column, notation, str(name).casefold() in wanted)
-        if not matrix and table[name].dtype.kind in "if":
-            _warn_of_merged_labels(column, table[name])
+    table = _tidied(grid).dropna(how="all")
+    names = _names(table, found.names, path)
+    table = table[list(names)].rename(columns=names)
+    table = _interpreted(table, wanted, matrix, decimal, thousands)
     _warn_of_summary(table, path)
-    return table
+    return table, None if matrix else grid.loc[table.index, list(names)]
 
 
-def _check_bytes(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"{path} is over the limit of 4 GiB for a table. Use a .npy file.")
+def _skipped_rows(skiprows: int | Sequence[int] | None) -> Collection[int]:
+    given = np.asarray(0 if skiprows is None else skiprows)
+    if given.size and (given.dtype.kind not in "iu" or given.ndim > 1 or given.min() < 0):
+        raise ValueError(f"skiprows must be a count, or a list of rows from 0, not {skiprows!r}.")
+    return set(given.tolist()) if given.ndim else range(given.item())
 
 
 @contextmanager
@@ -118,94 +130,71 @@ def _explained(path: Path) -> Iterator[None]:
             f"{path} is not UTF-8 text, or not in the encoding given. Name its encoding, as in "
             "--encoding cp1252 or utf-16, or save it as 'CSV UTF-8'."
         ) from error
-    except (PermissionError, IsADirectoryError, MemoryError):
+    except (PermissionError, IsADirectoryError, MemoryError, Warning):
         raise
     except Exception as error:  # each format's library has errors of its own
-        raise ValueError(
-            f"{path} cannot be read as a table: {str(error).strip()} "
-            "(The options sep, decimal, header and encoding say how a text file is written.)"
-        ) from error
+        message = f"{path} cannot be read as a table: {str(error).strip()}"
+        if formats.suffix_of(path) in formats.TEXT:
+            message += " (The options sep, header, skiprows and encoding say how text is written.)"
+        raise ValueError(message) from error
 
 
-def _text(path: Path, encoding: str | None) -> Iterator[bytes]:
-    """Whole lines as one column, so that pandas unpacks and decodes the file."""
-    whole_lines: dict[str, Any] = {"sep": "\x1f", "quoting": csv.QUOTE_NONE, "na_filter": False}
-    whole_lines |= {"names": ["line"], "dtype": object, "skip_blank_lines": False}
-    size = 0
-    with pd.read_csv(path, encoding=encoding, chunksize=4096, **whole_lines) as chunks:
-        for chunk in chunks:
-            content = cells.mark_quoted("\n".join(chunk.line) + "\n").encode()
-            _check_bytes(path, size := size + len(content))
-            yield content
+def _with_columns(table: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """The table with these columns in the place of its own, in one step however wide it is."""
+    return pd.concat([table.drop(columns=columns.columns), columns], axis=1)[table.columns]
 
 
-def _sheet_as_text(path: Path, sheet: str | None) -> bytes:
-    """A sheet has titles and empty rows as a text file has, so it takes the same road."""
-    with pd.ExcelFile(path) as book:
-        if sheet is None and len(names := book.sheet_names) > 1:
-            warn_of_data(f"{path} has the sheets {listing(names)}. The first is read; see --sheet.")
-        table = pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)
-    return table.to_csv(header=False, index=False).encode()
+def _tidied(grid: pd.DataFrame) -> pd.DataFrame:
+    text = grid.select_dtypes(exclude="number")
+    tidy = np.frompyfunc(cells.tidied, 1, 1)(text.to_numpy(object))
+    return _with_columns(grid, pd.DataFrame(tidy, text.index, text.columns, object))
 
 
-def _with_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind == "i")
-    return table.rename(columns=str).set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
-
-
-def _parse(
-    content: bytes, sep: str | None, header: Any, only_text: set[str] | None
-) -> tuple[pd.DataFrame, layout.Header]:
-    """Cells as text; or with `only_text`, those columns and the first, and numbers elsewhere."""
-    head = [line.decode() for _, line in zip(range(100), io.BytesIO(content), strict=False)]
-    sep, rows = layout.split(head, {r"\t": "\t", "tab": "\t"}.get(sep or "", sep))
-    found = layout.find_header(rows, header)
-    width = max(map(len, rows[max(found.start - 1, 0) :]))
-    dtype: Any = object
-    if only_text is not None and b"," not in content.replace(sep.encode(), b""):
-        named = (i for i, name in enumerate(found.names) if name.casefold() in only_text)
-        dtype = dict.fromkeys([0, *named], object)
-    table = pd.read_csv(
-        io.BytesIO(content),
-        sep=sep,
-        header=None,
-        names=range(width),
-        index_col=False,
-        dtype=dtype,
-        skiprows=found.start,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        keep_default_na=False,
-        na_values=cells.MISSING,
-        low_memory=False,
-    )
-    table.index = pd.RangeIndex(found.start + 1, found.start + 1 + len(table), name="row")
-    return table, found
-
-
-def _named(table: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
-    table = table.dropna(how="all")
+def _names(table: pd.DataFrame, header: list[str], path: Path) -> dict[int, str]:
+    """The name of each column that has a name or a value, by its place."""
     if table.empty:
         raise ValueError(f"{path} has a header but no rows of data.")
-    names = names + [""] * (table.shape[1] - len(names))
-    if any(names) and (extra := table.iloc[:, layout.filled(names) :].dropna(how="all")).size:
+    header = header + [""] * (table.shape[1] - len(header))
+    if any(header) and (extra := table.iloc[:, layout.filled(header) :].dropna(how="all")).size:
         raise ValueError(
             f"{path}, row {extra.index[0]}: it has more cells than the header. If the separator "
-            "or the header was mistaken, give --sep or --header."
+            "or the header was mistaken, give --sep, --header or --skiprows."
         )
-    kept = [i for i, name in enumerate(names) if name or table[i].notna().any()]
-    table = table[kept].set_axis([names[i] or f"column {i + 1}" for i in kept], axis=1)
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()]
-        raise ValueError(f"{path} has more than one column named {listing(twice)}.")
-    return table
+    kept = [i for i, name in enumerate(header) if name or table[i].notna().any()]
+    names = pd.Index([header[i] or f"column {i + 1}" for i in kept])
+    if names.has_duplicates:
+        raise ValueError(
+            f"{path} has more than one column named {listing(names[names.duplicated()].unique())}. "
+            "Rename them or, if the header was mistaken, give --header or --skiprows."
+        )
+    return dict(zip(kept, names, strict=True))
 
 
-def _warn_of_merged_labels(text: pd.Series, numbers: pd.Series) -> None:
-    if not numbers.dropna().between(0, 1).all() and (two := cells.merged_spellings(text, numbers)):
+def _interpreted(
+    table: pd.DataFrame,
+    labels: Collection[str],
+    matrix: bool,
+    decimal: str | None,
+    thousands: str | None,
+) -> pd.DataFrame:
+    """The table with each column of text as numbers or truth values, where it is that."""
+    text = table.select_dtypes(exclude="number")
+    columns = dict(zip(text.columns, map(cells.Column.of, text.to_numpy().T), strict=True))
+    notation = cells.Notation.of(columns.values(), decimal, thousands)
+    values = {}
+    for name, column in columns.items():
+        values[name] = cells.values(column, notation, name.casefold() in labels)
+        if not matrix and values[name].dtype.kind in "if":
+            _warn_of_merged_labels(name, column, values[name])
+    return _with_columns(table, pd.DataFrame(values, table.index))
+
+
+def _warn_of_merged_labels(name: str, column: cells.Column, numbers: np.ndarray) -> None:
+    are_shares = not ((numbers < 0) | (numbers > 1)).any()
+    if not are_shares and (two := cells.merged_spellings(column, numbers)):
         warn_of_data(
-            f"In column {text.name!r}, {listing(two)} are read as one number. If they are labels, "
-            f"pass labels=[{text.name!r}] to read_table."
+            f"In column {name!r}, {listing(two)} are read as one number. If they are labels, "
+            f"pass labels=[{name!r}] to read_table."
         )
 
 
@@ -230,21 +219,43 @@ def column_name(table: pd.DataFrame, name: str) -> Any:
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     if (found := column_name(table, name)) is None:
-        raise ValueError(f"There is no column {name!r}. The columns are {listing(table.columns)}.")
+        raise ValueError(
+            f"There is no column {name!r}. The columns are {listing(table.columns)}."
+            + _advice_on_header(table, name)
+        )
     if table[found].ndim > 1:
         raise ValueError(f"There is more than one column named {name!r}.")
     return table[found].rename(name)
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV file in which no user's text can act as a spreadsheet formula."""
+def _advice_on_header(table: pd.DataFrame, name: str) -> str:
+    """For a table from a file, in which another row than the one taken may be the header."""
+    if table.index.name != cells.ROW or table.empty or table.index.dtype.kind != "i":
+        return ""
+    for row, found in table.head(200).select_dtypes(exclude="number").iterrows():
+        if name.casefold() in (str(cell).casefold() for cell in found):
+            return (
+                f" Row {row} has that name. If that row is the header, give "
+                f"--skiprows {cast(int, row) - 1} --header 0."
+            )
+    if table.index[0] > 2 or "column 2" in table:  # there were titles, or there was no header
+        return " If the header was mistaken, give --header or --skiprows."
+    return ""
+
+
+def write_table(path: Path, table: pd.DataFrame, index: bool = True) -> None:
+    """Write a CSV file, or a .tsv file, in which no user's text can act as a formula."""
 
     def as_text(cell: object) -> object:
-        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if risky else cell
+        if not isinstance(cell, str) or _SIGNED_NUMBER.fullmatch(cell):
+            return cell
+        return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
-    table = table.reset_index(allow_duplicates=True)
+    table = table.reset_index(drop=not index, allow_duplicates=True)
     for place, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(place, table.iloc[:, place].map(as_text).to_numpy())
-    write_atomically(path, table.rename(columns=as_text).to_csv(index=False).encode())
+        if dtype.kind == "O":
+            # An array of objects, since pandas would make floats of integers beside a gap.
+            safe = np.frompyfunc(as_text, 1, 1)(table.iloc[:, place].to_numpy(object))
+            table.isetitem(place, pd.Series(safe, dtype=object).array)
+    sep = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
+    write_atomically(path, table.rename(columns=as_text).to_csv(index=False, sep=sep).encode())

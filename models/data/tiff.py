@@ -24,6 +24,9 @@ def only_page(file: tifffile.TiffFile) -> Any:
     pages: list[Any] = [page for page in file.pages[:3] if not getattr(page, "is_reduced", False)]
     if len(pages) != 1 or pages[0].imagedepth > 1:
         raise Unsupported("has several pages. Save each as a file of its own")
+    # ImageJ and MetaMorph may store a whole stack behind the tags of its first plane.
+    if (file.is_imagej or file.is_stk or file.is_shaped) and file.series[0].size > pages[0].size:
+        raise Unsupported("is a stack of several planes. Save each as a file of its own")
     return pages[0]
 
 
@@ -34,7 +37,10 @@ def size(path: Path) -> tuple[int, int]:
 
 
 def decode(path: Path) -> tuple[np.ndarray, int, int]:
-    """Height × width × (grey or RGB, and any alpha) in [0, 1]; the levels; the orientation."""
+    """Height × width × (grey or RGB, and any alpha) in [0, 1]; the levels; the orientation.
+
+    A pixel in which every channel has GeoTIFF's no-data value is NaN.
+    """
     with tifffile.TiffFile(path) as file:
         page = only_page(file)
         kind = page.photometric
@@ -44,8 +50,11 @@ def decode(path: Path) -> tuple[np.ndarray, int, int]:
         samples = page.asarray()
         samples = np.moveaxis(samples, 0, -1) if page.axes[0] == "S" else np.atleast_3d(samples)
         orientation, colormap = int(page.tags.valueof("Orientation", 1)), page.colormap
+        no_data = page.tags.valueof("GDAL_NODATA", "nan").replace(",", ".")
 
     levels = 0 if samples.dtype.kind == "f" else 2**page.bitspersample
+    gaps = (samples[..., : _CHANNELS[kind]] == float(no_data)).all(axis=-1)
+    samples[gaps, : _CHANNELS[kind]] = 0  # a mark such as −1e308 would overflow float32
     pixels = np.divide(samples, max(levels - 1, 1), dtype=np.float32)
     colour, alpha = np.split(pixels, [_CHANNELS[kind]], axis=-1)
     meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
@@ -62,6 +71,7 @@ def decode(path: Path) -> tuple[np.ndarray, int, int]:
         palette = (colormap >> 8 if colormap.max() > 255 else colormap).T
         colour, levels = np.divide(palette[samples[..., 0].astype(int)], 255, dtype="f4"), 256
         colour = colour if np.ptp(colour, axis=-1).any() else colour[..., :1]
+    colour[gaps] = np.nan
     return np.concatenate([colour, alpha], axis=-1), levels, orientation
 
 

@@ -40,10 +40,17 @@ def check_not_by_accident(column: pd.Series) -> None:
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return
     name, counts = column.name, column.astype(str).value_counts()
+    as_labels = f"If they are labels, write C({name})."
+    if pd.api.types.infer_dtype(column) == "decimal":
+        warn_of_data(
+            f"Column {name!r} holds Decimal objects, so each of its {len(counts)} values gets a "
+            f"level. If they are amounts, convert them with .astype(float). {as_labels}"
+        )
+        return
     spellings = counts.index.to_series()
     if counts[look_like_dates(spellings)].sum() > len(column) / 2:
         raise ValueError(_advice_on_dates(name))
-    numeric, as_labels = look_like_numbers(spellings), f"If they are labels, write C({name})."
+    numeric = look_like_numbers(spellings)
     if counts[numeric].sum() > len(column) / 2:
         try:
             numbers(column)
@@ -54,5 +61,3 @@ def check_not_by_accident(column: pd.Series) -> None:
             f"Column {name!r} is text, so each of its {len(counts)} values gets a level "
             f"({listing(spellings, 3)}). If they are amounts, make them numbers. {as_labels}"
         )
-    if len(alike := spellings[spellings.str.casefold().duplicated(keep=False)]):
-        warn_of_data(f"Column {name!r} has levels that differ only in case: {listing(alike)}.")

@@ -171,7 +171,7 @@ class Encoding:
         names = [re.sub(pattern, lambda match: written[match[0]], name) for name in matrix.columns]
         x = _finite(matrix, names, table.index)
         levels = {
-            use.column: levels_of(columns[alias])
+            use.column: levels_of(columns[alias].rename(use.column))
             for alias, use in rewriter.uses.items()
             if alias in factor_columns or columns[alias].dtype.kind in "bO"
         }

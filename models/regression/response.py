@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.checks import complete, numbers, unit_values
+from ..data.percentages import from_percentages
 from ..data.tables import find_column
 
 
@@ -45,31 +46,24 @@ class Response:
         return np.where(x < half, 0, np.where(x > 1 - half, 1, inside.clip(0, 1)))
 
 
-def shares(column: pd.Series, percent: bool) -> pd.Series:
+def shares(column: pd.Series) -> pd.Series:
+    """A column as floats, once it is known to be complete and to lie in [0, 1]."""
     values = pd.Series(numbers(complete(column)), column.index, name=column.name)
-    if percent and (wrong := ~values.between(0, 100)).any():
-        place = f"Column {column.name!r}, row {column.index[int(wrong.argmax())]}"
-        raise ValueError(f"{place}: {values[wrong].iloc[0]} is no percentage from 0 to 100.")
-    return pd.Series(
-        unit_values(values / 100 if percent else values), column.index, name=column.name
-    )
+    return pd.Series(unit_values(values), column.index, name=column.name)
 
 
-def without_percent_signs(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The table with "25%" as 25 in these columns."""
-    for name in names:
-        if (column := find_column(table, name)).dtype.kind == "O":
-            bare = column.map(
-                lambda x: x.rstrip("% ").replace(",", ".") if isinstance(x, str) else x
-            )
-            table = table.assign(**{name: bare})
-    return table
+def with_shares(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The table with the percentages of these columns as shares."""
+    columns = pd.DataFrame({name: find_column(table, name) for name in names})
+    return table.assign(**from_percentages(columns))
 
 
 def read_interval(table: pd.DataFrame, names: Any, percent: bool) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(names, str) or len(names) != 2:
         raise ValueError(f"interval must name two columns, low and high, not {names!r}.")
-    low, high = (shares(find_column(table, name), percent) for name in names)
+    if percent:
+        table = with_shares(table, names)
+    low, high = (shares(find_column(table, name)) for name in names)
     if (wrong := (low > high) | ((low == high) & (low > 0) & (low < 1))).any():
         raise ValueError(
             f"Row {table.index[int(wrong.argmax())]}: {names[0]!r} must be below {names[1]!r}, "

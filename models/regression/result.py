@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
+from ..files import user_path
 from ..inference import arviz
 from . import criticism, pictures, storage
 from .effects import Averager, interval_ends, spatial_terms, summarise
@@ -210,7 +211,8 @@ class Regression:
 
     def save(self, folder: str | Path) -> None:
         """Write the model, its draws and the data's columns in use, for `load_regression`."""
-        storage.write(Path(folder), self.idata, self._specification, self._built.table, self._facts)
+        folder = user_path(folder)
+        storage.write(folder, self.idata, self._specification, self._built.table, self._facts)
 
     def _some_rows(self, count: int = 5000) -> np.ndarray:
         return np.sort(np.random.default_rng(0).permutation(len(self._built.table))[:count])
@@ -257,5 +259,5 @@ def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
     Raises:
         ValueError: if a file is damaged or from a newer release, or the formula is not trusted.
     """
-    idata, specification, table, facts = storage.read(Path(folder))
+    idata, specification, table, facts = storage.read(user_path(folder))
     return Regression(idata, specification, specification.build(table, trusted=trust), facts)

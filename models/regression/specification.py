@@ -12,6 +12,7 @@ from cb_ppl.core.irwin_hall import MAX_ORDER
 
 from ..choices import REGRESSION_LINKS
 from ..data.checks import MissingValues
+from ..data.percentages import from_percentages
 from ..data.tables import column_name
 from ..messages import one_of, warn_of_data
 from . import criticism, links
@@ -21,7 +22,7 @@ from .families.base import Family
 from .formula import labelled_columns, split_outside_brackets, summands
 from .likelihood import Law
 from .model import Designs, Model
-from .response import Response, read_interval, read_weights, shares, without_percent_signs
+from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
 from .terms import KINDS
 from .terms.base import Context, Term
@@ -138,17 +139,20 @@ class Specification:
     def _response(self, left: str, context: Context) -> tuple[Response, list[str]]:
         table, weights = context.table, context.weights
         names = list(self.interval or [left.strip("`")])
-        if self.percent and all(column_name(table, name) for name in names):
-            table = without_percent_signs(table, names)
         if self.interval is not None:
             low, high = read_interval(table, self.interval, self.percent)
             y = pd.Series((low + high) / 2, table.index, name=left.strip("`") or "y")
             return Response(y, weights, low, high), names
+        is_column = column_name(table, names[0]) is not None
+        if self.percent and is_column:  # before the formula reads it, since it may have signs
+            table = with_shares(table, names)
         encoding, matrix = replace(context, table=table).encode(f"0 + {left}", numeric=True)
         if len(encoding.names) != 1:
             raise ValueError("The formula must have one response, left of the ~.")
         column = pd.Series(matrix[:, 0], table.index, name=encoding.names[0])
-        response = Response(shares(column, self.percent), weights)
+        if self.percent and not is_column:
+            column = from_percentages(column.to_frame()).iloc[:, 0]
+        response = Response(shares(column), weights)
         if self.resolution is not None:
             response = response.rounded(self.resolution / (100 if self.percent else 1))
         return response, encoding.columns

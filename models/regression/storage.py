@@ -1,13 +1,13 @@
 """A regression's folder. The model is not stored: it is built again from its formula and data."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..files import read_versioned, write_json, write_with
+from ..data.stored import require_arrow
+from ..files import digest, read_versioned, write_json, write_with
 from ..inference import arviz
 from ..messages import listing
 from .specification import Specification
@@ -17,11 +17,7 @@ MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    digests = {}
-    for name in (DATA, POSTERIOR):
-        with (folder / name).open("rb") as file:
-            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digests
+    return {name: digest(folder / name) for name in (DATA, POSTERIOR)}
 
 
 def write(
@@ -31,6 +27,7 @@ def write(
     table: pd.DataFrame,
     facts: dict[str, Any],
 ) -> None:
+    require_arrow()
     folder.mkdir(parents=True, exist_ok=True)
     mixed = [k for k, v in table.items() if pd.api.types.infer_dtype(v).startswith("mixed")]
     write_with(folder / DATA, table.astype(dict.fromkeys(mixed, str)).to_parquet)
@@ -44,11 +41,12 @@ def read(folder: Path) -> tuple[Any, Specification, pd.DataFrame, dict[str, Any]
         inside = [str(path.parent) for path in sorted(folder.glob(f"*/{MODEL}"))]
         advice = f" Choose one of {listing(inside)}." if inside else ""
         raise FileNotFoundError(f"{folder} holds no saved regression: it has no {MODEL}.{advice}")
+    require_arrow()
     content = read_versioned(folder / MODEL, FORMAT, VERSION)
     try:
         specification, facts = Specification(**content["specification"]), content["facts"]
         changed = [
-            name for name, digest in _digests(folder).items() if digest != content["sha256"][name]
+            name for name, found in _digests(folder).items() if found != content["sha256"][name]
         ]
     except (KeyError, TypeError) as error:
         raise ValueError(f"{folder / MODEL} is damaged: {error!r}.") from error

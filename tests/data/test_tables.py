@@ -207,3 +207,7 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
     (tmp_path / f"table{suffix}").write_bytes(b"PK\x03\x04 no table")
     with pytest.raises(ValueError, match=f"table{suffix} "):
         read_table(tmp_path / f"table{suffix}")
+
+
+def test_a_value_just_inside_stays_inside(saved):
+    assert 0 < 1 - load_data(saved("a,b\n0.5,0.999999999\n")).train.read()[0, 1] < 2e-9

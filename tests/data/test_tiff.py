@@ -5,6 +5,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from cb_models import DataWarning
+from cb_models.data import load_data
+from cb_models.data.items import has_missing
+
 from .test_sources import COLOUR, GREY, only
 
 DEEP = COLOUR.astype(np.uint16) * 257
@@ -18,11 +22,23 @@ INK = np.dstack([65535 - DEEP, np.full_like(GREY, 13107, np.uint16)])
         (GREY.astype(np.uint16) * 16, {"bitspersample": 12}, GREY * 16.0 / 4095, 4096),
         (65535 - DEEP[..., 0], {"photometric": "miniswhite"}, GREY / 255, 65536),
         (GREY / 255, {}, GREY / 255, 0),
+        (COLOUR, {"imagej": True}, COLOUR / 255, 256),
+        (GREY, {"extratags": [(42113, "s", 0, "-9999")]}, GREY / 255, 256),
         (np.float32(COLOUR / 255), {"photometric": "rgb"}, COLOUR / 255, 0),
         (INK, {"photometric": "separated"}, 0.8 * COLOUR / 255, 65536),
         (DEEP, {"photometric": "rgb", "compression": "lzw", "byteorder": ">"}, COLOUR / 255, 65536),
     ],
-    ids=["planar", "12 bits", "white is zero", "float64", "float RGB", "CMYK", "LZW"],
+    ids=[
+        "planar",
+        "12 bits",
+        "white is zero",
+        "float64",
+        "ImageJ",
+        "unused no-data",
+        "float RGB",
+        "CMYK",
+        "LZW",
+    ],
 )
 def test_each_kind_gives_its_picture(tmp_path, samples, tags, picture, levels):
     try:
@@ -62,6 +78,8 @@ def test_an_orientation_is_undone(tmp_path, samples, orientation):
         (GREY.astype(np.int16), {}, "holds int16"),
         (COLOUR, {"photometric": "cielab"}, "CIELAB"),
         (np.stack([GREY] * 2), {"photometric": "minisblack"}, "several pages"),
+        (np.stack([GREY] * 2), {"imagej": True, "truncate": True}, "a stack"),
+        (np.stack([GREY] * 2), {"photometric": "minisblack", "truncate": True}, "a stack"),
         (np.dstack([GREY] * 5), {"photometric": "minisblack", "planarconfig": 1}, "5 channels"),
     ],
 )
@@ -69,3 +87,19 @@ def test_other_kinds_are_named(tmp_path, samples, tags, message):
     tifffile.imwrite(tmp_path / "one.tif", samples, **tags)
     with pytest.raises(ValueError, match=f"one.tif [^:]*{message}"):
         only(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("samples", "mark", "picture"),
+    [
+        (np.uint8([[51, 255]]), "255", [0.2, np.nan]),
+        (np.float32([[0.2, np.finfo("f4").min]]), "-3.4028235e+38", [0.2, np.nan]),
+        (np.uint8([[[0, 51, 0], [0, 0, 0]]]), "0", [0, 0.2, 0, np.nan, np.nan, np.nan]),
+    ],
+)
+def test_a_no_data_value_is_missing(tmp_path, samples, mark, picture):
+    tifffile.imwrite(tmp_path / "one.tif", samples, extratags=[(42113, "s", 0, mark)])
+    with pytest.warns(DataWarning, match=r"no-data value.*one\.tif"):
+        items = load_data(tmp_path).train
+    np.testing.assert_allclose(items.read()[0], picture)
+    assert has_missing(items)

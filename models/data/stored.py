@@ -1,0 +1,77 @@
+"""Tables in the formats that store their types: Parquet, Feather and Stata."""
+
+from collections.abc import Container
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..messages import listing, warn_of_data
+from . import formats
+from .cells import ROW, whole_as_integers
+
+
+def require_arrow() -> None:
+    """pandas takes a pyarrow that cannot be imported for a missing one, and hides the reason."""
+    try:
+        import_module("pyarrow")
+    except ImportError as error:
+        requirement = "pyarrow<26" if np.__version__.startswith("1.") else "pyarrow"
+        raise ImportError(
+            f"Parquet files, and so saved regressions, need pyarrow, which cannot be imported: "
+            f'{error}. Run: pip install "{requirement}"',
+            name="pyarrow",
+        ) from error
+
+
+def read(path: Path, labels: Container[str]) -> pd.DataFrame:
+    """The table with its amounts as numbers. `labels` has columns' names in lower case."""
+    table = _frame(path)
+    is_stata = formats.suffix_of(path) == ".dta"
+    for place, (name, column) in enumerate(list(table.items())):
+        is_label = str(name).casefold() in labels
+        if pd.api.types.infer_dtype(column) == "decimal" and not is_label:
+            table.isetitem(place, whole_as_integers(column.to_numpy(float, na_value=np.nan)))
+        elif is_stata and column.dtype.kind == "O":
+            table[name] = _stata_column(path, column, is_label)
+    return table
+
+
+def read_exactly(path: Path) -> pd.DataFrame:
+    """The values as they are stored. With NumPy's types, a gap would make long integers floats."""
+    if formats.suffix_of(path) == ".dta":
+        return _frame(path)
+    return _frame(path, dtype_backend="numpy_nullable")
+
+
+def _frame(path: Path, **options: Any) -> pd.DataFrame:
+    suffix = formats.suffix_of(path)
+    if suffix != ".dta":
+        require_arrow()
+    readers: dict[str, Any] = {".dta": pd.read_stata, ".feather": pd.read_feather}
+    with formats.unzipped(path) as source:
+        table = readers.get(suffix, pd.read_parquet)(source, **options)
+    table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind == "i")
+    return table.rename(columns=str).set_axis(pd.RangeIndex(1, len(table) + 1, name=ROW))
+
+
+def _stata_column(path: Path, column: pd.Series, is_label: bool) -> pd.Series:
+    """Stata's missing text is empty, and a number may have labels for only some of its values."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.mask(column == "")
+    named = [level for level in column.cat.categories if isinstance(level, str)]
+    if len(named) == len(column.cat.categories):
+        return column
+    if is_label:
+        return column.cat.rename_categories(str) if named else column
+    numbers = _frame(path, columns=[column.name], convert_categoricals=False)[column.name]
+    if named:
+        meanings = [f"{numbers[column == label].iloc[0]:g} = {label}" for label in named]
+        warn_of_data(
+            f"In {path}, column {column.name!r} has labels for only some of its values "
+            f"({listing(meanings, 3)}), so it is read as numbers. If one stands for a missing "
+            f"value, recode it. For a factor, write C({column.name}), or name it in labels=."
+        )
+    return numbers

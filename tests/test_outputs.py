@@ -77,13 +77,32 @@ def test_training_deletes_only_its_own_files(tmp_path):
     assert len(list((tmp_path / "r/logs/tensorboard").iterdir())) == 2
 
 
-def test_a_folder_describes_one_mixture(tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/posterior.nc").write_text("of something else")
-    assert run("mixture", "x.csv", "--components=1-2", "--n-init=1", "--out=out") == 0
-    assert {"bic.csv", "posterior.nc"} < {path.name for path in (tmp_path / "out").iterdir()}
-    assert run("mixture", "x.csv", "--components=1", "--out=out") == 0
-    assert len(list((tmp_path / "out").iterdir())) == 3
+def test_samples_of_a_table_have_its_column_names(tmp_path, capsys):
+    pytest.importorskip("pyro")
+    table = pd.DataFrame({"clay": [10, 20, 30, 90] * 3, "=sand": [5, 0, 100, 50] * 3})
+    table.assign(donor=["1.1", "1.10"] * 6).to_csv("soil.csv", index=False)
+    options = "--percent", "--label-column=donor", "--epochs=1", "--hidden-dim=4", "--overwrite"
+    assert run("vae", "train", "soil.csv", "--out=r", *options) == 0
+    assert run("vae", "sample", "r", "--count=3") == run("vae", "encode", "r", "soil.csv") == 0
+    samples = pd.read_csv("r/samples_seed1.csv")
+    assert list(samples) == ["clay", "'=sand"]
+    np.testing.assert_allclose(samples, np.load("r/samples_seed1.npy"), rtol=1e-6)
+
+    assert run("vae", "sample", "r", "--count=4") == 0
+    assert len(pd.read_csv("r/samples_seed1.csv")) == 4
+    (tmp_path / "r/samples_seed1.csv").write_text("mine")
+    assert run("vae", "sample", "r") == 0
+    assert (tmp_path / "r/samples_seed1.csv").read_text() == "mine"
+
+    assert run("vae", "train", "soil.csv", "--out=r", *options) == 0
+    assert "still holds 'latents.csv'" in capsys.readouterr().err
+
+
+def test_samples_are_what_their_suffix_says(trained, capsys):
+    assert run("vae", "sample", trained, "--count=3", "--out=new/s.csv") == 0
+    assert pd.read_csv("new/s.csv").shape == (3, 64)
+    assert run("vae", "sample", trained, "--out=s.jpg") == 1
+    assert ".png or .npy or .csv file" in capsys.readouterr().err
 
 
 def test_a_full_disk_takes_one_line_and_keeps_the_old_posterior(tmp_path, monkeypatch, capsys):

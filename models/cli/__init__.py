@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import cb_ppl
 
-from . import estimate, mixture, paper, regress, vae
+from . import estimate, mixture, paper, predict, regress, vae
 
 __all__ = ["main"]
 
@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=cb_ppl.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (vae, estimate, mixture, regress, paper):
+    for command in (vae, estimate, mixture, regress, predict, paper):
         command.add_parser(commands)
     return parser
 
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         try:
             run(**options)
-        except (ValueError, FloatingPointError, ModuleNotFoundError) as error:
+        except (ValueError, FloatingPointError, ImportError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 1
         except OSError as error:

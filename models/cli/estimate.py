@@ -4,15 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from .. import choices
-from ..files import protect, write_figure
+from ..files import write_figure
 from ..reading import TABLE_OPTIONS, take
 from .options import add_inference, add_out, add_table, command, show
+from .outputs import Results
+
+_FILES = "posterior.nc", "fit.png"
 
 
 def add_parser(commands: Any) -> None:
     parser = command(commands, "estimate", run)
     parser.add_argument("file", metavar="FILE", help="a table: text, Excel, Parquet or Stata")
     parser.add_argument("--column", metavar="NAME", required=True, help="with values in [0, 1]")
+    parser.add_argument("--percent", action="store_true", help="the values run to 100")
     parser.add_argument("--group", metavar="NAME", help="a column; each level gets its own λ")
     parser.add_argument(
         "--prior",
@@ -27,22 +31,32 @@ def add_parser(commands: Any) -> None:
 
 
 def run(
-    file: str, column: str, group: str | None = None, out: Path | None = None, **options: Any
+    file: str,
+    column: str,
+    group: str | None = None,
+    out: Path | None = None,
+    percent: bool = False,
+    **options: Any,
 ) -> None:
     """Infer λ from a column of a table."""
+    results = None if out is None else Results(out, "estimate", [file])
+    if results is not None:
+        results.claim(_FILES)
+
     from ..bayes import fit_lambda, plot_lambda
+    from ..data.percentages import from_percentages
     from ..data.tables import find_column, read_table
     from ..inference import arviz
 
     table = read_table(file, labels=[group] if group else [], **take(options, TABLE_OPTIONS))
     x, groups = find_column(table, column), None if group is None else find_column(table, group)
-    if out is not None:
-        protect([file], [out / "posterior.nc", out / "fit.png"])
-        out.mkdir(parents=True, exist_ok=True)
+    if percent:
+        x = from_percentages(x.to_frame())[column]
     idata = fit_lambda(x, groups=groups, **options)
-    if out is not None:
-        arviz.write(idata, out / "posterior.nc")
-        write_figure(out / "fit.png", plot_lambda(idata))
+    if results is not None:
+        with results.writing(_FILES):
+            arviz.write(idata, results.out / "posterior.nc")
+            write_figure(results.out / "fit.png", plot_lambda(idata))
     print(f"{column}: {len(x)} values, by {idata.attrs['method']} in {idata.attrs['backend']}")
     show(arviz.summary(idata))
     if out is not None:

@@ -15,7 +15,6 @@ from .options import add_inference, add_out, add_reading, command, show
 from .outputs import Results
 
 MAX_VALUES = 2**30
-_FILES = "assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"
 
 
 def _counts(text: str) -> range:
@@ -58,7 +57,8 @@ def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> N
 
     from ..data import load_data
 
-    results = Results(out, _FILES, ["mixture.json"], [data])
+    results = Results(out, "mixture", [data])
+    results.claim(_files(options["components"], options.get("method", "em")))
     items = load_data(data, **take(options, DATA_OPTIONS)).train
     if scheduler is not None:
         require("dask")
@@ -74,6 +74,16 @@ def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> N
         x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
         _fit(x, items, results, **options)
     print(f"Wrote the assignments, the parameters and a picture to {out}")
+
+
+def _files(components: range, method: str) -> list[str]:
+    """The names of all that a run with these options writes."""
+    names = ["assignments.csv", "mixture.json", "components.png"]
+    if len(components) > 1:
+        names.append("bic.csv")
+    if method != "em":
+        names.append("posterior.nc")
+    return names
 
 
 def _fit(
@@ -92,7 +102,6 @@ def _fit(
     from ..mixture import CBMixture, plot_components
     from ..mixture.selection import choose_components
 
-    results.out.mkdir(parents=True, exist_ok=True)
     mixture = CBMixture(components[0], random_state=seed, **options)
     bic = choose_components(mixture, x, components) if len(components) > 1 else None
     if bic is not None:
@@ -105,15 +114,16 @@ def _fit(
     assignments = probabilities.add_prefix("probability_")
     assignments.insert(0, "component", probabilities.idxmax(axis=1))
     assignments.insert(1, "log_density", mixture.score_samples(x))
-    write_table(results / "assignments.csv", assignments)
-    mixture.save(results / "mixture.json")
-    write_figure(results / "components.png", plot_components(mixture, items.shape))
-    if method != "em":
-        from ..inference import arviz
+    with results.writing(_files(components, method)):
+        write_table(results.out / "assignments.csv", assignments)
+        mixture.save(results.out / "mixture.json")
+        write_figure(results.out / "components.png", plot_components(mixture, items.shape))
+        if method != "em":
+            from ..inference import arviz
 
-        arviz.write(mixture.idata_, results / "posterior.nc")
-    if bic is not None:
-        write_table(results / "bic.csv", bic.to_frame())
+            arviz.write(mixture.idata_, results.out / "posterior.nc")
+        if bic is not None:
+            write_table(results.out / "bic.csv", bic.to_frame())
     results.remove_stale()
 
     if bic is not None:

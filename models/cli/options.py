@@ -2,10 +2,10 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..choices import BACKENDS
+from ..files import user_path
 
 
 def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
@@ -28,6 +28,9 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--data-dir", metavar="DIR", help="of the named sets (~/.cache/cb-ppl)")
     group.add_argument("--resize", type=_size, metavar="HxW", help="bring images to one size")
     group.add_argument("--levels", type=int, metavar="K", help="the values lie on K even levels")
+    group.add_argument(
+        "--percent", action=argparse.BooleanOptionalAction, help="the values run to 100"
+    )
     group.add_argument("--name-column", metavar="NAME", help="the column that names a table's rows")
     group.add_argument("--label-column", metavar="NAME", help="the column with the rows' classes")
     add_table(parser)
@@ -39,12 +42,22 @@ def _header(text: str) -> int | None:
     return int(text) if text.isdigit() else None
 
 
+def _rows(text: str) -> int | list[int]:
+    numbers = text.removesuffix(",").split(",")
+    if not all(number.strip().isdecimal() for number in numbers):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 3, or rows such as 1,2")
+    return list(map(int, numbers)) if "," in text else int(text)
+
+
 def add_table(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a table, where it is ambiguous")
     group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")
     group.add_argument("--thousands", metavar="C", help="the mark between groups of three digits")
     group.add_argument("--header", type=_header, metavar="N", help="its row, from 0; or 'none'")
+    group.add_argument(
+        "--skiprows", type=_rows, metavar="N", help="leave out N rows, or the rows 1,2 (from 0)"
+    )
     group.add_argument("--encoding", metavar="NAME", help="of a text file (utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (the first)")
 
@@ -70,7 +83,7 @@ def add_inference(parser: argparse.ArgumentParser, methods: Sequence[str], defau
 
 def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", required=required, help="for the results"
+        "--out", type=user_path, metavar="DIR", required=required, help="for the results"
     )
 
 

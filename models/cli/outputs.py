@@ -1,45 +1,114 @@
-"""Where a command writes. It replaces the named output or our documented files, and no input."""
+"""Where a command writes. It replaces the named file or its own earlier ones, and no input."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..files import protect
+from ..files import check_writable, digest, protect
+from ..messages import listing, warn_of_data
+from . import record
 
 
-def target(out: Path | None, default: Path) -> Path:
-    """The file that --out names. A folder, or a path with no suffix, gets the default name."""
-    out = default if out is None else out / default.name if out.is_dir() or not out.suffix else out
-    out.parent.mkdir(parents=True, exist_ok=True)
+def target(out: Path | None, default: Path, suffixes: Collection[str] = ()) -> Path:
+    """The file that --out names, once it is known to be writable and to have one of the suffixes.
+
+    A folder, or a path with no suffix, gets the default name.
+    """
+    if out is None:
+        out = default
+    elif out.is_dir() or not out.suffix:
+        out = out / default.name
+    if suffixes and out.suffix.lower() not in suffixes:
+        raise ValueError(f"--out must be a folder, or a {' or '.join(suffixes)} file, not {out}.")
+    check_writable(out)
     return out
 
 
+def warn_of_outdated(out: Path, patterns: Iterable[str], command: str) -> None:
+    """Tell of what another command made from the model that this one has replaced."""
+    if names := record.present(out, patterns):
+        warn_of_data(
+            f"{out} still holds {listing(names)}, from the model that was there before. "
+            f"Run `{command}` again, or remove what you no longer need."
+        )
+
+
 class Results:
-    """A folder that describes one run: what an earlier run left and this one does not write, goes.
+    """A folder of results, with a record of the files that a command wrote there.
+
+    A run claims its files before it works, writes them, and then removes those of the earlier
+    run that it did not write again.
 
     Args:
         out: the folder.
-        names: patterns of all the files that the command may write there.
-        sign: the patterns that together show an earlier run of this command.
+        command: the name of the command.
         inputs: what the command reads.
     """
 
-    def __init__(
-        self, out: Path, names: Iterable[str], sign: Iterable[str], inputs: Iterable[Any]
-    ) -> None:
-        found = {path for name in names for path in out.glob(name)}
-        protect(inputs, found)
-        self.out, self.stale = out, found if all(any(out.glob(name)) for name in sign) else set()
+    def __init__(self, out: Path, command: str, inputs: Iterable[Any]) -> None:
+        check_writable(out / record.FILE)
+        self.out, self.command, self.inputs = out, command, list(inputs)
+        self._claimed: Collection[str] = ()
 
-    def __truediv__(self, name: str | Path) -> Path:
-        path = self.out / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.stale.discard(path)
-        return path
+    def claim(self, names: Collection[str]) -> None:
+        """Refuse to go on if one of these files cannot be written, or is not ours to replace."""
+        self._claimed, stale = names, self._stale(names)
+        protect(self.inputs, [self.out / name for name in (*names, *stale)])
+        authors = record.authors(self.out)
+        for name in names:
+            check_writable(path := self.out / name)
+            if path.exists() and (author := authors.get(name)) != self.command:
+                raise FileExistsError(self._why_not(path, author))
+        alike = record.present(self.out, record.PATTERNS[self.command])
+        if others := [name for name in alike if name not in (*names, *stale)]:
+            warn_of_data(
+                f"{self.out} also holds {listing(others)}, which this run neither writes nor "
+                "removes. To keep its results apart from other files, change --out."
+            )
+
+    def _why_not(self, path: Path, author: str | None) -> str:
+        if author is not None:
+            return f"{path} belongs to a run of `{author}`, and would be lost. Change --out."
+        return (
+            f"{path} was not written by `{self.command}`, or has been changed since, and would be "
+            "lost. Move it, or change --out."
+        )
+
+    @contextmanager
+    def writing(self, names: Collection[str]) -> Iterator[None]:
+        """Record these claimed files as ours, even if the run is stopped while it writes them."""
+        for name in names:
+            (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
+            self._record(dict.fromkeys(names))
+        yield
+        self._record({name: digest(self.out / name) for name in names})
+
+    def _record(self, digests: dict[str, str | None]) -> None:
+        entries = {name: record.Entry(self.command, found) for name, found in digests.items()}
+        record.write(self.out, record.read(self.out) | entries)
+
+    def _stale(self, kept: Collection[str]) -> list[str]:
+        """The other files that are just as an earlier run wrote them, and that no link leads to."""
+        entries = record.read(self.out)
+        return [
+            name
+            for name in record.present(self.out, record.PATTERNS[self.command])
+            if name not in kept
+            and record.is_unchanged(self.out / name, entries.get(name))
+            and entries[name].command == self.command
+            and (self.out / name).resolve() == self.out.resolve() / name
+        ]
 
     def remove_stale(self) -> None:
-        for path in self.stale:
-            path.unlink()
-        for parent in {path.parent for path in self.stale} - {self.out}:
-            if not any(parent.iterdir()):
-                parent.rmdir()
+        """Remove what an earlier run wrote and this one did not, so that one run is described."""
+        stale = self._stale(self._claimed)
+        for name in stale:
+            (self.out / name).unlink()
+        for folder in {(self.out / name).parent for name in stale} - {self.out}:
+            if not any(folder.iterdir()):
+                folder.rmdir()
+        if stale:
+            entries = record.read(self.out)
+            record.write(self.out, {k: v for k, v in entries.items() if k not in stale})

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..files import check_writable, user_path
 from .options import add_out, command
 
 
@@ -17,10 +18,10 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--preset", choices=["smoke", "laptop", "full"], help="default: laptop")
     add_out(parser)
-    parser.add_argument("--data-dir", type=Path, metavar="DIR", help="of MNIST and CIFAR-10")
+    parser.add_argument("--data-dir", type=user_path, metavar="DIR", help="of MNIST and CIFAR-10")
     parser.add_argument(
         "--cifar-dir",
-        type=Path,
+        type=user_path,
         metavar="DIR",
         help="train*.npz and test*.npz, in CIFAR-10's place",
     )
@@ -30,6 +31,7 @@ def add_parser(commands: Any) -> None:
 
 def run(out: Path, **options: Any) -> None:
     """Reproduce the experiments of the continuous Bernoulli paper."""
+    check_writable(out / "report.md")
     from ..paper import reproduce
 
     print(f"Wrote {reproduce(out, **options)}")

@@ -1,26 +1,27 @@
-"""`cb-ppl regress` and `cb-ppl predict`."""
+"""`cb-ppl regress`."""
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from operator import methodcaller
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import choices
-from ..files import protect, write_figure
+from ..files import write_figure
 from ..reading import TABLE_OPTIONS, take
+from . import predict
 from .options import add_inference, add_out, add_table, command, show
-from .outputs import Results, target
+from .outputs import Results, warn_of_outdated
+from .record import FIT_FOLDERS
 
-_SIGNS = "summary.csv", "posterior.nc", "check.png"
-_OF_A_FIT = (
-    *_SIGNS,
-    *("regression.json", "regression_data.parquet", "effects.csv"),
-    *("residuals.png", "map.png", "effect_[0-9]*_*.png"),
-)
-_FILES = ["comparison.csv", *_OF_A_FIT]
-_FILES += [f"{family}/{name}" for family in choices.REGRESSION_FAMILIES for name in _OF_A_FIT]
+if TYPE_CHECKING:
+    from ..regression import Regression
+    from ..regression.model import Model
+
+Report = dict[str, Callable[["Regression"], Any]]
+"""For each file's name, what makes its table or its figure from a fit."""
 
 
 def add_parser(commands: Any) -> None:
@@ -52,93 +53,89 @@ def add_parser(commands: Any) -> None:
     add_inference(parser, choices.REGRESSION_METHODS, "nuts")
     add_table(parser)
 
-    parser = command(commands, "predict", predict)
-    parser.add_argument("folder", type=Path, metavar="DIR", help="what `regress` wrote")
-    parser.add_argument("file", metavar="NEW", help="a table with the covariates")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/predictions.csv")
-    parser.add_argument("--prob", type=float, metavar="P", help="of the intervals (0.9)")
-    parser.add_argument("--new-groups", action="store_true", help="the rows are of new groups")
-    parser.add_argument("--trust", action="store_true", help="run the stored formula, as it is")
-    parser.add_argument("--seed", type=int, metavar="N", help="of all random numbers")
-    add_table(parser)
-
 
 def run(
     file: str, formula: str, out: Path, family: Sequence[str] = ("micobin",), **options: Any
 ) -> None:
     """Regress a proportion on covariates."""
+    results = Results(out, "regress", [file])
+
+    from ..data.stored import require_arrow
     from ..data.tables import read_table, write_table
     from ..regression import compare, regress
     from ..regression.specification import Specification
 
-    signs = ["comparison.csv"] if (out / "comparison.csv").exists() else _SIGNS
-    results, families = Results(out, _FILES, signs, [file]), list(dict.fromkeys(family))
+    require_arrow()
     model = {
         part.name: options[part.name] for part in fields(Specification) if part.name in options
     }
     labels = Specification(formula, **model).label_columns()
     table = read_table(file, labels=labels, **take(options, TABLE_OPTIONS))
+
+    # Every model is built first, so that neither it nor its files are refused after a long fit.
+    reports, drop = {}, options.get("missing") == "drop"
     with warnings.catch_warnings(action="ignore"):  # the fits give them
-        for name in families[1:]:  # so that none is refused after a long fit
-            Specification(formula, name, **model).build(table, options.get("missing") == "drop")
+        for name in dict.fromkeys(family):
+            reports[name] = _report(Specification(formula, name, **model).build(table, drop).model)
+    several = len(reports) > 1
+    folders = {name: f"{name}/" if several else "" for name in reports}
+    files = [file for name in reports for file in _files(reports[name], folders[name])]
+    results.claim([*files, "comparison.csv"] if several else files)
 
     fits = {}
-    for name in families:
+    for name, report in reports.items():
         fits[name] = regress(formula, table, name, **options)
-        _write(fits[name], results, Path(name if len(families) > 1 else ""))
-    if len(fits) > 1:
+        with results.writing(_files(report, folders[name])):
+            _write(fits[name], report, out / folders[name])
+    if several:
         comparison = compare(fits)
-        write_table(results / "comparison.csv", comparison.rename_axis("family"))
+        with results.writing(["comparison.csv"]):
+            write_table(out / "comparison.csv", comparison.rename_axis("family"))
     results.remove_stale()
+    warn_of_outdated(out, [folder + predict.FILE for folder in FIT_FOLDERS], "cb-ppl predict")
 
     for name, fit in fits.items():
         print(f"\n{name}, {options.get('link', 'logit')} link: {formula}")
         show(fit.summary())
         if options.get("priors") == "flat":
             print(f"log likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}")
-    if len(fits) > 1:
+    if several:
         print("\nLeave-one-out comparison")
         show(comparison)
     print(f"Wrote the fit, its effects and the plots to {out}")
 
 
-def _write(fit: Any, results: Results, folder: Path) -> None:
-    from ..data.tables import write_table
+def _report(model: "Model") -> Report:
+    """The tables and figures that a fit of this model gets."""
     from ..regression.effects import covariates_of, spatial_terms
-    from ..regression.storage import FILES
 
-    saved = [results / (folder / name) for name in FILES]
-    fit.save(saved[0].parent)
-    write_table(results / (folder / "summary.csv"), fit.summary().rename_axis("term"))
-    model = fit._built.model
-    if any(term.encoding and term.encoding.across_rows for term in model.terms):
-        covariates = []  # such a term has no value at other covariates
-    else:
-        covariates = covariates_of(model)
-        write_table(results / (folder / "effects.csv"), fit.effects())
-    write_figure(results / (folder / "check.png"), fit.plot_check())
-    write_figure(results / (folder / "residuals.png"), fit.plot_residuals())
+    report: Report = {
+        "summary.csv": lambda fit: fit.summary().rename_axis("term"),
+        "check.png": methodcaller("plot_check"),
+        "residuals.png": methodcaller("plot_residuals"),
+    }
     if spatial_terms(model):
-        write_figure(results / (folder / "map.png"), fit.plot_map())
-    for number, covariate in enumerate(covariates, 1):
+        report["map.png"] = methodcaller("plot_map")
+    if any(term.encoding and term.encoding.across_rows for term in model.terms):
+        return report  # such a term has no value at other covariates
+    report["effects.csv"] = methodcaller("effects")
+    for number, covariate in enumerate(covariates_of(model), 1):
         safe = re.sub(r"\W+", "_", covariate)[:60]
-        path = results / (folder / f"effect_{number}_{safe}.png")
-        write_figure(path, fit.plot_effect(covariate))
+        report[f"effect_{number}_{safe}.png"] = methodcaller("plot_effect", covariate)
+    return report
 
 
-def predict(
-    folder: Path, file: str, out: Path | None = None, trust: bool = False, **options: Any
-) -> None:
-    """Predict new rows from a saved regression."""
-    from ..data.tables import read_table, write_table
-    from ..regression import load_regression
+def _files(report: Report, folder: str) -> list[str]:
+    """The names of a fit's files, as seen from the output folder."""
     from ..regression.storage import FILES
 
-    fit, out = load_regression(folder, trust=trust), target(out, folder / "predictions.csv")
-    protect([file, *(folder / name for name in FILES)], [out])
-    labels = fit._specification.label_columns()
-    table = read_table(file, labels=labels, **take(options, TABLE_OPTIONS))
-    predicted = fit.predict(table, **options).rename(columns=lambda name: f"predicted_{name}")
-    write_table(out, table.join(predicted, lsuffix="_before").rename_axis("row"))
-    show(predicted.head(10))
-    print(f"Wrote {len(table):,} rows with their predictions to {out}")
+    return [folder + name for name in (*FILES, *report)]
+
+
+def _write(fit: "Regression", report: Report, folder: Path) -> None:
+    from ..data.tables import write_table
+
+    fit.save(folder)
+    for name, make in report.items():
+        write = write_table if name.endswith(".csv") else write_figure
+        write(folder / name, make(fit))

@@ -1,24 +1,28 @@
 """`cb-ppl vae`."""
 
 import argparse
-import hashlib
 import json
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from .. import vae
-from ..files import protect, write_figure, write_json, write_with
-from ..messages import warn_of_data
+from ..files import check_writable, protect, user_path, write_figure, write_json, write_with
 from ..vae.settings import PRECISIONS, ModelSettings, Settings, kind_of
+from . import samples
 from .options import add_out, add_reading, command
-from .outputs import target
+from .outputs import target, warn_of_outdated
 
 _DATA = (
     "digits, mnist, fashion-mnist or cifar10; a folder of images, or of train*.npz and test*.npz; "
     "a .npy or .npz file; or a table"
 )
-_MARK = "cb-ppl samples"
+_DEFAULT_FILES = {
+    "encode": "latents.csv",
+    "reconstruct": "reconstructions.npz",
+    "impute": "imputed.csv",
+    "score": "scores.csv",
+}
 
 
 class _Values(argparse.Action):
@@ -40,7 +44,7 @@ def add_parser(commands: Any) -> None:
     on_run = {}
     for run in (sample, evaluate, encode, reconstruct, impute, score):
         on_run[run] = parser = command(actions, run.__name__, run)
-        parser.add_argument("folder", type=Path, metavar="DIR", help="a run folder")
+        parser.add_argument("folder", type=user_path, metavar="DIR", help="a run folder")
         parser.add_argument("--corrected", action="store_true", help="apply μ⁻¹ to a Bernoulli run")
         parser.add_argument(
             "--condition", nargs="+", action=_Values, metavar="[NAME=]VALUE", help="for every item"
@@ -50,7 +54,7 @@ def add_parser(commands: Any) -> None:
             parser.add_argument("data", nargs=count, metavar="DATA", help=_DATA)
             add_reading(parser)
         if run is not evaluate:
-            parser.add_argument("--out", type=Path, metavar="FILE", help="default: inside DIR")
+            parser.add_argument("--out", type=user_path, metavar="FILE", help="default: inside DIR")
         if run in (evaluate, score):
             parser.add_argument("--draws", type=int, metavar="K", help="importance samples (100)")
     on_run[evaluate].add_argument(
@@ -73,7 +77,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace a run in DIR")
     parser.add_argument(
-        "--init-from", type=Path, metavar="DIR", help="a finished run to go on from"
+        "--init-from", type=user_path, metavar="DIR", help="a finished run to go on from"
     )
     parser.add_argument(
         "--condition", nargs="+", metavar="NAME", help="columns, or 'labels', for both networks"
@@ -111,9 +115,13 @@ def train(out: Path, data: str | None = None, **options: Any) -> None:
     """Train a VAE."""
     if data is None and not {"resume", "init_from"} & set(options):
         data = "digits"
+    check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
     from lightning_fabric.utilities import rank_zero_only
 
+    if "overwrite" in options:
+        made_from_it = [*_DEFAULT_FILES.values(), "latents_plot.png", "samples_seed*"]
+        rank_zero_only(warn_of_outdated)(out, made_from_it, "cb-ppl vae ACTION")
     bits = f", {metrics['bits_per_dim']:.3f} bits per dimension" if metrics["bits_per_dim"] else ""
     rank_zero_only(print)(
         f"Held-out ELBO {metrics['elbo']:.2f} nats{bits}. See the pictures in {out}"
@@ -123,38 +131,14 @@ def train(out: Path, data: str | None = None, **options: Any) -> None:
 def sample(
     folder: Path, out: Path | None = None, corrected: bool = False, seed: int = 1, **options: Any
 ) -> None:
-    """Draw new items, as a picture and as a .npy file."""
+    """Draw new items, as a picture, as a .npy file and, for a table, as a CSV file."""
+    named = target(out, folder / f"samples_seed{seed}.png", samples.SUFFIXES)
     run = vae.load_run(folder, corrected=corrected)
-    samples = run.sample(seed=seed, **options)
-    import numpy as np
-
-    from ..vae.pictures import samples_figure
-
-    named = target(out, folder / f"samples_seed{seed}.png")
-    picture, numbers = named.with_suffix(".png"), named.with_suffix(".npy")
-    # A file that was not named is replaced only where it is ours.
-    ours = named.stem == f"samples_seed{seed}" or _are_samples(picture, numbers)
-    paths = [path for path in (picture, numbers) if path == named or ours or not path.exists()]
-    protect(_inputs(run), paths)
-    for path in {picture, numbers} - set(paths):
-        warn_of_data(f"{path} exists and was not named, so it is left as it is.")
-    if numbers in paths:
-        write_with(numbers, lambda buffer: np.save(buffer, samples))
-    if picture in paths:
-        mark = {_MARK: _digest(numbers)} if numbers in paths else {}
-        write_figure(picture, samples_figure(samples, run._description["columns"]), metadata=mark)
-    print(f"Wrote {' and '.join(map(str, paths)) or 'nothing'}")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _are_samples(picture: Path, numbers: Path) -> bool:
-    """Our picture of samples holds the hash of the .npy file that was written with it."""
-    both = picture.is_file() and numbers.is_file()
-    return both and f"{_MARK}\0{_digest(numbers)}".encode() in picture.read_bytes()
+    columns = run._description["columns"]
+    paths = samples.files(named, seed, is_table=columns is not None)
+    protect(_inputs(run), paths.values())
+    samples.write(paths, run.sample(seed=seed, **options), columns)
+    print(f"Wrote {' and '.join(map(str, paths.values()))}")
 
 
 def _inputs(run: Any, data: str | None = None) -> list[Any]:
@@ -165,56 +149,57 @@ def _inputs(run: Any, data: str | None = None) -> list[Any]:
 
 def evaluate(folder: Path, corrected: bool = False, **options: Any) -> None:
     """Report the normalised ELBO and the paper's other measures."""
+    out = folder / f"evaluation{'_corrected' if corrected else ''}.json"
+    check_writable(out)
     results = vae.load_run(folder, corrected=corrected).evaluate(**options)
-    write_json(folder / f"evaluation{'_corrected' if corrected else ''}.json", results)
+    write_json(out, results)
     print(json.dumps(results, indent=2))
 
 
 def encode(**options: Any) -> None:
     """Write each item's latent mean to a CSV file."""
-    _write_rows("encode", "latents.csv", **options)
+    _write_rows("encode", **options)
 
 
 def reconstruct(**options: Any) -> None:
     """Write each item's reconstruction to a CSV or .npz file."""
-    _write_rows("reconstruct", "reconstructions.npz", **options)
+    _write_rows("reconstruct", **options)
 
 
 def impute(**options: Any) -> None:
     """Fill the missing cells, and write the table with an interval for each to a CSV file."""
-    _write_rows("impute", "imputed.csv", **options)
+    _write_rows("impute", **options)
 
 
 def score(**options: Any) -> None:
     """Write each item's log likelihood to a CSV file; anomalies tend to score low."""
-    _write_rows("score", "scores.csv", **options)
+    _write_rows("score", **options)
 
 
 def _write_rows(
     method: str,
-    name: str,
     folder: Path,
     out: Path | None = None,
     corrected: bool = False,
     plot: bool = False,
     **options: Any,
 ) -> None:
+    name = _DEFAULT_FILES[method]
+    out = target(out, folder / name, (".csv", ".npz"))
     run = vae.load_run(folder, corrected=corrected)
     import numpy as np
     import pandas as pd
 
     from ..data.tables import write_table
 
-    out = target(out, folder / name)
     protect(_inputs(run, options["data"]), [out])
-    if out.suffix not in (".csv", ".npz"):
-        raise ValueError(f"--out must be a folder, or a .csv or .npz file, not {out}.")
     if plot and (picture := out.with_name(f"{out.stem}_plot.png")).exists() and out.name != name:
         raise FileExistsError(f"{picture} exists. Remove it, or change --out.")
     table = getattr(run, method)(**options)
     table, ends = (table[0], table._asdict()) if method == "impute" else (table, {})
     ends.pop("filled", None)
-    if out.suffix == ".npz":
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.suffix.lower() == ".npz":
         shape = len(table), *(run.vae.shape if method in ("reconstruct", "impute") else (-1,))
         arrays = {key: x.to_numpy().reshape(shape) for key, x in {"data": table, **ends}.items()}
         write_with(out, lambda file: np.savez(file, names=table.index.to_numpy(str), **arrays))

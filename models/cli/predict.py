@@ -1,0 +1,89 @@
+"""`cb-ppl predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..files import protect, user_path
+from ..messages import warn_of_data
+from ..reading import TABLE_OPTIONS, take
+from .options import add_table, command, show
+from .outputs import target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILE = "predictions.csv"
+_NOT_TEXT = ".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".nc", ".json", ".png"
+
+
+def add_parser(commands: Any) -> None:
+    parser = command(commands, "predict", run)
+    parser.add_argument("folder", type=user_path, metavar="DIR", help="what `regress` wrote")
+    parser.add_argument("file", metavar="NEW", help="a table with the covariates")
+    parser.add_argument("--out", type=user_path, metavar="FILE", help=f"default: DIR/{FILE}")
+    parser.add_argument("--prob", type=float, metavar="P", help="of the intervals (0.9)")
+    parser.add_argument("--new-groups", action="store_true", help="the rows are of new groups")
+    parser.add_argument("--trust", action="store_true", help="run the stored formula, as it is")
+    parser.add_argument("--seed", type=int, metavar="N", help="of all random numbers")
+    add_table(parser)
+
+
+def run(
+    folder: Path, file: str, out: Path | None = None, trust: bool = False, **options: Any
+) -> None:
+    """Predict new rows from a saved regression."""
+    from ..data.tables import read_with_originals, write_table
+    from ..regression import load_regression
+    from ..regression.storage import FILES
+
+    out = target(out, folder / FILE)
+    _check_suffix(out)
+    protect([file, *(folder / name for name in FILES)], [out])
+    fit = load_regression(folder, trust=trust)
+    labels = fit._specification.label_columns()
+    table, rows = read_with_originals(file, labels, **take(options, TABLE_OPTIONS))
+    predicted = fit.predict(table, **options).add_prefix("predicted_")
+
+    used = [name for term in fit._built.model.terms for name in term.columns]
+    rows = _joined(_with_plain_numbers(rows, table, used), predicted)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_table(out, rows, index=rows.index.name not in rows.columns)
+    show(predicted.head(10))
+    print(f"Wrote {len(table):,} rows with their predictions to {out}")
+
+
+def _check_suffix(out: Path) -> None:
+    from ..data.formats import STORED, TEXT, WORKBOOKS
+
+    suffix = out.suffix.lower()
+    if suffix in (*STORED, *WORKBOOKS, *_NOT_TEXT):
+        raise ValueError(f"Predictions are written as text: name a .csv or .tsv file, not {out}.")
+    if suffix not in TEXT:
+        warn_of_data(f"{out} is written as a CSV file, whatever its suffix says.")
+
+
+def _with_plain_numbers(
+    rows: "pd.DataFrame", table: "pd.DataFrame", used: list[str]
+) -> "pd.DataFrame":
+    """The rows as typed, but a covariate such as 1.200,5 as the number that it was taken for."""
+    import numpy as np
+    import pandas as pd
+
+    from ..data.tables import column_name
+
+    numbers = table.select_dtypes("number")
+    for name in filter(None, (column_name(numbers, name) for name in used)):
+        plain = pd.to_numeric(rows[name], errors="coerce").astype(float)
+        if not np.allclose(plain, numbers[name], atol=0, equal_nan=True):
+            rows = rows.assign(**{name: numbers[name]})
+    return rows
+
+
+def _joined(rows: "pd.DataFrame", predicted: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows beside their predictions. Earlier predictions among them get other names."""
+    for name in rows.columns.intersection(predicted.columns):
+        before = name
+        while before in rows:
+            before += "_before"
+        rows = rows.rename(columns={name: before})
+    return rows.join(predicted)

@@ -1,0 +1,102 @@
+"""Which command wrote each file of an output folder."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import choices
+from ..files import digest, read_json, read_versioned, write_json
+
+FILE, FORMAT, VERSION = ".cb-ppl-files.json", "cb-ppl written files", 1
+FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))
+"""Where `regress` puts a fit: in the folder itself, or in one for each family."""
+
+_SAVED_FIT = "regression.json", "regression_data.parquet", "posterior.nc"
+_REPORT = "summary.csv", "check.png", "residuals.png", "effects.csv", "map.png"
+_OF_A_FIT = *_SAVED_FIT, *_REPORT, "effect_[0-9]*_*.png"
+PATTERNS = {
+    "estimate": ["posterior.nc", "fit.png"],
+    "mixture": ["assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"],
+    "regress": ["comparison.csv", *(folder + name for folder in FIT_FOLDERS for name in _OF_A_FIT)],
+}
+"""All that each command may write. No other name is looked up, so a record cannot lead astray."""
+
+
+class Entry(NamedTuple):
+    command: str
+    sha256: str | None
+    """None while the file is being written, and so after a run that was stopped there."""
+
+
+def present(out: Path, patterns: Iterable[str]) -> list[str]:
+    """The names of the folder's files that match these patterns."""
+    paths = {path for pattern in patterns for path in out.glob(pattern) if path.is_file()}
+    return sorted(path.relative_to(out).as_posix() for path in paths)
+
+
+def read(out: Path) -> dict[str, Entry]:
+    if not (out / FILE).exists():
+        return {}
+    remedy = "Without that file no earlier result is removed: delete it, or change --out."
+    try:
+        files = read_versioned(out / FILE, FORMAT, VERSION)["files"]
+        return {name: Entry(**entry) for name, entry in files.items()}
+    except ValueError as error:
+        raise ValueError(f"{error} {remedy}") from error
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{out / FILE} is damaged. {remedy}") from error
+
+
+def write(out: Path, entries: dict[str, Entry]) -> None:
+    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
+    write_json(out / FILE, {"format": FORMAT, "version": VERSION, "files": files})
+
+
+def is_unchanged(path: Path, entry: Entry | None) -> bool:
+    """Whether a file is still the one that was recorded."""
+    return entry is not None and path.is_file() and entry.sha256 == digest(path)
+
+
+def authors(out: Path) -> dict[str, str]:
+    """The command that each file belongs to. A file that is not listed is the user's."""
+    entries = read(out)
+    recorded = {}
+    for name in present(out, {pattern for some in PATTERNS.values() for pattern in some}):
+        entry = entries.get(name)
+        if entry and (entry.sha256 is None or is_unchanged(out / name, entry)):
+            recorded[name] = entry.command
+    return _by_signs(out, entries) | _saved_in_python(out, recorded) | recorded
+
+
+def _by_signs(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
+    """The authors of runs that have no record, from the files that each command always writes."""
+
+    def has(*names: str) -> bool:
+        return all(name not in entries and (out / name).is_file() for name in names)
+
+    found = {}
+    if has(*PATTERNS["estimate"]):
+        found |= dict.fromkeys(PATTERNS["estimate"], "estimate")
+    if has("mixture.json", "assignments.csv"):
+        names = [x for x in PATTERNS["mixture"] if x != "posterior.nc" or _was_sampled(out)]
+        found |= dict.fromkeys(names, "mixture")
+    for folder in FIT_FOLDERS:
+        if has(folder + "regression.json", folder + "summary.csv", folder + "check.png"):
+            names = present(out, [folder + name for name in _OF_A_FIT])
+            found |= dict.fromkeys([*names, "comparison.csv"] if folder else names, "regress")
+    return {name: command for name, command in found.items() if name not in entries}
+
+
+def _was_sampled(out: Path) -> bool:
+    """Whether the folder's mixture has a posterior, which one by EM has not."""
+    with suppress(ValueError, KeyError, TypeError):
+        return read_json(out / "mixture.json")["options"]["method"] != "em"
+    return False
+
+
+def _saved_in_python(out: Path, recorded: dict[str, str]) -> dict[str, str]:
+    """`Regression.save` writes no record, but its files are a regression's all the same."""
+    models = present(out, [folder + "regression.json" for folder in FIT_FOLDERS])
+    folders = [name.removesuffix("regression.json") for name in models if name not in recorded]
+    return {folder + name: "regress" for folder in folders for name in _SAVED_FIT}

@@ -75,7 +75,7 @@ def _by_signs(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
     def has(*names: str) -> bool:
         return all(name not in entries and (out / name).is_file() for name in names)
 
-    found = {}
+    found: dict[str, str] = {}
     if has(*PATTERNS["estimate"]):
         found |= dict.fromkeys(PATTERNS["estimate"], "estimate")
     if has("mixture.json", "assignments.csv"):

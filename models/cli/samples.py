@@ -1,6 +1,5 @@
 """The files of `cb-ppl vae sample`: the one that is named, and the others of its stem."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,7 +43,7 @@ def _written_together(named: Path) -> set[str]:
     return marked
 
 
-def write(paths: dict[str, Path], samples: "np.ndarray", columns: Sequence[str] | None) -> None:
+def write(paths: dict[str, Path], samples: "np.ndarray", columns: list[str] | None) -> None:
     import numpy as np
     import pandas as pd
 

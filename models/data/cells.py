@@ -54,11 +54,15 @@ class Column(NamedTuple):
     cells: list[Any]
     places: np.ndarray
     """Each row's place among the cells, and −1 where it is missing."""
+    numerals: list[str]
+    """The text that must be numbers if the column is. A quoted "NA" may be a gap among them."""
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
-        places, cells = pd.factorize(rows)
-        return cls(cells.tolist(), places)
+        places, distinct = pd.factorize(rows)
+        cells = distinct.tolist()
+        text = [cell for cell in cells if isinstance(cell, str) and cell[0] != _QUOTED]
+        return cls(cells, places, [cell.replace("−", "-") for cell in text])
 
     @property
     def is_complete(self) -> bool:
@@ -66,11 +70,6 @@ class Column(NamedTuple):
 
     def spellings(self) -> list[str]:
         return [unmarked(str(cell)) for cell in self.cells]
-
-    def numerals(self) -> list[str]:
-        """The text that must be numbers if the column is. A quoted "NA" may be a gap among them."""
-        text = (cell for cell in self.cells if isinstance(cell, str))
-        return [cell.replace("−", "-") for cell in text if not cell.startswith(_QUOTED)]
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """From a value for each distinct cell to one for each row."""
@@ -81,8 +80,10 @@ def _grouped(mark: str) -> str:
     return rf"[-+]?[1-9]\d{{0,2}}(?:{re.escape(mark)}\d{{3}})+"
 
 
-def _shows(numerals: Iterable[str], mark: str) -> bool:
+def _shows(numerals: list[str], mark: str) -> bool:
     """Whether some numeral has this mark where it cannot stand between thousands."""
+    if mark not in "".join(numerals):  # much faster than the search below
+        return False
     grouped = re.compile(_grouped(mark))
     return any(mark in numeral and not grouped.fullmatch(numeral) for numeral in numerals)
 
@@ -100,7 +101,7 @@ class Notation(NamedTuple):
         if decimal or thousands:
             return cls(decimal or ("," if thousands == "." else "."), thousands)
         shown: set[str] = set()
-        for numerals in map(Column.numerals, columns):
+        for numerals in (column.numerals for column in columns):
             marks = {mark for mark in {".", ","} - shown if _shows(numerals, mark)}
             if marks and all(map(NUMBER.fullmatch, numerals)):
                 shown |= marks
@@ -108,7 +109,7 @@ class Notation(NamedTuple):
 
     def numbers(self, column: Column) -> np.ndarray | None:
         """The number in each distinct cell, or None unless all have exactly one reading."""
-        read = self._read(column.numerals())
+        read = self._read(column.numerals)
         if read is None or len(read) == len(column.cells):
             return read
         rest = iter(read)
@@ -158,7 +159,7 @@ def values(column: Column, notation: Notation, label: bool) -> np.ndarray:
 def _is_text(column: Column, numbers: np.ndarray, label: bool) -> bool:
     """Whether a column that can be read as numbers would lose something by it."""
     if not label:  # no quantity is written as 007, though a month may be 07
-        return any(map(_PADDED.fullmatch, column.numerals()))
+        return any(map(_PADDED.fullmatch, column.numerals))
     if not column.is_complete:  # beside a gap, the label 7 would become 7.0
         return True
     typed = [spelling.removesuffix(".0") for spelling in column.spellings()]
@@ -168,6 +169,8 @@ def _is_text(column: Column, numbers: np.ndarray, label: bool) -> bool:
 
 def merged_spellings(column: Column, numbers: np.ndarray) -> list[str]:
     """Two cells that differ as text and agree as the rows' numbers, such as 1.1 and 1.10."""
+    if len(pd.unique(numbers[column.places >= 0])) == len(column.cells):
+        return []
     distinct = np.full(len(column.cells) + 1, np.nan, object)
     distinct[column.places] = numbers
     first: dict[float, str] = {}
@@ -180,7 +183,7 @@ def merged_spellings(column: Column, numbers: np.ndarray) -> list[str]:
 def doubtful_points(column: pd.Series) -> pd.Series:
     """Text such as 1.200, in a column where no other cell shows what the point means."""
     text = column.map(lambda cell: cell if isinstance(cell, str) else "").astype(str)
-    return text.str.contains(".", regex=False) & (not _shows(text, "."))
+    return text.str.contains(".", regex=False) & (not _shows(text.tolist(), "."))
 
 
 def look_like_dates(column: pd.Series) -> pd.Series:

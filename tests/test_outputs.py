@@ -1,6 +1,7 @@
 """No command loses a file: it replaces only the named output, or our own files inside it."""
 
 import io
+import json
 import os
 import shutil
 import sys
@@ -77,6 +78,7 @@ def test_training_deletes_only_its_own_files(tmp_path):
     assert len(list((tmp_path / "r/logs/tensorboard").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_samples_of_a_table_have_its_column_names(tmp_path, capsys):
     pytest.importorskip("pyro")
     table = pd.DataFrame({"clay": [10, 20, 30, 90] * 3, "=sand": [5, 0, 100, 50] * 3})
@@ -96,6 +98,14 @@ def test_samples_of_a_table_have_its_column_names(tmp_path, capsys):
 
     assert run("vae", "train", "soil.csv", "--out=r", *options) == 0
     assert "still holds 'latents.csv'" in capsys.readouterr().err
+
+
+def test_a_run_that_knows_its_columns_names_them_in_its_samples(trained):
+    settings = json.loads((trained / "settings.json").read_text())
+    columns = [f"gene {place}" for place in range(64)]
+    (trained / "settings.json").write_text(json.dumps(settings | {"columns": columns}))
+    assert run("vae", "sample", trained, "--count=2") == 0
+    assert list(pd.read_csv(trained / "samples_seed1.csv")) == columns
 
 
 def test_samples_are_what_their_suffix_says(trained, capsys):

@@ -50,10 +50,10 @@ def decode(path: Path) -> tuple[np.ndarray, int, int]:
         samples = page.asarray()
         samples = np.moveaxis(samples, 0, -1) if page.axes[0] == "S" else np.atleast_3d(samples)
         orientation, colormap = int(page.tags.valueof("Orientation", 1)), page.colormap
-        no_data = page.tags.valueof("GDAL_NODATA", "nan").replace(",", ".")
+        no_data = page.tags.valueof("GDAL_NODATA", "nan")
 
     levels = 0 if samples.dtype.kind == "f" else 2**page.bitspersample
-    gaps = (samples[..., : _CHANNELS[kind]] == float(no_data)).all(axis=-1)
+    gaps = (samples[..., : _CHANNELS[kind]] == _no_data_value(no_data, samples.dtype)).all(axis=-1)
     samples[gaps, : _CHANNELS[kind]] = 0  # a mark such as −1e308 would overflow float32
     pixels = np.divide(samples, max(levels - 1, 1), dtype=np.float32)
     colour, alpha = np.split(pixels, [_CHANNELS[kind]], axis=-1)
@@ -73,6 +73,13 @@ def decode(path: Path) -> tuple[np.ndarray, int, int]:
         colour = colour if np.ptp(colour, axis=-1).any() else colour[..., :1]
     colour[gaps] = np.nan
     return np.concatenate([colour, alpha], axis=-1), levels, orientation
+
+
+def _no_data_value(tag: str, dtype: np.dtype) -> Any:
+    """For floats it is rounded as the samples were, since the tag is text with its own digits."""
+    value = float(tag.replace(",", "."))
+    with np.errstate(over="ignore"):
+        return dtype.type(value) if dtype.kind == "f" else value
 
 
 def _check_kind(page: Any, kind: Any) -> None:

@@ -151,6 +151,12 @@ def test_the_header_option_settles_the_first_row(saved):
     assert len(load_data(saved("0,1\n0.5,0.5\n"), header=None).train) == 2
 
 
+def test_a_covariate_that_is_a_factor_stays_as_typed(saved):
+    path = saved("a,plot,dose\n0.1,1.1,1.1\n0.2,1.10,1.10\n0.3,01,01\n")
+    covariates = load_data(path, covariates=["plot", "dose"], factors=["Plot"]).train.covariates
+    assert covariates.to_dict("list") == {"plot": ["1.1", "1.10", "01"], "dose": [1.1, 1.1, 1]}
+
+
 @pytest.mark.parametrize("cells", [["25%", "50%"], ['"0,5"', '"0,25"', "n.d."]])
 def test_a_first_column_of_amounts_does_not_name_the_rows(saved, cells):
     with pytest.raises(ValueError, match="--name-column"):
@@ -201,3 +207,7 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
     (tmp_path / f"table{suffix}").write_bytes(b"PK\x03\x04 no table")
     with pytest.raises(ValueError, match=f"table{suffix} "):
         read_table(tmp_path / f"table{suffix}")
+
+
+def test_a_value_just_inside_stays_inside(saved):
+    assert 0 < 1 - load_data(saved("a,b\n0.5,0.999999999\n")).train.read()[0, 1] < 2e-9

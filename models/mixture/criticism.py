@@ -6,10 +6,21 @@ from cb_ppl import core
 from cb_ppl.core.irwin_hall import MAX_ORDER
 
 from ..inference import spread
-from ..messages import in_columns, listing, warn_of_fit
+from ..messages import in_columns, listing, warn_of_data, warn_of_fit
 from . import em
 from .families.base import Family
 from .rows import Rows
+
+
+def warn_of_columns_without_values(data: Rows, columns: np.ndarray) -> None:
+    if not data.has_missing:
+        return
+    counts = data.total(lambda x, weights: weights @ ~np.isnan(x))
+    if not counts.all():
+        warn_of_data(
+            f"The columns {listing(columns[counts == 0])} have no value in any row that counts, so "
+            "their means of about 0.5 say nothing of the data. Remove them."
+        )
 
 
 def warn_of_empty(rows: np.ndarray, least: float) -> None:

@@ -120,7 +120,7 @@ class Problem(NamedTuple):
 
     def run(self, state: State, max_iter: int, tol: float) -> Fit:
         data, objectives = self.data, []
-        single = data.x.dtype == np.float32 and math.prod(data.shape) >= _SINGLE_FROM
+        single = data.dtype == np.float32 and math.prod(data.shape) >= _SINGLE_FROM
         for _ in range(max_iter):
             step = Expectation(
                 self.family, state, data.has_missing, np.float32 if single else float

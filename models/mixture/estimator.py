@@ -24,7 +24,7 @@ from ..threads import in_turn
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
 from .families.base import Family
-from .rows import Rows, row_weights, rows_of
+from .rows import Rows, is_dask_array, is_dask_frame, row_weights, rows_of
 
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
 FORMAT, VERSION = "cb-ppl mixture", 2
@@ -115,7 +115,7 @@ class CBMixture(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to values in [0, 1] of shape (rows, columns). A row of weight 2 counts twice.
 
-        For EM, X may also be a memory-mapped array or a Dask array.
+        For EM, X may also be a memory-mapped array, or a Dask array or data frame.
 
         Returns:
             The estimator itself.
@@ -126,10 +126,13 @@ class CBMixture(DensityMixin, BaseEstimator):
         earlier = self._state() if self.warm_start and hasattr(self, "weights_") else None
         self._forget()
         try:
+            if self.method != "em" and is_dask_frame(X):
+                X = X.compute()  # the posterior holds the data
             data = self._rows(X, sample_weight, reset=True)
             self._check_options(*data.shape)
-            if self.method != "em" and not isinstance(data.x, np.ndarray):
+            if self.method != "em" and (is_dask_array(X) or isinstance(X, Rows)):
                 raise ValueError("A Dask array is fitted by EM alone. Compute it for SVI or NUTS.")
+            criticism.warn_of_columns_without_values(data, self._columns)
             self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
             rng = self._rng()
             self._fit_em(data, earlier, rng)
@@ -163,6 +166,8 @@ class CBMixture(DensityMixin, BaseEstimator):
             or set(earlier.parameters) != set(family.names)
         ):
             raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
+        if earlier is not None:
+            earlier = em.State(earlier.weights, family.start_near(earlier.parameters))
 
         def attempt() -> em.Fit:
             # k-means warns of too few distinct rows; we report the empty components instead.
@@ -334,15 +339,16 @@ class CBMixture(DensityMixin, BaseEstimator):
             "weights": weights.tolist(),
             **parameters,
         }
-        write_json(Path(path), {"format": FORMAT, "version": VERSION, **content})
+        write_json(Path(path).expanduser(), {"format": FORMAT, "version": VERSION, **content})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote. No stored code is run."""
-        content = read_versioned(Path(path), FORMAT, VERSION)
+        content = read_versioned(Path(path).expanduser(), FORMAT, VERSION)
         try:
             mixture = cls(**{**content["options"], "prior": tuple(content["options"]["prior"])})
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}
+            mixture._family.check_parameters(parameters)
             mixture._set(np.array(content["weights"], float), parameters)
             mixture.backend_, mixture.converged_ = content["backend"], content["converged"]
             mixture.objectives_ = np.array(content["objectives"])

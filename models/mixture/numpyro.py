@@ -10,6 +10,7 @@ from numpyro.distributions import constraints
 
 from cb_ppl.numpyro import LogitCBeta
 
+from ..precision import narrowed
 from .pair import Pair
 
 __all__ = ["Mixture"]
@@ -27,7 +28,7 @@ class Mixture(Pair):
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated` or `cobin`.
         **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, and for
-            `cobin` its `orders`, which stay fixed.
+            `cobin` its `orders`: whole numbers from 1 to 500, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> numpyro.handlers.seed(pair.model, 0)(jnp.full((50, 2), 0.25))
@@ -54,7 +55,8 @@ class Mixture(Pair):
         weights = numpyro.sample("weights", dist.Dirichlet(jnp.ones_like(self.weights)))
         parameters = self._parameters(numpyro.sample, self.prior, dist)
         with numpyro.plate("rows", len(x), subsample_size=self.batch_size) as batch:
-            log_probs = self.family.log_prob(jnp.asarray(x)[batch], weights, parameters)
+            rows = jnp.asarray(narrowed(x, jnp.result_type(float)))[batch]
+            log_probs = self.family.log_prob(rows, weights, parameters)
             numpyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
     def guide(self, x: Array, sample_weight: Array | None = None) -> None:

@@ -21,6 +21,7 @@ class Pair:
             raise ValueError(
                 f"The {likelihood} likelihood starts from {listing(self.family.names)}."
             )
+        self.family.check_parameters(start)
 
     def _parameters(self, sample: Any, cbeta: Any, laws: Any) -> Parameters:
         """The latent ones from their priors, by a back end's `sample`, and the fixed ones."""

@@ -1,28 +1,32 @@
-"""Rows in a Dask array. Work goes to each chunk where it lies, and only its results travel."""
+"""Rows in a Dask array or data frame. Work goes to each chunk, and only its results travel."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
 
 from ..data.checks import unit_values
 from ..data.items import Items
-from .rows import Rows, Work, add, each_of, total_of
-
-
-def _checked_chunk(x: np.ndarray, first_row: int) -> np.ndarray:
-    try:
-        return unit_values(x, allow_missing=True)
-    except ValueError as error:
-        raise ValueError(f"In the chunk that starts at row {first_row}: {error}") from None
+from .rows import Rows, Work, add, checked_part, each_of, is_dask_frame, total_of
 
 
 def _on_chunk(how: Callable, work: Work, x: np.ndarray, first_row: int, weights: Any) -> Any:
-    return how(work, _checked_chunk(x, first_row), np.broadcast_to(weights, len(x)))
+    return how(work, checked_part(x, first_row), np.broadcast_to(weights, len(x)))
+
+
+def _as_array(frame: Any) -> Any:
+    """Each partition is checked while it is a table, so that an error names its column."""
+    sizes, columns = frame.map_partitions(len).compute(), len(frame.columns)
+    chunks = [
+        dask.array.from_delayed(dask.delayed(unit_values)(part, allow_missing=True), shape, float)
+        for part, size in zip(frame.to_delayed(), sizes, strict=True)
+        if all(shape := (size, columns))
+    ]
+    return dask.array.concatenate(chunks) if chunks else np.empty((0, columns))
 
 
 class PartitionedRows(Rows):
@@ -30,6 +34,8 @@ class PartitionedRows(Rows):
 
     def _checked(self, x: Any) -> Any:
         """The values are checked as they are read."""
+        if is_dask_frame(x):
+            x = _as_array(x)
         if np.isnan(x.shape).any():
             raise ValueError(
                 "The Dask array's chunk sizes are unknown: call compute_chunk_sizes()."
@@ -60,16 +66,11 @@ class PartitionedRows(Rows):
 
 
 @contextmanager
-def on_cluster(items: Items, address: str) -> Iterator[Any]:
-    """The items as a Dask array, sent once. Two workers hold each chunk, so one may be lost."""
-    from dask import array, distributed
+def on_cluster(items: Items, address: str) -> Iterator[Rows]:
+    """The items, for a fit on the workers of the scheduler at this address."""
+    from distributed import Client
 
-    with distributed.Client(address) as client:
-        client.wait_for_workers(1, timeout=60)
-        columns, chunks = math.prod(items.shape), []
-        for batch in items.batches(max(1, 2**23 // columns)):
-            x = batch.read()
-            sent = client.scatter(x, hash=False)
-            client.replicate([sent], n=2)
-            chunks.append(array.from_delayed(sent, x.shape, x.dtype))
-        yield array.concatenate(chunks)
+    from .cluster import ClusterRows
+
+    with Client(address) as client:
+        yield ClusterRows(items, client)

@@ -13,6 +13,7 @@ import cb_ppl.pyro
 from cb_ppl.core.arrays import floats
 from cb_ppl.pyro import LogitCBeta
 
+from ..precision import narrowed
 from .families.base import Parameters
 from .pair import Pair
 
@@ -31,7 +32,7 @@ class Mixture(Pair):
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated` or `cobin`.
         **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, and for
-            `cobin` its `orders`, which stay fixed.
+            `cobin` its `orders`: whole numbers from 1 to 500, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> svi = pyro.infer.SVI(pair.model, pair.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
@@ -60,7 +61,8 @@ class Mixture(Pair):
         """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
         weights, parameters = self._from_priors()
         with self._rows(x) as batch:
-            log_probs = self.family.log_prob(x[batch].to(weights), weights, parameters)
+            rows = narrowed(x[batch], weights.dtype).to(weights)
+            log_probs = self.family.log_prob(rows, weights, parameters)
             pyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
     def enumerated_model(self, x: Tensor) -> None:

@@ -45,19 +45,32 @@ def each_of(work: Work, x: Any, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([work(*block) for block in blocks(x, weights)])
 
 
+def checked_part(x: np.ndarray, first_row: int) -> np.ndarray:
+    """A part of the data as floats, once they are known to lie in [0, 1]."""
+    try:
+        return unit_values(x, allow_missing=True)
+    except ValueError as error:
+        place = f"In the part that starts at row {first_row}: " if first_row else ""
+        raise ValueError(f"{place}{error}") from None
+
+
 class Rows:
-    """An array in memory, or mapped from a file."""
+    """An array or a table in memory."""
 
     def __init__(self, x: Any, weights: Any = None) -> None:
         self.x = self._checked(x)
         if len(self.x.shape) != 2:
             raise ValueError(f"Expected an array of shape (rows, columns), not {self.x.shape}.")
         self.shape: tuple[int, int] = self.x.shape
-        self.weights = row_weights(weights, len(self.x))
-        self.count = float(self.weights.sum())
+        self.dtype = self.x.dtype
+        self._weigh(weights)
 
     def _checked(self, x: Any) -> Any:
         return unit_values(x, allow_missing=True)
+
+    def _weigh(self, weights: Any) -> None:
+        self.weights = row_weights(weights, len(self))
+        self.count = float(self.weights.sum())
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -77,9 +90,48 @@ class Rows:
         return bool(np.isnan(self.total(lambda x, _: x.sum())))
 
 
+class MappedRows(Rows):
+    """A matrix of any real type that is mapped from a file, and so is never copied whole."""
+
+    def _checked(self, x: Any) -> np.ndarray:
+        x = np.asarray(x)
+        self._is_ready = True
+        for block, rows in blocks(x, np.arange(len(x))):
+            # Floats that lie in [0, 1] to the last digit come back as they are.
+            self._is_ready &= checked_part(block, rows[0]) is block
+        return x
+
+    def _floats(self, block: np.ndarray) -> np.ndarray:
+        if self._is_ready:
+            return block
+        return block.astype(np.promote_types(block.dtype, np.float32)).clip(0, 1)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self._floats(self.x[rows])
+
+    def total(self, work: Work) -> Any:
+        return super().total(lambda x, weights: work(self._floats(x), weights))
+
+    def each(self, work: Work) -> np.ndarray:
+        return super().each(lambda x, weights: work(self._floats(x), weights))
+
+
+def is_dask_array(x: Any) -> bool:
+    return hasattr(x, "to_delayed") and hasattr(x, "chunks")
+
+
+def is_dask_frame(x: Any) -> bool:
+    return hasattr(x, "to_delayed") and hasattr(x, "merge")
+
+
 def rows_of(x: Any, weights: Any = None) -> Rows:
-    if hasattr(x, "to_delayed") and hasattr(x, "chunks"):
+    """The data behind the class that reads its kind a block at a time."""
+    if isinstance(x, Rows):
+        return x
+    if is_dask_array(x) or is_dask_frame(x):
         from .partitioned import PartitionedRows
 
         return PartitionedRows(x, weights)
+    if isinstance(x, np.memmap) and x.ndim == 2 and x.size and x.dtype.kind in "fiub":
+        return MappedRows(x, weights)
     return Rows(x, weights)

@@ -63,6 +63,13 @@ class Family:
     def check(self, summary: Any, columns: np.ndarray) -> None:
         """Raise if the data cannot be scored."""
 
+    def check_parameters(self, parameters: Parameters) -> None:
+        """Raise if parameters from a user or a file belong to no distribution."""
+
+    def start_near(self, parameters: Parameters) -> Parameters:
+        """The nearest parameters from which EM can go on."""
+        return parameters
+
     def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cb_ppl import core
 from cb_ppl.core import cobin, irwin_hall
-from cb_ppl.core.arrays import Array
+from cb_ppl.core.arrays import Array, is_traced, to_numpy
 from cb_ppl.core.quantiles import draw
 
 from ...messages import listing
@@ -15,7 +15,13 @@ from .cb import CB
 
 ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
 """The orders that EM tries: each one up to 20, and then steps of 5%, which no data tells apart."""
-_WHOLE = tuple(ORDERS.astype(int).tolist())
+_EVERY_ORDER = np.arange(1, irwin_hall.MAX_ORDER + 1)
+
+
+def _log_base(x: Array, orders: Array) -> Array:
+    """log hₖ(x), from a table of the orders in use. Traced ones may be any."""
+    tabulated = _EVERY_ORDER if is_traced(orders) else np.unique(to_numpy(orders))
+    return irwin_hall.log_density(x, orders, tuple(tabulated.astype(int).tolist()))
 
 
 class Cobin(CB):
@@ -27,7 +33,7 @@ class Cobin(CB):
         return [parameters["orders"] * slope], parameters["orders"] * constant
 
     def log_base(self, x: Array, parameters: Parameters) -> Array:
-        return irwin_hall.log_density(x, parameters["orders"], _WHOLE)
+        return _log_base(x, parameters["orders"])
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Σ log hₖ(y) for each column and order."""
@@ -35,7 +41,7 @@ class Cobin(CB):
         for total, column in zip(sums, x.T, strict=True):
             counted = ~np.isnan(column) & (weights > 0)
             values, places = np.unique(column[counted].astype(float), return_inverse=True)
-            table = irwin_hall.log_density(values[:, None], ORDERS, _WHOLE)
+            table = _log_base(values[:, None], ORDERS)
             total += (np.bincount(places, weights[counted], len(values))[:, None] * table).sum(
                 axis=0
             )
@@ -47,6 +53,21 @@ class Cobin(CB):
                 f"The columns {listing(columns[at_ends], 5)} hold exact 0s or 1s, where cobin has "
                 'no density. Use likelihood="cb-inflated".'
             )
+
+    def check_parameters(self, parameters: Parameters) -> None:
+        if is_traced(parameters["orders"]):
+            return
+        orders = to_numpy(parameters["orders"])
+        if len(wrong := orders[~np.isin(orders, _EVERY_ORDER)]):
+            raise ValueError(
+                f"The orders must be whole numbers from 1 to {irwin_hall.MAX_ORDER}, "
+                f"not {listing(wrong, 5)}."
+            )
+
+    def start_near(self, parameters: Parameters) -> Parameters:
+        """EM knows its objective only at the orders that it tries."""
+        distances = np.abs(parameters["orders"][..., None] - ORDERS)
+        return parameters | {"orders": ORDERS[distances.argmin(axis=-1)]}
 
     def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
         """The best logits are the CB's, whatever the order is."""

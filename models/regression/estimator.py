@@ -1,13 +1,16 @@
 """`ProportionRegressor`, the scikit-learn estimator."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..inference.engines import FitOptions
+from ..messages import warn_of_data
 from .fit import fit
 from .specification import Specification
 
@@ -20,11 +23,13 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
     Args:
         family, link, dispersion, ends, resolution, priors: as for `regress`.
         formula: the right side of one. An array's columns are named x0, x1 and so on.
-        random_state: the seed of the draws that predictions average over.
+        random_state: the seed of the draws that predictions average over, a `RandomState` to take
+            it from, or None for a new one in each fit.
 
     Attributes:
         fit_: the `Regression`, with its summary, effects and intervals.
         coef_, intercept_: the coefficients' posterior means.
+        feature_names_in_: the columns of a data frame, where all are named by strings.
 
     >>> model = ProportionRegressor("beta").fit([[1], [2], [3], [4]], [0.2, 0.3, 0.6, 0.7])
     >>> model.predict([[2.5]]).round(1)
@@ -41,7 +46,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         ends: str | None = None,
         resolution: float | None = None,
         priors: Any = None,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.family = family
         self.link = link
@@ -54,7 +59,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to covariates of shape (rows, columns), and a response in [0, 1] of shape (rows,)."""
-        self.__dict__.pop("fit_", None)
+        for name in ("fit_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
         table, y = _table(X), np.ravel(y)
         if len(y) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(y)} values.")
@@ -71,24 +77,56 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
             allow_collinear=self.priors != "flat",  # as one-hot columns are; the priors settle it
             **options,
         )
-        fitting = FitOptions(chains=1, seed=self.random_state, progress=False)
+        fitting = FitOptions(chains=1, seed=self._seed(), progress=False)
         self.fit_ = fit(specification, table.assign(**given), "laplace", None, fitting)
         means = self.fit_._draws.posterior["coefficients"].mean(("chain", "draw")).to_series()
         self.intercept_ = float(means.get("Intercept", 0.0))
         self.coef_ = means.drop("Intercept", errors="ignore").to_numpy()
         self.n_features_in_ = table.shape[1]
+        if _has_names(X):
+            self.feature_names_in_ = np.array(X.columns, dtype=object)
         return self
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        if self.random_state is None:  # scikit-learn would advance NumPy's global generator
+            return int(np.random.default_rng().integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's mean response, of shape (rows,)."""
         check_is_fitted(self, "fit_")
-        if (table := _table(X)).shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {table.shape[1]} features, not {self.n_features_in_}.")
+        table = self._named_as_in_the_fit(X)
         law = self.fit_._built.model.law
         return self.fit_._posterior.over_rows(table, lambda _, x: law.mean(x).mean(axis=0))
 
+    def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
+        """Match columns by name where X and the fit both have names, and otherwise by position."""
+        table, count = _table(X), self.n_features_in_
+        if table.shape[1] != count:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but ProportionRegressor is expecting {count} "
+                "features as input."
+            )
+        was_named = hasattr(self, "feature_names_in_")
+        names = self.feature_names_in_ if was_named else [f"x{i}" for i in range(count)]
+        if was_named == _has_names(X) or set(table.columns) == set(names):
+            return table
+        # These are scikit-learn's words, which users' filters of warnings match.
+        found = "does not have valid feature names" if was_named else "has feature names"
+        warn_of_data(
+            f"X {found}, but ProportionRegressor was fitted {'with' if was_named else 'without'} "
+            "feature names. Its columns are taken in the fit's order."
+        )
+        return table.set_axis(names, axis=1).infer_objects()
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X)
+
 
 def _table(X: Any) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X):
+    if _has_names(X):
         return X
     return pd.DataFrame(X.toarray() if hasattr(X, "toarray") else np.asarray(X)).add_prefix("x")

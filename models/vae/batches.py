@@ -9,6 +9,7 @@ from torch import Tensor
 from cb_ppl.core import dequantize
 
 from ..data import Dataset, Items, warp
+from ..precision import narrowed, off_the_ends
 from .model import VAE
 from .settings import Settings
 
@@ -20,7 +21,7 @@ def batch_size(vae: VAE) -> int:
 
 def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> Tensor:
     """Level k of K becomes (k + uniform noise) / K; without `rng`, the middle of that cell."""
-    x = items.read().astype(np.float32, copy=False)
+    x = narrowed(items.read(), np.float32).astype(np.float32, copy=False)
     levels = items.levels[:, None].astype(np.float32)
     if levels.any() and not vae.likelihood.discrete:
         noise = np.float32(0.5) if rng is None else rng.random(x.shape, dtype=np.float32)
@@ -29,6 +30,8 @@ def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> T
     x = warp(x, vae.settings.warp)
     if margin := vae.settings.clip_data:
         x = x.clip(margin, 1 - margin)
+    if margin or vae.settings.warp > 0:  # a slight move inwards is lost in rounding
+        x = off_the_ends(x)
     return torch.from_numpy(x).to(next(vae.parameters())).reshape(-1, *vae.shape)
 
 

@@ -56,6 +56,17 @@ class OnLevels(CB):
     def discrete(self) -> bool:
         return self.levels >= 2
 
+    def fault_in(self, x: Array) -> str | None:
+        if not self.discrete:
+            return None
+        steps = x * (self.levels - 1)
+        if not (abs(steps - steps.round()) > 0.05).any():
+            return None
+        return (
+            f"The values do not lie on {self.levels} even levels from 0 to 1. "
+            "Give the VAE the data's `levels`, or levels=0 if it has none."
+        )
+
     def initial_weights(self, size: int) -> dict[str, np.ndarray]:
         learned = self.discrete and self.settings.cells == "learned"
         return {"widths": np.zeros(self.levels)} if learned else {}

@@ -8,16 +8,34 @@ import numpy as np
 import pandas as pd
 
 from ..data import Dataset, Items
-from ..data.checks import complete, numbers
-from ..data.factors import codes, levels
-from ..data.tables import column_name, find_column
 from ..messages import listing
+from .codings import LABELS, Coding, apply_coding, fit_coding
+from .columns import places_of
 
-LABELS = "labels"
-"""The condition that stands for the items' own labels, such as their subfolders."""
-MAX_LEVELS = 1000
-_FEW = 32
-"""Whole numbers with at most this many different values are labels; any others are amounts."""
+Kinds = dict[str, bool]
+"""For each condition whose kind the user has stated, whether it holds labels."""
+
+
+def stated_kinds(factors: Any, amounts: Any) -> Kinds:
+    """Each argument is one name or several. An array's columns are named by their positions."""
+    labels, numbers = (
+        [str(name) for name in ([names] if isinstance(names, str) else names)]
+        for names in (factors, amounts)
+    )
+    if both := set(labels) & set(numbers):
+        raise ValueError(f"{listing(sorted(both))} cannot be in both --factors and --amounts.")
+    return dict.fromkeys(labels, True) | dict.fromkeys(numbers, False)
+
+
+def kinds_among(kinds: Kinds, names: list[str]) -> Kinds:
+    """The same kinds, under the conditions' own names."""
+    places = places_of(list(kinds), names)
+    if unknown := [name for name in kinds if name not in places]:
+        raise ValueError(
+            f"--factors and --amounts take the names of conditions, and {listing(unknown)} is "
+            f"none. The conditions are: {listing(names) or 'none, without --condition'}."
+        )
+    return {names[places[name]]: is_factor for name, is_factor in kinds.items()}
 
 
 def columns_named(condition: Any) -> list[str] | None:
@@ -44,37 +62,32 @@ def as_frame(values: Any, rows: int) -> pd.DataFrame:
 def own_values(items: Items, names: list[str] | None) -> pd.DataFrame | None:
     """What the items bring themselves under these names, if they bring all of it."""
     frame = pd.DataFrame(index=range(len(items))) if items.covariates is None else items.covariates
-    if items.labels is not None and column_name(frame, LABELS) is None:
+    if items.labels is not None and not _columns_in(frame, [LABELS]):
         frame = frame.assign(**{LABELS: items.labels})
-    if not names or any(column_name(frame, name) is None for name in names):
-        return None
-    return pd.DataFrame({name: find_column(frame, name) for name in names})
+    columns = _columns_in(frame, names or [])
+    return pd.DataFrame(columns) if names and len(columns) == len(names) else None
+
+
+def _columns_in(frame: pd.DataFrame, names: list[str]) -> dict[str, pd.Series]:
+    """Those of the named columns that the frame has, in the order of the names."""
+    places = places_of(names, [str(name) for name in frame])
+    return {name: frame.iloc[:, places[name]].rename(name) for name in names if name in places}
 
 
 @dataclass(frozen=True)
 class Conditions:
     """How each is coded: `levels` for a label, and `mean` and `sd` for an amount."""
 
-    codings: list[dict[str, Any]]
+    codings: list[Coding]
     named: bool
     """Whether they are looked up by name in the data, and not given beside it."""
     examples: list[list[float]]
     """Some training items' coded rows, for sampling where none is given."""
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, named: bool) -> Self:
-        codings: list[dict[str, Any]] = []
-        for name, column in frame.items():
-            kind, count = complete(column).dtype.kind, column.nunique()
-            if kind == "f" or (kind in "iu" and count > _FEW and name != LABELS):
-                codings.append({"name": name, "mean": column.mean(), "sd": column.std(ddof=0) or 1})
-            elif count > MAX_LEVELS:
-                raise ValueError(f"The condition {name!r} has over {MAX_LEVELS} different labels.")
-            else:
-                found = [
-                    x if isinstance(x, int | float) else str(x) for x in levels(column).tolist()
-                ]
-                codings.append({"name": name, "levels": found})
+    def fit(cls, frame: pd.DataFrame, named: bool, kinds: Kinds) -> Self:
+        kinds = kinds_among(kinds, list(frame))
+        codings = [fit_coding(column, kinds.get(str(name))) for name, column in frame.items()]
         some = frame.sample(min(len(frame), 200), random_state=0)
         return cls(codings, named, cls(codings, named, []).code(some).tolist())
 
@@ -83,22 +96,27 @@ class Conditions:
         return [coding["name"] for coding in self.codings]
 
     @property
+    def typed(self) -> list[str]:
+        """The columns that a file must give as they were typed. Whole numbers need not be."""
+        return [
+            coding["name"]
+            for coding in self.codings
+            if self.named and not all(isinstance(level, int) for level in coding.get("levels", ()))
+        ]
+
+    @property
     def size(self) -> int:
         return sum(len(coding.get("levels", "1")) for coding in self.codings)
 
     def code(self, frame: pd.DataFrame) -> np.ndarray:
         if frame.shape[1] == len(self.names) and all(str(name).isdigit() for name in frame):
             frame = frame.set_axis(self.names, axis=1)
-        parts = []
-        for coding in self.codings:
-            column = complete(find_column(frame, coding["name"]))
-            if "levels" in coding:
-                known = pd.Index(coding["levels"])
-                parts.append(codes(column, known)[:, None] == np.arange(len(known)))
-            elif np.isfinite(values := numbers(column)).all():
-                parts.append((values[:, None] - coding["mean"]) / coding["sd"])
-            else:
-                raise ValueError(f"The condition {coding['name']!r} has an infinite value.")
+        columns = _columns_in(frame, self.names)
+        if absent := [name for name in self.names if name not in columns]:
+            raise ValueError(
+                f"There is no column {listing(absent)}. The columns are {listing(frame.columns)}."
+            )
+        parts = [apply_coding(coding, columns[coding["name"]]) for coding in self.codings]
         return np.hstack(parts, dtype=np.float32)
 
     def for_new_items(self, values: Any, count: int, seed: int) -> np.ndarray:

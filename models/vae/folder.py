@@ -1,8 +1,10 @@
 """The files of a run folder, as docs/commands.md describes them. None holds pickled code."""
 
 import json
+import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,8 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from ..files import write_atomically
+from ..files import read_json, write_atomically
+from ..messages import listing, warn_of_data
 from . import description
 
 METRICS, LOG = "metrics.json", "logs/csv/metrics.csv"
@@ -20,8 +23,10 @@ EVENTS, EVENTS_SUFFIX = "logs/tensorboard", ".cb-ppl"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png", "latents.png"
 _EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
+_VIEWS = (LOG, *_EVALUATIONS, *PICTURES)
+"""The files that people open to look at, and that no run depends on."""
 # The settings go last, so that an interrupted clearing still shows as a run.
-FILES = (CHECKPOINT, WEIGHTS, METRICS, LOG, *_EVALUATIONS, *PICTURES, description.FILE)
+FILES = (CHECKPOINT, WEIGHTS, METRICS, *_VIEWS, description.FILE)
 
 
 @dataclass
@@ -36,7 +41,48 @@ class Checkpoint:
 
 
 def holds_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in FILES)
+    """Whether the folder has a run's settings, which are written before any other file."""
+    try:
+        content = read_json(folder / description.FILE)
+    except (FileNotFoundError, ValueError):
+        return False
+    return isinstance(content, dict) and content.get("format") == description.FORMAT
+
+
+def check_free(folder: Path) -> None:
+    """Raise if a folder that holds no run has files under the names of a run's."""
+    if taken := [name for name in FILES if os.path.lexists(folder / name)]:
+        raise FileExistsError(
+            f"{folder} holds {listing(taken)}, which a run would replace, but no readable "
+            f"{description.FILE} of an earlier run. Move them away, or choose another --out."
+        )
+
+
+def check_writable(folder: Path) -> None:
+    """Raise if a run cannot be written here. Nothing is left behind."""
+    for needed in (folder, (folder / LOG).parent):
+        nearest = next(path for path in (needed, *needed.parents) if os.path.lexists(path))
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            message = f"Cannot write in {nearest}: {error.strerror}. Choose another --out."
+            raise OSError(error.errno, message) from error
+
+
+@contextmanager
+def unless_held_open(path: Path) -> Iterator[None]:
+    """Go on if a file that is only for looking at cannot be replaced or removed.
+
+    Windows refuses both while another program, such as a spreadsheet, has the file open.
+    """
+    try:
+        yield
+    except PermissionError:
+        warn_of_data(
+            f"{path} is out of date: it cannot be changed, perhaps since another program has it "
+            "open. Training goes on. Close the file; if the run has ended by then, --resume "
+            "writes its log and its pictures again."
+        )
 
 
 @contextmanager
@@ -56,13 +102,15 @@ def sole_writer(folder: Path) -> Iterator[None]:
 def start(folder: Path, described: dict[str, Any]) -> None:
     """Begin a run. An earlier run's files go; no other file is touched."""
     for name in FILES:
-        (folder / name).unlink(missing_ok=True)
+        with unless_held_open(folder / name) if name in _VIEWS else nullcontext():
+            (folder / name).unlink(missing_ok=True)
     description.write(folder, described)
 
 
 def clear_events(folder: Path) -> None:
     for path in (folder / EVENTS).glob(f"events.*{EVENTS_SUFFIX}"):
-        path.unlink()
+        with unless_held_open(path):
+            path.unlink()
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:

@@ -2,9 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning_fabric.utilities import rank_zero_only
 
 from ..messages import one_of
 from .settings import PRECISIONS
@@ -25,12 +30,34 @@ def connect(accelerator: str, devices: int, nodes: int, precision: str) -> Fabri
             devices=devices,
             num_nodes=nodes,
             precision=precision,  # type: ignore[arg-type]
+            plugins=LightningEnvironment() if _is_apart_from_any_job(devices, nodes) else None,
         )
     except Exception as error:  # Fabric's own class of error has no public home
         raise ValueError(
             f"There is no hardware for accelerator={accelerator!r} with devices={devices}: "
             f"{' '.join(str(error).split())}"
         ) from error
+
+
+def _is_apart_from_any_job(devices: int, nodes: int) -> bool:
+    """Whether the tasks of a job around this process are not the processes of this training."""
+    if nodes > 1:
+        return False
+    if devices == 1:
+        return True
+    tasks = int(os.environ.get("SLURM_NTASKS", devices))
+    return tasks != devices and not TorchElasticEnvironment.detect()
+
+
+@contextmanager
+def ranked_by(fabric: Fabric) -> Iterator[None]:
+    """Lightning's loggers write only at rank 0, and would take the rank from a job's variables."""
+    gate: Any = rank_zero_only
+    before, gate.rank = gate.rank, fabric.global_rank
+    try:
+        yield
+    finally:
+        gate.rank = before
 
 
 def _can_start_again() -> bool:

@@ -5,13 +5,31 @@ import torch
 
 from ..data import Items
 from ..isolation import seeded
-from ..messages import progress_bar
+from ..messages import progress_bar, warn_of_data
 from .batches import batch_size, conditions, prepare
 from .generation import shown
 from .model import VAE
+from .survey import places_in_words
 
 _MEAN_DRAWS = 16
 """The decoder's mean varies far less than its draws, so fewer latents serve for it."""
+
+
+def warn_of_unlearned_columns(vae: VAE, parts: list[Items]) -> None:
+    """Name the columns that have no value here, and had none in training either."""
+    if vae.centre is None:
+        return
+    # The survey puts the centre of a column without values at exactly 1/2.
+    unlearned = (vae.centre == 0.5).cpu().numpy()
+    for batch in (batch for items in parts for batch in items.batches()):
+        if not unlearned.any():
+            return
+        unlearned &= np.isnan(batch.read()).all(axis=0)
+    if unlearned.any():
+        warn_of_data(
+            f"{places_in_words(parts[0], unlearned)} have no value here, and seem to have had none "
+            "in training. What is filled in there says nothing of the data: leave it out."
+        )
 
 
 @torch.no_grad()

@@ -106,6 +106,10 @@ class Likelihood:
         """The data as the encoder may see it."""
         return x
 
+    def fault_in(self, x: Array) -> str | None:
+        """What is wrong with data that `observed` would change, if anything is."""
+        return None
+
     def observed(self, x: Array) -> Array:
         """The value that the distribution scores for data x in [0, 1]."""
         return namespace(x).round(x * (self.levels - 1)) if self.discrete else x

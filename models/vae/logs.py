@@ -23,7 +23,8 @@ class Logs:
     def update(self, history: list[dict[str, float]]) -> None:
         if history:
             table = pd.DataFrame(history).assign(step=lambda table: table.epoch)
-            write_table(self.path, table.set_index("epoch"))
+            with folder.unless_held_open(self.path):
+                write_table(self.path, table.set_index("epoch"))
         if self.board is not None:
             for record in history[self.written :]:
                 self.board.log_metrics(record, step=int(record["epoch"]))

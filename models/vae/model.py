@@ -14,8 +14,7 @@ from torch.distributions import kl_divergence
 
 from ..isolation import validating
 from ..messages import one_of
-from . import networks
-from .cb_family import OnLevels
+from . import networks, shapes
 from .inputs import encoder_input, is_centred
 from .likelihoods import LIKELIHOODS
 from .prior import MixturePrior
@@ -33,7 +32,8 @@ class VAE(nn.Module):
         shape: of one item: a size, (height, width) or (height, width, 3).
         encoder: your own, from x as you pass it to (loc, scale), each of shape (items, latents).
             With `missing="masked"` it gets the NaNs themselves.
-        decoder: your own, from z to logits, or to the outputs of another likelihood.
+        decoder: your own, from z to logits of shape (items, *shape), with any channels last. For a
+            likelihood with several outputs, it gives (items, outputs, *shape). Either may be flat.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         conditions: how many numbers each item's condition has.
         **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`. Only
@@ -103,7 +103,10 @@ class VAE(nn.Module):
             with self._kl_scale():
                 z = pyro.sample("z", self.prior(x))
             values, present = self.observed(x)
-            likelihood = self.likelihood.objective(self.decode(z, condition))
+            output = self._as_decoded(z, condition)
+            item = x.shape[1:] if x.ndim > 2 else self.shape
+            shapes.warn_if_scrambled(output.shape[1:], self.likelihood.outputs, item)
+            likelihood = self.likelihood.objective(self._in_rows(output, z))
             if present is not True and not torch.is_grad_enabled():
                 values = torch.where(present, values, likelihood.sample())  # type: ignore[arg-type]
             pyro.sample("x", likelihood.mask(present).to_event(1), obs=values)
@@ -157,22 +160,26 @@ class VAE(nn.Module):
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
         """The likelihood's outputs, as one row for each z."""
-        rows, size = z.reshape(-1, self.latent_dim), self.likelihood.outputs * math.prod(self.shape)
+        return self._in_rows(self._as_decoded(z, condition), z)
+
+    def _as_decoded(self, z: Tensor, condition: Tensor | None) -> Tensor:
+        """The decoder's output in its own layout, with all axes of z but the last joined."""
+        rows = z.reshape(-1, self.latent_dim)
         given = (c.expand(*z.shape[:-1], -1).reshape(len(rows), -1) for c in self._given(condition))
         output = self.decoder(rows, *given)
-        if output.numel() != len(rows) * size:
-            raise ValueError(
-                f"The decoder must give {size} numbers for each z ({self.likelihood.outputs} for "
-                f"each value), but gave the shape {tuple(output.shape)} for {len(rows)}."
-            )
+        shapes.check_output_size(output.shape, len(rows), self.likelihood.outputs, self.shape)
+        return output
+
+    def _in_rows(self, output: Tensor, z: Tensor) -> Tensor:
+        size = self.likelihood.outputs * math.prod(self.shape)
         return output.reshape(*z.shape[:-1], size).to(z.dtype)
 
     def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
         """The values that the likelihood scores, in rows, and a mask of those present."""
         self._check_layout(x)
         x = x.reshape(len(x), -1)
-        if validating():
-            self._check_levels(x)
+        if validating() and (fault := self.likelihood.fault_in(x)):
+            raise ValueError(fault)
         if not x.sum().isnan():
             return self.likelihood.observed(x), True
         return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
@@ -203,15 +210,6 @@ class VAE(nn.Module):
                 "For another number of latents, set latent_dim."
             )
         return output[0].to(x.dtype), output[1].to(x.dtype)
-
-    def _check_levels(self, x: Tensor) -> None:
-        if isinstance(self.likelihood, OnLevels) and self.likelihood.discrete:
-            steps = x * (self.likelihood.levels - 1)
-            if ((steps - steps.round()).abs() > 0.05).any():
-                raise ValueError(
-                    f"The values do not lie on {self.likelihood.levels} even levels from 0 to 1. "
-                    "Give the VAE the data's `levels`, or levels=0 if it has none."
-                )
 
     def _check_layout(self, x: Tensor) -> None:
         """Flattening would silently take channels-first images for channels-last ones."""

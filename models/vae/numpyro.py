@@ -17,8 +17,11 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from ..messages import one_of
-from . import jax_networks
+from cb_ppl.core.arrays import is_traced
+
+from ..messages import one_of, warn_of_data
+from ..precision import narrowed
+from . import jax_networks, numpyro_settings, shapes
 from .cb_family import CB_FAMILY
 from .inputs import encoder_input, is_centred
 from .likelihood import Likelihood
@@ -49,14 +52,15 @@ class VAE:
     Args:
         shape: of one item.
         encoder: your own Flax module, from x as you pass it to (loc, scale).
-        decoder: your own, from z to the likelihood's outputs. They pass through the link, so add
-            `link="identity"` if they are plain logits.
+        decoder: your own, from z to the likelihood's outputs, laid out as for the Pyro `VAE`. They
+            pass through the link, so add `link="identity"` if they are plain logits.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         **settings: as for the Pyro `VAE`, like the arguments before them. The likelihood is one
-            of the CB's family. Our networks are dense here, with no dropout or flows.
+            of the CB's family. Our networks are dense here, with no dropout or flows. A
+            warning names each setting that only `train` applies.
 
     Raises:
-        ValueError: if a setting is one that only the Pyro `VAE` has.
+        ValueError: for flows, our convolutions, or a likelihood that only Pyro has.
 
     >>> from numpyro.infer import SVI, Trace_ELBO
     >>> vae, x = VAE(64, latent_dim=2, hidden_dim=8), jnp.full((16, 64), 0.25)
@@ -69,7 +73,7 @@ class VAE:
         self,
         shape: int | tuple[int, ...] = (28, 28),
         *,
-        latent_dim: int = 20,
+        latent_dim: int | None = 20,
         hidden_dim: int = 500,
         activation: str = Settings.activation,
         link: str = Settings.link,
@@ -80,16 +84,15 @@ class VAE:
         **settings: Any,
     ) -> None:
         named: dict[str, Any] = {"activation": activation, "link": link, "max_logit": max_logit}
+        latent_dim = 20 if latent_dim is None else latent_dim
         self.settings = s = Settings(
             latent_dim=latent_dim, hidden_dim=hidden_dim, **named, **settings
         )
-        one_of("In NumPyro, the likelihood", s.likelihood, CB_FAMILY)
-        if s.flows or s.network == "conv":
-            raise ValueError("In NumPyro the VAE has no flows, and convolutions only of your own.")
+        numpyro_settings.check(s)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.size, self.latent_dim = math.prod(self.shape), latent_dim
         self.likelihood = CB_FAMILY[s.likelihood](s, 0 if s.warp or s.clip_data else levels or 0)
-        self._own_encoder = encoder is not None
+        self._own_encoder, self._own_decoder = encoder is not None, decoder is not None
         self._networks = {
             name: jax_networks.dense(hidden_dim, outputs, activation)
             if own is None
@@ -105,7 +108,9 @@ class VAE:
 
     def model(self, x: Array, condition: Array | None = None) -> None:
         """p(z) p(x | z), for x of shape (items, …). Under `Predictive`, its gaps get draws."""
-        x = jnp.asarray(x).reshape(len(x), -1)
+        self._check(x)
+        item = np.shape(x)[1:] if np.ndim(x) > 2 else self.shape
+        x = jnp.asarray(narrowed(x, jnp.result_type(float))).reshape(len(x), -1)
         params = {
             "decoder": self._param("decoder", jnp.zeros((len(x), self.latent_dim)), condition)
         }
@@ -114,7 +119,7 @@ class VAE:
         with numpyro.plate("items", len(x)):
             with numpyro.handlers.scale(scale=self.settings.beta):
                 z = numpyro.sample("z", self._prior)
-            likelihood, output = self._decoded(params, z, condition)
+            likelihood, output = self._decoded(params, z, condition, item)
             law, present = likelihood.distribution(output), ~jnp.isnan(x)
             values = likelihood.observed(jnp.nan_to_num(x, nan=0.5))
             if (key := numpyro.prng_key()) is not None:
@@ -124,8 +129,14 @@ class VAE:
     def guide(self, x: Array, condition: Array | None = None) -> None:
         """q(z | x)."""
         params = {"encoder": self._param("encoder", self._input(x), condition)}
-        with numpyro.plate("items", len(x)), numpyro.handlers.scale(scale=self.settings.beta):
-            numpyro.sample("z", dist.Normal(*self._loc_scale(params, x, condition)).to_event(1))
+        posterior = dist.Normal(*self._loc_scale(params, x, condition))
+        with numpyro.handlers.scale(scale=self.settings.beta):
+            with numpyro.plate("items", len(x)):
+                numpyro.sample("z", posterior.to_event(1))
+            if self.settings.free_bits:  # as in the Pyro guide
+                each = dist.kl_divergence(posterior, dist.Normal())
+                unused = jax.nn.relu(self.settings.free_bits - each.mean(axis=0))
+                numpyro.factor("free_bits", len(x) * unused.sum())
 
     def encode(self, params: Params, x: Array, condition: Array | None = None) -> Array:
         """The means of q(z | x), of shape (items, latents), for SVI's `params`."""
@@ -155,6 +166,18 @@ class VAE:
         values = likelihood.distribution(output).sample(for_values)
         return likelihood.in_data_units(values).reshape(-1, *self.shape)
 
+    def _check(self, x: Array) -> None:
+        """Under `jit` the values are not known, but SVI's `init` and `run` show them once."""
+        found = np.shape(x)[1:]
+        has_ours = not (self._own_encoder and self._own_decoder)
+        if has_ours and not shapes.in_one_order(found, self.shape):
+            warn_of_data(
+                f"This VAE takes items of shape {self.shape}, not {found}, so what it decodes is "
+                "scrambled. If the channels come first, pass jnp.moveaxis(x, 1, -1)."
+            )
+        if not is_traced(x) and (fault := self.likelihood.fault_in(np.asarray(x))):
+            warn_of_data(f"{fault} As it is, they are rounded to those levels.")
+
     def _param(self, name: str, *inputs: Array | None) -> Any:
         given = [x for x in inputs if x is not None]
         return numpyro.param(name, lambda key: self._networks[name].init(key, *given))
@@ -177,9 +200,14 @@ class VAE:
         return loc, 1e-6 + jax.nn.softplus(scale)
 
     def _decoded(
-        self, params: Params, z: Array, condition: Array | None
+        self, params: Params, z: Array, condition: Array | None, item: tuple[int, ...] | None = None
     ) -> tuple[Likelihood, Array]:
-        output = self._apply("decoder", params, z, condition).reshape(*z.shape[:-1], -1)
+        """`item` is the shape of the data that the output will score, if there is any."""
+        output, outputs = self._apply("decoder", params, z, condition), self.likelihood.outputs
+        shapes.check_output_size(output.shape, math.prod(z.shape[:-1]), outputs, self.shape)
+        if item is not None:
+            shapes.warn_if_scrambled(output.shape[z.ndim - 1 :], outputs, item)
+        output = output.reshape(*z.shape[:-1], -1)
         return replace(self.likelihood, weights=params.get("likelihood", {})), output
 
     @staticmethod
@@ -211,12 +239,14 @@ class VAE:
 
         from . import description
 
-        described = description.read(Path(path))
-        settings = described["settings"] | {"latent_dim": described["settings"]["latent_dim"] or 20}
-        if described["own_networks"] or Settings(**settings).is_convolutional(described["shape"]):
+        path = Path(path).expanduser()
+        described = description.read(path)
+        shape, settings = tuple(described["shape"]), described["settings"]
+        if described["own_networks"] or Settings(**settings).is_convolutional(shape):
             raise ValueError(f"NumPyro can load only runs with our dense networks, unlike {path}.")
-        vae = cls(tuple(described["shape"]), levels=described["levels"], **settings)
-        weights = load_file(Path(path) / "weights.safetensors")
+        vae = cls(shape, levels=described["levels"], **numpyro_settings.after_training(settings))
+        vae.settings = Settings(**settings | {"latent_dim": vae.latent_dim})
+        weights = load_file(path / "weights.safetensors")
         vae._centre, vae._spread = (
             jnp.asarray(weights[name]) if name in weights else None for name in ("centre", "spread")
         )

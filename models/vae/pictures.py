@@ -16,6 +16,7 @@ from .generation import encode, generate_like, reconstruct
 from .model import VAE
 
 _MOST_LABELS = 20
+_RECONSTRUCTED = 30
 
 
 def samples_figure(samples: np.ndarray, names: Sequence[str] | None = None) -> Figure:
@@ -25,8 +26,17 @@ def samples_figure(samples: np.ndarray, names: Sequence[str] | None = None) -> F
     return figure
 
 
+def _of_every_label(items: Items, count: int) -> Items:
+    """A fixed random subset in which the labels take turns, so that a rare one is shown too."""
+    if items.labels is None:
+        return items.at_most(count)
+    shuffled = pd.Series(items.labels).sample(frac=1, random_state=0)
+    turns = shuffled.groupby(shuffled, sort=False, dropna=False).cumcount()
+    return items[np.sort(turns.nsmallest(count).index)]
+
+
 def reconstructions_figure(vae: VAE, items: Items) -> Figure:
-    items = items[:: max(1, len(items) // 30)][:30]
+    items = _of_every_label(items, _RECONSTRUCTED)
     figure, (left, right) = panels(1, 2, size=(4.4, 3.8))
     draw_items(left, prepare(vae, items).cpu().numpy().reshape(-1, *vae.shape), 6, items.columns)
     draw_items(right, reconstruct(vae, items), 6, items.columns)
@@ -86,4 +96,5 @@ def draw_run(vae: VAE, held_out: Items, history: list[dict[str, float]], out: Pa
         latents_figure(encode(vae, some), some.labels),
     )
     for name, figure in zip(folder.PICTURES, figures, strict=True):
-        write_figure(out / name, figure)
+        with folder.unless_held_open(out / name):
+            write_figure(out / name, figure)

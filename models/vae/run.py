@@ -15,7 +15,7 @@ from ..data.checks import numbers
 from ..files import read_json
 from ..isolation import seeded
 from ..messages import warn_of_data, warn_of_fit
-from . import description, evaluation, folder, generation, imputation, pictures
+from . import description, evaluation, folder, generation, imputation, opening, pictures
 from .batches import hold_out
 from .bounds import bounds
 from .description import Description
@@ -116,6 +116,7 @@ class Run:
             The tables `filled`, with each gap's mean, and `lower` and `upper`.
         """
         parts = self._open(data, reading, condition).parts
+        imputation.warn_of_unlearned_columns(self.vae, parts)
         each = [imputation.impute(self.vae, part, prob, draws, seed) for part in parts]
         return Imputation(*(self._table(x, parts) for x in np.concatenate(each, axis=1)))
 
@@ -148,7 +149,7 @@ class Run:
         if source is None:
             raise ValueError("Give the training data: this run was not started from a file.")
         dataset, settings = self._open(source, reading, condition), self.vae.settings
-        if description.is_training_data(dataset, self._description):
+        if opening.is_training_data(dataset, self._description):
             train, watched = hold_out(dataset, settings)
             test, scored = dataset.test or watched, "the held-out part of the training data"
         else:
@@ -172,7 +173,7 @@ class Run:
         return pictures.latents_figure(self._latents(parts), labels)
 
     def _open(self, data: Any, reading: dict[str, Any], condition: Any, **how: bool) -> Dataset:
-        return description.open_like(self._description, data, reading, condition, **how)
+        return opening.open_like(self._description, data, reading, condition, **how)
 
     def _coded(self, condition: Any, count: int, seed: int = 0) -> np.ndarray | None:
         if conditions := description.conditions_of(self._description):
@@ -239,7 +240,7 @@ def load_run(
         FileNotFoundError: if the folder holds no run, or no weights yet.
         ValueError: if a file is damaged or from a newer release, or the networks do not fit.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     described = description.read(path)
     settings, changes = described["settings"], {}
     if corrected:

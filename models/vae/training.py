@@ -3,23 +3,24 @@
 import math
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from lightning_fabric.utilities import rank_zero_only
 from torch import nn
 
-from ..data import Items
+from ..data import Dataset, Items
 from ..files import protect, write_json
-from ..isolation import seeded, validation
+from ..isolation import seeded
 from ..messages import warn_of_fit
-from ..threads import in_turn
-from . import description, folder, hardware, networks
+from . import description, folder, hardware, networks, planning
 from .batches import batch_size, conditions, hold_out, prepare
 from .bounds import bits_per_dim, bounds
+from .codings import in_words
+from .conditions import stated_kinds
 from .criticism import warn_if_unlearned
 from .description import Description
 from .inputs import spread_for
@@ -27,7 +28,7 @@ from .logs import Logs
 from .model import VAE
 from .pictures import draw_run
 from .run import Run, build, load_run
-from .survey import advice, survey
+from .survey import advice, check_ends, survey
 from .trainer import Trainer
 
 
@@ -48,6 +49,8 @@ def train(
     decoder: nn.Module | None = None,
     condition: Any = None,
     init_from: str | Path | None = None,
+    factors: Sequence[str] = (),
+    amounts: Sequence[str] = (),
     **options: Any,
 ) -> Run:
     """Train a VAE, with a checkpoint after every epoch, and return the finished run.
@@ -66,13 +69,17 @@ def train(
             table's columns, or an array or a data frame with a row for each item.
         init_from: a finished run's folder. Training goes on from its weights, with its data and
             its settings unless you give others.
+        factors, amounts: the conditions that hold labels, and those that hold amounts. An array's
+            columns are named "0", "1" and so on. Of any other condition, its values decide.
         **options: fields of `Settings`, and the options of `load_data`.
 
     Returns:
         The `Run`, as `load_run` would open it.
 
     Raises:
-        FileExistsError: if `out` holds a run or is being written, unless you resume or overwrite.
+        FileExistsError: if `out` holds a run or is being written, unless you resume or overwrite;
+            or if it holds other files under the names of a run's.
+        OSError: if `out` cannot be written.
         ValueError: if the data or an option is bad, or differs from that of the run to resume.
         FloatingPointError: if the loss is not finite. The last checkpoint is kept.
 
@@ -80,39 +87,43 @@ def train(
     >>> sorted(run.metrics)
     ['bits_per_dim', 'elbo', 'epochs', 'items']
     """
-    out, own = Path(out), {"encoder": encoder, "decoder": decoder}
+    out, own = Path(out).expanduser(), {"encoder": encoder, "decoder": decoder}
+    earlier = None if init_from is None else Path(init_from).expanduser()
+    kinds = stated_kinds(factors, amounts)
+    folder.check_writable(out)
     stored = _run_to_resume(out, resume, overwrite)
     if resume and not stored and data is None and init_from is None:
         raise FileNotFoundError(f"{out} holds no run to resume. Check --out, or give the data.")
-    inputs = [data, init_from and Path(init_from, description.FILE)]
+    inputs = [data, earlier and earlier / description.FILE]
     protect(inputs, [] if stored else [out / name for name in folder.FILES])
     fabric = hardware.connect(accelerator, devices, nodes, precision)
-    if stored:
-        dataset, described = description.describe_resumed(stored, data, condition, options)
-    elif init_from is not None:
-        dataset, described = description.describe_continued(
-            Path(init_from), data, condition, options
-        )
-    else:
-        given = [name for name, module in own.items() if module is not None]
-        dataset, described = description.describe_new(data, condition, given, options)
+    with seeded(0):  # a dataset's random transforms must not advance the caller's generator
+        if stored:
+            dataset, described = planning.describe_resumed(stored, data, condition, kinds, options)
+        elif earlier is not None:
+            dataset, described = planning.describe_continued(
+                earlier, data, condition, kinds, options
+            )
+        else:
+            given = [name for name, module in own.items() if module is not None]
+            dataset, described = planning.describe_new(data, condition, kinds, given, options)
     described["hardware"] = {"processes": devices * nodes, "precision": precision}
     if stored and stored["hardware"] != described["hardware"]:
         warn_of_fit(
             f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
         )
-    vae, is_first = build(described, own), rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    vae, is_first = build(described, own), fabric.is_global_zero
     training, watched = hold_out(dataset, vae.settings)
     if not (stored and (out / folder.CHECKPOINT).exists()):
-        _start(vae, training, described["init_from"], advise=progress and is_first and not stored)
+        _start(vae, dataset, training, described, advise=progress and is_first and not stored)
 
     with ExitStack() as held:
         if is_first:
             held.enter_context(folder.sole_writer(out))
             if _run_to_resume(out, resume, overwrite) != stored:  # while the data was checked
                 raise FileExistsError(f"Another training has written to {out} meanwhile.")
-        held.enter_context(in_turn())
-        held.enter_context(validation(False))
+        held.enter_context(seeded(0))
+        held.enter_context(hardware.ranked_by(fabric))
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
         continued, writes = described["init_from"] is not None, fabric.is_global_zero
@@ -139,17 +150,23 @@ def train(
 def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | None:
     if resume and overwrite:
         raise ValueError("Choose either to resume or to overwrite.")
-    if folder.holds_run(out) and not (resume or overwrite):
+    if resume and (out / description.FILE).exists():
+        return description.read(out)
+    if not folder.holds_run(out):
+        folder.check_free(out)
+    elif not overwrite:
         raise FileExistsError(f"{out} already holds a run. Add --resume or --overwrite.")
-    return description.read(out) if resume and folder.holds_run(out) else None
+    return None
 
 
 @torch.no_grad()
-def _start(vae: VAE, items: Items, init_from: str | None, advise: bool) -> None:
-    """Check the data and the networks, and set the first weights."""
-    moments = survey(vae, items)
+def _start(vae: VAE, data: Dataset, items: Items, described: Description, advise: bool) -> None:
+    """Check the data and the networks, and set the first weights from the training `items`."""
     with seeded(0):
+        check_ends(vae, data.parts)
+        moments = survey(vae, items)
         bounds(vae.eval(), items[:2])
+    init_from = described["init_from"]
     if init_from is not None:
         if not (weights := Path(init_from, folder.WEIGHTS)).exists():
             raise FileNotFoundError(
@@ -161,6 +178,8 @@ def _start(vae: VAE, items: Items, init_from: str | None, advise: bool) -> None:
         return
     if advise and (line := advice(vae, moments)):
         print(line, file=sys.stderr)
+    if advise and (coded := description.conditions_of(described)):
+        print(*map(in_words, coded.codings), sep="\n", file=sys.stderr)
     if vae.centre is not None:
         vae.centre.copy_(moments.mean)
     if vae.spread is not None:

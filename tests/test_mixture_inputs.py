@@ -49,7 +49,9 @@ def pair_log_likelihood(backend, x, orders, traced=False):
     return float((jax.jit(total) if traced else total)(np.array(orders)))
 
 
-@pytest.mark.parametrize(("order", "traced"), [(100, False), (499, True)])
+@pytest.mark.parametrize(
+    ("order", "traced"), [(100, False), pytest.param(499, True, marks=pytest.mark.slow)]
+)
 def test_a_pair_takes_any_whole_order(backend, order, traced):
     expected = sum(exact_log_density(x, order) for x in X.ravel())
     found = pair_log_likelihood(backend, X, [float(order)], traced)

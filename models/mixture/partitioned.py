@@ -66,7 +66,7 @@ class PartitionedRows(Rows):
 
 
 @contextmanager
-def on_cluster(items: Items, address: str) -> Iterator[Rows]:
+def on_cluster(items: Items, address: str) -> Iterator[Any]:
     """The items, for a fit on the workers of the scheduler at this address."""
     from distributed import Client
 

@@ -86,7 +86,7 @@ class Conditions:
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, named: bool, kinds: Kinds) -> Self:
-        kinds = kinds_among(kinds, list(frame))
+        kinds = kinds_among(kinds, list(frame.columns))
         codings = [fit_coding(column, kinds.get(str(name))) for name, column in frame.items()]
         some = frame.sample(min(len(frame), 200), random_state=0)
         return cls(codings, named, cls(codings, named, []).code(some).tolist())

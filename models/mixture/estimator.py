@@ -339,12 +339,12 @@ class CBMixture(DensityMixin, BaseEstimator):
             "weights": weights.tolist(),
             **parameters,
         }
-        write_json(Path(path).expanduser(), {"format": FORMAT, "version": VERSION, **content})
+        write_json(Path(path), {"format": FORMAT, "version": VERSION, **content})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote. No stored code is run."""
-        content = read_versioned(Path(path).expanduser(), FORMAT, VERSION)
+        content = read_versioned(Path(path), FORMAT, VERSION)
         try:
             mixture = cls(**{**content["options"], "prior": tuple(content["options"]["prior"])})
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}

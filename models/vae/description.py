@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.named import NAMES
-from ..files import read_versioned, write_json
+from ..files import read_versioned, user_path, write_json
 from .conditions import Conditions
 
 Description = dict[str, Any]
@@ -30,7 +30,7 @@ def conditions_of(description: Description) -> Conditions | None:
 
 
 def absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().resolve())
+    return str(user_path(path).resolve())
 
 
 def source_of(data: Any) -> str | None:

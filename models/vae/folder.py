@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -56,17 +55,6 @@ def check_free(folder: Path) -> None:
             f"{folder} holds {listing(taken)}, which a run would replace, but no readable "
             f"{description.FILE} of an earlier run. Move them away, or choose another --out."
         )
-
-
-def check_writable(folder: Path) -> None:
-    """Raise if a run cannot be written here. Nothing is left behind."""
-    for needed in (folder, (folder / LOG).parent):
-        nearest = next(path for path in (needed, *needed.parents) if os.path.lexists(path))
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            message = f"Cannot write in {nearest}: {error.strerror}. Choose another --out."
-            raise OSError(error.errno, message) from error
 
 
 @contextmanager

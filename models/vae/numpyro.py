@@ -19,6 +19,7 @@ from jax import Array
 
 from cb_ppl.core.arrays import is_traced
 
+from ..files import user_path
 from ..messages import one_of, warn_of_data
 from ..precision import narrowed
 from . import jax_networks, numpyro_settings, shapes
@@ -239,7 +240,7 @@ class VAE:
 
         from . import description
 
-        path = Path(path).expanduser()
+        path = user_path(path)
         described = description.read(path)
         shape, settings = tuple(described["shape"]), described["settings"]
         if described["own_networks"] or Settings(**settings).is_convolutional(shape):

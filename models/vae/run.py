@@ -12,7 +12,7 @@ from torch import nn
 
 from ..data import Dataset, Items
 from ..data.checks import numbers
-from ..files import read_json
+from ..files import read_json, user_path
 from ..isolation import seeded
 from ..messages import warn_of_data, warn_of_fit
 from . import description, evaluation, folder, generation, imputation, opening, pictures
@@ -240,7 +240,7 @@ def load_run(
         FileNotFoundError: if the folder holds no run, or no weights yet.
         ValueError: if a file is damaged or from a newer release, or the networks do not fit.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     described = description.read(path)
     settings, changes = described["settings"], {}
     if corrected:

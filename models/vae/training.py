@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from ..data import Dataset, Items
-from ..files import protect, write_json
+from ..files import check_writable, protect, user_path, write_json
 from ..isolation import seeded
 from ..messages import warn_of_fit
 from . import description, folder, hardware, networks, planning
@@ -87,10 +87,11 @@ def train(
     >>> sorted(run.metrics)
     ['bits_per_dim', 'elbo', 'epochs', 'items']
     """
-    out, own = Path(out).expanduser(), {"encoder": encoder, "decoder": decoder}
-    earlier = None if init_from is None else Path(init_from).expanduser()
+    out, own = user_path(out), {"encoder": encoder, "decoder": decoder}
+    earlier = None if init_from is None else user_path(init_from)
     kinds = stated_kinds(factors, amounts)
-    folder.check_writable(out)
+    for name in (description.FILE, folder.LOG):  # one file of each folder
+        check_writable(out / name)
     stored = _run_to_resume(out, resume, overwrite)
     if resume and not stored and data is None and init_from is None:
         raise FileNotFoundError(f"{out} holds no run to resume. Check --out, or give the data.")

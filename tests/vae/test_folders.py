@@ -36,7 +36,7 @@ def test_a_first_run_leaves_the_users_files(tmp_path, name, options):
 @pytest.mark.parametrize("out", ["logs", "logs/run", "."])
 def test_a_folder_that_cannot_be_written_is_found_before_the_data(tmp_path, out):
     (tmp_path / "logs").write_text("a file")
-    with pytest.raises(OSError, match=r"Cannot write in .*logs.*another --out"):
+    with pytest.raises(OSError, match=r"logs.* cannot be written"):
         train(tmp_path / "absent.csv", tmp_path / out)
 
 

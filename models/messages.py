@@ -3,7 +3,9 @@
 import sys
 import traceback
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
@@ -15,6 +17,19 @@ class DataWarning(UserWarning):
 
 class FitWarning(UserWarning):
     """A fit ended, but should not be trusted unseen."""
+
+
+_FITS_ARE_TRIALS = ContextVar("fits_are_trials", default=False)
+
+
+@contextmanager
+def as_trials() -> Iterator[None]:
+    """Give no `FitWarning` in this thread, for fits that are meant to include poor ones."""
+    token = _FITS_ARE_TRIALS.set(True)
+    try:
+        yield
+    finally:
+        _FITS_ARE_TRIALS.reset(token)
 
 
 def _users_level() -> int:
@@ -30,7 +45,8 @@ def warn_of_data(message: str) -> None:
 
 
 def warn_of_fit(message: str) -> None:
-    warnings.warn(message, FitWarning, stacklevel=_users_level())
+    if not _FITS_ARE_TRIALS.get():
+        warnings.warn(message, FitWarning, stacklevel=_users_level())
 
 
 def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:

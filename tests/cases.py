@@ -159,12 +159,12 @@ CASES = {
     "CBeta": Case(
         lambda b, p: b.ours.CBeta(4.0, 5.0, p),
         lambda p, x: cbeta(4, 5, p, x),
-        *([0.5, 3, 6], UNIT, INSIDE, 4000),
+        *([3, 0.5, 6], UNIT, INSIDE, 4000),
     ),
     "LogitCBeta": Case(
-        lambda b, p: b.ours.LogitCBeta(p, 5.0, 30.0),
-        lambda p, x: logit_cbeta(p, 5, 30, x),
-        *([4.5, 5, 9], REAL, [-4, 0.5, 3, 7], 4000),
+        lambda b, p: b.ours.LogitCBeta(9.0, p, 30.0),
+        lambda p, x: logit_cbeta(9, p, 30, x),
+        *([9, 5.5, 5], REAL, [-4, 0.5, 3, 7], 4000),
     ),
     "cobin": Case(our_cobin, lambda p, x: cobin(5, p, x), LOGITS, UNIT, INSIDE),
     "real order": Case(

@@ -15,7 +15,7 @@ LAYERS = [
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
     [
         f"cb_models.{name}"
-        for name in ("choices", "files", "imports", "messages", "reading", "threads")
+        for name in ("choices", "files", "imports", "messages", "precision", "reading", "threads")
     ],
     ["cb_models.isolation", "cb_models.plotting"],
     ["cb_models.data", "cb_models.inference"],

@@ -17,7 +17,7 @@ from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import Draws, FitOptions, choose_backend, load
 from ..messages import one_of
-from ..threads import in_turn
+from ..threads import in_turn, keeping_filters
 from . import criticism, exact
 from .exact import Prior
 from .hyperprior import STRENGTH, pseudo_counts
@@ -25,6 +25,7 @@ from .hyperprior import STRENGTH, pseudo_counts
 MAX_LAMBDAS = 10_000
 
 
+@keeping_filters
 @in_turn()
 def fit_lambda(
     x: Any,

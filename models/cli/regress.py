@@ -1,7 +1,6 @@
 """`cb-ppl regress`."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from operator import methodcaller
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .. import choices
 from ..files import write_figure
 from ..reading import TABLE_OPTIONS, take
+from ..threads import ignoring
 from . import predict
 from .options import add_inference, add_out, add_table, command, show
 from .outputs import Results, warn_of_outdated
@@ -74,7 +74,7 @@ def run(
 
     # Every model is built first, so that neither it nor its files are refused after a long fit.
     reports, drop = {}, options.get("missing") == "drop"
-    with warnings.catch_warnings(action="ignore"):  # the fits give them
+    with ignoring(Warning):  # the fits give them
         for name in dict.fromkeys(family):
             reports[name] = _report(Specification(formula, name, **model).build(table, drop).model)
     several = len(reports) > 1

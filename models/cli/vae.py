@@ -105,7 +105,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("hardware and logs")
     group.add_argument("--devices", type=int, metavar="N", help="processes on each node (1)")
     group.add_argument("--nodes", type=int, metavar="N", help="machines (1)")
-    group.add_argument("--accelerator", metavar="NAME", help="cpu, cuda, mps or auto (auto)")
+    group.add_argument("--accelerator", metavar="NAME", help="cpu, cuda or mps (cuda if present)")
     group.add_argument("--precision", choices=PRECISIONS, help="default: 32-true")
     group.add_argument("--compile", action="store_true", help="use torch.compile on the networks")
     group.add_argument("--tensorboard", action="store_true", help="log for TensorBoard too")
@@ -117,15 +117,15 @@ def train(out: Path, data: str | None = None, **options: Any) -> None:
         data = "digits"
     check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
-    from lightning_fabric.utilities import rank_zero_only
+    from ..vae.hardware import is_first_process
 
+    if not is_first_process(options.get("devices", 1), options.get("nodes", 1)):
+        return
     if "overwrite" in options:
         made_from_it = [*_DEFAULT_FILES.values(), "latents_plot.png", "samples_seed*"]
-        rank_zero_only(warn_of_outdated)(out, made_from_it, "cb-ppl vae ACTION")
+        warn_of_outdated(out, made_from_it, "cb-ppl vae ACTION")
     bits = f", {metrics['bits_per_dim']:.3f} bits per dimension" if metrics["bits_per_dim"] else ""
-    rank_zero_only(print)(
-        f"Held-out ELBO {metrics['elbo']:.2f} nats{bits}. See the pictures in {out}"
-    )
+    print(f"Held-out ELBO {metrics['elbo']:.2f} nats{bits}. See the pictures in {out}")
 
 
 def sample(

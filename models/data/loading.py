@@ -12,6 +12,7 @@ import pandas as pd
 from ..files import user_path
 from ..messages import one_of
 from ..reading import TABLE_OPTIONS
+from ..threads import keeping_filters
 from . import arrays, images, tables
 from .items import Dataset, Items
 from .named import NAMES, named_set
@@ -19,6 +20,7 @@ from .named import NAMES, named_set
 _NUMPY = (".npy", ".npz")
 
 
+@keeping_filters
 def load_data(
     source: Any,
     *,

@@ -11,12 +11,14 @@ import pandas as pd
 
 from ..files import user_path, write_atomically
 from ..messages import listing, warn_of_data
+from ..threads import keeping_filters
 from . import cells, formats, grids, layout, stored
 
 _SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)")
 _SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
 
 
+@keeping_filters
 def read_table(
     path: str | Path,
     *,

@@ -1,7 +1,6 @@
 """The one module that speaks to ArviZ, in its versions 0.23 and 1.x."""
 
 import io
-import warnings
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -17,10 +16,11 @@ import cb_ppl
 from ..files import write_with
 from ..imports import keeping_seeds
 from ..messages import progress_bar, warn_of_fit
+from ..threads import ignoring
 from .engines import Draws
 
 # ArviZ 0.23 announces 1.x with a FutureWarning.
-with keeping_seeds(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+with keeping_seeds(), ignoring(FutureWarning):
     import arviz as az
 
 FORMAT_VERSION = 1
@@ -171,7 +171,7 @@ def summary(idata: Any, names: list[str] | None = None, prob: float = 0.9) -> pd
     posterior = posterior[names] if names else posterior
     over = ("chain", "draw")
     # A constant, such as a logit at its cap, has no R-hat; nor has a single chain.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with ignoring(RuntimeWarning):
         columns = {
             "mean": posterior.mean(over),
             "sd": posterior.std(over, ddof=1),
@@ -192,14 +192,14 @@ def summary(idata: Any, names: list[str] | None = None, prob: float = 0.9) -> pd
 
 def loo(idata: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each observation's elpd by PSIS-LOO, and its Pareto k."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # callers report k
+    with ignoring(UserWarning):  # callers report k
         result = az.loo(idata, pointwise=True)
     return np.ravel(result.loo_i if _OLD else result.elpd_i), np.ravel(result.pareto_k)
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """PSIS's normalised log weights for ratios of shape (draws, rows), and each row's Pareto k."""
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         if _OLD:
             log_weights, k = az.psislw(log_ratios.T.copy())
         else:  # 1.x takes the log likelihood, which is minus the ratio

@@ -1,7 +1,6 @@
 """`CBMixture`, the scikit-learn estimator."""
 
 import math
-import warnings
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +19,7 @@ from ..data.checks import cbeta_prior
 from ..files import read_versioned, write_json
 from ..inference.engines import FitOptions, choose_backend
 from ..messages import listing, one_of, progress_bar, warn_of_fit
-from ..threads import in_turn
+from ..threads import ignoring, in_turn, keeping_filters
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
 from .families.base import Family
@@ -32,6 +31,7 @@ MAX_DRAWN_VALUES = 2**28
 """The most numbers in the posterior draws of the logits."""
 
 
+@keeping_filters
 class CBMixture(DensityMixin, BaseEstimator):
     """A mixture of continuous Bernoullis or their relatives, used like `GaussianMixture`.
 
@@ -171,7 +171,7 @@ class CBMixture(DensityMixin, BaseEstimator):
 
         def attempt() -> em.Fit:
             # k-means warns of too few distinct rows; we report the empty components instead.
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with ignoring(ConvergenceWarning):
                 start = earlier or problem.start(self.n_components, rng)
             return problem.run(start, self.max_iter, self.tol)
 

@@ -1,12 +1,11 @@
 """Choosing the number of components."""
 
-import warnings
 from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 
-from ..messages import FitWarning, progress_bar
+from ..messages import as_trials, progress_bar
 from .estimator import CBMixture
 
 
@@ -15,7 +14,7 @@ def choose_components(mixture: CBMixture, x: Any, counts: range) -> pd.Series:
     if counts[-1] > len(x):
         raise ValueError(f"There are more components ({counts[-1]}) than rows ({len(x)}).")
     # Too many components are tried on purpose. The chosen fit gives its own warnings.
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with as_trials():
         bic = {
             count: clone(mixture).set_params(n_components=count, method="em").fit(x).bic(x)
             for count in progress_bar(counts, "components")

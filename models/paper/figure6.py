@@ -1,13 +1,11 @@
 """Figure 6: how far EM's fit lies from the true mixture, for each of three objectives."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
 from ..files import read_json, write_json
-from ..messages import FitWarning, progress_bar
+from ..messages import as_trials, progress_bar
 from ..mixture import CBMixture, em
 from ..mixture.estimator import COMPARISONS
 from ..mixture.families import FAMILIES
@@ -31,7 +29,7 @@ def _divergences(components: int, rows: int, repeat: int) -> dict[str, float]:
         return CBMixture(components, n_init=3, **options).fit(x)  # type: ignore[arg-type]
 
     # The Bernoulli objective merges components and empties others: that is the finding.
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with as_trials():
         return {name: best - fitted(name).score(fresh) for name in LIKELIHOODS}
 
 

@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 
 from cb_ppl._extras import require
 
+from ..files import user_path
 from ..messages import one_of, progress_bar
 from . import (
     beta,
@@ -80,8 +81,9 @@ def reproduce(
     if jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}.")
     chosen = {name: part for name, part in PARTS.items() if name in names or not names}
-    scale = replace(PRESETS[preset], colour=str(cifar_dir or PRESETS[preset].colour))
-    out, data_dir = Path(out), Path(data_dir) if data_dir else None
+    colour_data = user_path(cifar_dir) if cifar_dir else PRESETS[preset].colour
+    scale = replace(PRESETS[preset], colour=str(colour_data))
+    out, data_dir = user_path(out), user_path(data_dir) if data_dir else None
 
     wanted = (part.trials(scale) for part in chosen.values() if hasattr(part, "trials"))
     trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))

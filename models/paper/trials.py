@@ -1,6 +1,5 @@
 """One trained and evaluated VAE of a sweep. Parts that need the same trial share it."""
 
-import warnings
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
 from ..files import read_json, write_json
-from ..messages import FitWarning
+from ..messages import as_trials
 from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
 _classifiers: dict[tuple[Dataset, float, float], Any] = {}
@@ -87,7 +86,7 @@ class Trial:
         path, settings = self.folder(out), self.settings(preset)
         try:
             # That a short trial or a wrong likelihood learns little is a finding, not a fault.
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
+            with as_trials():
                 runs = [train(data, path, resume=True, progress=False, **settings)]
             if self.likelihood == "bernoulli":
                 runs.append(load_run(path, corrected=True))

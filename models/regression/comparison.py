@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from ..inference import arviz
 from ..messages import warn_of_fit
+from ..threads import keeping_filters
 from .result import Regression
 
 _RESCORED_DRAWS = 1000
@@ -51,6 +52,7 @@ def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, n
     return np.asarray(logsumexp(log_weights + scores, axis=0)), k
 
 
+@keeping_filters
 def compare(
     fits: Iterable[Regression] | Mapping[str, Regression], *, resolution: float | None = None
 ) -> pd.DataFrame:

@@ -11,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..inference.engines import FitOptions
 from ..messages import warn_of_data
+from ..threads import keeping_filters
 from .fit import fit
 from .specification import Specification
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 
 
+@keeping_filters
 class ProportionRegressor(RegressorMixin, BaseEstimator):
     """`regress` by Laplace's method, for pipelines and cross-validation. It needs no back end.
 

@@ -13,7 +13,7 @@ from ..choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
 from ..messages import one_of
-from ..threads import in_turn
+from ..threads import in_turn, keeping_filters
 from . import criticism
 from .laplace import Laplace
 from .likelihood import Likelihood
@@ -26,6 +26,7 @@ from .specification import Built, Specification, as_table
 _GIVEN_WEIGHTS = "(weights)"
 
 
+@keeping_filters
 def regress(
     formula: str,
     data: Any,

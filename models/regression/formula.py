@@ -19,6 +19,7 @@ from formulaic.parser.types import ASTNode, Factor, Term
 from ..data.factors import codes as codes_of
 from ..data.factors import levels as levels_of
 from ..messages import listing
+from ..threads import ignoring
 from . import expressions, factors
 from .expressions import FUNCTIONS, LABELLING, Rewriter, Use
 from .vetting import vet, vet_formula
@@ -120,7 +121,7 @@ def labelled_columns(formula: str) -> list[str]:
 def _explained(what: str) -> Iterator[None]:
     try:
         # Rows that a transform makes NaN are kept, to be named afterwards.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with ignoring(RuntimeWarning):
             warnings.simplefilter("error", DataMismatchWarning)
             yield
     except DataMismatchWarning as error:

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from ..files import user_path
 from ..inference import arviz
+from ..threads import keeping_filters
 from . import criticism, pictures, storage
 from .effects import Averager, interval_ends, spatial_terms, summarise
 from .noise import Noise, SharedNoise
@@ -18,6 +19,7 @@ from .posterior import Posterior
 from .specification import Built, Specification, as_table
 
 
+@keeping_filters
 class Regression:
     """What `regress` and `load_regression` return. Results are on the scale of 0 to 1.
 
@@ -245,6 +247,7 @@ class Regression:
             criticism.warn_of_coverage(response, ranks, has_masses=bool(law.ends.labels))
 
 
+@keeping_filters
 def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
     """Open what `Regression.save`, or `cb-ppl regress`, wrote.
 

@@ -173,10 +173,7 @@ class MixtureCB(OnLevels):
 
 
 class Cobin(CB):
-    """The mean of k CBs, with k learned for each column.
-
-    A real k mixes the two whole orders around it, which makes it a weight like any other.
-    """
+    """The mean of k CBs, with a real k that is learned for each column."""
 
     scores_ends = False
 
@@ -201,14 +198,8 @@ class Cobin(CB):
         return namespace(log_order).exp(stop_gradient(bounded - log_order) + log_order)
 
     def distribution(self, output: Array) -> Distribution:
-        xp = namespace(output)
-        order = self.order(output)
         logits = self.logits(self.split(output)[0])
-        order = order[(None,) * (logits.ndim - order.ndim)]
-        lower = stop_gradient(xp.floor(order))
-        shares = clamp(xp.stack([lower + 1 - order, order - lower]), low=1e-6)
-        pair = laws(output).ContinuousBinomial(xp.stack([lower, lower + 1]), logits=logits)
-        return laws(output).LeadingMixture(xp.log(shares), pair)
+        return laws(output).ContinuousBinomial(self.order(output), logits=logits)
 
     def mean(self, output: Array) -> Array:
         return self.cb(self.split(output)[0]).mean

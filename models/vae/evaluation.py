@@ -1,6 +1,5 @@
 """The paper's measures of a trained VAE."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from ..data import Items
+from ..threads import ignoring
 from .batches import prepare
 from .bounds import bits_per_dim, bounds
 from .generation import encode, generate_like
@@ -27,7 +27,7 @@ def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
     items = items.at_most(min(20_000, _affordable(items)))
     x = vae.likelihood.for_encoder(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
     epochs = int(np.clip(200_000 // len(items), 10, 100))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with ignoring(ConvergenceWarning):
         classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
         return classifier.fit(x.flatten(1).cpu().numpy() - 0.5, items.labels)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_fabric import Fabric
+from lightning_fabric.accelerators import MPSAccelerator
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.utilities import rank_zero_only
 
@@ -25,7 +26,7 @@ def connect(accelerator: str, devices: int, nodes: int, precision: str) -> Fabri
         )
     try:
         return Fabric(
-            accelerator=accelerator,
+            accelerator=_chosen(accelerator),
             strategy="ddp" if several else "auto",
             devices=devices,
             num_nodes=nodes,
@@ -37,6 +38,11 @@ def connect(accelerator: str, devices: int, nodes: int, precision: str) -> Fabri
             f"There is no hardware for accelerator={accelerator!r} with devices={devices}: "
             f"{' '.join(str(error).split())}"
         ) from error
+
+
+def _chosen(accelerator: str) -> str:
+    """Fabric's `auto` would take Apple's GPU, on which nothing here has been run."""
+    return "cpu" if accelerator == "auto" and MPSAccelerator.is_available() else accelerator
 
 
 def _is_apart_from_any_job(devices: int, nodes: int) -> bool:
@@ -58,6 +64,12 @@ def ranked_by(fabric: Fabric) -> Iterator[None]:
         yield
     finally:
         gate.rank = before
+
+
+def is_first_process(devices: int, nodes: int) -> bool:
+    """Whether this process speaks for its training, once that has ended."""
+    gate: Any = rank_zero_only
+    return devices * nodes == 1 or gate.rank == 0
 
 
 def _can_start_again() -> bool:

@@ -1,12 +1,12 @@
 """A Gaussian mixture over the latents, fitted to the training items' after training."""
 
-import warnings
-
 import numpy as np
 import pyro.distributions as dist
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
+
+from ..threads import ignoring
 
 _ITEMS_PER_COMPONENT = 100
 
@@ -43,7 +43,7 @@ class MixturePrior(nn.Module):
 
         count = int(np.clip(items // _ITEMS_PER_COMPONENT, 1, len(self.weights)))
         mixture = GaussianMixture(count, max_iter=40, tol=0.01, random_state=seed % 2**32)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with ignoring(ConvergenceWarning):
             mixture.fit(draws.astype(float))
         self.forget()
         self.weights[:count] = torch.tensor(mixture.weights_)

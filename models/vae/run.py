@@ -15,6 +15,7 @@ from ..data.checks import numbers
 from ..files import read_json, user_path
 from ..isolation import seeded
 from ..messages import warn_of_data, warn_of_fit
+from ..threads import keeping_filters
 from . import description, evaluation, folder, generation, imputation, opening, pictures
 from .batches import hold_out
 from .bounds import bounds
@@ -30,6 +31,7 @@ class Imputation(NamedTuple):
     upper: pd.DataFrame
 
 
+@keeping_filters
 @dataclass(frozen=True)
 class Run:
     """What `train` and `load_run` return.
@@ -219,6 +221,7 @@ def build(described: Description, networks: dict[str, nn.Module | None], **chang
         )
 
 
+@keeping_filters
 def load_run(
     path: str | Path,
     *,

@@ -11,7 +11,7 @@ from pyro.infer import RenyiELBO, Trace_ELBO, TraceMeanField_ELBO
 from torch import Tensor, nn
 
 from ..data import Items
-from ..isolation import OwnParameters, seeded
+from ..isolation import OwnParameters, seeded, validation
 from ..messages import progress_bar
 from .batches import conditions, prepare
 from .bounds import bounds
@@ -55,8 +55,9 @@ class Trainer:
         self.continued = continued
         self.precision = fabric.strategy.precision
         if compile:
-            vae.encoder.compile()
-            vae.decoder.compile()
+            with validation(False):  # or the compiler turns the checks off for every thread
+                vae.encoder.compile()
+                vae.decoder.compile()
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None

@@ -16,6 +16,7 @@ from ..data import Dataset, Items
 from ..files import check_writable, protect, user_path, write_json
 from ..isolation import seeded
 from ..messages import warn_of_fit
+from ..threads import keeping_filters
 from . import description, folder, hardware, networks, planning
 from .batches import batch_size, conditions, hold_out, prepare
 from .bounds import bits_per_dim, bounds
@@ -32,6 +33,7 @@ from .survey import advice, check_ends, survey
 from .trainer import Trainer
 
 
+@keeping_filters
 def train(
     data: Any,
     out: str | Path,
@@ -128,6 +130,8 @@ def train(
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
         continued, writes = described["init_from"] is not None, fabric.is_global_zero
+        if accelerator == "auto" and progress and writes:
+            print(f"Training on {fabric.device}; --accelerator chooses another.", file=sys.stderr)
         trainer = Trainer(vae, fabric, compile, continued)
         if compile and fabric.device.type == "cpu":
             warn_of_fit(

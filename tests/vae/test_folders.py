@@ -100,3 +100,9 @@ def test_a_jobs_tasks_are_the_processes_only_if_they_are_as_many(monkeypatch, de
     monkeypatch.setenv("SLURM_NTASKS_PER_NODE", "4")
     fabric = hardware.connect("cpu", devices, 1, "32-true")
     assert (fabric.world_size, fabric.global_rank) == (devices, rank)
+
+
+def test_auto_names_its_device_and_passes_apples_by(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(hardware.MPSAccelerator, "is_available", staticmethod(lambda: True))
+    train(np.full((8, 3), 0.25), tmp_path, epochs=1, hidden_dim=4)
+    assert "Training on cpu" in capsys.readouterr().err

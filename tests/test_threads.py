@@ -1,0 +1,49 @@
+"""Calls from several threads leave the process as it was."""
+
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cb_models import FitWarning
+from cb_models.bayes import fit_lambda
+from cb_models.mixture import CBMixture
+from cb_models.regression import regress
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame({"x": RNG.normal(size=60), "g": list("abc") * 20, "y": RNG.random(60)})
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return regress("y ~ x + g", TABLE, "cb", method="laplace", draws=20, progress=False)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.predict(TABLE),
+        lambda fit: fit.summary(),
+        lambda fit: CBMixture(2, n_init=2, random_state=0).fit(TABLE[["y"]]),
+    ],
+    ids=["predict", "summary", "mixture"],
+)
+def test_the_warning_filters_stay(fit, call):
+    call(fit)  # a first call imports libraries, which add filters of their own
+    before, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(call, [fit] * 16))
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(FitWarning, match="spread") as caught:
+        fit_lambda(np.linspace(0.4, 0.6, 100))
+    assert caught[0].filename == __file__

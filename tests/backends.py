@@ -33,6 +33,8 @@ class Pyro(Harness):
         )
         self.kl, self.ppl = torch.distributions.kl_divergence, pyro
         self.handlers = pyro.poutine
+        # The trace is what is tested. TorchScript would take minutes to optimise the larger ones.
+        self.enter_context(torch.jit.optimized_execution(False))
 
     def array(self, x):
         return self.torch.tensor(np.asarray(x, self.dtype), device=self.device)
@@ -62,7 +64,7 @@ class Pyro(Harness):
 
     def forced_coin(self, logits, side):
         coin = self.stock.Bernoulli(logits=logits)
-        coin.sample = lambda shape=(): self.array(side)
+        coin.sample = lambda shape=(): side
         return coin
 
     def elbo(self, name, program):
@@ -80,13 +82,13 @@ class Pyro(Harness):
             for key, value in params.items():
                 store[key].data.copy_(self.array(value))
 
-        def step():
+        def estimate(*data):
             for value in store.values():
                 value.grad = None
             loss = elbo.loss_and_grads(model, guide, *data)
             return -loss, {key: -self.numpy(store[key].grad) for key in params}
 
-        return step
+        return estimate
 
     def value_and_grad(self, f, at):
         at = self.array(at).requires_grad_()
@@ -153,12 +155,12 @@ class NumPyro(Harness):
 
     def forced_coin(self, logits, side):
         coin = self.stock.Bernoulli(logits=logits)
-        coin.sample = lambda key, sample_shape=(): self.jax.numpy.array(side)
+        coin.sample = lambda key, sample_shape=(): side.astype(int)
         return coin
 
     def elbo(self, name, program):
         """A function that gives an estimate of the ELBO, and of its gradient."""
-        jax, (model, guide, params, data) = self.jax, program
+        jax, (model, guide, params, _) = self.jax, program
         options = {"TraceEnum_ELBO": {"max_plate_nesting": 1}, "RenyiELBO": {"num_particles": 2}}
         elbo, seeds = getattr(self.ppl.infer, name)(**options.get(name, {})), itertools.count()
         at = {key: self.array(value) for key, value in params.items()}
@@ -168,7 +170,10 @@ class NumPyro(Harness):
         def objective(params, key, *data):
             return -elbo.loss(key, params, model, guide, *data)
 
-        return lambda: jax.tree.map(np.asarray, objective(at, jax.random.key(next(seeds)), *data))
+        def estimate(*data):
+            return jax.tree.map(np.asarray, objective(at, jax.random.key(next(seeds)), *data))
+
+        return estimate
 
     def value_and_grad(self, f, at):
         return [x.item() for x in self.jax.jit(self.jax.value_and_grad(f))(self.array(at))]

@@ -155,8 +155,10 @@ class CBetaMethods(ConjugateMethods):
         return float(info.smallest_normal), 1 - float(info.eps) / 2
 
     def _warn_of_lost_mass(self) -> None:
-        low, high = (math.log(limit / (1 - limit)) for limit in self._limits())
-        lost = self._table.expect(1.0 * ((self._table.nodes < low) | (self._table.nodes > high)))
+        if is_traced(self.nu):
+            return
+        table, (low, high) = self._table, (math.log(x / (1 - x)) for x in self._limits())
+        lost = table.expect(1.0 * ((table.nodes < low) | (table.nodes > high)))
         if not is_traced(lost) and bool((lost > 1e-3).any()):
             warnings.warn(
                 f"{lost.max().item():.1%} of this CBeta's mass lies closer to 0 or 1 than λ can "

@@ -15,6 +15,7 @@ class Program(NamedTuple):
     guide: object
     params: dict
     data: tuple = ()
+    """Arguments for both, of the shapes that they will be given."""
 
 
 def tiled(b, values, count):
@@ -72,12 +73,13 @@ class Switched(NamedTuple):
         ways = np.roll(values, -1, axis=0) - values
         return convert(values) + convert(ways) * (v if values.ndim == 1 else v[:, None])
 
-    def program(self, b, side, enumerated=False):
+    def program(self, b, enumerated):
         ppl, case, count = b.ppl, self.case, self.count
+        rows = count // FEW, *np.shape(case.values)
         infer = {"enumerate": "parallel"} if enumerated else {}
 
-        def model(x):
-            z = ppl.sample("z", b.stock.Bernoulli(probs=0.5)) if self.coin else b.array(side)
+        def model(x, side):
+            z = ppl.sample("z", b.stock.Bernoulli(probs=0.5)) if self.coin else side[0]
             # A site that cancels out, and gives the parameter the axis of an engine's particles.
             z = z + 0 * ppl.sample("noise", b.stock.Normal(0.0, 1.0))
             w = b.param("w", self.params) if "w" in self.params else b.array(case.parameters[1:])
@@ -85,17 +87,18 @@ class Switched(NamedTuple):
             with ppl.plate("values", count, dim=-1):
                 ppl.sample("x", case.make(b, p), obs=x if self.role == "likelihood" else None)
 
-        def guide(x):
+        def guide(x, side):
             if self.coin:
-                ppl.sample("z", b.forced_coin(b.param("q", self.params), side), infer=infer)
+                ppl.sample("z", b.forced_coin(b.param("q", self.params), side[0]), infer=infer)
             ppl.sample("noise", b.stock.Normal(0.0, 1.0))
             if self.role == "latent":
                 v = b.param("v", self.params) if self.moves else b.array(np.zeros(FEW))
-                places = self.places(v, b.array)[np.arange(count) % FEW]
+                places = self.places(v, b.array) + b.array(np.zeros(rows))
+                places = places.reshape(count, *rows[2:])
                 with ppl.plate("values", count, dim=-1):
                     ppl.sample("x", b.stock.Delta(places, event_dim=places.ndim - 1))
 
-        return Program(model, guide, self.params, (tiled(b, case.values, count),))
+        return Program(model, guide, self.params, (tiled(b, case.values, count), b.array([0])))
 
     def chances(self, q=None):
         return special.expit([-q, q]) if self.coin else np.array([0.0, 1.0])
@@ -142,9 +145,11 @@ class Guided(NamedTuple):
         points, weights = self.case.measure
         return weights * np.exp(self.case.exact(p, points))
 
-    def program(self, b):
+    def program(self, b, shared=False):
+        """Each value has a copy of the parameter, unless the plate is to expand a `shared` one."""
+
         def site(name):
-            p = b.param(name, self.params) + b.array(np.zeros(self.count))
+            p = b.param(name, self.params) + b.array(0 if shared else np.zeros(self.count))
             return b.ppl.sample("x", self.case.make(b, p))
 
         def model():

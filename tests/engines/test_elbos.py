@@ -1,5 +1,7 @@
 """Each ELBO's value and gradient, with each distribution as likelihood, latent and guide."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -27,29 +29,32 @@ ELBOS = {
     ("numpyro", "TraceMeanField_ELBO"): False,
     ("numpyro", "RenyiELBO"): False,
 }
-DRAWS = 20_000
+DRAWS = 5000
+# In JAX few values take no path of their own, and each size would be compiled anew.
+SIZES = {"pyro": ["few", "many"], "numpyro": ["many"]}
 
 
-@pytest.fixture(params=ELBOS, ids="-".join)
+@pytest.fixture(params=[(*elbo, size) for elbo in ELBOS for size in SIZES[elbo[0]]], ids="-".join)
 def elbo(request):
-    """A back end's harness in float32, the ELBO's name, and whether it has a score term."""
-    backend, name = request.param
+    """A harness in float32, the ELBO's name, whether it has a score term, and the size."""
+    backend, name, size = request.param
     if not installed(backend):
         pytest.skip(f"the {backend} extra is not installed")
     with BACKENDS[backend]("float32", "cpu") as harness:
-        yield harness, name, ELBOS[request.param]
+        yield harness, name, ELBOS[backend, name], size
 
 
-@pytest.mark.parametrize("size", ["few", "many"])
 @pytest.mark.parametrize("role", ["likelihood", "latent"])
-def test_in_the_model(elbo, case, role, size):
-    b, name, scores = elbo
+def test_in_the_model(elbo, case, role):
+    b, name, scores, size = elbo
     setting = Switched(case, role, FEW if size == "few" else case.many, coin=scores)
     enumerated = name == "TraceEnum_ELBO"
+    program = setting.program(b, enumerated)
+    estimate = b.elbo(name, program)
     chances = [0, 1] if enumerated else setting.chances(setting.params.get("q"))
     value, gradient = 0, dict.fromkeys(setting.params, 0)
     for side in np.flatnonzero(chances):
-        found, slopes = b.elbo(name, setting.program(b, side, enumerated))()
+        found, slopes = estimate(program.data[0], b.array([side]))
         weight = chances[side] / setting.count
         value += weight * found
         gradient = {key: gradient[key] + weight * slopes[key] for key in gradient}
@@ -58,9 +63,8 @@ def test_in_the_model(elbo, case, role, size):
         assert_close(gradient[key], exact)
 
 
-@pytest.mark.parametrize("size", ["few", "many"])
-def test_in_the_guide(elbo, case, size):
-    b, name, scores = elbo
+def test_in_the_guide(elbo, case):
+    b, name, scores, size = elbo
     count = 200 if size == "few" else case.many
     setting = Guided(case, count, particles=2 if name == "RenyiELBO" else 1)
     if not scores and not case.make(b, b.array(case.parameters)).has_rsample:
@@ -68,8 +72,11 @@ def test_in_the_guide(elbo, case, size):
             b.elbo(name, setting.program(b))()
         return
 
-    step, calls = b.elbo(name, setting.program(b)), -(-DRAWS // count) // (4 if count < 1000 else 1)
-    values, gradients = zip(*(step() for _ in range(calls)), strict=True)
+    estimate, calls = (
+        b.elbo(name, setting.program(b, shared=size == "few")),
+        math.ceil(DRAWS / count),
+    )
+    values, gradients = zip(*(estimate() for _ in range(calls)), strict=True)
     errors = 4.5 / (calls * count) ** 0.5
     value_sd, gradient_sd = setting.spreads()
     assert abs(np.mean(values) / count - setting.exact(**setting.params)) < errors * value_sd

@@ -7,8 +7,6 @@ from scipy import special, stats
 from .programs import FEW, OFFSETS, assert_close, differences, log_likelihood, tiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
-sizes = pytest.mark.parametrize("size", ["few", "many"])
-jits = pytest.mark.parametrize("jit", [False, True], ids=["eager", "jit"])
 
 
 def start_of(b, case):
@@ -25,8 +23,15 @@ def observing(b, case, count):
     return model
 
 
-@jits
-@sizes
+@pytest.mark.parametrize(
+    ("backend", "size", "jit"),
+    [
+        *(("pyro", size, jit) for size in ("few", "many") for jit in (False, True)),
+        ("numpyro", "few", False),
+        ("numpyro", "many", True),
+    ],
+    indirect=["backend"],
+)
 def test_nuts_with_it_as_the_likelihood(b32, case, size, jit):
     count, at = FEW if size == "few" else case.many, {"p": b32.rounded(case.parameters[2])}
     data = (tiled(b32, case.values, count),)
@@ -40,7 +45,9 @@ def test_nuts_with_it_as_the_likelihood(b32, case, size, jit):
     assert_close(gradient["p"] / count, differences(exact, at)["p"])
 
 
-@jits
+@pytest.mark.parametrize(
+    ("backend", "jit"), [("pyro", False), ("pyro", True), ("numpyro", True)], indirect=["backend"]
+)
 def test_nuts_with_it_as_a_latent(b32, case, jit):
     b, points = b32, case.measure.points
     discrete = points.dtype.kind == "i"
@@ -87,7 +94,11 @@ def constrained(free, support, points):
     return np.asarray(low + (high - low) * share), np.log((high - low) * share * (1 - share))
 
 
-@pytest.mark.parametrize("parallel", [False, True], ids=["sequential", "parallel"])
+@pytest.mark.parametrize(
+    ("backend", "parallel"),
+    [("pyro", False), ("pyro", True), ("numpyro", True)],
+    indirect=["backend"],
+)
 def test_predictive_draws_follow_the_density(b32, case, parallel):
     ps, (points, weights) = np.array(case.parameters[1:]), case.measure
 

@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 
+from ..cases import CASES, along
 from .programs import FEW, OFFSETS, assert_close, differences, tiled
 
 torch = pytest.importorskip("torch")
 
 
 class Scorer(torch.nn.Module):
-    def __init__(self, make):
+    def __init__(self, log_prob):
         super().__init__()
-        self.make = make
+        self.log_prob = log_prob
 
     def forward(self, p, x):
-        return self.make(p).log_prob(x)
+        return self.log_prob(p, x)
 
 
 def with_slopes(scorer, p, x):
@@ -56,23 +57,44 @@ def traced(scorer, p, x):
     return with_slopes(torch.jit.trace(scorer, (p.flip(0), x.flip(0)), check_trace=False), p, x)
 
 
-TRANSFORMS = [autocast, mapped_gradient, forward_mode, compiled, exported, traced]
+QUICK_TO_MAKE = [autocast, mapped_gradient, forward_mode, traced]
+CELLS = [(transform, size) for transform in QUICK_TO_MAKE for size in ("few", "many")]
+CELLS += [(compiled, "many"), (exported, "many")]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
-@pytest.mark.parametrize("size", ["few", "many"])
-@pytest.mark.parametrize("transform", TRANSFORMS)
-def test_the_density_and_its_gradient(pyro32, case, transform, size):
-    b, count = pyro32, FEW if size == "few" else case.many
-    ps = b.rounded(case.parameters[2] + OFFSETS)
-    torch.distributions.Distribution.set_default_validate_args(transform is autocast)
+def check(b, case, transform, log_prob, count):
+    ps, values = b.rounded(case.parameters[2] + OFFSETS), np.array(case.values, float)
 
     def exact(p):
         return np.array([case.exact(*one).item() for one in zip(p, values[:, None], strict=True)])
 
-    values = np.array(case.values, float)
-    scorer = Scorer(lambda p: case.make(b, p))
-    value, slopes = transform(scorer, tiled(b, ps, count), tiled(b, values, count))
+    # torch's own checks read values, which no transform allows.
+    torch.distributions.Distribution.set_default_validate_args(transform is autocast)
+    value, slopes = transform(Scorer(log_prob), tiled(b, ps, count), tiled(b, values, count))
     assert_close(b.numpy(value), np.resize(exact(ps), count))
     exact_slopes = differences(lambda p: exact(p).sum(), {"p": ps})["p"]
     assert_close(b.numpy(slopes), np.resize(exact_slopes, count))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
+@pytest.mark.parametrize(("transform", "size"), CELLS)
+def test_the_density(pyro32, case, transform, size):
+    def log_prob(p, x):
+        return case.make(pyro32, p).log_prob(x)
+
+    check(pyro32, case, transform, log_prob, FEW if size == "few" else case.many)
+
+
+@pytest.mark.parametrize("transform", [autocast, mapped_gradient, forward_mode, compiled, exported])
+@pytest.mark.parametrize("name", ["ContinuousBernoulli", "binned CB", "categorical"])
+def test_the_losses(pyro32, name, transform):
+    from cb_ppl.torch import cb_loss_with_logits, cc_loss_with_logits
+
+    def log_prob(p, x):
+        if name == "categorical":
+            return -cc_loss_with_logits(along(p, [0, 0, 0], [1, 0, -0.5]), x, "none", dim=-1)
+        if name == "binned CB":
+            return -cb_loss_with_logits(p, x / 16, reduction="none", levels=17)
+        return -cb_loss_with_logits(p, x, reduction="none")
+
+    check(pyro32, CASES[name], transform, log_prob, FEW)

@@ -57,7 +57,8 @@ def test_distributions_cross_jit_and_scan_without_leaks(make):
 
 
 def test_what_is_reparameterised():
-    assert [make(0.3).has_rsample for make in MAKERS] == [True] * 5 + [False]
+    assert [make(0.3).has_rsample for make in MAKERS] == [True] * 6
+    assert not any(make(0.3).has_rsample for make, _ in WRAPPERS.values())
 
 
 def test_values_outside_warn_and_have_no_density():

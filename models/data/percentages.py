@@ -27,6 +27,11 @@ def from_percentages(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame((values / 100).clip(0, 1), table.index, table.columns)
 
 
+def to_percentages(shares: np.ndarray) -> np.ndarray:
+    """The way back, on which a percentage with up to 12 decimals is again what was typed."""
+    return (100 * shares).round(12) if shares.dtype == np.float64 else 100 * shares
+
+
 def _without_sign(cell: object) -> object:
     """No percentage reaches a thousand, so a comma in one is its decimal mark."""
     return cell.rstrip("% \u00a0\u202f").replace(",", ".") if isinstance(cell, str) else cell

@@ -46,11 +46,19 @@ def open_like(
     return with_conditions(dataset, description, condition, **how)
 
 
+def _given(reading: dict[str, Any]) -> dict[str, Any]:
+    return take(dict(reading), tuple(reading))
+
+
+def options_for(description: Description, reading: dict[str, Any]) -> dict[str, Any]:
+    """The options of `load_data` for new data: the run's, unless others are given."""
+    return description["reading"] | _given(reading)
+
+
 @contextmanager
 def reading_like(description: Description, data: Any, reading: dict[str, Any]) -> Iterator[Dataset]:
     """Load data with the run's options, and name those in any error that they may have caused."""
-    given = take(dict(reading), tuple(reading))
-    options = description["reading"] | given
+    options, given = options_for(description, reading), _given(reading)
     if conditions := conditions_of(description):
         options["factors"] = [*options.get("factors", ()), *conditions.typed]
     inherited = [name for name in TABLE_OPTIONS if name in options and name not in given]

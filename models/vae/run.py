@@ -12,6 +12,7 @@ from torch import nn
 
 from ..data import Dataset, Items
 from ..data.checks import numbers
+from ..data.percentages import to_percentages
 from ..files import read_json, user_path
 from ..isolation import seeded
 from ..messages import warn_of_data, warn_of_fit
@@ -115,12 +116,16 @@ class Run:
             draws: from the model, for each item that has a gap.
 
         Returns:
-            The tables `filled`, with each gap's mean, and `lower` and `upper`.
+            The tables `filled`, with each gap's mean, and `lower` and `upper`. They hold
+            percentages if the data does.
         """
         parts = self._open(data, reading, condition).parts
         imputation.warn_of_unlearned_columns(self.vae, parts)
         each = [imputation.impute(self.vae, part, prob, draws, seed) for part in parts]
-        return Imputation(*(self._table(x, parts) for x in np.concatenate(each, axis=1)))
+        tables = np.concatenate(each, axis=1)
+        if opening.options_for(self._description, reading).get("percent"):
+            tables = to_percentages(tables)
+        return Imputation(*(self._table(x, parts) for x in tables))
 
     def score(
         self, data: Any, *, draws: int = 100, seed: int = 0, condition: Any = None, **reading: Any

@@ -150,3 +150,11 @@ def test_the_picture_of_reconstructions_shows_every_class(labels):
     shown = pictures.reconstructions_figure(VAE(3, hidden_dim=1), items).axes[0].images[0]
     assert shown.get_array().shape == (30, 3)
     assert set(4 * shown.get_array()[:, 0]) == {0, 1, 2, 3}
+
+
+def test_imputed_percentages_come_back_as_they_were_typed(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).uniform(20, 80, (40, 3)).round(2))
+    table.iloc[0, 1] = np.nan
+    filled = train(table, tmp_path, percent=True, **TINY).impute(table).filled.to_numpy()
+    assert 1 < filled[0, 1] < 100
+    assert (filled == table.to_numpy()).sum() == table.size - 1

@@ -1,5 +1,6 @@
 """Writing files so that neither a crash nor a slip loses anything, and reading back our JSON."""
 
+import glob
 import hashlib
 import io
 import json
@@ -8,6 +9,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +40,25 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
         raise OSError(error.errno, message) from error
 
 
+def remove_partials(path: Path) -> None:
+    """Remove what killed writers of a file have left. No writer of it may be at work."""
+    for partial in path.parent.glob(glob.escape(_partial_stem(path)) + "?" * 16 + ".partial"):
+        partial.unlink()
+
+
+def _partial_stem(path: Path) -> str:
+    """It is short even beside the longest name allowed."""
+    return f".{path.name[:40]}."
+
+
 def _replace(path: Path, content: bytes | memoryview) -> None:
-    # Each writer has a name of its own, which is short even beside the longest name allowed.
-    partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.partial")
+    # Each writer has a name of its own.
+    partial = path.with_name(f"{_partial_stem(path)}{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
-            if path.exists():  # first, so that private content is never open to others
+            # First, so that private content is never open to others. A new file has no mode to
+            # keep, and some shared disks allow none to be set.
+            with suppress(OSError):
                 shutil.copymode(path, partial)
             file.write(content)
             file.flush()

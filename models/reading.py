@@ -1,6 +1,15 @@
 """The names of the readers' options, which the command knows without loading the readers."""
 
-TABLE_OPTIONS = ("sep", "decimal", "thousands", "header", "skiprows", "encoding", "sheet")
+TABLE_OPTIONS = (
+    "sep",
+    "decimal",
+    "thousands",
+    "header",
+    "skiprows",
+    "skipfooter",
+    "encoding",
+    "sheet",
+)
 DATA_OPTIONS = (
     "data_dir",
     "resize",

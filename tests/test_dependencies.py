@@ -1,8 +1,10 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
+import os
+
 import pytest
 
-from cb_ppl.core.arrays import is_traced
+from cb_ppl.core.arrays import is_traced, untraced
 
 
 def test_torch_tells_when_a_transform_is_active():
@@ -16,6 +18,18 @@ def test_torch_tells_when_a_transform_is_active():
     for call in (noting, torch.func.vmap(noting), torch.func.grad(noting)):
         call(torch.ones(2))
     assert found == [False, True, True]
+
+
+def test_torchs_compiler_takes_a_marked_result_as_given():
+    """`core.arrays.untraced`."""
+    torch = pytest.importorskip("torch")
+
+    @untraced
+    def untraceable(number):
+        return number if os.listdir(os.path.dirname(__file__)) else 0.0
+
+    scaled = torch.compile(lambda x: x * untraceable(0.5), backend="eager", fullgraph=True)
+    assert scaled(torch.tensor(3.0)) == 1.5
 
 
 def test_jax_computes_on_constants_while_it_traces():

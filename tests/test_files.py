@@ -70,3 +70,13 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
 
     (tmp_path / "~draft.csv").write_text("a\n0.25\n")
     assert load_data("~draft.csv").train.read() == 0.25
+
+
+def test_a_file_is_replaced_where_no_mode_can_be_set(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    (path := tmp_path / "a.txt").write_text("old")
+    monkeypatch.setattr(os, "chmod", refuse)
+    write_atomically(path, b"new")
+    assert path.read_text() == "new"

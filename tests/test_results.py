@@ -103,9 +103,12 @@ def test_a_regression_keeps_its_posterior(no_work, capsys, made_by):
     assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
     assert "also holds 'posterior.nc'" in capsys.readouterr().err
     no_work()
-    for command in (ESTIMATE, (*MIXTURE, "--method=svi")):
+    author, commands = "regress", [ESTIMATE, (*MIXTURE, "--method=svi")]
+    if made_by == "Python":
+        author, commands = "Regression.save", [*commands, REGRESS]
+    for command in commands:
         assert into_out(*command) == 1
-        assert "posterior.nc belongs to a run of `regress`" in capsys.readouterr().err
+        assert f"belongs to a run of `{author}`" in capsys.readouterr().err
     assert (OUT / "posterior.nc").read_bytes() == posterior
 
 
@@ -133,7 +136,18 @@ def test_a_run_that_was_stopped_accepts_a_rerun(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Regression, "plot_check", stop)
         assert into_out(*REGRESS) == 130
+    (OUT / "check.png").write_text("mine, under a name that the run never reached")
+    assert into_out(*REGRESS) == 1
+    (OUT / "check.png").unlink()
     assert into_out(*REGRESS) == 0
+
+
+def test_what_a_run_with_no_record_left_stays_ours_to_replace():
+    assert into_out(*CHOOSING) == 0
+    (OUT / record.FILE).unlink()
+    assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
+    assert "bic.csv" in names()
+    assert into_out(*CHOOSING) == 0
 
 
 def test_a_record_cannot_name_other_files():

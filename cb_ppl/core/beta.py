@@ -4,45 +4,93 @@ Neither framework can differentiate its cdf in the shapes, and a difference of c
 the tails, so the density of logit(y) is integrated over the cell.
 """
 
+import math
+
 from .arrays import Array, clamp, floats, log_gamma, namespace, stop_gradient
 from .cells import Cell
-from .logits import sigmoid, softplus
+from .density import split
+from .logits import sigmoid
 from .quadrature import panels
+from .series import polynomial
 
 FAR = 1e30
 """Stands for the infinite logit of 0 and 1."""
 _NODES = 32
-_DEPTH = 25
+_PROBE = 8
+"""In units of the scale. A bell has fallen by more than `_DEPTH` there."""
+_DEPTH = 25.0
 """The density counts as 0 where its logarithm has fallen by this much."""
+_STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]
+"""Of 1/x, 1/x³, … in Stirling's series for log Γ(x)."""
+_STIRLING_FROM = 8.0
+"""From here on the series is within 1e-14."""
 
 
 def log_beta(a: Array, b: Array) -> Array:
     return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
 
 
-def _log_kernel(a: Array, b: Array, logit: Array) -> Array:
-    """The density of logit(y) times B(a, b): concave, and below both a·logit and −b·logit."""
-    return -a * softplus(-logit) - b * softplus(logit)
+def _stirling_remainder(x: Array) -> Array:
+    """log Γ(x) less (x − 1/2)·log x − x + log √(2π)."""
+    xp = namespace(x)
+    small, near, far = split(x, _STIRLING_FROM)
+    near = xp.where(small, near, 1.0)
+    direct = log_gamma(near) - (near - 0.5) * xp.log(near) + near - math.log(2 * math.pi) / 2
+    return xp.where(small, direct, polynomial(_STIRLING, 1 / (far * far)) / far)
+
+
+def _log_peak(a: Array, b: Array) -> Array:
+    """The log density of logit(Y) at its mode, log(a / b). The terms that grow with a cancel."""
+    remainders = _stirling_remainder(a + b) - _stirling_remainder(a) - _stirling_remainder(b)
+    return namespace(a).log(a / (a + b) * b / (2 * math.pi)) / 2 + remainders
+
+
+def _log_fall(rate: Array, total: Array, start: Array, distance: Array) -> Array:
+    """How the log density of logit(Y) changes from `start` down by a distance of at least 0.
+
+    `rate` is a, and `total` is a + b. For the way up, pass b and −start. As a difference from the
+    start, it keeps the digits that large shapes would take from the log density itself.
+    """
+    xp, share = namespace(distance), sigmoid(start)
+    lost = share * xp.expm1(-distance)
+    close = lost > -0.5
+    left = xp.where(close, 1.0, sigmoid(-start) + share * xp.exp(-distance))
+    log_left = xp.where(close, xp.log1p(xp.where(close, lost, 0.0)), xp.log(left))
+    return -rate * distance - total * log_left
+
+
+def _log_density(a: Array, b: Array, logit: Array) -> Array:
+    """Of logit(Y)."""
+    xp = namespace(a)
+    mode = xp.log(a / b)
+    below = logit < mode
+    sign = 2 * xp.astype(below, mode.dtype) - 1
+    fall = _log_fall(xp.where(below, a, b), a + b, sign * mode, sign * (mode - logit))
+    return _log_peak(a, b) + fall
 
 
 def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
     """log P(low ≤ logit(Y) ≤ high). The nodes spread out as sinh from the cell's highest point."""
     xp, fixed_a, fixed_b = namespace(a), stop_gradient(a), stop_gradient(b)
     centre = stop_gradient(clamp(xp.log(fixed_a / fixed_b), low, high))
-    top, share = _log_kernel(fixed_a, fixed_b, centre), sigmoid(centre)
-    slope = fixed_a - (fixed_a + fixed_b) * share
-    bend = (fixed_a + fixed_b) * share * (1 - share)
-    # The 1/4 keeps the scale below 2, over which a flat kernel turns into its tails.
+    share, rest = sigmoid(centre), sigmoid(-centre)
+    slope, bend = fixed_a * rest - fixed_b * share, (fixed_a + fixed_b) * share * rest
+    # The 1/4 keeps the scale below 2, over which a flat density turns into its tails.
     scale = 1 / xp.sqrt(slope**2 + bend + 0.25)
-    first = xp.maximum(low, (top - _DEPTH) / fixed_a)
-    last = xp.minimum(high, (_DEPTH - top) / fixed_b)
-    reach = xp.asinh(xp.stack([centre - first, last - centre]) / scale)
-    u, weights = panels(0 * reach, reach, _NODES)
-    offsets = xp.sinh(u)
-    logit = centre[..., None] + scale[..., None] * xp.stack([-offsets[0], offsets[1]])
-    heights = xp.exp(_log_kernel(a[..., None], b[..., None], logit) - top[..., None])
-    total = xp.sum(weights * xp.cosh(u) * heights, axis=(0, -1))
-    return top + xp.log(scale * total) - log_beta(a, b)
+
+    def one_side(rate: Array, start: Array, room: Array) -> Array:
+        # The log density is concave, so past a probe it falls at least as fast as up to it.
+        probe = _PROBE * scale
+        fallen = -_log_fall(stop_gradient(rate), fixed_a + fixed_b, start, probe)
+        enough = probe * _DEPTH / clamp(fallen, 1 / FAR, _DEPTH)
+        reach = xp.asinh(xp.minimum(room, enough) / scale)
+        u, weights = panels(0 * reach, reach, _NODES)
+        distance = scale[..., None] * xp.sinh(u)
+        fall = _log_fall(rate[..., None], (a + b)[..., None], start[..., None], distance)
+        return xp.sum(weights * xp.cosh(u) * xp.exp(fall), axis=-1)
+
+    total = one_side(a, centre, centre - low) + one_side(b, -centre, high - centre)
+    return _log_density(a, b, centre) + xp.log(scale * total)
 
 
 def log_cell(a: Array, b: Array, cell: Cell) -> Array:

@@ -5,12 +5,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Array, clamp, is_constant, namespace, stop_gradient, to_numpy
+from .arrays import Array, clamp, is_constant, is_traced, namespace, stop_gradient, to_numpy
 from .irwin_hall import MAX_ORDER
 
 EVERY_ORDER = tuple(range(1, MAX_ORDER + 1))
 _LARGEST_EXPONENT = 80.0
 """Its exponential is finite in float32."""
+
+
+def _where_valid(order: Array, result: Array) -> Array:
+    """NaN for an order out of range. A traced one cannot be refused, but a sampler rejects this."""
+    xp = namespace(order)
+    return xp.where((order >= 1) & (order <= MAX_ORDER), result, xp.nan)
 
 
 class Orders(NamedTuple):
@@ -36,7 +42,11 @@ class Orders(NamedTuple):
 
     def log_average(self, log_quantity: Callable[[Array], Array], order: Array) -> Array:
         """A log density or a log probability at these orders, from that at whole ones."""
-        return log_quantity(order) if self.whole else Neighbours.of(order).log_average(log_quantity)
+        if not self.whole:
+            return Neighbours.of(order).log_average(log_quantity)
+        if len(self.tabulated) < MAX_ORDER or not is_traced(order):
+            return log_quantity(order)
+        return _where_valid(order, log_quantity(clamp(order, 1.0, float(MAX_ORDER))))
 
 
 class Neighbours(NamedTuple):
@@ -48,8 +58,8 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, order: Array) -> Self:
         """At a whole order the derivative is that from above, and at the largest from below."""
-        lower = clamp(namespace(order).floor(stop_gradient(order)), high=MAX_ORDER - 1.0)
-        return cls(lower, order - lower)
+        lower = clamp(namespace(order).floor(stop_gradient(order)), 1.0, MAX_ORDER - 1.0)
+        return cls(lower, _where_valid(order, order - lower))
 
     def average(self, quantity: Callable[[Array], Array]) -> Array:
         """The expectation of a function of the whole order."""
@@ -69,4 +79,6 @@ class Neighbours(NamedTuple):
 
     def drawn(self, u: Array) -> Array:
         """A whole order for each uniform number."""
-        return self.lower + namespace(u).astype(u < self.share, u.dtype)
+        xp = namespace(u)
+        order = self.lower + xp.astype(u < self.share, u.dtype)
+        return xp.where(xp.isnan(self.share), xp.nan, order)

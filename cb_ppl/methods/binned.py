@@ -55,15 +55,17 @@ class BinnedMethods(WrapperMethods):
             raise ValueError("The edges must run from 0 to 1, so there must be at least two.")
         self.count = int(edges.shape[-1]) - 1
         first, last = edges[..., :1], edges[..., -1:]
+        slack = max(_SUM_ROUNDING * math.sqrt(self.count), precision_of(bins))
+        starts_at_zero, ends_at_one = abs(first) <= slack, abs(last - 1) <= slack
         if self._validates(validate_args):
-            slack = max(_SUM_ROUNDING * math.sqrt(self.count), precision_of(bins))
-            check(abs(first) <= slack, "The first edge must be 0", first)
-            check(abs(last - 1) <= slack, "The last edge must be 1", last)
+            check(starts_at_zero, "The first edge must be 0", first)
+            check(ends_at_one, "The last edge must be 1", last)
             rising = edges[..., 1:] > edges[..., :-1]
             check(rising, "The edges must increase, also after rounding", edges[..., 1:])
         # Edges that are sums of shares miss the ends by rounding, and a mass there with them.
-        stretched = (edges - first) / (last - first)
-        self._edges = namespace(edges).where(edges == last, 1.0, stretched)
+        xp = namespace(edges)
+        low, high = xp.where(starts_at_zero, first, 0.0), xp.where(ends_at_one, last, 1.0)
+        self._edges = xp.where(edges == high, 1.0, (edges - low) / (high - low))
         return tuple(edges.shape[:-1])
 
     @property

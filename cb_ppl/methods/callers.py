@@ -13,9 +13,9 @@ def caller(kind: type, *methods: str) -> Any:
     return None
 
 
-def needs_score(law: Any, elbo: Any) -> ValueError:
-    """The error for an ELBO that has no score term, and so cannot learn this law in a guide."""
-    return ValueError(
+def needs_score(law: Any, elbo: Any) -> str:
+    """The message for an ELBO that has no score term, and so cannot learn this law in a guide."""
+    return (
         f"Draws of this {type(law).__name__} have no derivative, so {type(elbo).__name__} would "
         "give its parameters a wrong gradient. Use TraceGraph_ELBO."
     )

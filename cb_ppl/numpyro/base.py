@@ -42,7 +42,9 @@ class Distribution(distributions.Distribution):
     def _construct(
         self, batch_shape: tuple[int, ...], validate_args: bool | None, *event: Any
     ) -> None:
-        distributions.Distribution.__init__(self, batch_shape, *event, validate_args=validate_args)
+        # NumPyro's own check of a vector divides by the size of the batch.
+        validates = False if 0 in batch_shape else validate_args
+        distributions.Distribution.__init__(self, batch_shape, *event, validate_args=validates)
 
     def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)

@@ -10,7 +10,7 @@ from numpyro.distributions.util import validate_sample
 
 from ..methods.binned import BinnedMethods
 from .base import ParameterFree, Wrapper, at_once_if_constant
-from .draws import without_derivative
+from .draws import for_the_elbo
 
 
 class _Indices(constraints.integer_interval, ParameterFree):
@@ -57,7 +57,7 @@ class Binned(BinnedMethods, Wrapper):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         x = self.base_dist.expand(self.batch_shape).sample(key, sample_shape)
-        return self._index_of(without_derivative(x, self))
+        return self._index_of(for_the_elbo(x, self, jumping=self))
 
     def enumerate_support(self, expand: bool = True) -> Array:
         every = self._indices().astype(int)

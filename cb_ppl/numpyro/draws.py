@@ -1,29 +1,36 @@
-"""Draws whose gradient can only come from the score."""
+"""Draws that jump as a parameter changes, so that only the score has its gradient."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpyro.distributions import Distribution
 from numpyro.infer import ELBO
 
 from ..methods.callers import caller, needs_score
 
 
-@jax.custom_jvp
-def without_derivative(x: Array, law: Any) -> Array:
-    """Draws of a law that jump as its parameters change, so that only its score has a gradient.
+def for_the_elbo(x: Array, law: Distribution, jumping: Any) -> Array:
+    """A law's draws, as the ELBO at work needs them if they are a latent site's.
 
-    NumPyro differentiates every draw. `TraceGraph_ELBO` would count that on top of the score, and
-    `Trace_ELBO` would silently leave the score out.
+    NumPyro differentiates every draw. An ELBO with a score term would count that on top of it, and
+    one without would silently miss the gradient in the `jumping` parameters.
     """
-    return x
-
-
-@without_derivative.defjvp
-def _(primals: tuple[Array, Any], tangents: Any) -> tuple[Array, Array]:
-    x, law = primals
     elbo = caller(ELBO, "loss", "loss_with_mutable_state")
-    if elbo is not None and not elbo.can_infer_discrete:
-        raise needs_score(law, elbo)
-    return x, jnp.zeros_like(x)
+    if elbo is None or caller(Distribution, "__call__") is None:
+        return x
+    if elbo.can_infer_discrete:
+        return jax.lax.stop_gradient(x)
+    return x + _zero_with_no_derivative(needs_score(law, elbo), jumping)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _zero_with_no_derivative(message: str, parameters: Any) -> Array:
+    return jnp.zeros((), jnp.float32)
+
+
+@_zero_with_no_derivative.defjvp
+def _(message: str, primals: Any, tangents: Any) -> Any:
+    raise ValueError(message)

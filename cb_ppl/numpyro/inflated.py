@@ -12,7 +12,7 @@ from numpyro.distributions.util import validate_sample
 from ..methods.callers import caller
 from ..methods.inflated import LATENT_MASS, ZeroOneInflatedMethods
 from .base import ParameterFree, Wrapper
-from .draws import without_derivative
+from .draws import for_the_elbo
 
 
 class _WithMasses(constraints.interval, ParameterFree):
@@ -73,4 +73,4 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
         for_base, for_ends = jax.random.split(key)
         x = self.base_dist.expand(self.batch_shape).sample(for_base, sample_shape)
         x = self._with_ends(x, self._uniform(for_ends, sample_shape, x))
-        return without_derivative(x, self)
+        return for_the_elbo(x, self, jumping=(self.zero_logits, self.one_logits))

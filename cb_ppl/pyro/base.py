@@ -19,7 +19,7 @@ from . import forecast
 class Distribution(plain.Distribution, TorchDistribution):
     def _construct(self, *arguments: Any) -> None:
         super()._construct(*arguments)
-        forecast.register(Distribution)
+        forecast.register(plain.Distribution)
 
     def _check_score_is_used(self) -> None:
         """For draws with no derivative. `RenyiELBO` silently has no score term for them."""
@@ -28,7 +28,7 @@ class Distribution(plain.Distribution, TorchDistribution):
         elbo = caller(RenyiELBO, "loss_and_grads")
         is_site = elbo is not None and caller(TorchDistributionMixin, "__call__") is not None
         if is_site and any(parameter.requires_grad for parameter in parameters(self)):
-            raise needs_score(self, elbo)
+            raise ValueError(needs_score(self, elbo))
 
 
 class Tilted(plain.Tilted, Distribution):

@@ -27,6 +27,14 @@ def check_shapes(input: Tensor, target: Tensor) -> None:
         )
 
 
+def _checks(target: Tensor) -> bool:
+    """Anyone's MCMC or compiler turns validation off for all threads, so on a CPU it has no say.
+
+    On another device a check makes the host wait, which a user must be able to avoid.
+    """
+    return target.is_cpu or Distribution._validates(None)
+
+
 def cb_loss_with_logits(
     input: Tensor,
     target: Tensor,
@@ -53,7 +61,8 @@ def cb_loss_with_logits(
 
     Raises:
         ValueError: if the shapes differ, or a target lies outside [0, 1] or off its levels. Values
-            are checked in eager mode, while torch's distributions validate theirs.
+            are checked in eager mode: their range always on a CPU, and otherwise while torch's
+            distributions validate theirs.
 
     >>> cb_loss_with_logits(torch.tensor([-500.0]), torch.tensor([0.0]), levels=256)
     tensor(0.1530)
@@ -65,14 +74,13 @@ def cb_loss_with_logits(
     if mask is not None:
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
-    validates = Distribution._validates(None)
-    if validates:
+    if _checks(x):
         x = checked_targets(x, "Targets must lie in [0, 1], or be masked", precision)
     summed = reduction != "none" and weight is None and mask is None
     if levels is None:
         log_probs = fused.log_prob(logits, x, summed)
     else:
-        index = level_index(x, levels, precision if validates else None)
+        index = level_index(x, levels, precision if Distribution._validates(None) else None)
         log_probs = fused.log_level(logits, index, levels, summed)
     if weight is not None:
         log_probs = log_probs * weight.expand_as(log_probs)
@@ -132,7 +140,7 @@ def cc_loss_with_logits(
     check_shapes(input, target)
     logits, x = (x.movedim(dim, -1) if x.ndim > 1 else x for x in floats(input, target))
     check_parts(logits, "The input")
-    if Distribution._validates(None):
+    if _checks(x):
         check_shares(x, "Targets", target)
     log_probs = log_prob(logits, x, simplex.log_normalizer)
     return reduce(log_probs, reduction, log_probs.numel())

@@ -80,14 +80,24 @@ class Results:
         """Record these claimed files as ours, even if the run is stopped while it writes them."""
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+        entries = record.with_adopted(self.out)
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
-            self._record(dict.fromkeys(names))
-        yield
-        self._record({name: digest(self.out / name) for name in names})
+            record.write(self.out, entries | dict.fromkeys(names, record.Entry(self.command, None)))
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                self._record(names)
+            raise
+        self._record(names)
 
-    def _record(self, digests: dict[str, str | None]) -> None:
-        entries = {name: record.Entry(self.command, found) for name, found in digests.items()}
-        record.write(self.out, record.read(self.out) | entries)
+    def _record(self, names: Collection[str]) -> None:
+        """Enter these files as they are now. A name with no file stays free for the user."""
+        entries = {k: v for k, v in record.read(self.out).items() if k not in names}
+        for name in names:
+            if (self.out / name).is_file():
+                entries[name] = record.Entry(self.command, digest(self.out / name))
+        record.write(self.out, entries)
 
     def _stale(self, kept: Collection[str]) -> list[str]:
         """The other files that are just as an earlier run wrote them, and that no link leads to."""
@@ -98,6 +108,7 @@ class Results:
             if name not in kept
             and record.is_unchanged(self.out / name, entries.get(name))
             and entries[name].command == self.command
+            and not entries[name].adopted
             and (self.out / name).resolve() == self.out.resolve() / name
         ]
 

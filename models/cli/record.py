@@ -26,7 +26,9 @@ PATTERNS = {
 class Entry(NamedTuple):
     command: str
     sha256: str | None
-    """None while the file is being written, and so after a run that was stopped there."""
+    """None while the file is being written, and so after a run that was killed there."""
+    adopted: bool = False
+    """Whether it is only known by its name, from a run with no record. It is then never removed."""
 
 
 def present(out: Path, patterns: Iterable[str]) -> list[str]:
@@ -66,7 +68,19 @@ def authors(out: Path) -> dict[str, str]:
         entry = entries.get(name)
         if entry and (entry.sha256 is None or is_unchanged(out / name, entry)):
             recorded[name] = entry.command
-    return _by_signs(out, entries) | _saved_in_python(out, recorded) | recorded
+    by_signs = _by_signs(out, entries)
+    return by_signs | _saved_in_python(out, by_signs | recorded) | recorded
+
+
+def with_adopted(out: Path) -> dict[str, Entry]:
+    """The record, and the files of runs that have none, whose signs a new record would hide."""
+    entries = read(out)
+    unrecorded = {name: command for name, command in authors(out).items() if name not in entries}
+    return entries | {
+        name: Entry(command, digest(out / name), adopted=True)
+        for name, command in unrecorded.items()
+        if command in PATTERNS and (out / name).is_file()
+    }
 
 
 def _by_signs(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
@@ -95,8 +109,8 @@ def _was_sampled(out: Path) -> bool:
     return False
 
 
-def _saved_in_python(out: Path, recorded: dict[str, str]) -> dict[str, str]:
-    """`Regression.save` writes no record, but its files are a regression's all the same."""
+def _saved_in_python(out: Path, known: dict[str, str]) -> dict[str, str]:
+    """`Regression.save` writes no record, and its fit is no command's to replace."""
     models = present(out, [folder + "regression.json" for folder in FIT_FOLDERS])
-    folders = [name.removesuffix("regression.json") for name in models if name not in recorded]
-    return {folder + name: "regress" for folder in folders for name in _SAVED_FIT}
+    folders = [name.removesuffix("regression.json") for name in models if name not in known]
+    return {folder + name: "Regression.save" for folder in folders for name in _SAVED_FIT}

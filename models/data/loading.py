@@ -49,8 +49,8 @@ def load_data(
         factors: those of `covariates` that hold labels. In a file they stay as typed, so that
             1.1 and 1.10 are two labels, and 01 keeps its zero.
         percent: the values of a table or an array run to 100. The items still run to 1.
-        **table_options: `sep`, `decimal`, `thousands`, `header`, `skiprows`, `encoding` and
-            `sheet`, as for `read_table`.
+        **table_options: `sep`, `decimal`, `thousands`, `header`, `skiprows`, `skipfooter`,
+            `encoding` and `sheet`, as for `read_table`.
 
     Returns:
         A `Dataset`, whose items are read a batch at a time.

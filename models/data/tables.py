@@ -14,7 +14,7 @@ from ..messages import listing, warn_of_data
 from ..threads import keeping_filters
 from . import cells, formats, grids, layout, stored
 
-_SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)")
+_SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)?")  # or a lone sign
 _SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
 
 
@@ -30,6 +30,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     skiprows: int | Sequence[int] | None = None,
+    skipfooter: int = 0,
 ) -> pd.DataFrame:
     """Read a table as people save it: text (perhaps compressed), Excel, Parquet or Stata.
 
@@ -47,6 +48,7 @@ def read_table(
         sheet: the name of a workbook's sheet; the first by default.
         skiprows: as in pandas, how many rows to leave out at the top, or a list of the rows to
             leave out, counted from 0. `header` counts the rows that remain.
+        skipfooter: how many rows to leave out at the bottom. Empty ones do not count.
 
     Returns:
         A data frame, indexed by each row's number in the file.
@@ -61,7 +63,8 @@ def read_table(
     4     0.25  north
     5     0.50  south
     """
-    return read(path, labels, False, sep, decimal, thousands, header, encoding, sheet, skiprows)[0]
+    options = sep, decimal, thousands, header, encoding, sheet, skiprows, skipfooter
+    return read(path, labels, False, *options)[0]
 
 
 def read_with_originals(
@@ -86,6 +89,7 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
     skiprows: int | Sequence[int] | None = None,
+    skipfooter: int = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """`read_table`'s values, and for text or a workbook the cells that they were read from.
 
@@ -95,10 +99,14 @@ def read(
     formats.check_bytes(path, path.stat().st_size)
     wanted = {name.casefold() for name in ([labels] if isinstance(labels, str) else labels)}
     suffix, skipped = formats.suffix_of(path), _skipped_rows(skiprows)
+    if not isinstance(skipfooter, int | np.integer) or skipfooter < 0:
+        raise ValueError(f"skipfooter must be a count of rows, not {skipfooter!r}.")
     with _explained(path):
         if suffix in formats.STORED:
-            if skipped:
-                warn_of_data(f"{path} stores its header, so skiprows is not applied to it.")
+            if skipped or skipfooter:
+                warn_of_data(
+                    f"{path} stores its header, so skiprows and skipfooter are not applied."
+                )
             return stored.read(path, wanted), None
         if suffix in formats.WORKBOOKS:
             grid, found = grids.of_workbook(path, sheet, header, skipped)
@@ -108,7 +116,7 @@ def read(
     if found.doubt:
         warn_of_data(f"In {path}, {found.doubt}")
 
-    table = _tidied(grid).dropna(how="all")
+    table = _tidied(grid).dropna(how="all").iloc[: -skipfooter or None]
     names = _names(table, found.names, path)
     table = table[list(names)].rename(columns=names)
     table = _interpreted(table, wanted, matrix, decimal, thousands)

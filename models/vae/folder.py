@@ -13,7 +13,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from ..files import read_json, write_atomically
+from ..files import read_json, remove_partials, write_atomically
 from ..messages import listing, warn_of_data
 from . import description
 
@@ -84,6 +84,8 @@ def sole_writer(folder: Path) -> Iterator[None]:
             f"Another training is writing to {folder}. Wait for it, or choose another --out."
         ) from None
     with held:
+        for name in (CHECKPOINT, WEIGHTS):  # the large ones, which only a training writes
+            remove_partials(folder / name)
         yield
 
 

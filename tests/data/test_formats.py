@@ -103,9 +103,10 @@ def test_an_opendocument_file_is_read_or_its_reader_is_named(tmp_path):
         (GEO, {"header": 113}, [116, 117]),
         (GEO, {"skiprows": 114}, [116, 117]),
         (GEO + "!series_matrix_table_end\n", {"skiprows": [117], "header": 113}, [116, 117]),
+        (GEO + "!series_matrix_table_end\n\n", {"skiprows": 114, "skipfooter": 1}, [116, 117]),
         (SURVEY, {"skiprows": [1, 2]}, [4, 5]),
     ],
-    ids=["header", "count", "footer", "survey"],
+    ids=["header", "count", "last row", "footer", "survey"],
 )
 def test_notes_are_named_and_can_be_left_out(tmp_path, text, options, rows):
     (path := tmp_path / "t.txt").write_text(text)

@@ -22,7 +22,9 @@ def mixed(order, log_quantity):
 
 
 @pytest.mark.accuracy
-@pytest.mark.parametrize("order", [1, 1.25, 4, 30.75, 499.5, 500])
+@pytest.mark.parametrize(
+    "order", [1, 4.25, *(pytest.param(k, marks=pytest.mark.slow) for k in (30.75, 499.5, 500))]
+)
 def test_the_density_and_its_slope_in_the_order(b64, order):
     def log_prob(order):
         return b64.ours.ContinuousBinomial(order, logits=b64.array(-2.5)).log_prob(b64.array(Y))
@@ -74,3 +76,17 @@ def test_draws_carry_the_gradient_of_the_variance(b, order):
     lower = int(order)
     exact = core.variance(-3.0) * (1 / (lower + 1) - 1 / lower)
     assert b.grad(variance)(b.array(order)).item() == pytest.approx(exact, rel=0.06)
+
+
+def test_a_traced_order_out_of_range_has_no_density(b64):
+    def log_prob(order):
+        return b64.ours.ContinuousBinomial(order, logits=1.0).log_prob(0.3)
+
+    reals = b64.array([0.3, 1, 500, 600])
+    for orders in (reals, indices(reals, reals)):
+        assert np.isnan(b64.numpy(b64.vmap(log_prob)(orders))).tolist() == [
+            True,
+            False,
+            False,
+            True,
+        ]

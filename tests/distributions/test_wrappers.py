@@ -3,7 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 from .. import cases, oracle
 
@@ -34,7 +34,7 @@ def test_a_binned_rescaled_cb_keeps_its_tails(b):
 
 
 @pytest.mark.accuracy
-@pytest.mark.parametrize("count", [10, 65536])
+@pytest.mark.parametrize("count", [10, pytest.param(65536, marks=pytest.mark.slow)])
 def test_a_binned_beta_and_its_gradient_against_mpmath(b, count):
     shapes = [(0.0625, 0.25), (0.5, 4), (1, 1), (2, 3), (40, 1.5), (30, 50)]
     cells = [0, 1, count // 3, count - 2, count - 1]
@@ -50,10 +50,18 @@ def test_a_binned_beta_and_its_gradient_against_mpmath(b, count):
     with mp.workdps(400):  # the far tails are differences
         values = [float(exact(*row)) for row in rows]
         slopes = [float((exact(a + 1e-20, *rest) - exact(a, *rest)) * 1e20) for a, *rest in rows]
-    # The framework's own log gamma of the shapes has an error of 3e-5 in float32.
-    tolerance = {"rtol": 1e-8, "atol": 1e-8} if b.double else {"rtol": 1e-5, "atol": 5e-5}
+    tolerance = {"rtol": 1e-8, "atol": 1e-8} if b.double else {"rtol": 1e-5, "atol": 1e-5}
     np.testing.assert_allclose(b.numpy(log_prob(b.array(a))), values, **tolerance)
     np.testing.assert_allclose(b.numpy(b.grad(log_prob)(b.array(a))), slopes, **tolerance)
+
+
+def test_a_binned_beta_keeps_its_mass_at_large_shapes(b):
+    a, other = np.array([[400, 2e4, 2e5, 2e6], [600, 3e4, 3e5, 3e6]])
+    law = b.ours.Binned(b.stock.Beta(b.array(a), b.array(other)), 10)
+    found = np.exp(b.numpy(law.log_prob(b.array(np.arange(10)[:, None]))))
+    exact = np.diff(stats.beta(a, other).cdf(np.arange(11)[:, None] / 10), axis=0)
+    # An edge's rounding in float32 is 1e-4 of the narrowest law's sd.
+    np.testing.assert_allclose(found, exact, rtol=0, atol=1e-8 if b.double else 3e-4)
 
 
 def test_edges_that_are_sums_of_shares_are_taken(b):
@@ -63,6 +71,12 @@ def test_edges_that_are_sums_of_shares_are_taken(b):
     law = b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=b.array(0)), one_logits=0.0)
     last = b.ours.Binned(law, b.array(edges)).log_prob(b.array(255))
     np.testing.assert_allclose(np.exp(b.numpy(last)), 0.5 + shares[:, -1] / 2, rtol=1e-5)
+
+
+def test_unchecked_edges_that_miss_an_end_are_not_stretched(b):
+    flat = b.ours.ContinuousBernoulli(logits=b.array(0))
+    law = b.ours.Binned(flat, b.array([0, 0.25, 0.5]), validate_args=False)
+    np.testing.assert_allclose(np.exp(b.numpy(law.log_prob(b.array([0, 1])))), 0.25, rtol=1e-6)
 
 
 def test_a_message_shows_the_digits_that_are_wrong(b):

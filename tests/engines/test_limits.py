@@ -36,7 +36,8 @@ def test_a_general_mixture_takes_a_law_with_masses_and_is_binned():
 
 
 def test_an_empty_batch_has_an_empty_density(b32, case):
-    law = case.make(b32, b32.array(np.zeros(0)))
+    is_torchs_beta = case is CASES["binned Beta"]  # which cannot be made empty
+    law = case.make(b32, b32.array(2.0 if is_torchs_beta else np.zeros(0)))
     x = b32.array(np.array(case.values)[:0])
     assert law.log_prob(x).shape == (0,)
 
@@ -101,16 +102,53 @@ def test_the_memory_of_data_is_bounded_in_bytes(monkeypatch):
     assert kept.nbytes == 24_000
 
 
+def test_the_losses_refuse_a_bad_target_while_a_fit_has_validation_off(pyro32):
+    from cb_ppl.torch import cb_loss_with_logits, cc_loss_with_logits
+
+    for loss in (cb_loss_with_logits, cc_loss_with_logits):
+        with pyro32.ppl.validation_enabled(False), pytest.raises(ValueError, match="found 255"):
+            loss(pyro32.array([0, 0]), pyro32.array([0, 255]))
+
+
+@pytest.mark.parametrize("backend", ["numpyro"], indirect=True)
+def test_numpyros_draws_keep_the_derivative_that_is_right(b32):
+    """With a fixed mass of 1/2 at 0, a draw's mean has the slope 1/24 in the base's logit."""
+    b, jax, ppl = b32, b32.jax, b32.ppl
+
+    def law(logits, zero=0.0):
+        return b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=logits), zero).expand(
+            [9999]
+        )
+
+    def slope(model, guide):
+        def elbo(p):
+            return -ppl.infer.Trace_ELBO().loss(jax.random.key(0), {}, model, guide, p)
+
+        return jax.grad(jax.jit(elbo))(0.0)
+
+    def rewarding(p):
+        ppl.factor("reward", ppl.sample("x", law(p).to_event(1)).mean())
+
+    def recording(p):
+        ppl.sample("x", law(0.0, p).to_event(1), obs=np.zeros(9999))
+        ppl.deterministic("replicate", law(0.0, p).sample(ppl.prng_key()))
+
+    found = slope(rewarding, lambda p: ppl.sample("x", law(p).to_event(1)))
+    assert found == pytest.approx(1 / 24, rel=0.05)
+    assert slope(recording, lambda p: None) == pytest.approx(9999 / 2)
+    with pytest.raises(ValueError, match="Use TraceGraph_ELBO"):
+        slope(rewarding, lambda p: ppl.sample("x", law(0.0, p).to_event(1)))
+
+
 def test_a_fit_leaves_other_threads_their_checks(pyro32):
     from cb_models.inference.pyro import isolated
-    from cb_ppl.torch import cb_loss_with_logits
 
-    zero, inside, done = pyro32.array([0.0]), threading.Event(), threading.Event()
+    inside, done = threading.Event(), threading.Event()
     unchecked = []
 
     def fit():
         with isolated(float, 0):
-            unchecked.append(cb_loss_with_logits(zero, zero + 255))
+            unchecked.append(pyro32.stock.Normal(0.0, -1.0).scale)
             inside.set()
             done.wait(30)
 
@@ -118,14 +156,12 @@ def test_a_fit_leaves_other_threads_their_checks(pyro32):
     thread.start()
     try:
         assert inside.wait(30)
-        with pytest.raises(ValueError, match="found 255"):
-            cb_loss_with_logits(zero, zero + 255)
         with pytest.raises(ValueError, match="scale"):
             pyro32.stock.Normal(0.0, -1.0)
     finally:
         done.set()
         thread.join()
-    assert unchecked == [0]
+    assert unchecked == [-1]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")

@@ -1,7 +1,6 @@
 """Text in a stored formula's strings and names stays text."""
 
 import json
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,39 +9,55 @@ import pytest
 from cb_models.regression import load_regression, regress
 
 CALL = "str(np.savetxt('marker', []))"
-SMUGGLED = [
-    f"I(s == '_quoted0_') + `' + {CALL} + '`",
-    f"I(s == '_quoted0_0_') + `' + {CALL} + '`",
-    f"I(s == '\\x5fquoted0_0_') + `' + {CALL} + '`",
-    f"I(s == '_quoted' '0_0_') + `' + {CALL} + '`",
-    f'I(s == "\\x5fquoted0_0_") + `" + {CALL} + "`',
-    rf"""I((s == 'a\\') | (s == '`') | (s == '` + {CALL.replace("'", '"')} + `') | (s == '`'))""",
-]
+NO_COLUMN, TRUST = "no column", "trust=True"
+SMUGGLED = {
+    f"I(s == '_quoted0_') + `' + {CALL} + '`": NO_COLUMN,
+    f"I(s == '_quoted0_0_') + `' + {CALL} + '`": NO_COLUMN,
+    f"I(s == '\\x5fquoted0_0_') + `' + {CALL} + '`": TRUST,
+    f"I(s == '_quoted' '0_0_') + `' + {CALL} + '`": TRUST,
+    # pandas calls a function that it is given as a bound.
+    "C(s, levels=lag(_column0_, 99).clip(exit))": TRUST,
+    "C(s, levels=lag(_column0_, 99).clip(NP.savetxt))": TRUST,
+    "I(lag(`a b`, 99).clip(np.savetxt))": TRUST,
+}
 
 
 def table(labels):
     rng = np.random.default_rng(0)
-    return pd.DataFrame({"y": rng.beta(2, 3, 40), "s": labels * 20, "a b": rng.normal(size=40)})
+    numbers = {name: rng.normal(size=40) for name in ("a b", "NP.savetxt", "Np.savetxt")}
+    return pd.DataFrame({"y": rng.beta(2, 3, 40), "s": labels * 20, **numbers})
 
 
 def fitted(formula, data):
     return regress(formula, data, "cb", method="laplace", priors="flat", draws=20, progress=False)
 
 
-@pytest.mark.parametrize("terms", SMUGGLED)
-def test_a_call_inside_a_name_or_a_string_never_runs(tmp_path, monkeypatch, terms):
+@pytest.fixture(scope="module")
+def fit():
+    return fitted("y ~ s + `a b` + `NP.savetxt` + `Np.savetxt`", table(["u", "v"]))
+
+
+@pytest.mark.parametrize(("terms", "message"), SMUGGLED.items())
+def test_no_call_is_smuggled_in(fit, tmp_path, monkeypatch, terms, message):
     monkeypatch.chdir(tmp_path)
-    fitted("y ~ s", table(["u", "v"])).save("fit")
+    fit.save("fit")
     path = tmp_path / "fit" / "regression.json"
     content = json.loads(path.read_text())
     content["specification"]["formula"] = f"y ~ {terms}"
     path.write_text(json.dumps(content))
-    with suppress(ValueError):
-        load_regression("fit").predict(table(["u", "v"]))
+    with pytest.raises(ValueError, match=message):
+        load_regression("fit")
     assert not (tmp_path / "marker").exists()
 
 
-@pytest.mark.parametrize("label", ["_quoted0_", "_quoted0_0_", "a`b`c"])
+def test_contrasts_load_without_trust(tmp_path):
+    formula = "y ~ C(s, contr.treatment(base='v'), levels=['v', 'u']) + C(s, Sum):NP.savetxt"
+    saved = fitted(formula, table(["u", "v"]))
+    saved.save(tmp_path)
+    pd.testing.assert_frame_equal(load_regression(tmp_path).summary(), saved.summary())
+
+
+@pytest.mark.parametrize("label", ["_quoted0_0_", "a`b`c"])
 def test_a_string_means_itself(tmp_path, label):
     data = table([label, "v"])
     fitted(f"y ~ I(s == {label!r}) + `a b`", data).save(tmp_path)

@@ -98,6 +98,7 @@ def test_a_task_of_a_job_trains_alone_and_keeps_the_lock(tmp_path):
 @pytest.mark.parametrize(("devices", "rank"), [(2, 0), (4, 3)])
 def test_a_jobs_tasks_are_the_processes_only_if_they_are_as_many(monkeypatch, devices, rank):
     monkeypatch.setenv("SLURM_NTASKS_PER_NODE", "4")
+    monkeypatch.setattr(hardware, "_can_start_again", lambda: True)  # a test's worker cannot
     fabric = hardware.connect("cpu", devices, 1, "32-true")
     assert (fabric.world_size, fabric.global_rank) == (devices, rank)
 
@@ -106,3 +107,12 @@ def test_auto_names_its_device_and_passes_apples_by(tmp_path, monkeypatch, capsy
     monkeypatch.setattr(hardware.MPSAccelerator, "is_available", staticmethod(lambda: True))
     train(np.full((8, 3), 0.25), tmp_path, epochs=1, hidden_dim=4)
     assert "Training on cpu" in capsys.readouterr().err
+
+
+def test_a_training_removes_the_partial_checkpoints_of_killed_ones(tmp_path):
+    left, other = (
+        tmp_path / f".{name}.{'a' * 16}.partial" for name in (folder.CHECKPOINT, "x.csv")
+    )
+    left.touch(), other.touch()
+    with folder.sole_writer(tmp_path):
+        assert (left.exists(), other.exists()) == (False, True)

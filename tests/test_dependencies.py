@@ -1,6 +1,6 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
-import os
+from pathlib import Path
 
 import pytest
 
@@ -26,18 +26,18 @@ def test_torchs_compiler_takes_a_marked_result_as_given():
 
     @untraced
     def untraceable(number):
-        return number if os.listdir(os.path.dirname(__file__)) else 0.0
+        return number if Path(__file__).stat().st_size else 0.0
 
     scaled = torch.compile(lambda x: x * untraceable(0.5), backend="eager", fullgraph=True)
     assert scaled(torch.tensor(3.0)) == 1.5
 
 
 def test_jax_computes_on_constants_while_it_traces():
-    """`numpyro.base.at_once_if_constant`."""
-    pytest.importorskip("numpyro")
+    """`jax.library.at_once_if_constant`."""
+    pytest.importorskip("jax")
     import jax
 
-    from cb_ppl.numpyro.base import at_once_if_constant
+    from cb_ppl.jax.library import at_once_if_constant
 
     def traced(x):
         with at_once_if_constant(1.0):

@@ -102,6 +102,11 @@ def is_double(x: Array) -> bool:
     return x.dtype == namespace(x).float64
 
 
+def has_doubles(x: Array) -> bool:
+    """Whether x can be widened to float64 at little cost. JAX and accelerators may lack it."""
+    return is_double(x) or (x.is_cpu if is_torch(x) else not is_jax(x))
+
+
 def stop_gradient(x: Array) -> Array:
     if is_torch(x):
         return x.detach()
@@ -242,6 +247,17 @@ def log_gamma(x: Array) -> Array:
     from scipy.special import gammaln  # only the models, which have SciPy, come here
 
     return gammaln(x)
+
+
+def log_sigmoid(x: Array) -> Array:
+    if is_torch(x):
+        return sys.modules["torch"].nn.functional.logsigmoid(x)
+    return sys.modules["jax"].nn.log_sigmoid(x) if is_jax(x) else -np.logaddexp(0, -x)
+
+
+def log_softmax(x: Array) -> Array:
+    """Along the first axis."""
+    return x.log_softmax(dim=0) if is_torch(x) else x - logsumexp(x, axis=0)
 
 
 def sort(x: Array) -> Array:

@@ -59,8 +59,8 @@ def _log_fall(rate: Array, total: Array, start: Array, distance: Array) -> Array
     return -rate * distance - total * log_left
 
 
-def _log_density(a: Array, b: Array, logit: Array) -> Array:
-    """Of logit(Y)."""
+def log_density(a: Array, b: Array, logit: Array) -> Array:
+    """The log density of logit(Y), with no terms that cancel."""
     xp = namespace(a)
     mode = xp.log(a / b)
     below = logit < mode
@@ -90,7 +90,7 @@ def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
         return xp.sum(weights * xp.cosh(u) * xp.exp(fall), axis=-1)
 
     total = one_side(a, centre, centre - low) + one_side(b, -centre, high - centre)
-    return _log_density(a, b, centre) + xp.log(scale * total)
+    return log_density(a, b, centre) + xp.log(scale * total)
 
 
 def log_cell(a: Array, b: Array, cell: Cell) -> Array:

@@ -5,7 +5,6 @@ the data alone is computed in float64 and remembered, so a gradient step does no
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +76,14 @@ def truncated_mass(dispersion: Array, max_order: Array) -> Array:
     """The probability that the uncut law of k gives to orders above max_order."""
     xp = namespace(dispersion)
     return (1 + max_order * dispersion) * xp.exp(max_order * _log_retention(dispersion))
+
+
+def mass_up_to(dispersion: Array, order: Array) -> Array:
+    """1 − `truncated_mass`, for drawing orders. It keeps its digits for a small dispersion."""
+    xp = namespace(dispersion)
+    # Below this its rounding outweighs its effect on the ratios of these masses.
+    dispersion = clamp(dispersion, low=float(xp.finfo(dispersion.dtype).eps) ** 0.7)
+    return -xp.expm1(xp.log1p(order * dispersion) + order * _log_retention(dispersion))
 
 
 class Series(NamedTuple):
@@ -164,17 +171,3 @@ def micobin_terms(
 def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series) -> Array:
     single, higher = micobin_terms(logits, dispersion, y, series)
     return single + namespace(y).log1p(higher) - log_order_total(dispersion, series.orders)
-
-
-def mean_of_draws(order: Array, logits: Array, single: Callable[[Array], Array]) -> Array:
-    """A cobin draw for NumPy and torch, from only as many CB draws as the orders add up to."""
-    xp = namespace(logits)
-    order, logits = xp.broadcast_arrays(order, logits)
-    flat_order, flat_logits = xp.reshape(order, (-1,)), xp.reshape(logits, (-1,))
-    total = xp.zeros_like(flat_logits)
-    active, drawn = indices(np.arange(len(total)), total), 0
-    while len(active):
-        total[active] += single(flat_logits[active])
-        drawn += 1
-        active = active[flat_order[active] > drawn]
-    return xp.reshape(total, order.shape) / order

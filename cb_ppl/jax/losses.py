@@ -1,18 +1,15 @@
 """Elementwise losses, to be reduced as you reduce optax's."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from ..core.arrays import floats
-from ..core.cells import Cell
 from ..methods.base import precision_of
 from ..methods.losses import check_levels, checked_targets, level_index
 from ..methods.simplex import check_parts, check_shares, log_prob
-from . import fused, simplex
-
-_log_prob, _log_cell = jax.jit(fused.log_prob), jax.jit(fused.log_cell)
+from . import simplex
+from .library import JAX
 
 
 def cb_loss_with_logits(
@@ -40,9 +37,9 @@ def cb_loss_with_logits(
     logits, labels = floats(jnp.asarray(logits), stored)
     labels = checked_targets(labels, "Labels must lie in [0, 1]", precision_of(stored))
     if levels is None:
-        return -_log_prob(logits, labels)
+        return -JAX.cb_log_prob(logits, labels)
     index = level_index(labels, levels, precision_of(stored))
-    return -_log_cell(logits, Cell.of_index(index, levels))
+    return -JAX.cb_log_level(logits, index, levels)
 
 
 def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array, broadcast_shapes, extremes, floats, is_traced, like, namespace
-from ..core.cells import Cell
+from ..laws import Law
 
 
 def check(holds: Array, message: str, values: Array) -> None:
@@ -51,8 +51,8 @@ class Methods:
     event_shape: Any
     _validate_args: bool
     _arrays: Any  # a static method: numbers, lists or arrays as float arrays of the back end
-    _compiled: Any  # a static method: a core function in the form that the back end runs best
-    _constants: Any  # a static method: a block that is computed once if these values are constants
+    _compiled: Any  # the `compiled` of the back end's `Library`
+    _constants: Any  # its `constants`
 
     _vectors: tuple[str, ...] = ()
     """The arguments whose last axis is no part of the batch."""
@@ -91,7 +91,10 @@ class IntervalMethods(Methods):
     """For a law on [0, 1] that knows the probability of a cell."""
 
     _example: Any  # a method: a zero of the parameters' library, type and device
-    _log_interval: Any  # a method of checked arrays
+
+    @property
+    def _law(self) -> Law:
+        raise NotImplementedError
 
     def log_interval(self, low: Any, high: Any) -> Array:
         """log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest cells.
@@ -106,12 +109,15 @@ class IntervalMethods(Methods):
             low, high = floats(low, high)
             if self._validate_args:
                 check(low <= high, "An interval's low end must not pass its high end", low)
-        return self._at_least_batched(self._log_interval(low, high))
+        return self._at_least_batched(self._law.log_interval(low, high))
 
-    def _log_cell(self, cell: Cell) -> Array:
-        with self._constants(cell):
-            ends = floats(cell.below, 1 - cell.above)
-        return self._log_interval(*ends)
+    @property
+    def mean(self) -> Array:
+        return self._batched(self._law.mean)
+
+    @property
+    def variance(self) -> Array:
+        return self._batched(self._law.variance)
 
     def cdf(self, value: Any) -> Array:
         """P(X ≤ value)."""

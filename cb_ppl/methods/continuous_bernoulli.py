@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from .. import core
+from .. import core, laws
 from ..core.arrays import Array, floats, like, namespace
 from .base import IntervalMethods, check, check_finite, check_range, weighted
 
@@ -44,10 +44,6 @@ class TiltedMethods(IntervalMethods):
     def _at_logits(self, function: Any, *others: Any) -> Array:
         return self._compiled(function)(*floats(self.logits, *others))
 
-    @property
-    def mean(self) -> Array:
-        return self._batched(self._at_logits(core.mean))
-
 
 class ContinuousBernoulliMethods(TiltedMethods):
     _rescaled: Any  # the back end's class
@@ -74,8 +70,8 @@ class ContinuousBernoulliMethods(TiltedMethods):
         return cls(logits=logits, validate_args=validate_args)  # type: ignore[call-arg]
 
     @property
-    def variance(self) -> Array:
-        return self._at_logits(core.variance)
+    def _law(self) -> laws.CB:
+        return laws.CB(self.logits)
 
     @property
     def mode(self) -> Array:
@@ -88,9 +84,6 @@ class ContinuousBernoulliMethods(TiltedMethods):
 
     def cdf(self, value: Any) -> Array:
         return self._at_logits(core.cdf, self._in_unit(value, self.logits))
-
-    def _log_interval(self, low: Array, high: Array) -> Array:
-        return self._at_logits(core.log_interval, low, high)
 
     def log_cdf(self, value: Any) -> Array:
         """log P(X ≤ value)."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, broadcast_shapes, log_total, logsumexp, namespace
-from ..core.cells import Cell
+from .. import laws
+from ..core.arrays import Array, broadcast_shapes
 from .base import IntervalMethods, check
-from .wrappers import WrapperMethods, log_cell, point_inside
+from .wrappers import WrapperMethods
 
 LATENT_MASS = (
     "A ZeroOneInflated site has a mass at 0 or 1, which NUTS and automatic guides cannot reach, so "
@@ -43,57 +43,10 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
     def _has_masses(self) -> bool:
         return self.zero_logits is not None or self.one_logits is not None
 
-    def _log_weights(self) -> tuple[Array, Array, Array]:
-        """Of 0, the inside and 1."""
-        example = self._example()
-        xp = namespace(example)
-        given = (example - xp.inf if x is None else x for x in (self.zero_logits, self.one_logits))
-        zero, one, inside = xp.broadcast_arrays(*given, example)
-        total = logsumexp(xp.stack([zero, inside, one]), axis=0)
-        return zero - total, -total, one - total
+    @property
+    def _law(self) -> laws.WithEnds:
+        shares = laws.Shares.of_odds(self.zero_logits, self.one_logits)
+        return laws.WithEnds(self._base_law, shares)
 
     def _log_prob(self, value: Array) -> Array:
-        zero, inside, one = self._log_weights()
-        xp, middle = namespace(zero), point_inside(self.base_dist)
-        with self._constants((value, middle)):
-            value = self._as_type_of(value, zero)
-            nowhere = xp.zeros_like(value, dtype=xp.bool)
-            at_zero = nowhere if self.zero_logits is None else value == 0
-            at_one = nowhere if self.one_logits is None else value == 1
-            # The base never sees an end, where its density or its gradient may be infinite.
-            safe = xp.where(at_zero | at_one, middle, value)
-        result = xp.where(
-            at_zero, zero, xp.where(at_one, one, inside + self.base_dist.log_prob(safe))
-        )
-        return self._at_least_batched(result)
-
-    def _log_cell(self, cell: Cell) -> Array:
-        zero, inside, one = self._log_weights()
-        xp = namespace(zero)
-        parts = xp.broadcast_arrays(
-            xp.where(cell.below == 0, zero, -xp.inf),
-            inside + log_cell(self.base_dist, cell),
-            xp.where(cell.above == 0, one, -xp.inf),
-        )
-        return log_total(xp.stack(parts), axis=0)
-
-    def _log_interval(self, low: Array, high: Array) -> Array:
-        return self._log_cell(Cell.between(low, high))
-
-    def _with_ends(self, x: Array, u: Array) -> Array:
-        """Draws, from draws of the base and uniform numbers."""
-        xp = namespace(x)
-        zero, _, one = map(xp.exp, self._log_weights())
-        return xp.where(u < zero, 0.0, xp.where(1 - u <= one, 1.0, x))
-
-    @property
-    def mean(self) -> Array:
-        _, inside, one = map(namespace(self._example()).exp, self._log_weights())
-        return self._batched(inside * self.base_dist.mean + one)
-
-    @property
-    def variance(self) -> Array:
-        zero, inside, one = map(namespace(self._example()).exp, self._log_weights())
-        mean = self.base_dist.mean
-        between = zero * one + inside * (zero * mean**2 + one * (1 - mean) ** 2)
-        return self._batched(inside * self.base_dist.variance + between)
+        return self._at_least_batched(self._law.log_prob(value))

@@ -39,7 +39,7 @@ class RescaledMethods(Methods):
 
     def _log_cell(self, cell: Cell) -> Array:
         ends = (self._shrunk(end) for end in (cell.below, 1 - cell.above))
-        return self.base_dist._log_interval(*floats(*ends))
+        return self.base_dist._law.log_interval(*floats(*ends))
 
     def cdf(self, value: Any) -> Array:
         return self.base_dist.cdf(self._shrunk(value))

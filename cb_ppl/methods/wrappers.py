@@ -1,8 +1,9 @@
 """What `Binned` and `ZeroOneInflated` need of the law inside them, which may be anyone's."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from ..core import beta
+from .. import laws
 from ..core.arrays import Array, floats, log_total, logsumexp, namespace
 from ..core.cells import Cell
 from .base import IntervalMethods, Methods, check_range
@@ -29,6 +30,10 @@ class WrapperMethods(Methods):
         self.base_dist = _unexpanded(base)
         return tuple(base.batch_shape)
 
+    @property
+    def _base_law(self) -> laws.Law:
+        return law_of(self.base_dist, self._example())
+
 
 def _is_a(law: Any, name: str) -> bool:
     """Whether it is of the class that has this name in both frameworks."""
@@ -50,56 +55,84 @@ def _unmixed(law: Any) -> list[Any]:
     return [law]
 
 
-def has_tables(law: Any) -> bool:
-    """Whether it holds a micobin, whose cells need tables that are costly for traced values."""
-    return any(
-        hasattr(part, "max_order") or (hasattr(part, "base_dist") and has_tables(part.base_dist))
-        for part in _unmixed(law)
-    )
+def law_of(distribution: Any, example: Array) -> laws.Law:
+    """`example` has the type and the device of the distribution's parameters."""
+    distribution = _unexpanded(distribution)
+    if isinstance(distribution, IntervalMethods):
+        return distribution._law
+    if _is_a(distribution, "Beta"):
+        return laws.Beta(*floats(distribution.concentration1, distribution.concentration0))
+    return _Foreign(distribution, example)
 
 
-def point_inside(law: Any) -> Array | float:
-    """A value at which the law has a density, and that broadcasts with its batch."""
-    first, *_ = _unmixed(law)
-    middle = (first.support.lower_bound + first.support.upper_bound) / 2
-    is_component = first is not _unexpanded(law)
-    return middle[..., 0] if is_component and getattr(middle, "ndim", 0) else middle
+@dataclass(frozen=True)
+class _Foreign(laws.Law):
+    """Any other distribution. Its cells are scored in the most exact way that it allows."""
 
+    distribution: Any
+    zero: Array
 
-def log_cell(law: Any, cell: Cell) -> Array:
-    """The log probability of a cell, by the most exact way that the law allows."""
-    law = _unexpanded(law)
-    if isinstance(law, IntervalMethods | RescaledMethods):
-        return law._log_cell(cell)
-    if _is_a(law, "Beta"):
-        return beta.log_cell(law.concentration1, law.concentration0, cell)
-    if _is_a(law, "MixtureSameFamily") or _is_a(law, "MixtureGeneral"):
-        return _log_mixed_cell(law, cell)
-    return _log_cdf_difference(law, cell)
+    @property
+    def parameters(self) -> tuple[Array, ...]:
+        return (self.zero,)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.distribution.batch_shape)
 
-def _log_mixed_cell(mixture: Any, cell: Cell) -> Array:
-    xp = namespace(cell.below)
-    if _is_a(mixture, "MixtureGeneral"):
-        parts = [log_cell(part, cell) for part in mixture.component_distributions]
-        each = xp.stack(xp.broadcast_arrays(*parts), axis=-1)
-    else:
-        for_each = Cell(*(length[..., None] for length in floats(*cell)))
-        each = log_cell(mixture.component_distribution, for_each)
-    choice = getattr(mixture, "mixture_distribution", None) or mixture.mixing_distribution
-    return log_total(each + choice.logits) - logsumexp(choice.logits)
+    @property
+    def point_inside(self) -> Array:
+        first, *_ = _unmixed(self.distribution)
+        middle = (first.support.lower_bound + first.support.upper_bound) / 2
+        is_component = first is not self.distribution
+        has_axes = getattr(middle, "ndim", 0) > 0
+        return middle[..., 0] if is_component and has_axes else middle
 
+    @property
+    def has_tables(self) -> bool:
+        parts = (part for part in _unmixed(self.distribution) if part is not self.distribution)
+        return any(law_of(part, self.zero).has_tables for part in parts)
 
-def _log_cdf_difference(law: Any, cell: Cell) -> Array:
-    xp = namespace(cell.below)
-    low, high = law.support.lower_bound, law.support.upper_bound
+    @property
+    def mean(self) -> Array:
+        return self.distribution.mean
 
-    def cdf(x: Array) -> Array:  # the ends are known, and a gradient there may be infinite
-        inside = law.cdf(xp.where((x > low) & (x < high), x, (low + high) / 2))
-        return xp.where(x <= low, 0.0, xp.where(x >= high, 1.0, inside))
+    @property
+    def variance(self) -> Array:
+        return self.distribution.variance
 
-    try:
-        share = cdf(1 - cell.above) - cdf(cell.below)
-    except NotImplementedError as error:
-        raise NotImplementedError(f"{type(law).__name__} has no cdf to score a cell by.") from error
-    return xp.where(share > 0, xp.log(xp.where(share > 0, share, 1.0)), -xp.inf)
+    def log_prob(self, x: Array) -> Array:
+        return self.distribution.log_prob(x)
+
+    def log_cell(self, cell: Cell) -> Array:
+        if isinstance(self.distribution, RescaledMethods):
+            return self.distribution._log_cell(cell)
+        if any(_is_a(self.distribution, f"Mixture{kind}") for kind in ("SameFamily", "General")):
+            return self._log_mixed_cell(cell)
+        return self._log_cdf_difference(cell)
+
+    def _log_mixed_cell(self, cell: Cell) -> Array:
+        xp, mixture = namespace(cell.below), self.distribution
+        if _is_a(mixture, "MixtureGeneral"):
+            parts = (law_of(part, self.zero) for part in mixture.component_distributions)
+            each = xp.stack(xp.broadcast_arrays(*(part.log_cell(cell) for part in parts)), axis=-1)
+        else:
+            for_each = Cell(*(length[..., None] for length in floats(*cell)))
+            each = law_of(mixture.component_distribution, self.zero).log_cell(for_each)
+        choice = getattr(mixture, "mixture_distribution", None) or mixture.mixing_distribution
+        return log_total(each + choice.logits) - logsumexp(choice.logits)
+
+    def _log_cdf_difference(self, cell: Cell) -> Array:
+        xp, law = namespace(cell.below), self.distribution
+        low, high = law.support.lower_bound, law.support.upper_bound
+
+        def cdf(x: Array) -> Array:  # the ends are known, and a gradient there may be infinite
+            inside = law.cdf(xp.where((x > low) & (x < high), x, (low + high) / 2))
+            return xp.where(x <= low, 0.0, xp.where(x >= high, 1.0, inside))
+
+        try:
+            share = cdf(1 - cell.above) - cdf(cell.below)
+        except NotImplementedError as error:
+            name = type(law).__name__
+            raise NotImplementedError(f"{name} has no cdf to score a cell by.") from error
+        return xp.where(share > 0, xp.log(xp.where(share > 0, share, 1.0)), -xp.inf)

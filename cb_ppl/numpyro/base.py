@@ -1,8 +1,6 @@
 """What all of our NumPyro distributions share."""
 
 import copy
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
 import jax
@@ -13,26 +11,17 @@ from numpyro.distributions import constraints
 from numpyro.distributions.batch_util import promote_batch_shape
 from numpyro.distributions.util import promote_shapes
 
-from ..core.arrays import floats, is_traced
+from ..core.arrays import floats
 from ..core.logits import logit, sigmoid
+from ..jax.library import at_once_if_constant, compiled
 
 ParameterFree: Any = getattr(constraints, "ParameterFreeConstraint", object)
 """In later releases, `MixtureSameFamily` takes only supports that say that they are constant."""
 
 
-def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
-    """Under jit, work on constants while tracing: it is then done once, and can be checked."""
-    traced = any(map(is_traced, jax.tree.leaves(values)))
-    return nullcontext() if traced else jax.core.eval_context()
-
-
 class Distribution(distributions.Distribution):
     _constants = staticmethod(at_once_if_constant)
-
-    @staticmethod
-    @cache
-    def _compiled(function: Any, *static: str) -> Any:
-        return jax.jit(function, static_argnames=static)
+    _compiled = staticmethod(compiled)
 
     @staticmethod
     def _arrays(*values: Any) -> list[Array]:
@@ -48,6 +37,9 @@ class Distribution(distributions.Distribution):
 
     def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
+
+    def _for_draws(self, parameter: Array, sample_shape: tuple[int, ...]) -> Array:
+        return jnp.broadcast_to(parameter, self.shape(tuple(sample_shape)))
 
 
 class Tilted(Distribution):

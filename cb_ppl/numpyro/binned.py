@@ -8,8 +8,9 @@ from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
+from ..jax.library import at_once_if_constant
 from ..methods.binned import BinnedMethods
-from .base import ParameterFree, Wrapper, at_once_if_constant
+from .base import ParameterFree, Wrapper
 from .draws import for_the_elbo
 
 
@@ -57,7 +58,7 @@ class Binned(BinnedMethods, Wrapper):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         x = self.base_dist.expand(self.batch_shape).sample(key, sample_shape)
-        return self._index_of(for_the_elbo(x, self, jumping=self))
+        return self._law.index_of(for_the_elbo(x, self, jumping=self))
 
     def enumerate_support(self, expand: bool = True) -> Array:
         every = self._indices().astype(int)

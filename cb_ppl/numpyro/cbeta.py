@@ -10,8 +10,9 @@ from numpyro.distributions import constraints
 from numpyro.distributions.batch_util import vmap_over
 from numpyro.distributions.util import validate_sample
 
+from ..jax.library import at_once_if_constant
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
-from .base import Distribution, at_once_if_constant
+from .base import Distribution
 
 
 class Conjugate(ConjugateMethods, Distribution):

@@ -1,5 +1,6 @@
 """Cobin and micobin for NumPyro."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,27 +11,14 @@ from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
-from .. import core
 from ..core import cobin, cobin_cells
 from ..core.irwin_hall import MAX_ORDER
-from ..core.orders import Neighbours
+from ..core.orders import EVERY_ORDER, Neighbours
+from ..jax.library import Noise, at_once_if_constant
 from ..methods.cobin import ContinuousBinomialMethods, MixedContinuousBinomialMethods
-from .base import Tilted, at_once_if_constant
+from .base import Tilted
 
 _draw_slope = jax.jit(cobin_cells.draw_slope, static_argnames="orders")
-
-
-@partial(jax.jit, static_argnames="largest")
-def _mean_of_draws(key: Array, order: Array, logits: Array, largest: int) -> Array:
-    def add(k: Array, total: Array) -> Array:
-        u = jax.random.uniform(jax.random.fold_in(key, k), order.shape, logits.dtype)
-        return total + jnp.where(order > k, core.icdf(logits, u), 0)
-
-    def add_if_needed(k: Array, total: Array) -> Array:
-        return jax.lax.cond((order > k).any(), add, lambda _, total: total, k, total)
-
-    total = jax.lax.fori_loop(0, largest, add_if_needed, jnp.zeros(order.shape, logits.dtype))
-    return jnp.where((order >= 1) & (order <= largest), total / order, jnp.nan)
 
 
 def _moving_with(
@@ -89,18 +77,14 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     def log_prob(self, value: ArrayLike) -> Array:
         with at_once_if_constant(value):
             value = jnp.asarray(value, self.logits.dtype)
-        return self._log_prob(value)
+        return self._law.log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        orders, (order, logits) = self._order_like(self.logits)
-        largest = max(orders.tabulated)
+        x = replace(self._law, logits=self._for_draws(self.logits, sample_shape)).draw(Noise(key))
+        orders, (order, logits) = self._law.with_order(self.logits)
         if orders.whole:
-            order = jnp.broadcast_to(order, self.shape(tuple(sample_shape)))
-            return _mean_of_draws(key, order, logits, largest)
-        for_order = jax.random.fold_in(key, MAX_ORDER)  # the draws take the numbers below
+            return x
         around = Neighbours.of(order)
-        drawn = around.drawn(self._uniform(for_order, sample_shape, logits))
-        x = _mean_of_draws(key, drawn, logits, largest)
         return _moving_with(around.share, x, logits, around, orders.tabulated)
 
 
@@ -141,13 +125,18 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        with at_once_if_constant(value):
-            series = cobin.micobin_series(jnp.asarray(value, self.logits.dtype), self.max_order)
-        return self._log_prob(value, series)
+        return self._law.log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         for_order, for_draws = jax.random.split(key)
-        order = self._orders_at(self._uniform(for_order, sample_shape, self.logits))
-        x = _mean_of_draws(for_draws, order, self.logits, self.max_order)
-        around, passed, orders = self._passage(order)
-        return _moving_with(passed, x, self.logits, around, orders)
+        order = self._law.orders_at(self._uniform(for_order, sample_shape, self.logits))
+        x = Noise(for_draws).mean_of_draws(order, self.logits, self.max_order)
+        tabulated = EVERY_ORDER[: self.max_order + 1]
+        return _moving_with(self._passed(order), x, self.logits, Neighbours.of(order), tabulated)
+
+    def _passed(self, order: Array) -> Array:
+        """A change of the dispersion passes −∂P(K ≤ k) from k to k + 1. The draws at k carry it."""
+        k, probs = cobin.orders_like(order, self.max_order), self._law.order_probs
+        up_to = jnp.where(k <= order[..., None], probs, 0.0).sum(axis=-1)
+        own = jnp.where(k == order[..., None], probs, 0.0).sum(axis=-1)
+        return -up_to / jax.lax.stop_gradient(own)

@@ -9,8 +9,6 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 
 from .. import core
-from ..core.cells import Cell
-from ..jax import fused
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from ..methods.rescaled import RescaledMethods
 from .base import Tilted, Wrapper
@@ -69,10 +67,7 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return self._at_logits(fused.log_prob, value)
-
-    def _log_cell(self, cell: Cell) -> Array:
-        return self._compiled(fused.log_cell)(self.logits, cell)
+        return self._law.log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self._at_logits(core.icdf, self._uniform(key, sample_shape, self.logits))

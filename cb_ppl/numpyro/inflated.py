@@ -72,5 +72,5 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         for_base, for_ends = jax.random.split(key)
         x = self.base_dist.expand(self.batch_shape).sample(for_base, sample_shape)
-        x = self._with_ends(x, self._uniform(for_ends, sample_shape, x))
+        x = self._law.placed(x, self._uniform(for_ends, sample_shape, x))
         return for_the_elbo(x, self, jumping=(self.zero_logits, self.one_logits))

@@ -8,8 +8,9 @@ from numpyro.distributions import constraints
 
 from ..core.simplex_draws import MAX_REPARAMETERISED
 from ..jax import simplex
+from ..jax.library import at_once_if_constant
 from ..methods.simplex import ContinuousCategoricalMethods, tolerance_for
-from .base import Distribution, at_once_if_constant
+from .base import Distribution
 
 
 class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):

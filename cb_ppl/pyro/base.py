@@ -1,18 +1,15 @@
 """What our Pyro distributions add to the plain torch ones."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from pyro.distributions import TorchDistribution
 from pyro.distributions.torch_distribution import TorchDistributionMixin
 from pyro.infer import RenyiELBO
-from torch import Tensor
 
-from ..core.arrays import like
 from ..methods.callers import caller, needs_score
 from ..torch import base as plain
-from ..torch.devices import first_parameter, parameters
+from ..torch.devices import parameters
 from . import forecast
 
 
@@ -29,21 +26,3 @@ class Distribution(plain.Distribution, TorchDistribution):
         is_site = elbo is not None and caller(TorchDistributionMixin, "__call__") is not None
         if is_site and any(parameter.requires_grad for parameter in parameters(self)):
             raise ValueError(needs_score(self, elbo))
-
-
-class Tilted(plain.Tilted, Distribution):
-    pass
-
-
-class Wrapper(Distribution):
-    """A distribution around another. `expand` leaves that one small."""
-
-    arg_constraints: dict[str, Any] = {}
-    base_dist: Any
-
-    def _example(self) -> Tensor:
-        return like(0, first_parameter(self.base_dist))
-
-    def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
-        self._check_score_is_used()
-        return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))

@@ -1,64 +1,16 @@
 """`Binned` for Pyro."""
 
-from collections.abc import Sequence
-from typing import Any
+import torch  # noqa: F401  (for the example)
 
-import torch
-from pyro.distributions import constraints
-from torch import Tensor
-
-from ..methods.base import check, check_range
-from ..methods.binned import BinnedMethods
-from ..torch.devices import on_one_device
-from .base import Wrapper
+from ..torch import binned as plain
+from .base import Distribution
 
 
-class Binned(BinnedMethods, Wrapper):
-    """The index of the cell that a value in [0, 1] falls in, with that cell's exact probability.
+class Binned(plain.Binned, Distribution):
+    """The index of the cell that a value in [0, 1] falls in, for `pyro.sample`.
 
-    Use it for 8-bit pixels, ratings and rounded percentages. Its moments are those of the index.
+    It is `cb_ppl.torch.Binned`, with its arguments and methods, and Pyro's own.
 
-    Args:
-        base: one of our distributions, a Beta, any other on [0, 1] with a `cdf`, or a mixture.
-        bins: a number of equal cells, or their edges from 0 to 1, of shape (…, cells + 1).
-        validate_args: whether to check parameters and values; by default as Pyro is set.
-
-    Raises:
-        ValueError: if the base is not a law of single numbers in [0, 1], or the edges are bad.
-
-    >>> from cb_ppl.pyro import ContinuousBernoulli
-    >>> pixel = Binned(ContinuousBernoulli(logits=-500.0), 256)
-    >>> pixel.log_prob(torch.tensor([0, 200]))
-    tensor([-1.5295e-01, -3.9078e+02])
+    >>> Binned(torch.distributions.Beta(torch.ones(3), 2.0), 10).to_event(1).event_shape
+    torch.Size([3])
     """
-
-    has_enumerate_support = True
-
-    def __init__(self, base: Any, bins: Any, validate_args: bool | None = None) -> None:
-        base, bins = on_one_device(base, bins)
-        shapes = self._set_base(base), self._set_bins(bins, validate_args)
-        self._construct(torch.broadcast_shapes(*shapes), validate_args)
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"base": self.base_dist, "bins": self.count if self._edges is None else self._edges}
-
-    @constraints.dependent_property(is_discrete=True, event_dim=0)
-    def support(self) -> Any:
-        return constraints.integer_interval(0, self.count - 1)
-
-    def log_prob(self, value: Any) -> Tensor:
-        if self._validate_args:
-            value = value if isinstance(value, Tensor) else torch.as_tensor(value)
-            message = f"The value must be a cell's index, from 0 to {self.count - 1}"
-            check_range(value, message, 0, self.count - 1)
-            if value.is_floating_point():
-                check(value == value.round(), message, value)
-        law, value = on_one_device(self, value)
-        return law._log_prob(value)
-
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self._index_of(self._base_sample(sample_shape).contiguous())
-
-    def enumerate_support(self, expand: bool = True) -> Tensor:
-        every = self._indices().long()
-        return every.expand(-1, *self.batch_shape) if expand else every

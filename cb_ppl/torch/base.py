@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any, Self
 
 import torch
@@ -10,9 +9,11 @@ from torch import Tensor
 from torch.distributions import constraints
 from torch.distributions.utils import lazy_property
 
-from ..core.arrays import floats
+from ..core.arrays import floats, like
 from ..core.logits import logit, sigmoid
 from ..methods.base import Methods
+from .devices import first_parameter
+from .library import TORCH
 
 _SCALAR = torch.empty((), device="cpu")
 
@@ -34,13 +35,8 @@ class Distribution(Methods, torch.distributions.Distribution):
     _costly = ("order", "dispersion")
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
-    @staticmethod
-    def _constants(values: Any) -> nullcontext:
-        return nullcontext()
-
-    @staticmethod
-    def _compiled(function: Any, *static: str) -> Any:
-        return function
+    _constants = staticmethod(TORCH.constants)
+    _compiled = staticmethod(TORCH.compiled)
 
     @staticmethod
     def _arrays(*values: Any) -> list[Tensor]:
@@ -95,6 +91,12 @@ class Distribution(Methods, torch.distributions.Distribution):
         shape = self._extended_shape(torch.Size(sample_shape))
         return torch.rand(shape, dtype=like.dtype, device=like.device)
 
+    def _for_draws(self, parameter: Tensor, sample_shape: Sequence[int]) -> Tensor:
+        return parameter.expand(self._extended_shape(torch.Size(sample_shape)))
+
+    def _check_score_is_used(self) -> None:
+        """Called before draws with no derivative, which an inference engine may not allow for."""
+
 
 def _brief(value: Any) -> Any:
     """As torch shows a parameter: a single number, or else the shape."""
@@ -117,3 +119,17 @@ class Tilted(Distribution):
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         _ = self.logits  # derived from a constant `probs` once, and not from each copy of it
         return super().expand(batch_shape, _instance)
+
+
+class Wrapper(Distribution):
+    """A distribution around another. `expand` leaves that one small."""
+
+    arg_constraints: dict[str, Any] = {}
+    base_dist: Any
+
+    def _example(self) -> Tensor:
+        return like(0, first_parameter(self.base_dist))
+
+    def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
+        self._check_score_is_used()
+        return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))

@@ -8,12 +8,9 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from .. import core
-from ..core.arrays import floats
-from ..core.cells import Cell
 from ..core.quantiles import draw
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from ..methods.rescaled import RescaledMethods
-from . import fused
 from .base import Distribution, Tilted
 from .devices import on_one_device
 
@@ -84,14 +81,7 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return self.batch_shape
 
     def log_prob(self, value: Any) -> Tensor:
-        return fused.log_prob(*floats(self.logits, self._in_unit(value, self.logits)))
-
-    def _log_cell(self, cell: Cell) -> Tensor:
-        return fused.log_cell(self.logits, cell)
-
-    def _log_level(self, index: Tensor, count: int) -> Tensor:
-        logits, index = floats(self.logits, index)
-        return fused.log_level(logits, index, count)
+        return self._law.log_prob(self._in_unit(value, self.logits))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return draw(self.logits.detach(), self._uniform(sample_shape, self.logits))

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cb_ppl import core
-from cb_ppl.core import cobin, irwin_hall
+from cb_ppl import core, laws
+from cb_ppl.core import irwin_hall
 from cb_ppl.core.arrays import Array, is_traced, to_numpy
-from cb_ppl.core.quantiles import draw
 
 from ...messages import listing
 from .base import Parameters, Statistics
@@ -83,9 +82,7 @@ class Cobin(CB):
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
         logits = parameters["logits"][labels]
-        return cobin.mean_of_draws(
-            parameters["orders"], logits, lambda x: draw(x, rng.random(x.shape))
-        )
+        return laws.Cobin(logits, parameters["orders"]).draw(laws.Noise(rng))
 
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": parameters["orders"] * core.variance(parameters["logits"])}

@@ -1,0 +1,44 @@
+"""How each array library runs the laws best. torch and JAX enter theirs as they are imported."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from .. import core
+from ..core import cells
+from ..core.arrays import Array, is_jax, is_torch
+from ..core.cells import Cell
+
+
+class Library:
+    """The plain formulas, which serve any arrays."""
+
+    def constants(self, values: Any) -> AbstractContextManager[Any]:
+        """A block that is computed once, and not at each call, if these values are constants."""
+        return nullcontext()
+
+    def compiled(self, function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+        """A function of the core, of which `static` names the arguments that are no arrays."""
+        return function
+
+    def cb_log_prob(self, logits: Array, x: Array) -> Array:
+        return core.log_prob(logits, x)
+
+    def cb_log_cell(self, logits: Array, cell: Cell) -> Array:
+        return cells.log_prob(logits, cell)
+
+    def cb_log_level(self, logits: Array, index: Array, count: int) -> Array:
+        """For one of `count` equal cells."""
+        with self.constants(index):
+            cell = Cell.of_index(index, count)
+        return self.cb_log_cell(logits, cell)
+
+    def sinh_link(self, output: Array) -> Array:
+        return core.sinh_link(output)
+
+
+LIBRARIES = dict.fromkeys(("numpy", "torch", "jax"), Library())
+
+
+def library_of(x: Array) -> Library:
+    return LIBRARIES["torch" if is_torch(x) else "jax" if is_jax(x) else "numpy"]

@@ -1,0 +1,85 @@
+"""The censored logistic distribution."""
+
+from dataclasses import dataclass
+
+from ..core.arrays import Array, clamp, floats, log_sigmoid, namespace, stop_gradient
+from ..core.cells import Cell
+from ..core.logits import logit, sigmoid
+from ..core.quadrature import panels
+from .base import Law
+from .noise import Noise, Purpose
+
+_TAIL = 40.0
+"""So many scales from the middle, the tail has fallen to 4e-18."""
+_NODES = 40
+
+
+@dataclass(frozen=True)
+class Logistic(Law):
+    """A logistic number that is held to [0, 1], so that its tails are masses at the ends."""
+
+    loc: Array
+    scale: Array
+
+    @property
+    def parameters(self) -> tuple[Array, ...]:
+        return self.loc, self.scale
+
+    @property
+    def scores_ends_as_masses(self) -> bool:
+        return True
+
+    def log_prob(self, x: Array) -> Array:
+        """The density is the product of the two tails over the scale. An end has one tail."""
+        loc, scale, x = floats(self.loc, self.scale, x)
+        xp = namespace(x)
+        has_above, has_below = xp.astype(x < 1, x.dtype), xp.astype(x > 0, x.dtype)
+        z = (x - loc) / scale
+        tails = has_above * log_sigmoid(z) + has_below * log_sigmoid(-z)
+        return tails - has_above * has_below * xp.log(scale)
+
+    def log_cell(self, cell: Cell) -> Array:
+        """σ(b) − σ(a) = σ(b)·σ(−a)·(1 − e^(a − b)), in which nothing cancels."""
+        loc, scale, below, width, above = floats(self.loc, self.scale, *cell)
+        xp, rate = namespace(loc), 1 / scale
+        has_above, has_below = xp.astype(above > 0, loc.dtype), xp.astype(below > 0, loc.dtype)
+        is_inner = has_above * has_below
+        from_low = loc - below
+        up_to_high = has_above * log_sigmoid((width - from_low) * rate)
+        down_to_low = has_below * log_sigmoid(from_low * rate)
+        # A cell at an end has no such factor, and may have no width to take the logarithm of.
+        narrowing = xp.log(-xp.expm1((is_inner - 1 - width) * rate))
+        return up_to_high + down_to_low + is_inner * narrowing
+
+    @property
+    def mean(self) -> Array:
+        """The integral of P(X > x), counted from the nearer end."""
+        xp, rate = namespace(self.loc), 1 / self.scale
+        is_upper = self.loc > 0.5
+        start = xp.where(is_upper, 1 - self.loc, self.loc) * rate
+        steep = log_sigmoid(rate - start) - log_sigmoid(-start)
+        # Those two terms cancel where the scale is wide.
+        flat = xp.log1p(sigmoid(start - rate) * xp.expm1(clamp(rate, high=1.0)))
+        distance = self.scale * xp.where(rate < 1, flat, steep)
+        return xp.where(is_upper, 1 - distance, distance)
+
+    @property
+    def variance(self) -> Array:
+        """By quadrature of the tails on both sides of the median; it has no elementary form."""
+        xp = namespace(self.loc)
+        loc, scale = xp.broadcast_arrays(self.loc, self.scale)
+        median = stop_gradient(clamp(loc, 0.0, 1.0))
+
+        def moments_beyond(offset: Array, room: Array) -> tuple[Array, Array]:
+            reach = clamp(room / scale, high=_TAIL)
+            steps, weights = panels(0 * reach, reach, _NODES)
+            tail = weights * sigmoid((offset / scale)[..., None] - steps)
+            return scale * xp.sum(tail, axis=-1), 2 * scale**2 * xp.sum(steps * tail, axis=-1)
+
+        rise, square_above = moments_beyond(loc - median, 1 - median)
+        fall, square_below = moments_beyond(median - loc, median)
+        return square_above + square_below - (rise - fall) ** 2
+
+    def draw(self, noise: Noise) -> Array:
+        loc, scale = namespace(self.loc).broadcast_arrays(self.loc, self.scale)
+        return clamp(loc + scale * logit(noise.uniform(Purpose.VALUE, loc)), 0.0, 1.0)

@@ -1,0 +1,52 @@
+"""How torch runs the laws: its tuned kernels and its random numbers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import core, laws
+from ..core.arrays import counting, is_constant, is_plain
+from ..laws.library import LIBRARIES, Library
+from . import fused
+
+_DRAWS_AT_ONCE = 50
+"""For each value, in a trace: a long loop would make it long, and one step would make it large."""
+
+
+class Torch(Library):
+    cb_log_prob = staticmethod(fused.log_prob)
+    cb_log_cell = staticmethod(fused.log_cell)
+    cb_log_level = staticmethod(fused.log_level)
+    sinh_link = staticmethod(fused.sinh_link)
+
+
+TORCH = LIBRARIES["torch"] = Torch()
+
+
+class Noise(laws.Noise):
+    """From torch's own generator."""
+
+    def __init__(self) -> None:
+        super().__init__(rng=None)
+
+    def uniform(self, purpose: int, like: Tensor, places: Tensor | None = None) -> Tensor:
+        shape = like.shape if places is None else places.shape
+        return torch.rand(shape, dtype=like.dtype, device=like.device)
+
+    def beta(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.distributions.Beta(a, b, validate_args=False).rsample()
+
+    def cb_quantile(self, logits: Tensor, u: Tensor) -> Tensor:
+        return super().cb_quantile(logits, u) if is_constant(logits) else core.icdf(logits, u)
+
+    def mean_of_draws(self, order: Tensor, logits: Tensor, largest: int) -> Tensor:
+        if is_plain(order) and is_plain(logits):
+            return super().mean_of_draws(order, logits, largest)
+        # A trace must not keep the orders that it saw, so all draws are made, and some are masked.
+        total: Any = 0
+        for numbers in counting(largest, order).split(_DRAWS_AT_ONCE):
+            counted = numbers.reshape(-1, *[1] * order.ndim) < order
+            draws = laws.CB(logits.expand(counted.shape)).draw(self)
+            total = total + draws.where(counted, 0.0).sum(dim=0)
+        return total / order

@@ -1,6 +1,6 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
-import os
+from pathlib import Path
 
 import pytest
 
@@ -26,7 +26,7 @@ def test_torchs_compiler_takes_a_marked_result_as_given():
 
     @untraced
     def untraceable(number):
-        return number if os.listdir(os.path.dirname(__file__)) else 0.0
+        return number if Path(__file__).stat().st_size else 0.0
 
     scaled = torch.compile(lambda x: x * untraceable(0.5), backend="eager", fullgraph=True)
     assert scaled(torch.tensor(3.0)) == 1.5

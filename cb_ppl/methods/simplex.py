@@ -85,7 +85,8 @@ class ContinuousCategoricalMethods(Methods):
             check_parts(x, "The value", logits.shape[-1])
             if self._validate_args:
                 check_shares(x, "The shares", value)
-        return self._at_least_batched(log_prob(*floats(logits, x), self._fused.log_normalizer))
+        logits, x = floats(logits, x)
+        return self._at_least_batched(log_prob(logits, x, self._fused.log_normalizer))
 
     @property
     def log_normalizer(self) -> Array:

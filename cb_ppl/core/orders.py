@@ -58,7 +58,9 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, order: Array) -> Self:
         """At a whole order the derivative is that from above, and at the largest from below."""
-        lower = clamp(namespace(order).floor(stop_gradient(order)), 1.0, MAX_ORDER - 1.0)
+        xp = namespace(order)
+        lower = xp.where(order >= 1, xp.floor(stop_gradient(order)), 1.0)  # NaN must index no table
+        lower = clamp(lower, high=MAX_ORDER - 1.0)
         return cls(lower, _where_valid(order, order - lower))
 
     def average(self, quantity: Callable[[Array], Array]) -> Array:

@@ -1,9 +1,10 @@
-"""Losses for plain JAX, in optax's manner. NumPyro is not needed."""
+"""Heads, and losses in optax's manner, for plain JAX. NumPyro is not needed."""
 
 from .._extras import require
 
 require("jax")
 
+from .head import Head
 from .losses import cb_loss_with_logits, cc_loss_with_logits
 
-__all__ = ["cb_loss_with_logits", "cc_loss_with_logits"]
+__all__ = ["Head", "cb_loss_with_logits", "cc_loss_with_logits"]

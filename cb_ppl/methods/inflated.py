@@ -10,9 +10,9 @@ from .base import IntervalMethods, check
 from .wrappers import WrapperMethods
 
 LATENT_MASS = (
-    "A ZeroOneInflated site has a mass at 0 or 1, which NUTS and automatic guides cannot reach, so "
-    "it must be observed. For a latent one, sample the choice among 0, the inside and 1 as a "
-    "discrete site, or use a ZeroOneInflated guide with TraceGraph_ELBO."
+    "This site has a mass at 0 or 1, as a ZeroOneInflated or a head may have, which NUTS and "
+    "automatic guides cannot reach, so it must be observed. For a latent one, sample the choice "
+    "among 0, the inside and 1 as a discrete site, or use such a guide with TraceGraph_ELBO."
 )
 
 

@@ -15,6 +15,16 @@ def check_levels(levels: Any) -> None:
         raise ValueError(f"levels must be None or a whole number of at least 2, not {levels!r}.")
 
 
+def range_slack(precision: float) -> float:
+    """How far past 0 or 1 rounding may take a value, whose type has this precision."""
+    return max(_OVERSHOOT, precision)
+
+
+def level_slack(levels: int, precision: float) -> float:
+    """How far from its level a value may lie, as a share of the step between two."""
+    return max(0.05, precision * levels / 4)
+
+
 def checked_targets(target: Array, message: str, precision: float) -> Array:
     """Targets in [0, 1]. One that rounding has taken past an end counts as that end."""
     if is_traced(target) or 0 in target.shape:
@@ -22,20 +32,19 @@ def checked_targets(target: Array, message: str, precision: float) -> Array:
     least, most = extremes(target)
     if 0 <= least <= most <= 1:
         return target
-    slack = max(_OVERSHOOT, precision)
+    slack = range_slack(precision)
     check((target >= -slack) & (target <= 1 + slack), message, target)
     return target - stop_gradient(target - clamp(target, 0.0, 1.0))
 
 
-def level_index(target: Array, levels: int, precision: float | None) -> Array:
+def level_index(target: Array, levels: int, precision: float | None, message: str = "") -> Array:
     """k for the value k/(K − 1). Given the `precision` of its type, it must lie on a level."""
     steps = stop_gradient(target) * (levels - 1)
     index = namespace(target).round(steps)
     if precision is not None and not is_traced(steps) and 0 not in target.shape:
-        slack = max(0.05, precision * levels / 4)
+        slack = level_slack(levels, precision)
         steps -= index
         if max(map(abs, extremes(steps))) > slack:
-            check(
-                abs(steps) <= slack, f"Targets must lie on {levels} even levels from 0 to 1", target
-            )
+            message = message or f"Targets must lie on {levels} even levels from 0 to 1"
+            check(abs(steps) <= slack, message, target)
     return index

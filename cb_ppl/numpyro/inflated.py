@@ -15,11 +15,11 @@ from .base import ParameterFree, Wrapper
 from .draws import for_the_elbo
 
 
-class _WithMasses(constraints.interval, ParameterFree):
+class WithMasses(constraints.interval, ParameterFree):
     """[0, 1], for a law that no smooth map from the real line can follow."""
 
 
-@biject_to.register(_WithMasses)
+@biject_to.register(WithMasses)
 def _refuse(_: Any) -> None:
     raise ValueError(LATENT_MASS)
 
@@ -63,7 +63,7 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
     def support(self) -> Any:
         # A general mixture takes only components whose supports are of one class.
         is_plain = not self._has_masses or caller(MixtureGeneral, "__init__") is not None
-        return constraints.unit_interval if is_plain else _WithMasses(0.0, 1.0)
+        return constraints.unit_interval if is_plain else WithMasses(0.0, 1.0)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:

@@ -9,6 +9,7 @@ from .binned import Binned
 from .cbeta import CBeta, LogitCBeta
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
 from .continuous_bernoulli import ContinuousBernoulli
+from .head import Head
 from .inflated import ZeroOneInflated
 from .simplex import ContinuousCategorical
 
@@ -18,6 +19,7 @@ __all__ = [
     "ContinuousBernoulli",
     "ContinuousBinomial",
     "ContinuousCategorical",
+    "Head",
     "LogitCBeta",
     "MixedContinuousBinomial",
     "ZeroOneInflated",

@@ -1,4 +1,4 @@
-"""Distributions and losses for plain PyTorch. Pyro is not needed."""
+"""Distributions, heads and losses for plain PyTorch. Pyro is not needed."""
 
 from .._extras import require
 
@@ -8,6 +8,7 @@ from . import kl as _kl  # noqa: F401  (registers the divergences)
 from .binned import Binned
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
 from .continuous_bernoulli import ContinuousBernoulli
+from .head import Head
 from .inflated import ZeroOneInflated
 from .losses import CBWithLogitsLoss, cb_loss_with_logits, cc_loss_with_logits
 
@@ -16,6 +17,7 @@ __all__ = [
     "CBWithLogitsLoss",
     "ContinuousBernoulli",
     "ContinuousBinomial",
+    "Head",
     "MixedContinuousBinomial",
     "ZeroOneInflated",
     "cb_loss_with_logits",

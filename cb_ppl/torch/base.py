@@ -32,7 +32,7 @@ class derived(lazy_property):
 
 
 class Distribution(Methods, torch.distributions.Distribution):
-    _costly = ("order", "dispersion")
+    _costly: tuple[str, ...] = ("order", "dispersion")
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
     _constants = staticmethod(TORCH.constants)

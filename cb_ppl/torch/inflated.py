@@ -22,7 +22,7 @@ def _refuse(_: Any) -> None:
     raise ValueError(LATENT_MASS)
 
 
-_UNIT_WITH_MASSES = _WithMasses(0.0, 1.0)
+UNIT_WITH_MASSES = _WithMasses(0.0, 1.0)
 
 
 class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
@@ -61,7 +61,7 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
-        return _UNIT_WITH_MASSES if self._has_masses else constraints.unit_interval
+        return UNIT_WITH_MASSES if self._has_masses else constraints.unit_interval
 
     def log_prob(self, value: Any) -> Tensor:
         law, value = on_one_device(self, value)

@@ -1,0 +1,165 @@
+"""How each family reads its outputs, and which outputs suit some data."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from .. import core, laws
+from ..core.arrays import Array, namespace, stop_gradient
+from ..core.irwin_hall import MAX_ORDER
+from ..core.logits import logit, sigmoid
+from ..core.recipe import inverse_sinh_link
+from ..laws.library import library_of
+from .moments import Moments
+
+
+@dataclass(frozen=True)
+class Family:
+    name: ClassVar[str]
+    size: ClassVar[int] = 2
+    """The outputs that one component takes."""
+    scores_ends: ClassVar[bool] = False
+    """Whether exact 0s and 1s have a finite score."""
+    has_masses: ClassVar[bool] = False
+    """Whether that score is a probability, and so bounded."""
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        """From `size` outputs along the first axis. With levels, its cells will be scored."""
+        raise NotImplementedError
+
+    def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
+        """One component's outputs."""
+        raise NotImplementedError
+
+    def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
+        """Each component's first output, then each one's second, and then the log weights."""
+        parts, weights = moments.split(count)
+        starts = [self.start(part, levels) for part in parts]
+        by_output = [start[place] for place in range(self.size) for start in starts]
+        return [*by_output, *np.log(weights)]
+
+
+@dataclass(frozen=True)
+class CB(Family):
+    """The output becomes the logit, through `sinh_link` unless the link is `identity`."""
+
+    link: str = "sinh"
+    max_logit: float | None = None
+
+    name = "cb"
+    size = 1
+    scores_ends = True
+
+    def capped(self, logits: Array) -> Array:
+        return logits if self.max_logit is None else logits.clip(-self.max_logit, self.max_logit)
+
+    def logits(self, output: Array) -> Array:
+        return self.capped(library_of(output).sinh_link(output) if self.link == "sinh" else output)
+
+    def inside_cap(self, logits: Array) -> Array:
+        """A logit that started past the cap would never get a gradient."""
+        return logits if self.max_logit is None else self.capped(logits / 0.9) * 0.9
+
+    def output_for(self, logits: Array) -> Array:
+        logits = self.inside_cap(logits)
+        return inverse_sinh_link(logits) if self.link == "sinh" else logits
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        return laws.CB(self.logits(outputs[0]))
+
+    def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
+        return [self.output_for(core.inverse_mean(moments.dequantised(levels).mean))]
+
+    def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
+        """One component starts on the lowest level, and the others from flat to steeply rising."""
+        if self.size > 1 or not moments.zeros.any():  # with a spread, or with masses at the ends
+            return super().mixture_start(moments, levels, count)
+        steepest = 12.0 * (levels or 256)  # leaves e⁻¹² of the mass outside the first cell
+        logits = [-steepest, *2 * np.sinh(np.linspace(0, 4, count - 1))]
+        outputs = [self.output_for(np.full_like(moments.mean, start)) for start in logits]
+        others = np.log((1 - moments.zeros) / (count - 1))
+        return [*outputs, np.log(moments.zeros), *[others] * (count - 1)]
+
+
+@dataclass(frozen=True)
+class Cobin(CB):
+    """The second output is the logit of log(order), as a share of the largest."""
+
+    name = "cobin"
+    size = 2
+    scores_ends = False
+
+    def log_order(self, output: Array) -> Array:
+        return math.log(MAX_ORDER) * sigmoid(output)
+
+    def output_for_order(self, log_order: np.ndarray) -> np.ndarray:
+        return logit(log_order / math.log(MAX_ORDER))
+
+    def order(self, output: Array) -> Array:
+        log_order = self.log_order(output)
+        # Past a bound the gradient still flows, so that an order can come back.
+        bounded = log_order.clip(1e-3, math.log(MAX_ORDER) - 1e-3)
+        return namespace(log_order).exp(stop_gradient(bounded - log_order) + log_order)
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        return laws.Cobin(self.logits(outputs[0]), self.order(outputs[1]))
+
+    def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
+        """As if the network explained half of each value's variance."""
+        moments = moments.dequantised(levels)
+        logits = core.inverse_mean(moments.mean)
+        order = (2 * core.variance(logits) / moments.variance).clip(2.0, MAX_ORDER / 2)
+        return [self.output_for(logits), self.output_for_order(np.log(order))]
+
+
+@dataclass(frozen=True)
+class Beta(Family):
+    """The outputs are the logarithms of the two shapes."""
+
+    name = "beta"
+
+    def shapes(self, outputs: Array) -> Array:
+        """At e¹² the standard deviation is a quarter of an 8-bit level."""
+        return namespace(outputs).exp(outputs.clip(-12, 12))
+
+    def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
+        return np.log(shapes)
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        return laws.Beta(*self.shapes(outputs))
+
+    def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
+        """By the method of moments, held back from a spike and from a steep U."""
+        moments = moments.dequantised(levels)
+        mean = moments.mean
+        precision = (mean * (1 - mean) / (moments.variance + 1e-5) - 1).clip(min=1)
+        shapes = np.stack([mean * precision, (1 - mean) * precision])
+        return list(self.outputs_for(shapes.clip(min=0.2)))
+
+
+@dataclass(frozen=True)
+class Logistic(Family):
+    """The outputs are the location and the logarithm of the scale, in the data's units."""
+
+    name = "logistic"
+    scores_ends = has_masses = True
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        loc, log_scale = outputs
+        scale = namespace(loc).exp(log_scale.clip(-9, 5))  # from 1/30 of an 8-bit level to flat
+        if not levels:
+            return laws.Logistic(loc, scale)
+        # Equal cells then lie around the levels, as those of the usual discretised logistic do.
+        shrinking = (levels - 1) / levels
+        return laws.Logistic(loc * shrinking + 0.5 / levels, scale * shrinking)
+
+    def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
+        """Where most values are 0, the location starts as far below 0 as gives that share."""
+        scale = 0.55 * np.sqrt(moments.variance) + 0.05  # √3/π, and room for a first error
+        loc = np.where(moments.zeros > 0.5, -scale * logit(moments.zeros), moments.mean)
+        return [loc, np.log(scale)]
+
+
+FAMILIES = {family.name: family for family in (CB(), Cobin(), Beta(), Logistic())}

@@ -1,0 +1,128 @@
+"""`Head` for JAX: from a network's output to a distribution."""
+
+import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ..heads import Design
+from ..methods.decoded import DecodedMethods
+from ..methods.head import HeadMethods
+from .library import Noise, at_once_if_constant
+
+_ARRAYS = "start", "widths"
+
+
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["output", "widths"],
+    meta_fields=["design", "channel_axis"],
+)
+@dataclass(frozen=True, eq=False, repr=False)
+class Decoded(DecodedMethods):
+    """What a `Head` returns: one distribution on [0, 1] for each value. It is a pytree."""
+
+    design: Design
+    output: Array
+    widths: Array | None
+    channel_axis: int
+
+    _constants = staticmethod(at_once_if_constant)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.output.shape[:-1]
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draws in the data's units. They have no derivative."""
+        return jax.lax.stop_gradient(self)._draw(Noise(key), tuple(sample_shape))
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Head(HeadMethods):
+    """The last step of a network whose data lies in [0, 1]: from its output to a distribution.
+
+    Called with an output of shape (…, outputs × channels), in which the outputs vary slowest, it
+    returns a distribution of shape (…, channels). That has `log_prob(x, mask=None)`, `mean`,
+    `variance` and `sample(key)`, all elementwise and in the data's units. The head is a pytree of
+    its start and any learned cells, so keep it among the parameters that you train and save.
+
+    Args:
+        family: `cb`, `cobin`, `beta` or `logistic`.
+        components: how many of them are mixed for each value.
+        levels: how many even levels the data lies on, such as 256. Their probabilities are scored.
+        cells: the levels' shares of [0, 1], `equal` or `learned`.
+        ends: whether exact 0s and 1s get masses of their own.
+        dim: the axis of the channels or columns, in the output and in the data.
+
+    Raises:
+        ValueError: if an option is bad, or learned cells have no levels.
+
+    >>> x = jnp.array([[0.0, 0.5], [0.25, 1.0]])
+    >>> head = Head("cb", levels=5, cells="learned").start_from(x)
+    >>> gradient = jax.grad(lambda head: head(jnp.zeros((2, 2))).log_prob(x).sum())(head)
+    >>> gradient.widths.shape
+    (5,)
+    """
+
+    def __init__(
+        self,
+        family: str = "cb",
+        *,
+        components: int = 1,
+        levels: int | None = None,
+        cells: str = "equal",
+        ends: bool = False,
+        dim: int = -1,
+    ) -> None:
+        self._set_options(family, components, levels, cells, ends, dim)
+        widths = self.design.initial_widths()
+        self.start = None
+        self.widths = None if widths is None else jnp.asarray(widths)
+
+    @classmethod
+    def for_data(cls, x: ArrayLike, *, dim: int = -1, levels: int | None = None) -> Self:
+        """A started head whose options suit the data, by the rule of the manual.
+
+        Args:
+            x, dim: as for `start_from`.
+            levels: the data's; 0 if it has none. By default up to 256 are found from the values.
+        """
+        return cls._for_data(x, dim, levels)
+
+    def start_from(self, x: ArrayLike) -> Self:
+        """A new head, for which an output of 0 suits the data, for each index along `dim`.
+
+        Args:
+            x: an array of training items, with its channels along `dim`. NaN is missing.
+
+        Raises:
+            ValueError: if this head could not score the data.
+        """
+        started = copy.copy(self)
+        started.start = jnp.asarray(self._start_for(x))
+        return started
+
+    def __call__(self, output: ArrayLike) -> Any:
+        """The distribution that a network's output stands for."""
+        return Decoded(*self._decoding(jnp.asarray(output), self.widths))
+
+    def __repr__(self) -> str:
+        return f"Head({self._options})"
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        """The arrays, and all else."""
+        arrays = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _ARRAYS]
+        return arrays, tuple(sorted(item for item in vars(self).items() if item[0] not in _ARRAYS))
+
+    @classmethod
+    def tree_unflatten(cls, others: Any, arrays: Any) -> Self:
+        """The head that was flattened into these."""
+        head = object.__new__(cls)
+        vars(head).update(others, **dict(zip(_ARRAYS, arrays, strict=True)))
+        return head

@@ -1,0 +1,161 @@
+"""The methods of the distribution that a head gives."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import (
+    Array,
+    broadcast_shapes,
+    indices,
+    is_traced,
+    like,
+    move_axis,
+    namespace,
+    stop_gradient,
+)
+from ..heads import Design
+from ..laws import Law, Noise
+from .base import Methods, check, precision_of
+from .losses import checked_targets, level_index, level_slack, range_slack
+
+_OUT_OF_RANGE = (
+    "Divide 8-bit pixels by 255, and leave missing values out with log_prob(x, mask=present), or "
+    "in a model with .mask(present). A head's data must lie in [0, 1]"
+)
+
+
+def scored_values(design: Design, x: Array, precision: float) -> Array:
+    """The values that the design's law takes for data x, or an error that names the remedy.
+
+    `precision` is that of the type that the data came in.
+    """
+    x = checked_targets(x, _OUT_OF_RANGE, precision)
+    if design.levels:
+        message = (
+            "Give the head the data's number of levels, or levels=None for resized or other "
+            f"continuous data. With levels={design.levels} it must lie on k/{design.top}"
+        )
+        return level_index(x, design.levels, precision, message)
+    if not design.scores_ends:
+        message = (
+            "Give the head ends=True, or the data's levels. Without them, the "
+            f"{design.family.name} family scores only values strictly between 0 and 1"
+        )
+        check((x > 0) & (x < 1), message, x)
+    return x
+
+
+def _can_be_scored(design: Design, x: Array, precision: float) -> Array:
+    """Where `scored_values` would find no fault, for values that Python cannot read."""
+    slack = range_slack(precision) if design.scores_ends else 0.0
+    valid = (x > -slack) & (x < 1 + slack)
+    if not design.levels:
+        return valid
+    steps = x * design.top
+    return valid & (abs(steps - namespace(x).round(steps)) <= level_slack(design.levels, precision))
+
+
+class DecodedMethods(Methods):
+    design: Design
+    output: Array
+    """The network's output with the head's start, of shape (…, outputs)."""
+    widths: Array | None
+    channel_axis: int
+    """Counted from the end of the batch shape."""
+    _vectors = ("output", "widths")
+
+    @property
+    def _unit(self) -> int:
+        """The law's value where this distribution's is 1."""
+        return self.design.top
+
+    def _checks(self, value: Array) -> bool:
+        return True
+
+    def _law_of(self, output: Array) -> Law:
+        return self.design.law(move_axis(output, -1, 0), self.widths)
+
+    def log_prob(self, value: Any, mask: Any = None) -> Array:
+        """Each value's log density, or its log probability on a level or at an end with a mass.
+
+        Args:
+            value: floats in [0, 1], which broadcast with the batch.
+            mask: True where a value is present. The others score 0, and may be NaN.
+
+        Raises:
+            ValueError: if a shape does not fit, or a value cannot be scored. Under a compiler or a
+                transform, where values cannot be read, such a value scores NaN.
+        """
+        with self._constants((value, mask)):
+            precision = precision_of(value)
+            x = self._in_unit_interval(self._as_type_of(value, self.output))
+            self._check_shape(tuple(x.shape), "Data")
+            xp = namespace(x)
+            filler = 0.0 if self.design.levels else 0.5
+            if mask is not None:
+                mask = self._as_type_of(mask, x) != 0
+                self._check_shape(tuple(mask.shape), "A mask")
+                x = xp.where(mask, x, filler)
+            valid = _can_be_scored(self.design, x, precision) if is_traced(x) else None
+            if valid is not None:
+                x = xp.where(valid, x - stop_gradient(x - x.clip(0, 1)), filler)
+            values = self._scored(x, precision)
+
+        extra_axes = max(0, x.ndim + 1 - self.output.ndim)
+        score = self._law_of(self.output[(None,) * extra_axes]).log_prob(values)
+        if valid is not None:
+            score = xp.where(valid, score, xp.nan)
+        return self._at_least_batched(score if mask is None else xp.where(mask, score, 0.0))
+
+    def _in_unit_interval(self, x: Array) -> Array:
+        """With `_unit`, this lets a subclass score the levels' numbers, as the VAE's site does."""
+        return x
+
+    def _scored(self, x: Array, precision: float) -> Array:
+        if self._checks(x):
+            return scored_values(self.design, x, precision)
+        return level_index(x, self.design.levels, None) if self.design.levels else x
+
+    def _check_shape(self, shape: tuple[int, ...], name: str) -> None:
+        batch, axis = tuple(self.batch_shape), self.channel_axis
+        pairs = zip(reversed(shape), reversed(batch), strict=False)
+        if not all(found == own or found == 1 or own == 1 for found, own in pairs):
+            raise ValueError(
+                f"{name} of shape {shape} does not fit the head's law of shape {batch}. The "
+                f"network must give {self.design.outputs} outputs for each channel along the "
+                "head's `dim`, and the data must have its channels on the same axis."
+            )
+        if len(shape) != len(batch) - 1 or len(shape) < -axis or batch[axis] != 1:
+            return
+        # Broadcasting would score each item under the law of every other.
+        without_channels = batch[: len(batch) + axis] + batch[len(batch) + axis + 1 :]
+        if shape == without_channels and broadcast_shapes(shape, batch) != batch:
+            raise ValueError(
+                f"{name} of shape {shape} lacks the axis of channels that the head's law of shape "
+                f"{batch} has. Add it, as with x.reshape{batch}."
+            )
+
+    @property
+    def mean(self) -> Array:
+        """In the data's units. On levels it is a sum over them, except for the CB."""
+        return self._batched(self._law_of(self.output).mean / self._unit)
+
+    @property
+    def variance(self) -> Array:
+        """In the data's units."""
+        return self._batched(self._law_of(self.output).variance / self._unit**2)
+
+    def _draw(self, noise: Noise, sample_shape: tuple[int, ...]) -> Array:
+        xp, shape = namespace(self.output), (*sample_shape, *self.batch_shape)
+        x = self._law_of(xp.broadcast_to(self.output, (*shape, self.design.outputs))).draw(noise)
+        if not self.design.scores_ends:  # a draw that has rounded to an end could not be scored
+            info = xp.finfo(x.dtype)
+            return x.clip(float(info.smallest_normal), 1 - float(info.eps) / 2)
+        if self._unit == 1:
+            return x
+        # A table has the digits of k/top, which a compiler's product with 1/top would miss.
+        return like(np.arange(self._unit + 1) / self._unit, x)[indices(x, x)]
+
+    def __repr__(self) -> str:
+        return f"Decoded({self.design.options}, batch_shape={tuple(self.batch_shape)})"

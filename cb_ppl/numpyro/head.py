@@ -1,0 +1,97 @@
+"""`Head` for NumPyro."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import constraints
+
+from ..heads import Design
+from ..jax import head as plain
+from ..jax.library import Noise
+from ..methods.decoded import DecodedMethods
+from .base import Distribution
+from .draws import for_the_elbo
+from .inflated import WithMasses
+
+
+class _WithMassAtZero(WithMasses):
+    def feasible_like(self, prototype: Array) -> Array:
+        """What a mask puts in place of a missing value. The middle may be no level."""
+        return jnp.zeros_like(prototype)
+
+
+class Decoded(DecodedMethods, Distribution):
+    """What a `Head` returns, for `numpyro.sample`."""
+
+    arg_constraints = {"output": constraints.real_vector}
+    has_rsample = False
+    pytree_data_fields = ("output", "widths")
+    pytree_aux_fields = ("design", "channel_axis")
+
+    def __init__(
+        self, design: Design, output: Array, widths: Array | None, channel_axis: int
+    ) -> None:
+        self.design, self.channel_axis = design, channel_axis
+        # `scan` stacks each parameter along a new first axis, so both need as many axes.
+        self.output = output
+        self.widths = None if widths is None else widths[(None,) * (output.ndim - widths.ndim)]
+        self._construct(output.shape[:-1], False)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> Any:
+        return _WithMassAtZero(0.0, 1.0) if self.design.has_masses else constraints.unit_interval
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        x = jax.lax.stop_gradient(self)._draw(Noise(key), tuple(sample_shape))
+        return for_the_elbo(x, self, jumping=self)
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Head(plain.Head):
+    """From a network's output to a distribution for `numpyro.sample(…, obs=x)`.
+
+    It is `cb_ppl.jax.Head`, with its arguments and methods. Any learned cells are the
+    `numpyro.param` `NAME.widths`, so SVI trains them, and `Predictive` needs SVI's `params`.
+
+    Args:
+        name: a different one for each head of a model. With None the head's own `widths` are used.
+
+    >>> head = Head("beta", ends=True)
+    >>> law = head(jnp.zeros((5, 3 * head.outputs))).to_event(1)
+    >>> law.batch_shape, law.event_shape
+    ((5,), (3,))
+    """
+
+    def __init__(
+        self,
+        family: str = "cb",
+        *,
+        components: int = 1,
+        levels: int | None = None,
+        cells: str = "equal",
+        ends: bool = False,
+        dim: int = -1,
+        name: str | None = "head",
+    ) -> None:
+        super().__init__(
+            family, components=components, levels=levels, cells=cells, ends=ends, dim=dim
+        )
+        self.name = name
+
+    @classmethod
+    def for_data(
+        cls, x: ArrayLike, *, dim: int = -1, levels: int | None = None, name: str | None = "head"
+    ) -> Self:
+        """A started head whose options suit the data, as `cb_ppl.jax.Head.for_data` gives."""
+        return cls._for_data(x, dim, levels, name=name)
+
+    def __call__(self, output: ArrayLike) -> Decoded:
+        """The distribution that a network's output stands for."""
+        widths = self.widths
+        if widths is not None and self.name is not None:
+            widths = self._registered(numpyro.param(f"{self.name}.widths", widths), self.name)
+        return Decoded(*self._decoding(jnp.asarray(output), widths))

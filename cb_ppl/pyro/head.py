@@ -1,0 +1,77 @@
+"""`Head` for Pyro."""
+
+from typing import Any, Self
+
+import pyro
+import torch  # noqa: F401  (for the example)
+from pyro.distributions import MaskedDistribution
+from torch import Tensor
+
+from ..torch import head as plain
+from .base import Distribution
+
+
+class _Masked(MaskedDistribution):
+    """Pyro's own scores the masked values first, so they could not be NaN."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.base_dist.log_prob(value, mask=self._mask)
+
+
+class Decoded(plain.Decoded, Distribution):
+    """What a `Head` returns, for `pyro.sample`."""
+
+    def mask(self, mask: Tensor | bool) -> MaskedDistribution:
+        """Leave out the values where the mask is False. They may be NaN."""
+        if isinstance(mask, bool):
+            return MaskedDistribution(self, mask)
+        self._check_shape(tuple(mask.shape), "A mask")
+        return _Masked(self, mask)
+
+
+class Head(plain.Head):
+    """From a network's output to a distribution for `pyro.sample(…, obs=x)`.
+
+    It is `cb_ppl.torch.Head`, with its arguments and methods. Each call enters any learned cells in
+    Pyro's parameter store, as `NAME.widths`. As with any `pyro.param`, a value that the store
+    already has under that name is the one that is used.
+
+    Args:
+        name: a different one for each head of a model. With None, a module that holds the head
+            must register it, as `pyro.module` and `PyroModule` do.
+
+    >>> head = Head("beta", ends=True)
+    >>> law = head(torch.zeros(5, 3 * head.outputs)).to_event(1)
+    >>> law.batch_shape, law.event_shape
+    (torch.Size([5]), torch.Size([3]))
+    """
+
+    def __init__(
+        self,
+        family: str = "cb",
+        *,
+        components: int = 1,
+        levels: int | None = None,
+        cells: str = "equal",
+        ends: bool = False,
+        dim: int = 1,
+        name: str | None = "head",
+    ) -> None:
+        super().__init__(
+            family, components=components, levels=levels, cells=cells, ends=ends, dim=dim
+        )
+        self.name = name
+
+    @classmethod
+    def for_data(
+        cls, x: Any, *, dim: int = 1, levels: int | None = None, name: str | None = "head"
+    ) -> Self:
+        """A started head whose options suit the data, as `cb_ppl.torch.Head.for_data` gives."""
+        return cls._for_data(x, dim, levels, name=name)
+
+    def forward(self, output: Tensor) -> Decoded:
+        """The distribution that a network's output stands for."""
+        widths = self.widths
+        if widths is not None and self.name is not None:
+            widths = self._registered(pyro.param(f"{self.name}.widths", widths), self.name)
+        return Decoded(*self._decoding(output, widths))

@@ -113,6 +113,8 @@ class Case(NamedTuple):
     many: int = 20_000
     """So many values take the paths that serve large arrays."""
     has_masses: bool = False
+    on_levels: bool = False
+    """Whether its values are floats with nothing between them."""
 
     def exact(self, p, x):
         with np.errstate(divide="ignore"):
@@ -139,6 +141,26 @@ def along(p, start, direction):
 def our_mixture(b, p):
     choice = b.stock.Categorical(probs=along(p, [0.25, 0.75], [0, 0]))
     return b.stock.MixtureSameFamily(choice, our_cb(b, along(p, [-3, 1], [1, 2])))
+
+
+def our_head(b, p, start, direction, widths=None, **options):
+    """A head's law with the shape of p. Learned cells get these widths."""
+    design = b.ours.Head(**options).design
+    log_widths = None if widths is None else like(np.log(widths) / 10, p)
+    return b.ours.head.Decoded(design, along(p, start, direction), log_widths, -1)
+
+
+def sinh_cb(output, x):
+    return cb(2 * np.sinh(output), x)
+
+
+def discretised(loc, scale, levels, x):
+    edges = np.r_[-np.inf, (np.arange(levels - 1) + 0.5) / (levels - 1), np.inf]
+    return np.diff(stats.logistic(loc, scale).cdf(edges))[np.rint(x * (levels - 1)).astype(int)]
+
+
+def mixed(odds, first, second):
+    return special.expit(odds) * first + special.expit(-odds) * second
 
 
 LOGITS, BLOCKS = [-4, 0, 1.5], 200_000
@@ -233,5 +255,34 @@ CASES = {
         lambda b, p: b.ours.Binned(b.ours.ZeroOneInflated(our_cb(b, p), p), 5),
         lambda p, k: (binned(lambda x: cb(p, x), 5, k) + np.exp(p) * (k == 0)) / (1 + np.exp(p)),
         *(LOGITS, counting(5), [0, 1, 3, 4], BLOCKS),
+    ),
+    "CB head": Case(
+        lambda b, p: our_head(
+            *(b, p, [-1, 1, 0, 0.5], [0.3, 0.5, 0.2, 0], [0.2, 0.5, 0.3]),
+            **{"family": "cb", "components": 2, "levels": 3, "cells": "learned"},
+        ),
+        lambda p, x: binned(
+            lambda y: mixed(0.2 * p - 0.5, sinh_cb(0.3 * p - 1, y), sinh_cb(0.5 * p + 1, y)),
+            *(np.cumsum([0, *np.array([0.2, 0.5, 0.3]) + 4e-7]) / (1 + 12e-7), 2 * x),
+        ),
+        *(LOGITS, Measure(np.arange(3) / 2, np.ones(3)), [0, 0.5, 1, 0.5]),
+        has_masses=True,
+        on_levels=True,
+    ),
+    "logistic head": Case(
+        lambda b, p: our_head(
+            b, p, [0.4, -2, -1, -2], [0.1, 0.1, 0.5, 0], family="logistic", levels=9, ends=True
+        ),
+        lambda p, x: (
+            (
+                discretised(0.4 + p / 10, np.exp(p / 10 - 2), 9, x)
+                + np.exp(p / 2 - 1) * (x == 0)
+                + np.exp(-2) * (x == 1)
+            )
+            / (1 + np.exp(p / 2 - 1) + np.exp(-2))
+        ),
+        *(LOGITS, Measure(np.arange(9) / 8, np.ones(9)), [0, 0.25, 0.625, 1]),
+        has_masses=True,
+        on_levels=True,
     ),
 }

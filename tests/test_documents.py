@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import re
 import runpy
+import sys
 import warnings
 
 import nbclient
@@ -70,16 +71,27 @@ def test_links(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=by_name)
-def test_example(script, capsys):
-    runpy.run_path(str(script))
+def test_example(script, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [script.name])
+    names = runpy.run_path(str(script))
     *_, before, last = capsys.readouterr().out.splitlines()
     one, other = ([float(x) for x in re.findall(r"-?\d+\.\d+", line)] for line in (before, last))
     assert one
     if "vae" in script.name:
         # The last line has the VAE's ELBO, and the one before the best model with no latents.
         assert other[0] > one[0] + 3
+    elif script.stem in ("pixelcnn", "head_pyro"):  # bits or errors, without and with the model
+        assert other[0] < 0.85 * one[0]
     else:  # two methods, which should agree
         assert one == pytest.approx(other, rel=0.15)
+    if script.stem == "pixelcnn":  # its bits mean nothing if a pixel sees itself or a later one
+        image = names["test"][:1]
+        before = names["network"](image).flatten(2)
+        for pixel in range(image.numel()):
+            changed = image.clone()
+            changed.view(-1)[pixel:] = 1 - changed.view(-1)[pixel:]
+            after = names["network"](changed).flatten(2)
+            assert (after - before)[..., : pixel + 1].abs().max() < 1e-5
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.arrays import (
     Array,
     broadcast_shapes,
+    contiguous,
     indices,
     is_traced,
     like,
@@ -74,7 +75,8 @@ class DecodedMethods(Methods):
         return True
 
     def _law_of(self, output: Array) -> Law:
-        return self.design.law(move_axis(output, -1, 0), self.widths)
+        # Strided outputs, as those of channels that come last, are several times slower.
+        return self.design.law(contiguous(move_axis(output, -1, 0)), self.widths)
 
     def log_prob(self, value: Any, mask: Any = None) -> Array:
         """Each value's log density, or its log probability on a level or at an end with a mass.

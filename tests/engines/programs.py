@@ -60,7 +60,8 @@ class Switched(NamedTuple):
 
     @property
     def moves(self):
-        return self.role == "latent" and self.case.measure.points.dtype.kind == "f"
+        is_discrete = self.case.on_levels or self.case.measure.points.dtype.kind == "i"
+        return self.role == "latent" and not is_discrete
 
     @property
     def params(self):

@@ -44,6 +44,11 @@ class Shares(NamedTuple):
     def probabilities(self) -> list[Array]:
         return [0.0 if share is None else namespace(share).exp(share) for share in self]
 
+    def mean(self, inside_mean: Array, top: int = 1) -> Array:
+        """The mean of the whole, given that of the law inside."""
+        _, inside, one = self.probabilities()
+        return inside * inside_mean + one * top
+
     def _masses(self, ways: Ways) -> list[tuple[Array, Array]]:
         pairs = (ways.zero, self.zero), (ways.one, self.one)
         return [(way, share) for way, share in pairs if share is not None]
@@ -117,8 +122,7 @@ class WithEnds(Law):
 
     @property
     def mean(self) -> Array:
-        _, inside, one = self.shares.probabilities()
-        return inside * self.base.mean + one * self.top
+        return self.shares.mean(self.base.mean, self.top)
 
     @property
     def variance(self) -> Array:

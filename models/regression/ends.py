@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, logsumexp, namespace
+from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import softplus
+from cb_ppl.laws import Shares
 
 from .sites import Priors, Site, Values
 
@@ -25,9 +26,9 @@ class Ends:
         """`shares` are the data's, at 0 and at 1, and `centre` is its typical predictor."""
         return []
 
-    def log_shares(self, predictor: Array, free: list[Array]) -> tuple[Array, Array, Array]:
-        """Of 0, the inside and 1, from the sites' free coordinates. An end with no mass has −∞."""
-        return -np.inf, 0.0, -np.inf
+    def shares(self, predictor: Array, free: list[Array]) -> Shares:
+        """The log probabilities of 0, the inside and 1, from the sites' free coordinates."""
+        return Shares(None, 0.0, None)
 
     def report(self, free: list[Array]) -> Values:
         """The parameters as users see them, along a last axis."""
@@ -51,9 +52,9 @@ class Ordered(Ends):
     def _cutpoints(self, free: list[Array]) -> list[Array]:
         return [free[0], free[0] + namespace(free[1]).exp(free[1])] if len(free) == 2 else free
 
-    def log_shares(self, predictor: Array, free: list[Array]) -> tuple[Array, Array, Array]:
+    def shares(self, predictor: Array, free: list[Array]) -> Shares:
         xp, cuts = namespace(predictor), self._cutpoints(free)
-        zero, inside, one = super().log_shares(predictor, free)
+        zero, inside, one = super().shares(predictor, free)
         # σ(t − c₀) − σ(t − c₁) = σ(t − c₀)·σ(c₁ − t)·(1 − e^(c₀ − c₁)), in which nothing cancels.
         if self.zero:
             zero, inside = -softplus(predictor - cuts[0]), inside - softplus(cuts[0] - predictor)
@@ -61,7 +62,7 @@ class Ordered(Ends):
             one, inside = -softplus(cuts[-1] - predictor), inside - softplus(predictor - cuts[-1])
         if self.zero and self.one:
             inside = inside + xp.log(-xp.expm1(-xp.exp(free[1])))
-        return zero, inside, one
+        return Shares(zero, inside, one)
 
     def report(self, free: list[Array]) -> Values:
         return {"cutpoints": np.stack(self._cutpoints(free), axis=-1)}
@@ -83,11 +84,8 @@ class Inflated(Ends):
             for end in self.labels
         ]
 
-    def log_shares(self, predictor: Array, free: list[Array]) -> tuple[Array, Array, Array]:
-        xp = namespace(*free)
-        total = logsumexp(xp.stack(xp.broadcast_arrays(0 * free[0], *free)), axis=0)
-        zero, _, one = super().log_shares(predictor, free)
-        return free[0] - total if self.zero else zero, -total, free[-1] - total if self.one else one
+    def shares(self, predictor: Array, free: list[Array]) -> Shares:
+        return Shares.of_odds(free[0] if self.zero else None, free[-1] if self.one else None)
 
     def report(self, free: list[Array]) -> Values:
         odds = np.exp(np.stack(free, axis=-1))

@@ -5,50 +5,43 @@ from typing import Any, Self
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, logsumexp, namespace
+from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.laws import Noise, Shares, Ways, WithEnds
 
 from .ends import Ends
 from .families.base import Family
-from .noise import Noise, draw_numbers
 from .response import Response
 
 
 @dataclass(frozen=True)
-class Law:
+class ResponseLaw:
     """The response's law, given `predictors`: the mean's, the dispersion's, and the ends'."""
 
     family: Family
     ends: Ends
 
-    def _shares(self, predictors: list[Array]) -> list[np.ndarray]:
-        return list(
-            np.exp(np.broadcast_arrays(*self.ends.log_shares(predictors[0], predictors[2:])))
-        )
+    def shares(self, predictors: list[Array]) -> Shares:
+        return self.ends.shares(predictors[0], predictors[2:])
 
     def mean(self, predictors: list[np.ndarray]) -> np.ndarray:
-        _, inside, one = self._shares(predictors)
-        return one + inside * self.family.mean(predictors[0])
+        return self.shares(predictors).mean(self.family.mean(predictors[0]))
 
     def draw(self, predictors: list[np.ndarray], noise: Noise) -> np.ndarray:
-        x = self.family.draw(predictors[0], predictors[1], noise)
-        if not self.ends.labels:
-            return x
-        (zero, _, one), u = self._shares(predictors), noise.uniform(0, draw_numbers(x.shape))
-        return np.where(u < zero, 0.0, np.where(1 - u <= one, 1.0, x))
+        inside = self.family.law(predictors[0], predictors[1])
+        return WithEnds(inside, self.shares(predictors)).draw(noise)
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    law: Law
+    law: ResponseLaw
     in_cells: bool
     data: Any
     """What the family has prepared."""
-    ways: np.ndarray
-    """For 0, the inside and 1: whether the row can have come from there."""
+    ways: Ways
     weights: np.ndarray
 
     @classmethod
-    def of(cls, law: Law, response: Response) -> Self:
+    def of(cls, law: ResponseLaw, response: Response) -> Self:
         zero, one = response.at_ends()
         zero, one = zero & law.ends.zero, one & law.ends.one
         # The family never sees a row that only a mass explains: it may have no density there.
@@ -59,9 +52,7 @@ class Likelihood:
             inside = response.low < response.high
             low, high = np.where(inside, response.low, 0.5), np.where(inside, response.high, 0.51)
             data = law.family.prepare_cells(low, high)
-        return cls(
-            law, response.low is not None, data, np.array([zero, inside, one]), response.weights
-        )
+        return cls(law, response.low is not None, data, Ways(zero, inside, one), response.weights)
 
     def log_prob(self, predictors: list[Array]) -> Array:
         """Each row's weighted score."""
@@ -72,16 +63,10 @@ class Likelihood:
         """The family's score, with the ends' masses and the weights."""
         if not self.law.ends.labels:
             return self.weights * score
-        xp = namespace(score)
-        zero, inside, one = self.law.ends.log_shares(predictors[0], predictors[2:])
-        total = xp.where(self.ways[1], inside + score, -xp.inf)
-        for way, mass, counts in ((0, zero, self.law.ends.zero), (2, one, self.law.ends.one)):
-            if counts and self.in_cells:
-                either = xp.stack(xp.broadcast_arrays(xp.where(self.ways[way], total, 0.0), mass))
-                total = xp.where(self.ways[way], logsumexp(either, axis=0), total)
-            elif counts:
-                total = xp.where(self.ways[way], mass, total)
-        return self.weights * total
+        shares = self.law.shares(predictors)
+        # A cell that reaches an end holds both that end's mass and a part of the inside.
+        with_ends = shares.log_of_any_way if self.in_cells else shares.log_of_one_way
+        return self.weights * with_ends(self.ways, score)
 
 
 @dataclass(frozen=True)
@@ -97,24 +82,26 @@ class SharedOrder:
     @classmethod
     def of(cls, likelihood: Likelihood, log_prior: np.ndarray) -> Self:
         family: Any = likelihood.law.family
-        table, orders = family.log_base(likelihood.data), np.arange(1.0, len(log_prior) + 1)
+        table = family.by_order.log_base(likelihood.data)
+        orders = np.arange(1.0, len(log_prior) + 1)
         if likelihood.in_cells:
             return cls(likelihood, log_prior, orders, table)
-        return cls(
-            likelihood, log_prior + (likelihood.weights * likelihood.ways[1]) @ table, orders, None
-        )
+        weights_inside = likelihood.weights * likelihood.ways.inside
+        return cls(likelihood, log_prior + weights_inside @ table, orders, None)
 
     def log_probs(self, predictors: list[Array]) -> Array:
         """Of shape (…, orders)."""
         likelihood, xp = self.likelihood, namespace(predictors[0])
         family: Any = likelihood.law.family
+        logits = family.logits(predictors[0])
         if self.log_base is not None:
-            each = family.log_by_order(predictors[0], self.orders, self.log_base, likelihood.data)
+            each = family.by_order.log_prob(logits, self.orders, self.log_base, likelihood.data)
             scores = likelihood.around(
                 xp.matrix_transpose(each), [x[..., None, :] for x in predictors]
             )
             return self.log_prior + xp.sum(scores, axis=-1)
-        tilts = family.log_by_order(predictors[0], 1.0, 0.0, likelihood.data)[..., 0]
+        # Beside its base, a value's score is the order times its score at order 1.
+        tilts = family.by_order.log_prob(logits, 1.0, 0.0, likelihood.data)[..., 0]
         ends, whole = (
             xp.sum(likelihood.around(x, predictors), axis=-1) for x in (0 * tilts, tilts)
         )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array, logsumexp, namespace
 
-from .likelihood import Law, Likelihood, SharedOrder
+from .likelihood import Likelihood, ResponseLaw, SharedOrder
 from .sites import Site, Values
 from .terms.base import RandomTerm, Term
 from .terms.group import Group
@@ -19,7 +19,7 @@ Designs = tuple[tuple[Any, ...], ...]
 
 @dataclass(frozen=True)
 class Model:
-    law: Law
+    law: ResponseLaw
     predictors: tuple[tuple[Term, ...], ...]
     """The mean's, the dispersion's, and one for each parameter of the ends."""
     order_prior: np.ndarray | None = field(compare=False)

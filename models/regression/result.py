@@ -9,12 +9,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
+from cb_ppl.laws import Noise
+
 from ..files import user_path
 from ..inference import arviz
 from ..threads import keeping_filters
 from . import criticism, pictures, storage
 from .effects import Averager, interval_ends, spatial_terms, summarise
-from .noise import Noise, SharedNoise
+from .noise import SharedNoise
 from .posterior import Posterior
 from .specification import Built, Specification, as_table
 
@@ -222,7 +224,7 @@ class Regression:
     def _replicate(
         self, posterior: Posterior, table: pd.DataFrame, seed: int | None = None
     ) -> np.ndarray:
-        noise = Noise(self._facts["seed"] if seed is None else seed)
+        noise = Noise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
         return posterior.over_rows(table, lambda _, x: self._built.model.law.draw(x, noise))
 
     def _replicates(self, draws: int) -> np.ndarray:
@@ -232,7 +234,8 @@ class Regression:
         )
 
     def _ranks(self, rows: np.ndarray, draws: int, seed: int = 0) -> np.ndarray:
-        noise, response, law = Noise(seed), self._built.response.take(rows), self._built.model.law
+        noise = Noise(np.random.default_rng(seed))
+        response, law = self._built.response.take(rows), self._built.model.law
 
         def ranks(part: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
             return criticism.ranks(response.take(part), law.draw(predictors, noise), noise.rng)

@@ -20,7 +20,7 @@ from .ends import ENDS, Ends
 from .families import FAMILIES
 from .families.base import Family
 from .formula import labelled_columns, split_outside_brackets, summands
-from .likelihood import Law
+from .likelihood import ResponseLaw
 from .model import Designs, Model
 from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
@@ -128,7 +128,7 @@ class Specification:
         order_prior = family.order_prior(priors) if hasattr(family, "order_prior") else None
         priors.check_all_used()
         predictors = tuple(tuple(term for term, _ in pairs) for pairs in groups)
-        model = Model(Law(family, ends), predictors, order_prior)
+        model = Model(ResponseLaw(family, ends), predictors, order_prior)
         used += [self.weights or "", *(name for term in model.terms for name in term.columns)]
         found = {column_name(table, name) for name in used}
         designs = tuple(tuple(design for _, design in pairs) for pairs in groups)

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cb_ppl.core.arrays import Array
+from cb_ppl.core.cells import Cell
+from cb_ppl.laws import Law
 
 from .. import links
-from ..noise import Noise
 from ..sites import Priors, Site, Values
 
 FAMILIES: dict[str, type["Family"]] = {}
@@ -16,10 +17,10 @@ FAMILIES: dict[str, type["Family"]] = {}
 
 @dataclass(frozen=True)
 class Family:
-    """A law on [0, 1] with a mean, and perhaps a dispersion.
+    """A law on [0, 1], with a link for its mean and perhaps a prior for its dispersion.
 
     `predictor` has the shape (…, rows). `spread` broadcasts with it, and is the dispersion's free
-    coordinate: its logarithm or its logit. Scores are written once, for any array library.
+    coordinate: its logarithm or its logit. Both may be of any array library.
     """
 
     link: str
@@ -39,25 +40,27 @@ class Family:
         """Its name, prior and start, where all rows share it."""
         return None
 
+    def law(self, predictor: Array, spread: Array) -> Law:
+        """The law of each response, which scores it and draws it."""
+        raise NotImplementedError
+
     def mean(self, predictor: Array) -> Array:
+        """The inverse link. It is the law's mean, at a fraction of the cost of making the law."""
         return links.mean(self.link, predictor)
 
     def prepare(self, y: np.ndarray) -> Any:
-        """What `log_prob` needs of the responses, computed once."""
+        """The responses as the law's `log_prob` takes them. A fit computes this once."""
         return y
 
     def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Any:
-        """What `log_cells` needs of the cells, computed once."""
-        return low, high
+        """The cells as the law's `log_cell` takes them. A fit computes this once."""
+        return Cell.between(low, high)
 
     def log_prob(self, predictor: Array, spread: Array, data: Any) -> Array:
-        raise NotImplementedError
+        return self.law(predictor, spread).log_prob(data)
 
     def log_cells(self, predictor: Array, spread: Array, data: Any) -> Array:
-        raise NotImplementedError
-
-    def draw(self, predictor: np.ndarray, spread: np.ndarray, noise: Noise) -> np.ndarray:
-        raise NotImplementedError
+        return self.law(predictor, spread).log_cell(data)
 
     def criticise(self, spread: np.ndarray) -> None:
         """Warn of what the dispersion's draws show."""

@@ -1,21 +1,32 @@
 """Cobin: the mean of k continuous Bernoulli draws, with one k for all rows.
 
-Samplers sum k out of the rows' joint likelihood, by `log_by_order`. Laplace's method needs a real
+Samplers sum k out of the rows' joint likelihood, by `by_order`. Laplace's method needs a real
 parameter, so there the scores of the whole orders are interpolated.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from cb_ppl import core
-from cb_ppl.core import cobin, irwin_hall, micobin_cells
-from cb_ppl.core.arrays import Array, add_at, move_axis, namespace
+from cb_ppl import laws
+from cb_ppl.core.arrays import Array
 from cb_ppl.core.logits import sigmoid
+from cb_ppl.laws.cobin import ByOrder
 
-from ..noise import Noise
 from ..sites import Priors, Site, Values
 from .cb import CB, REACH
+
+_INTERPOLATED = 4
+"""A cubic through so many whole orders has the curvature that Laplace's method needs."""
+
+
+def _lagrange_weights(order: np.ndarray, around: np.ndarray) -> np.ndarray:
+    """Each whole order's weight in the polynomial through them all, at the real order."""
+    weights = np.ones_like(around)
+    for i, j in itertools.permutations(range(around.shape[-1]), 2):
+        weights[..., i] *= (order - around[..., j]) / (i - j)
+    return weights
 
 
 class Cobin(CB):
@@ -48,46 +59,33 @@ class Cobin(CB):
         with np.errstate(divide="ignore"):
             return np.log(share) - np.log1p(-share)
 
+    def law(self, predictor: Array, spread: Array) -> laws.Cobin:
+        """The law at the nearest whole order, which is the one that a fit reports."""
+        return laws.Cobin(self.logits(predictor), self.order(spread).round())
+
+    @property
+    def by_order(self) -> ByOrder:
+        return ByOrder(self.max_order)
+
     def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Any:
-        return micobin_cells.cover(low, high, self.max_order, REACH)
+        return self.by_order.prepare_cells(low, high, REACH)
 
-    def log_base(self, data: Any) -> np.ndarray:
-        """log hₖ of each response or node, for all orders along a new last axis."""
-        return cobin.log_base_table(getattr(data, "nodes", data), self.max_order)
-
-    def log_by_order(self, predictor: Array, order: Array, log_base: Array, data: Any) -> Array:
-        """Each row's score, for orders that run along a new last axis."""
-        logits = self.logits(predictor)
-        if not isinstance(data, micobin_cells.Panels):
-            return log_base + order * core.log_prob(logits, data)[..., None]
-        xp = namespace(logits)
-        tilts = core.log_prob(data.side * logits[..., data.cell, None], data.nodes)[..., None]
-        masses = data.weights[..., None] * xp.exp(log_base + order[..., None, :] * tilts)
-        totals = add_at(move_axis(xp.sum(masses, axis=-2), -1, -2), data.cell, logits.shape[-1])
-        return move_axis(xp.log(totals + 1e-300), -1, -2)
+    def _orders_around(self, order: np.ndarray) -> np.ndarray:
+        """The whole orders to interpolate between, along the last axis, which has length 1."""
+        if np.allclose(order, order.round(), rtol=0, atol=1e-9):
+            return order.round()
+        count = min(_INTERPOLATED, self.max_order)
+        first = (np.floor(order) - 1).clip(1, self.max_order + 1 - count)
+        return first + np.arange(count)
 
     def log_prob(self, predictor: np.ndarray, spread: np.ndarray, data: Any) -> np.ndarray:
-        order, orders = self.order(spread)[..., None], tuple(range(1, self.max_order + 1))
-        is_whole = np.allclose(order, order.round(), rtol=0, atol=1e-9)
-        count = 1 if is_whole else min(4, self.max_order)
-        first = (
-            order.round() if is_whole else (np.floor(order) - 1).clip(1, self.max_order + 1 - count)
-        )
-        around = first + np.arange(count)
-        if isinstance(data, micobin_cells.Panels):
-            base = irwin_hall.log_density(data.nodes[..., None], around[..., None, :], orders)
-        else:
-            base = irwin_hall.log_density(data[:, None], around, orders)
-        # Lagrange's weights for the polynomial through the orders around the real one.
-        weights = np.ones_like(around)
-        for i, j in np.argwhere(~np.eye(count, dtype=bool)):
-            weights[..., i] *= (order[..., 0] - around[..., j]) / (i - j)
-        return (weights * self.log_by_order(predictor, around, base, data)).sum(axis=-1)
+        order = self.order(spread)
+        around = self._orders_around(order[..., None])
+        log_base = self.by_order.log_base(data, around)
+        scores = self.by_order.log_prob(self.logits(predictor), around, log_base, data)
+        return (_lagrange_weights(order, around) * scores).sum(axis=-1)
 
     log_cells = log_prob
-
-    def draw(self, predictor: np.ndarray, spread: np.ndarray, noise: Noise) -> np.ndarray:
-        return self.mean_of_draws(predictor, self.order(spread).round(), noise)
 
     def criticise(self, spread: np.ndarray) -> None:
         if (self.order(spread) > 0.95 * self.max_order).mean() > 0.05:

@@ -16,7 +16,7 @@ class SharedNoise(Noise):
         self, purpose: int, like: np.ndarray, places: np.ndarray | None = None
     ) -> np.ndarray:
         draws, rows = like.shape
-        for_each_draw = np.random.default_rng([self.seed, 1, purpose]).random(draws)
+        for_each_draw = np.random.default_rng([self.seed, 1, purpose]).random((draws,))
         if places is None:
             return np.broadcast_to(for_each_draw[:, None], like.shape)
         return for_each_draw[places // rows]

@@ -1,11 +1,11 @@
 """The options' values, in a module that the command can load without any framework."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 BACKENDS = ("numpyro", "pyro")
 LAMBDA_METHODS = ("exact", "svi", "nuts")
 MIXTURE_METHODS = ("em", "svi", "nuts")
-MIXTURE_FAMILIES = ("cb", "cb-inflated", "cobin")
 REGRESSION_METHODS = ("nuts", "svi", "laplace")
 REGRESSION_LINKS = ("logit", "cobit")
 ENDS = ("ordered", "inflated")
@@ -14,3 +14,19 @@ MISSING_ROWS = ("refuse", "drop")
 _FAMILY_FILES = (Path(__file__).parent / "regression" / "families").glob("[!_]*.py")
 REGRESSION_FAMILIES = tuple(sorted({path.stem for path in _FAMILY_FILES} - {"base"}))
 """A family's file has its name."""
+
+
+class MixtureFamily(NamedTuple):
+    """Where a family's class is in `mixture/families`, and what `--help` says of it."""
+
+    module: str
+    class_name: str
+    summary: str
+
+
+MIXTURE_TABLE = {
+    "cb": MixtureFamily("cb", "CB", "slopes towards 0 or 1"),
+    "cb-inflated": MixtureFamily("inflated", "Inflated", "has masses at 0 and 1"),
+    "cobin": MixtureFamily("cobin", "Cobin", "suits tight clusters"),
+}
+MIXTURE_FAMILIES = tuple(MIXTURE_TABLE)

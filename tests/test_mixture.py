@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from cb_models import FitWarning
 from cb_models.inference import arviz
 from cb_models.mixture import CBMixture
+from cb_models.mixture.families import FAMILIES
 from cb_models.mixture.posterior import relabel
 from cb_ppl import core
 
@@ -95,8 +96,8 @@ def by_definition(x, weights, logits):
 def test_relabelling_undoes_switches():
     _, logits = simulate(0)
     orders = np.array([[[0, 1, 2], [2, 0, 1]], [[1, 0, 2], [2, 1, 0]]])
-    values = {"weights": WEIGHTS[orders], "means": core.mean(logits[orders] + 0.1)}
-    relabel(values, core.mean(logits))
+    values = {"weights": WEIGHTS[orders], "logits": logits[orders] + 0.1}
+    relabel(values, FAMILIES["cb"], {"logits": logits})
     assert (values["weights"] == WEIGHTS).all()
 
 
@@ -204,7 +205,8 @@ def test_saving_and_loading(tmp_path):
     text = path.read_text()
     for damaged, message in (
         (text[:200], "truncated"),
-        (json.dumps(json.loads(text) | {"version": 3}), "newer"),
+        (json.dumps(json.loads(text) | {"version": 99}), "newer"),
+        (text.replace('"cb"', '"gamma"'), "likelihood must be one of"),
     ):
         path.write_text(damaged)
         with pytest.raises(ValueError, match=message):

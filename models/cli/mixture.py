@@ -38,11 +38,12 @@ def add_parser(commands: Any) -> None:
         metavar="A",
         help="cap on |logit| (1000)",
     )
+    summaries = (f"{name} {family.summary}" for name, family in choices.MIXTURE_TABLE.items())
     parser.add_argument(
         "--likelihood",
         type=str.lower,
         choices=choices.MIXTURE_FAMILIES,
-        help="cb-inflated has masses at 0 and 1; cobin suits tight clusters (cb)",
+        help="; ".join(summaries) + " (cb)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for EM")

@@ -1,14 +1,13 @@
 """Warnings about a fitted mixture."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from cb_ppl import core
-from cb_ppl.core.irwin_hall import MAX_ORDER
-
-from ..inference import spread
-from ..messages import in_columns, listing, warn_of_data, warn_of_fit
+from ..messages import listing, warn_of_data, warn_of_fit
 from . import em
-from .families.base import Family
+from .families.base import Family, Terms
 from .rows import Rows
 
 
@@ -28,26 +27,21 @@ def warn_of_empty(rows: np.ndarray, least: float) -> None:
         warn_of_fit(f"The components {listing(empty)} are empty: try fewer.")
 
 
-def warn_of_cap(logits: np.ndarray, max_logit: float) -> None:
+def warn_of_cap(logits: np.ndarray, max_logit: float, advice: str) -> None:
     if capped := np.count_nonzero(np.abs(logits) >= max_logit * (1 - 1e-9)):
-        advice = ' For data with exact 0s or 1s, likelihood="cb-inflated" needs no cap.'
         warn_of_fit(
             f"{capped} of {logits.size} logits sit at the cap of {max_logit:g}, so scores depend "
             f"on it.{advice if max_logit > 20 else ''}"
         )
 
 
-def warn_of_spread(family: Family, state: em.State, data: Rows, columns: np.ndarray) -> None:
-    if family.has_spread:
-        if (pressed := state.parameters["orders"] == MAX_ORDER).any():
-            warn_of_fit(
-                f"The order is at its limit of {MAX_ORDER}{in_columns(pressed, columns)}: the "
-                "clusters are tighter than cobin can be, so BIC may choose too few or too many."
-            )
-        return
-    cells, values, squares = data.total(em.Expectation(family, state, data.has_missing).deviations)
-    logits = state.parameters["logits"]
-    means = core.mean(logits)
-    squares = (squares - 2 * means * values + cells * means**2).clip(min=0)
-    advice = 'so clusters may be merged or split. likelihood="cobin" has a spread of its own'
-    spread.warn(logits, cells, squares, columns, advice)
+def warn_of_misfit(
+    family: Family, state: em.State, data: Rows, summary: Any, columns: np.ndarray
+) -> None:
+    """The family's own warnings. The data is read again only if it asks for sums."""
+
+    def sums(terms: Terms) -> np.ndarray:
+        step = em.Expectation(family, state, data.has_missing)
+        return data.total(partial(step.sums, terms))
+
+    family.criticise(state.parameters, summary, sums, columns)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.cluster import KMeans
 
-from .families.base import Family, Parameters, Statistics, fill_missing
+from .families.base import Family, Parameters, Statistics, Terms, fill_missing
 from .rows import Rows
 
 _KMEANS_VALUES = 2**23
@@ -71,13 +71,11 @@ class Expectation:
         shares, log_probs = self._posterior(features, present)
         return *_sums(shares * weights, features, present), log_probs @ weights
 
-    def deviations(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """For each component and column: sums of 1, x and x² over the values that count."""
+    def sums(self, terms: Terms, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each term's sum over the values that are present, for each component and column."""
         shares = self.responsibilities(x, weights).T * weights
-        x, counted = fill_missing(x.astype(float))
-        if len(self.slopes) > 1:  # the ends have masses of their own
-            counted = counted * ((x > 0) & (x < 1))
-        return np.array([shares @ (counted * x**power) for power in range(3)])
+        x, present = fill_missing(x.astype(float))
+        return np.array([shares @ (present * term) for term in terms(x)])
 
 
 def _sums(shares: np.ndarray, features: list[np.ndarray], present: Any) -> tuple[Any, ...]:
@@ -120,7 +118,8 @@ class Problem(NamedTuple):
 
     def run(self, state: State, max_iter: int, tol: float) -> Fit:
         data, objectives = self.data, []
-        single = data.dtype == np.float32 and math.prod(data.shape) >= _SINGLE_FROM
+        is_large = math.prod(data.shape) >= _SINGLE_FROM
+        single = data.dtype == np.float32 and is_large and not self.family.terms_cancel
         for _ in range(max_iter):
             step = Expectation(
                 self.family, state, data.has_missing, np.float32 if single else float

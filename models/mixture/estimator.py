@@ -22,11 +22,13 @@ from ..messages import listing, one_of, progress_bar, warn_of_fit
 from ..threads import ignoring, in_turn, keeping_filters
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
-from .families.base import Family
+from .families.base import Family, of_components
 from .rows import Rows, is_dask_array, is_dask_frame, row_weights, rows_of
 
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
-FORMAT, VERSION = "cb-ppl mixture", 2
+FORMAT = "cb-ppl mixture"
+VERSION = max(family.format_version for family in FAMILIES.values())
+"""The newest that can be read. A file is written in its own family's version."""
 MAX_DRAWN_VALUES = 2**28
 """The most numbers in the posterior draws of the logits."""
 
@@ -132,13 +134,15 @@ class CBMixture(DensityMixin, BaseEstimator):
             self._check_options(*data.shape)
             if self.method != "em" and (is_dask_array(X) or isinstance(X, Rows)):
                 raise ValueError("A Dask array is fitted by EM alone. Compute it for SVI or NUTS.")
+            self._family.check_values(data, self._columns)
             criticism.warn_of_columns_without_values(data, self._columns)
             self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
             rng = self._rng()
-            self._fit_em(data, earlier, rng)
+            summary = data.total(self._family.summarise)
+            self._fit_em(data, summary, earlier, rng)
             if self.method != "em":
                 self._fit_posterior(X, data, rng)
-            self._criticise(data)
+            self._criticise(data, summary)
         except BaseException:
             self._forget()
             raise
@@ -157,9 +161,11 @@ class CBMixture(DensityMixin, BaseEstimator):
     def _columns(self) -> np.ndarray:
         return getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
 
-    def _fit_em(self, data: Rows, earlier: em.State | None, rng: np.random.RandomState) -> None:
+    def _fit_em(
+        self, data: Rows, summary: Any, earlier: em.State | None, rng: np.random.RandomState
+    ) -> None:
         family = FAMILIES.get(self.likelihood, BERNOULLI)
-        problem = em.Problem(family, data, data.total(family.summarise), self.max_logit)
+        problem = em.Problem(family, data, summary, self.max_logit)
         family.check(problem.summary, self._columns)
         if earlier is not None and (
             earlier.parameters["logits"].shape != (self.n_components, data.shape[1])
@@ -184,7 +190,7 @@ class CBMixture(DensityMixin, BaseEstimator):
             )
             parameters = {"logits": logits.clip(-self.max_logit, self.max_logit)}
         order = np.argsort(-weights, kind="stable")
-        self._set(weights[order], {k: v[order] if v.ndim > 1 else v for k, v in parameters.items()})
+        self._set(weights[order], of_components(parameters, order))
         self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
         self.converged_ = converged
         if not converged:
@@ -266,16 +272,17 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
             )
 
-    def _criticise(self, data: Rows) -> None:
+    def _criticise(self, data: Rows, summary: Any) -> None:
         # A flat Dirichlet gives an empty component the weight of one row.
         rows = len(data) if self.method == "em" else data.count
         criticism.warn_of_empty(self.weights_ * rows, 0.5 if self.method == "em" else 1.5)
-        criticism.warn_of_cap(self.logits_, self.max_logit)
+        criticism.warn_of_cap(self.logits_, self.max_logit, self._family.cap_advice)
         if self.likelihood in FAMILIES:
-            criticism.warn_of_spread(self._family, self._state(), data, self._columns)
+            criticism.warn_of_misfit(self._family, self._state(), data, summary, self._columns)
 
     def _each_row(self, X: Any, work: str) -> np.ndarray:
         state, data = self._state(), self._rows(X)
+        self._family.check_values(data, self._columns)
         return data.each(getattr(em.Expectation(self._family, state, data.has_missing), work))
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -339,7 +346,8 @@ class CBMixture(DensityMixin, BaseEstimator):
             "weights": weights.tolist(),
             **parameters,
         }
-        write_json(Path(path), {"format": FORMAT, "version": VERSION, **content})
+        version = self._family.format_version
+        write_json(Path(path), {"format": FORMAT, "version": version, **content})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -347,6 +355,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         content = read_versioned(Path(path), FORMAT, VERSION)
         try:
             mixture = cls(**{**content["options"], "prior": tuple(content["options"]["prior"])})
+            one_of("likelihood", mixture.likelihood, [*FAMILIES, *COMPARISONS])
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}
             mixture._family.check_parameters(parameters)
             mixture._set(np.array(content["weights"], float), parameters)

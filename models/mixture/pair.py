@@ -23,11 +23,11 @@ class Pair:
             )
         self.family.check_parameters(start)
 
-    def _parameters(self, sample: Any, cbeta: Any, laws: Any) -> Parameters:
+    def _parameters(self, sample: Any, cbeta: Any, theirs: Any) -> Parameters:
         """The latent ones from their priors, by a back end's `sample`, and the fixed ones."""
         parameters = dict(self.start)
         for name in self.family.latent:
-            prior = self.family.prior(name, cbeta, laws, self.logits)
+            prior = self.family.prior(name, cbeta, theirs, self.logits)
             parameters[name] = sample(name, prior.expand(self.logits.shape).to_event(2))
         return capped(parameters, self.max_logit)
 

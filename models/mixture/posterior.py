@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ..inference import arviz
@@ -12,15 +11,21 @@ from ..inference.coordinates import Scaled
 from ..inference.engines import FitOptions, load
 from . import em
 from .families import FAMILIES
-from .families.base import Family
+from .families.base import Family, Parameters
 from .pair import capped
 from .rows import Rows
 
 
-def relabel(values: arviz.Sample, reference: np.ndarray) -> None:
-    """Order each draw's components so that their `means` match the reference means best."""
+def _at(values: arviz.Sample, place: Any, start: Parameters) -> Parameters:
+    """All parameters at some draws. Those that are not drawn have the start's values."""
+    return {name: values[name][place] if name in values else start[name] for name in start}
+
+
+def relabel(values: arviz.Sample, family: Family, reference: Parameters) -> None:
+    """Order each draw's components so that they match the reference's best."""
     for place in np.ndindex(values["weights"].shape[:2]):
-        order = linear_sum_assignment(cdist(reference, values["means"][place], "sqeuclidean"))[1]
+        distances = family.distances(reference, _at(values, place, reference))
+        order = linear_sum_assignment(distances)[1]
         for array in values.values():
             array[place] = array[place][order]
 
@@ -97,14 +102,14 @@ def infer(
     values = capped(
         {k: np.array(draws.values[k]) for k in ("weights", *latent)}, options["max_logit"]
     )
-    chains = ({name: values[name][chain] for name in latent} for chain in range(fitting.chains))
+    relabel(values, family, start.parameters)
+    chains = (_at(values, chain, start.parameters) for chain in range(fitting.chains))
     draws.values = values | {"means": np.stack([family.means(chain) for chain in chains])}
-    relabel(draws.values, family.means(start.parameters))
 
     def states(sample: arviz.Sample) -> list[em.State]:
         return [
-            em.State(weights, start.parameters | {name: sample[name][i] for name in latent})
-            for i, weights in enumerate(sample["weights"])
+            em.State(weights, _at(sample, draw, start.parameters))
+            for draw, weights in enumerate(sample["weights"])
         ]
 
     def log_likelihood(sample: arviz.Sample) -> np.ndarray:

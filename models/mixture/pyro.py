@@ -73,7 +73,8 @@ class Mixture(Pair):
                 "assignment", dist.Categorical(weights), infer={"enumerate": "parallel"}
             )
             chosen = {name: Vindex(parameters[name])[..., k, :] for name in self.family.latent}
-            component, rows = self.family.component(cb_ppl.pyro, parameters | chosen), x[batch]
+            component = self.family.component(parameters | chosen, cb_ppl.pyro, dist)
+            rows = x[batch]
             pyro.sample("x", component.mask(~rows.isnan()).to_event(1), obs=rows.nan_to_num(0.5))
 
     def guide(self, x: Tensor, sample_weight: Tensor | None = None) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from cb_ppl import core
-from cb_ppl.core.arrays import Array
+from cb_ppl import core, laws
+from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import softplus
-from cb_ppl.core.quantiles import draw
 
-from .base import Family, Parameters, Statistics
+from ...inference import spread
+from .base import Family, Parameters, Statistics, Sums
 
 
 def column_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -19,24 +19,46 @@ def column_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 class CB(Family):
-    log_partition, inverse_mean = staticmethod(core.log_partition), staticmethod(core.inverse_mean)
+    cap_advice = ' For data with exact 0s or 1s, likelihood="cb-inflated" needs no cap.'
+    inverse_mean = staticmethod(core.inverse_mean)
+
+    def law(self, parameters: Parameters) -> laws.Law:
+        return laws.CB(parameters["logits"])
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
-        return [parameters["logits"]], -self.log_partition(parameters["logits"])
+        """The log density is a line, whose slope is the logit."""
+        logits = parameters["logits"]
+        at_zero = laws.CB(logits).log_prob(namespace(logits).zeros_like(logits))
+        return [logits], at_zero
 
     def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
         """The objective is concave in each logit, so the capped optimum is the clipped one."""
         means = column_means(statistics.features[:, 0], statistics.cells)
         return {"logits": self.inverse_mean(means).clip(-max_logit, max_logit)}
 
-    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
-        logits = parameters["logits"][labels]
-        return draw(logits, rng.random(logits.shape))
+    def powers(self, x: np.ndarray) -> list[np.ndarray]:
+        """1, x and x², for the values that the CB has to explain."""
+        return [np.ones_like(x), x, x**2]
 
-    def component(self, laws: Any, parameters: Parameters) -> Any:
-        return laws.ContinuousBernoulli(logits=parameters["logits"])
+    def criticise(
+        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+    ) -> None:
+        cells, values, squares = sums(self.powers)
+        logits = parameters["logits"]
+        means = laws.CB(logits).mean
+        deviations = (squares - 2 * means * values + cells * means**2).clip(min=0)
+        advice = 'so clusters may be merged or split. likelihood="cobin" has a spread of its own'
+        spread.warn(logits, cells, deviations, columns, advice)
+
+    def information(self, parameters: Parameters) -> Parameters:
+        return {"logits": laws.CB(parameters["logits"]).variance}
+
+    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+        return ours.ContinuousBernoulli(logits=parameters["logits"])
 
 
 class Bernoulli(CB):
-    log_partition: Any = staticmethod(softplus)
     inverse_mean: Any = staticmethod(logit)
+
+    def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
+        return [parameters["logits"]], -softplus(parameters["logits"])

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from cb_ppl import core, laws
+from cb_ppl import laws
 from cb_ppl.core import irwin_hall
 from cb_ppl.core.arrays import Array, is_traced, to_numpy
+from cb_ppl.core.orders import Orders
 
-from ...messages import listing
-from .base import Parameters, Statistics
+from ...messages import in_columns, listing, warn_of_fit
+from .base import Parameters, Statistics, Sums
 from .cb import CB
 
 ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
@@ -17,33 +18,30 @@ ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
 _EVERY_ORDER = np.arange(1, irwin_hall.MAX_ORDER + 1)
 
 
-def _log_base(x: Array, orders: Array) -> Array:
-    """log hₖ(x), from a table of the orders in use. Traced ones may be any."""
-    tabulated = _EVERY_ORDER if is_traced(orders) else np.unique(to_numpy(orders))
-    return irwin_hall.log_density(x, orders, tuple(tabulated.astype(int).tolist()))
-
-
 class Cobin(CB):
     names = ("logits", "orders")
-    has_spread = True
+
+    def law(self, parameters: Parameters) -> laws.Cobin:
+        # `check_parameters` has seen that the orders are whole, which a trace would hide.
+        known = Orders(Orders.of(parameters["orders"]).tabulated, whole=True)
+        return laws.Cobin(parameters["logits"], parameters["orders"], known)
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
         (slope,), constant = super().coefficients(parameters)
         return [parameters["orders"] * slope], parameters["orders"] * constant
 
     def log_base(self, x: Array, parameters: Parameters) -> Array:
-        return _log_base(x, parameters["orders"])
+        return self.law(parameters).log_base(x)
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Σ log hₖ(y) for each column and order."""
         sums = np.zeros((x.shape[1], len(ORDERS)))
+        flat = self.law({"logits": np.zeros(()), "orders": ORDERS})
         for total, column in zip(sums, x.T, strict=True):
             counted = ~np.isnan(column) & (weights > 0)
             values, places = np.unique(column[counted].astype(float), return_inverse=True)
-            table = _log_base(values[:, None], ORDERS)
-            total += (np.bincount(places, weights[counted], len(values))[:, None] * table).sum(
-                axis=0
-            )
+            counts = np.bincount(places, weights[counted], len(values))
+            total += (counts[:, None] * flat.log_base(values[:, None])).sum(axis=0)
         return sums
 
     def check(self, summary: np.ndarray, columns: np.ndarray) -> None:
@@ -80,12 +78,18 @@ class Cobin(CB):
             summary[np.arange(len(summary)), ORDERS.searchsorted(parameters["orders"])].sum()
         )
 
-    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
-        logits = parameters["logits"][labels]
-        return laws.Cobin(logits, parameters["orders"]).draw(laws.Noise(rng))
+    def criticise(
+        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+    ) -> None:
+        if (pressed := parameters["orders"] == irwin_hall.MAX_ORDER).any():
+            warn_of_fit(
+                f"The order is at its limit of {irwin_hall.MAX_ORDER}"
+                f"{in_columns(pressed, columns)}: the clusters are tighter than cobin can be, so "
+                "BIC may choose too few or too many."
+            )
 
     def information(self, parameters: Parameters) -> Parameters:
-        return {"logits": parameters["orders"] * core.variance(parameters["logits"])}
+        return {"logits": parameters["orders"] * super().information(parameters)["logits"]}
 
-    def component(self, laws: Any, parameters: Parameters) -> Any:
-        return laws.ContinuousBinomial(parameters["orders"], logits=parameters["logits"])
+    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+        return ours.ContinuousBinomial(parameters["orders"], logits=parameters["logits"])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cb_ppl import core
-from cb_ppl.core.arrays import Array, logsumexp, namespace
+from cb_ppl import core, laws
+from cb_ppl.core.arrays import Array, namespace
 
 from .base import Parameters, Statistics
 from .cb import CB
@@ -17,15 +17,12 @@ decide a row's component. It was chosen on half of MNIST's training images."""
 _ODDS_SD = 5.0
 
 
-def _log_shares(parameters: Parameters) -> tuple[Array, Array, Array]:
-    """Of 0, the inside and 1."""
-    zero, one = parameters["zero_logits"], parameters["one_logits"]
-    total = logsumexp(namespace(zero).stack([zero, 0 * zero, one]), axis=0)
-    return zero - total, -total, one - total
-
-
 class Inflated(CB):
     names = latent = ("logits", "zero_logits", "one_logits")
+
+    def law(self, parameters: Parameters) -> laws.WithEnds:
+        shares = laws.Shares.of_odds(parameters["zero_logits"], parameters["one_logits"])
+        return laws.WithEnds(super().law(parameters), shares)
 
     def features(self, x: Array) -> list[Array]:
         xp = namespace(x)
@@ -33,9 +30,10 @@ class Inflated(CB):
         return [x - one, zero, one]
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
-        zero, inside, one = _log_shares(parameters)
-        constant = inside - core.log_partition(parameters["logits"])
-        return [parameters["logits"], zero - constant, one - constant], constant
+        zero, inside, one = self.law(parameters).shares
+        (slope,), at_zero = super().coefficients(parameters)
+        constant = inside + at_zero
+        return [slope, zero - constant, one - constant], constant
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
         """The rows, and each column's number and sum of values inside."""
@@ -60,32 +58,27 @@ class Inflated(CB):
 
     def extra_objective(self, parameters: Parameters, summary: Any) -> float:
         count, mean = self._imagined(summary)
-        return count * float(
-            (sum(_log_shares(parameters)) + core.log_prob(parameters["logits"], mean)).sum()
-        )
+        law = self.law(parameters)
+        zero, inside, one = law.shares
+        return count * float((zero + inside + one + law.base.log_prob(mean)).sum())
 
-    def means(self, parameters: Parameters) -> Array:
-        _, inside, one = map(np.exp, _log_shares(parameters))
-        return inside * super().means(parameters) + one
-
-    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
-        x = super().draw(parameters, labels, rng)
-        zero, _, one = (np.exp(share)[labels] for share in _log_shares(parameters))
-        u = rng.random(x.shape)
-        return np.where(u < zero, 0.0, np.where(1 - u <= one, 1.0, x))
+    def powers(self, x: np.ndarray) -> list[np.ndarray]:
+        inside = (x > 0) & (x < 1)  # the ends have masses of their own
+        return [inside * power for power in super().powers(x)]
 
     def information(self, parameters: Parameters) -> Parameters:
-        zero, inside, one = map(namespace(parameters["logits"]).exp, _log_shares(parameters))
+        law = self.law(parameters)
+        zero, inside, one = law.shares.probabilities()
         # The floors stand for the priors, where a column has next to no such values.
         return {
-            "logits": (inside + 1e-4) * core.variance(parameters["logits"]),
+            "logits": (inside + 1e-4) * law.base.variance,
             "zero_logits": zero * (1 - zero) + 1e-3,
             "one_logits": one * (1 - one) + 1e-3,
         }
 
-    def prior(self, name: str, cbeta: Any, laws: Any, like: Array) -> Any:
-        return cbeta if name == "logits" else laws.Normal(0 * like, _ODDS_SD)
+    def prior(self, name: str, cbeta: Any, theirs: Any, like: Array) -> Any:
+        return cbeta if name == "logits" else theirs.Normal(0 * like, _ODDS_SD)
 
-    def component(self, laws: Any, parameters: Parameters) -> Any:
+    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
         odds = parameters["zero_logits"], parameters["one_logits"]
-        return laws.ZeroOneInflated(super().component(laws, parameters), *odds)
+        return ours.ZeroOneInflated(super().component(parameters, ours, theirs), *odds)

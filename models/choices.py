@@ -28,5 +28,6 @@ MIXTURE_TABLE = {
     "cb": MixtureFamily("cb", "CB", "slopes towards 0 or 1"),
     "cb-inflated": MixtureFamily("inflated", "Inflated", "has masses at 0 and 1"),
     "cobin": MixtureFamily("cobin", "Cobin", "suits tight clusters"),
+    "beta": MixtureFamily("beta", "Beta", "has a precision for each component and column"),
 }
 MIXTURE_FAMILIES = tuple(MIXTURE_TABLE)

@@ -47,7 +47,8 @@ class CBMixture(DensityMixin, BaseEstimator):
         n_init: starts from k-means; the best fit is kept.
         max_iter, tol: EM stops when the mean log likelihood gains less than `tol`.
         likelihood: `cb`; `cb-inflated`, with masses at 0 and 1; `cobin`, for tight clusters
-            inside (0, 1); or for the paper's comparison `bernoulli` or `bernoulli-corrected`.
+            inside (0, 1); `beta`, with a precision for each component and column; or for the
+            paper's comparison `bernoulli` or `bernoulli-corrected`.
         prior: (α, β, ν) of each logit's C-Beta, for `svi` and `nuts`.
         batch_size, steps: SVI's rows in a step, and its steps.
         chains, warmup, draws: NUTS's effort. SVI gives as many independent draws.
@@ -57,6 +58,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         weights_, logits_, means_: the fit; after `svi` or `nuts`, from the posterior mean.
         zero_logits_, one_logits_: for `cb-inflated`, each end's log odds against the inside.
         orders_: for `cobin`, each column's order.
+        log_precisions_: for `beta`, log(a + b). Its `logits_` are the logits of the means.
         converged_: whether EM converged or, after `svi` or `nuts`, the diagnostics are good.
         objectives_: EM's mean log likelihood at each iteration.
         backend_: what ran the fit.

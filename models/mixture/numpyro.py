@@ -26,9 +26,10 @@ class Mixture(Pair):
         prior: (α, β, ν) of each logit's C-Beta, or that distribution.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
-        likelihood: `cb`, `cb-inflated` or `cobin`.
-        **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, and for
-            `cobin` its `orders`: whole numbers from 1 to 500, which stay fixed.
+        likelihood: `cb`, `cb-inflated`, `cobin` or `beta`.
+        **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, its
+            `log_precisions` for `beta`, and for `cobin` its `orders`: whole numbers from 1 to 500,
+            which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> numpyro.handlers.seed(pair.model, 0)(jnp.full((50, 2), 0.25))

@@ -1,0 +1,282 @@
+"""Beta components, each with a mean and a precision of its own in every column.
+
+`logits` is the logit of the mean, and `log_precisions` is log(a + b).
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from cb_ppl import laws
+from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, to_numpy
+from cb_ppl.core.logits import sigmoid
+from cb_ppl.laws.beta import Logs
+
+from ...messages import in_columns, listing, warn_of_fit
+from ...precision import off_the_ends
+from ..rows import Rows
+from .base import Family, Parameters, Statistics, Sums, fill_missing
+
+IMAGINED_ROWS = 1e-4
+"""EM adds so many values to each column of each component, with the whole column's mean logs. A
+component that holds one value would otherwise have an infinite precision."""
+MAX_PRECISION = 1e10
+"""The log density's terms grow with the precision and cancel. Here they lose about 1e-4."""
+
+_UNIFORM_LOG = -1.0
+"""The mean of log x and of log(1 − x) for a uniform x. It serves a column that has no value."""
+_LEAST_GAP = 1 / (2 * MAX_PRECISION)
+"""The `_gap` of the tightest beta."""
+_CONSTANT_GAP = 1e-11
+"""Below this share of its distance from the nearer end, a column's `_gap` may be all rounding."""
+_SHRUNK = 0.1
+"""A component has shrunk where its own values give it less than this share of its spread."""
+_FAR = 40.0
+"""A sampler's wild logits must not make a shape exactly 0. No fit by EM lies so far out."""
+_PRECISION_PRIOR = 3.0, 3.0
+"""The mean and sd of a log precision, as in the regression: from 0.05 to 8,000 within two sds."""
+
+_LONGEST_STEP = 2.0
+"""For a logit or a log precision. The slopes are exponential in these, so Newton can overshoot."""
+_LAST_STEP = 1e-8
+"""Newton's method squares the error, so a step this short leaves only rounding."""
+_MOST_STEPS = 100
+"""Enough to cross the whole range in the longest steps, and then to halve one down to the last."""
+
+
+class Summary(NamedTuple):
+    """Weighted sums over all rows."""
+
+    rows: float
+    counted_rows: int
+    """The number of rows whose weight is not 0."""
+    cells: np.ndarray
+    of_value: np.ndarray
+    of_rest: np.ndarray
+
+    @property
+    def imagined_rows(self) -> float:
+        """Weights that are shares, and not counts, must not let the imagined values take over."""
+        return IMAGINED_ROWS * min(1.0, self.rows / self.counted_rows)
+
+    @property
+    def mean_logs(self) -> Logs:
+        return _mean_logs(self.cells, self.of_value, self.of_rest)
+
+
+def _mean_logs(cells: np.ndarray, of_value: np.ndarray, of_rest: np.ndarray) -> Logs:
+    def mean(total: np.ndarray) -> np.ndarray:
+        return np.divide(total, cells, out=np.full_like(total, _UNIFORM_LOG), where=cells > 0)
+
+    return Logs(mean(of_value), mean(of_rest))
+
+
+def _with_imagined(cells: np.ndarray, totals: Logs, count: float, overall: Logs) -> Logs:
+    """The mean logs of each component's values together with the imagined ones."""
+    of_value = totals.of_value + count * overall.of_value
+    of_rest = totals.of_rest + count * overall.of_rest
+    return _mean_logs(cells + count, of_value, of_rest)
+
+
+def _gap(logs: Logs) -> np.ndarray:
+    """1 less the geometric means of x and of 1 − x.
+
+    It is 0 where all values are the same, and about 1 / (2 · precision) for a tight beta.
+    """
+    return -np.expm1(np.maximum(*logs)) - np.exp(np.minimum(*logs))
+
+
+def _ones_and_logs(x: np.ndarray) -> list[np.ndarray]:
+    return [np.ones_like(x), *laws.Beta.prepare(x)]
+
+
+def _count_ends(x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return ((x == 0) | (x == 1)).sum(axis=0)
+
+
+def _summit(
+    newton_step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, limit: float
+) -> np.ndarray:
+    """Where each of many functions with one peak is highest, from −limit to limit.
+
+    A step's sign tells on which side the peak lies. A step that would leave what is known of
+    that is replaced by bisection, so no heights are compared, and their rounding does no harm.
+    """
+    x = start.clip(-limit, limit)
+    low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
+    moving = np.ones(x.shape, bool)
+    for _ in range(_MOST_STEPS):
+        step = newton_step(x).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        low = np.where(step > 0, x, low)
+        high = np.where(step < 0, x, high)
+        proposal = (x + step).clip(-limit, limit)
+        overshot = (proposal != x) & ((proposal <= low) | (proposal >= high))
+        proposal[overshot] = (low[overshot] + high[overshot]) / 2
+        x, previous = np.where(moving, proposal, x), x
+        moving &= np.abs(x - previous) > _LAST_STEP
+        if not moving.any():
+            break
+    return x
+
+
+def _best_logits(logs: Logs, precision: np.ndarray, start: np.ndarray, cap: float) -> np.ndarray:
+    """The most likely logits at a given precision."""
+
+    def newton_step(logits: np.ndarray) -> np.ndarray:
+        a, b = precision * sigmoid(logits), precision * sigmoid(-logits)
+        slope = (logs.of_value - digamma(a)) - (logs.of_rest - digamma(b))
+        bend = (polygamma(1, a) + polygamma(1, b)) * a * b / precision
+        return slope / bend
+
+    return _summit(newton_step, start, cap)
+
+
+def _most_likely(logs: Logs, max_logit: float) -> Parameters:
+    """The beta that gives values with these mean logs the highest likelihood.
+
+    That is concave in (a, b), where the cap on the logit marks out a cone. So with the best
+    capped logit for each precision it is still concave, and its peak is the capped optimum.
+    """
+    cap = min(max_logit, _FAR)
+    # The start solves the equations with log(x − 1/2) in place of the digamma function.
+    gap = _gap(logs).clip(min=_LEAST_GAP)
+    first_a, first_b = (0.5 + np.exp(mean_log) / (2 * gap) for mean_log in logs)
+    logits = np.log(first_a / first_b)
+
+    def newton_step(log_precision: np.ndarray) -> np.ndarray:
+        nonlocal logits
+        precision = np.exp(log_precision)
+        logits = _best_logits(logs, precision, logits, cap)
+        mean, rest = sigmoid(logits), sigmoid(-logits)
+        a, b = precision * mean, precision * rest
+        slope = mean * (logs.of_value - digamma(a)) + rest * (logs.of_rest - digamma(b))
+        slope += digamma(precision)
+        bend_a, bend_b = polygamma(1, a), polygamma(1, b)
+        # A logit that is free to follow the precision flattens the curve.
+        bend = np.where(
+            np.abs(logits) < cap, 1 / (1 / bend_a + 1 / bend_b), mean**2 * bend_a + rest**2 * bend_b
+        )
+        return slope / ((bend - polygamma(1, precision)) * precision)
+
+    log_precisions = _summit(newton_step, np.log(first_a + first_b), math.log(MAX_PRECISION))
+    logits = _best_logits(logs, np.exp(log_precisions), logits, cap)
+    return {"logits": logits, "log_precisions": log_precisions}
+
+
+def _trigamma_excess(x: Array) -> Array:
+    """x²·ψ′(x) − x within 4%, which is enough for a scale and runs in any array library."""
+    return (x + 1) / (2 * x + 1)
+
+
+class Beta(Family):
+    names = latent = ("logits", "log_precisions")
+    terms_cancel = True
+    format_version = 3
+
+    def law(self, parameters: Parameters) -> laws.Beta:
+        logits = clamp(parameters["logits"], -_FAR, _FAR)
+        precision = namespace(logits).exp(parameters["log_precisions"])
+        return laws.Beta(precision * sigmoid(logits), precision * sigmoid(-logits))
+
+    def features(self, x: Array) -> list[Array]:
+        return list(laws.Beta.prepare(x))
+
+    def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
+        law = self.law(parameters)
+        return [law.a - 1, law.b - 1], -law.log_normalizer
+
+    def check_values(self, data: Rows, columns: np.ndarray) -> None:
+        if (at_ends := data.total(_count_ends) > 0).any():
+            raise ValueError(
+                f"The columns {listing(columns[at_ends], 5)} hold exact 0s or 1s, where the beta "
+                'has no density. Use likelihood="cb-inflated" or, if they come from rounding or '
+                "rescaling, move the values inside (0, 1)."
+            )
+
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
+        """The fields of `Summary`."""
+        x, present = fill_missing(x.astype(float))
+        sums = (weights @ (present * term) for term in _ones_and_logs(x))
+        return weights.sum(), np.count_nonzero(weights), *sums
+
+    def check(self, summary: Any, columns: np.ndarray) -> None:
+        logs = Summary(*summary).mean_logs
+        from_nearer_end = np.exp(np.minimum(*logs))
+        if (constant := _gap(logs) <= _CONSTANT_GAP * from_nearer_end).any():
+            raise ValueError(
+                f"The columns {listing(columns[constant], 5)} are constant, or very nearly, so a "
+                "beta's precision would be infinite. Remove them."
+            )
+
+    def check_parameters(self, parameters: Parameters) -> None:
+        logits, log_precisions = (parameters[name] for name in self.names)
+        if log_precisions.shape != logits.shape:
+            raise ValueError(
+                f"The log precisions must have the logits' shape, {tuple(logits.shape)}, "
+                f"not {tuple(log_precisions.shape)}."
+            )
+        if not is_traced(log_precisions) and not np.isfinite(to_numpy(log_precisions)).all():
+            raise ValueError("The log precisions must be finite.")
+
+    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+        whole = Summary(*summary)
+        totals = Logs(*statistics.features.swapaxes(0, 1))
+        logs = _with_imagined(statistics.cells, totals, whole.imagined_rows, whole.mean_logs)
+        return _most_likely(logs, max_logit)
+
+    def extra_objective(self, parameters: Parameters, summary: Any) -> float:
+        """The log likelihood of the imagined values."""
+        whole = Summary(*summary)
+        return whole.imagined_rows * float(self.law(parameters).log_prob(whole.mean_logs).sum())
+
+    def criticise(
+        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+    ) -> None:
+        whole = Summary(*summary)
+        cells, of_value, of_rest = sums(_ones_and_logs)
+        own = _mean_logs(cells, of_value, of_rest)
+        held = _with_imagined(cells, Logs(of_value, of_rest), whole.imagined_rows, whole.mean_logs)
+        if (pressed := (_gap(held) < _LEAST_GAP).any(axis=0)).any():
+            warn_of_fit(
+                f"The precision is at its limit of {MAX_PRECISION:g}{in_columns(pressed, columns)}"
+                ", so scores depend on it, and means very near 0 or 1 are off. Rescale the values."
+            )
+        # A component with no value at all is as wide as the column, and has its own warning.
+        shrunk = (cells > whole.imagined_rows) & (_gap(own) < _SHRUNK * _gap(held))
+        if shrunk.any():
+            warn_of_fit(
+                f"The components {listing(np.flatnonzero(shrunk.any(axis=1)))} have shrunk onto "
+                f"one value{in_columns(shrunk.any(axis=0), columns)}, so their scores and BIC are "
+                "far too good. Try fewer components, or spread rounded values over their cells."
+            )
+
+    def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
+        """Squared Hellinger distances, since components may differ in their precision alone."""
+        first, second = self.law(one), self.law(other)
+        between = laws.Beta((first.a[:, None] + second.a) / 2, (first.b[:, None] + second.b) / 2)
+        apart = (first.log_normalizer[:, None] + second.log_normalizer) / 2
+        return -np.expm1(between.log_normalizer - apart).sum(axis=-1)
+
+    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
+        """Small shapes give draws that round to 0 or 1, which could not be scored."""
+        return off_the_ends(super().draw(parameters, labels, rng))
+
+    def information(self, parameters: Parameters) -> Parameters:
+        law = self.law(parameters)
+        a, b, precision = law.a, law.b, law.a + law.b
+        excess_a, excess_b = _trigamma_excess(a), _trigamma_excess(b)
+        return {
+            "logits": (b / precision) ** 2 * (a + excess_a) + law.mean**2 * (b + excess_b),
+            "log_precisions": excess_a + excess_b - _trigamma_excess(precision),
+        }
+
+    def prior(self, name: str, cbeta: Any, theirs: Any, like: Array) -> Any:
+        mean, sd = _PRECISION_PRIOR
+        return cbeta if name == "logits" else theirs.Normal(0 * like + mean, sd)
+
+    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+        law = self.law(parameters)
+        return theirs.Beta(law.a, law.b)

@@ -234,18 +234,13 @@ def test_enumeration_gives_the_summed_loss():
     assert elbo.loss(pair.enumerated_model, pair.guide, x) == pytest.approx(summed, rel=1e-10)
 
 
-unequal_shapes = pytest.mark.xfail(
-    reason="With no float64 at hand, the beta's density loses 1e-7 of the larger shape."
-)
-
-
 @pytest.mark.parametrize(
     ("library", "column"),
     [
         ("torch", 3),
         ("torch", 1),
         pytest.param("jax.numpy", 3, marks=pytest.mark.slow),
-        pytest.param("jax.numpy", 1, marks=[pytest.mark.slow, unequal_shapes]),
+        pytest.param("jax.numpy", 1, marks=[pytest.mark.slow]),
     ],
 )
 def test_float32_keeps_the_digits_of_a_high_precision(library, column):

@@ -20,6 +20,8 @@ _PROBE = 8
 """In units of the scale. A bell has fallen by more than `_DEPTH` there."""
 _DEPTH = 25.0
 """The density counts as 0 where its logarithm has fallen by this much."""
+_LARGEST_EXPONENT = 40.0
+"""Its exponential, and the square of that, are finite in float32."""
 _STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]
 """Of 1/x, 1/x³, … in Stirling's series for log Γ(x)."""
 _STIRLING_FROM = 8.0
@@ -45,13 +47,18 @@ def _log_peak(a: Array, b: Array) -> Array:
     return namespace(a).log(a / (a + b) * b / (2 * math.pi)) / 2 + remainders
 
 
-def _log_fall(rate: Array, total: Array, start: Array, distance: Array) -> Array:
+def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array:
     """How the log density of logit(Y) changes from `start` down by a distance of at least 0.
 
-    `rate` is a, and `total` is a + b. For the way up, pass b and −start. As a difference from the
-    start, it keeps the digits that large shapes would take from the log density itself.
+    `rate` is a, and `other` is b. For the way up, swap them and pass −start. As a difference from
+    the start, it keeps the digits that large shapes would take from the log density itself.
     """
-    xp, share = namespace(distance), sigmoid(start)
+    xp, total = namespace(distance), rate + other
+    # Near 1 the two terms below cancel, so there it is taken as the way up of the mirror image.
+    mirrored = (start > 0) & (distance < _LARGEST_EXPONENT)
+    rate = xp.where(mirrored, other, rate)
+    start, distance = xp.where(mirrored, -start, start), xp.where(mirrored, -distance, distance)
+    share = sigmoid(start)
     lost = share * xp.expm1(-distance)
     close = lost > -0.5
     left = xp.where(close, 1.0, sigmoid(-start) + share * xp.exp(-distance))
@@ -65,7 +72,7 @@ def log_density(a: Array, b: Array, logit: Array) -> Array:
     mode = xp.log(a / b)
     below = logit < mode
     sign = 2 * xp.astype(below, mode.dtype) - 1
-    fall = _log_fall(xp.where(below, a, b), a + b, sign * mode, sign * (mode - logit))
+    fall = _log_fall(xp.where(below, a, b), xp.where(below, b, a), sign * mode, sign * (mode - logit))
     return _log_peak(a, b) + fall
 
 
@@ -78,18 +85,18 @@ def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
     # The 1/4 keeps the scale below 2, over which a flat density turns into its tails.
     scale = 1 / xp.sqrt(slope**2 + bend + 0.25)
 
-    def one_side(rate: Array, start: Array, room: Array) -> Array:
+    def one_side(rate: Array, other: Array, start: Array, room: Array) -> Array:
         # The log density is concave, so past a probe it falls at least as fast as up to it.
         probe = _PROBE * scale
-        fallen = -_log_fall(stop_gradient(rate), fixed_a + fixed_b, start, probe)
+        fallen = -_log_fall(stop_gradient(rate), stop_gradient(other), start, probe)
         enough = probe * _DEPTH / clamp(fallen, 1 / FAR, _DEPTH)
         reach = xp.asinh(xp.minimum(room, enough) / scale)
         u, weights = panels(0 * reach, reach, _NODES)
         distance = scale[..., None] * xp.sinh(u)
-        fall = _log_fall(rate[..., None], (a + b)[..., None], start[..., None], distance)
+        fall = _log_fall(rate[..., None], other[..., None], start[..., None], distance)
         return xp.sum(weights * xp.cosh(u) * xp.exp(fall), axis=-1)
 
-    total = one_side(a, centre, centre - low) + one_side(b, -centre, high - centre)
+    total = one_side(a, b, centre, centre - low) + one_side(b, a, -centre, high - centre)
     return log_density(a, b, centre) + xp.log(scale * total)
 
 

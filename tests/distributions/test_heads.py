@@ -139,7 +139,7 @@ def check_against_the_definition(b, options):
 
 
 @pytest.mark.parametrize("backend", ["pyro"], indirect=True)
-@pytest.mark.parametrize("options", every_head())
+@pytest.mark.parametrize("options", list(every_head()))
 def test_every_combination_is_its_definition(b, options):
     check_against_the_definition(b, options)
 
@@ -186,8 +186,9 @@ def test_the_logistic_keeps_its_digits_in_float32(loc, scale):
     assert law.log_cell(Cell.of_index(np.float32(3072), 4096)) == pytest.approx(float(cell), 1e-5)
 
 
-def test_a_tight_beta_keeps_its_digits(b):
-    output = b.rounded([[11.0, 11.5]])
+@pytest.mark.parametrize("output", [[11.0, 11.5], [1.0, 11.5], [-1.0, 9.0]])
+def test_a_tight_beta_keeps_its_digits(b, output):
+    output = b.rounded([output])
     exact = stats.beta(*np.exp(output[0]))
     x = b.rounded(exact.ppf([0.01, 0.5, 0.9]))
     found = b.ours.Head("beta")(b.array(output)).log_prob(b.array(x))
@@ -225,7 +226,7 @@ def test_the_outputs_vary_slowest_along_any_axis(b64, dim):
 
 
 @pytest.mark.parametrize("backend", ["pyro"], indirect=True)
-@pytest.mark.parametrize("options", every_head())
+@pytest.mark.parametrize("options", list(every_head()))
 def test_an_output_of_zero_suits_the_data_at_any_size(b64, options):
     """It has each channel's mean, and beats the flat law."""
     x = np.random.default_rng(0).beta([[4.0], [9.0]], [[9.0], [3.0]], (200, 2, 3))

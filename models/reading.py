@@ -15,6 +15,7 @@ DATA_OPTIONS = (
     "resize",
     "levels",
     "percent",
+    "keep_shape",
     "name_column",
     "label_column",
     "factors",

@@ -17,27 +17,47 @@ from .percentages import from_percentages, warn_if_shares
 from .tables import column_name, find_column
 
 
-def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
-    """An item's shape with any channels last, and whether the source has them first."""
-    first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
-    shape = (*shape[1:], shape[0]) if first else shape
-    if len(shape) > 3 or (len(shape) == 3 and shape[2] not in (1, 3)) or 0 in shape:
-        raise ValueError(
-            f"Items of shape {shape} are not rows, grey images or colour images with 3 channels. "
-            "Reshape the data to (items, values)."
-        )
+class ShapeError(ValueError):
+    """The items are neither rows nor images."""
+
+
+def is_usual(shape: tuple[int, ...]) -> bool:
+    """Whether items of this shape are rows, or images with any channels last."""
+    return len(shape) in (1, 2) or shape[2:] == (3,)
+
+
+def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], bool]:
+    """An item's shape, and whether its channels must move from the first axis to the last."""
+    if 0 in shape:
+        raise ValueError(f"Items of shape {shape} hold no values.")
     check_size(shape, "Each item")
-    return (shape[:2] if shape[2:] == (1,) else shape) or (1,), first
+    if not shape:
+        return (1,), False
+    if keep_shape or is_usual(shape):
+        return shape, False
+    if shape[2:] == (1,):
+        return shape[:2], False
+    if len(shape) == 3 and shape[0] in (1, 3):
+        return (shape[1:] if shape[0] == 1 else (*shape[1:], 3)), True
+    raise ShapeError(
+        f"Items of shape {shape} are not rows, grey images or colour images with 3 channels. "
+        "Reshape the data to (items, values). In Python, a VAE with your own networks takes any "
+        "shape, and so does load_data with keep_shape=True."
+    )
 
 
 def from_array(
-    array: Any, labels: Any = None, levels: int | None = None, percent: bool = False
+    array: Any,
+    labels: Any = None,
+    levels: int | None = None,
+    percent: bool = False,
+    keep_shape: bool = False,
 ) -> Items:
     """Items along the first axis of anything that has a shape and takes an array of rows."""
     if not array.shape or not array.shape[0]:
         raise ValueError("There are no items: give an array with at least one row.")
     count, kind = array.shape[0], array.dtype.kind
-    shape, channels_first = _layout(tuple(array.shape[1:]))
+    shape, channels_first = _layout(tuple(array.shape[1:]), keep_shape)
     if kind not in "fiub":
         raise ValueError(f"The data must be real numbers, not {array.dtype}.")
     own_levels = None if percent else LEVELS.get(array.dtype.name)
@@ -152,7 +172,9 @@ def from_frame(
     return replace(items, names=names, columns=tuple(map(str, table.columns)), covariates=aside)
 
 
-def from_files(paths: list[Path], levels: int | None, percent: bool = False) -> Items:
+def from_files(
+    paths: list[Path], levels: int | None, percent: bool = False, keep_shape: bool = False
+) -> Items:
     """The items of .npy or .npz files. One .npy file is mapped, not loaded."""
     arrays, labels = zip(*map(_load, paths), strict=True)
     if len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
@@ -162,6 +184,7 @@ def from_files(paths: list[Path], levels: int | None, percent: bool = False) -> 
         None if any(part is None for part in labels) else np.concatenate(labels),
         levels,
         percent,
+        keep_shape,
     )
 
 
@@ -204,11 +227,13 @@ class _Stacked:
         return np.stack(items)
 
 
-def from_torch(dataset: Any, levels: int | None, percent: bool = False) -> Items:
+def from_torch(
+    dataset: Any, levels: int | None, percent: bool = False, keep_shape: bool = False
+) -> Items:
     if not hasattr(dataset, "__len__") or not len(dataset):
         raise ValueError("The dataset must have a length above 0, and be indexed by position.")
     first, labels = dataset[0], None
     if isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0:
         rows = progress_bar(range(len(dataset)), "reading labels")
         labels = [np.asarray(dataset[row][1]) for row in rows]
-    return from_array(_Stacked(dataset), labels, levels, percent)
+    return from_array(_Stacked(dataset), labels, levels, percent, keep_shape)

@@ -30,7 +30,8 @@ class Items:
     """Images or rows with values in [0, 1]. `load_data` makes them.
 
     Attributes:
-        shape: of one item: (columns,), (height, width) or (height, width, 3).
+        shape: of one item: (columns,), (height, width) or (height, width, 3), unless it was
+            loaded with `keep_shape`.
         rows: each item's position in its source.
         levels: for each item, how many levels its values were stored in; 0 if continuous.
         names: each item's file or row name.

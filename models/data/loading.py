@@ -32,6 +32,7 @@ def load_data(
     covariates: Sequence[str] = (),
     factors: Sequence[str] = (),
     percent: bool = False,
+    keep_shape: bool = False,
     **table_options: Any,
 ) -> Dataset:
     """Open and check data with values in [0, 1]. NaN, or a mask, marks a missing value.
@@ -49,6 +50,8 @@ def load_data(
         factors: those of `covariates` that hold labels. In a file they stay as typed, so that
             1.1 and 1.10 are two labels, and 01 keeps its zero.
         percent: the values of a table or an array run to 100. The items still run to 1.
+        keep_shape: the items of an array, a NumPy file or a torch `Dataset` keep their axes, and
+            may have any shape. Otherwise they must be rows or images, whose channels come last.
         **table_options: `sep`, `decimal`, `thousands`, `header`, `skiprows`, `skipfooter`,
             `encoding` and `sheet`, as for `read_table`.
 
@@ -87,7 +90,7 @@ def load_data(
         labels = [name for name in (name_column, label_column, *factors) if name]
         data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)[0]))
     elif isinstance(source, str | Path):
-        data = _from_path(user_path(source), resize, levels, percent)
+        data = _from_path(user_path(source), resize, levels, percent, keep_shape)
     elif isinstance(source, pd.DataFrame):
         data = Dataset(of_table(source))
     elif torch_data and isinstance(source, torch_data.DataLoader):
@@ -96,10 +99,10 @@ def load_data(
             "The trainer draws its own batches, so that a run can be resumed and shared out."
         )
     elif torch_data and isinstance(source, torch_data.Dataset):
-        data = Dataset(arrays.from_torch(source, levels, percent))
+        data = Dataset(arrays.from_torch(source, levels, percent, keep_shape))
     else:
         array = source if np.ma.isMaskedArray(source) else np.asarray(source)
-        data = Dataset(arrays.from_array(array, levels=levels, percent=percent))
+        data = Dataset(arrays.from_array(array, None, levels, percent, keep_shape))
     if resize is not None and data.train.shape[:2] != resize:
         raise ValueError(
             f"The items have shape {data.train.shape}, not {resize}, "
@@ -125,20 +128,24 @@ def _is_table(path: Path) -> bool:
 
 
 def _from_path(
-    path: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool
+    path: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool, keep_shape: bool
 ) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
     if path.is_dir():
-        return _from_folder(path, resize, levels, percent)
+        return _from_folder(path, resize, levels, percent, keep_shape)
     if path.suffix.lower() in _NUMPY:
-        return Dataset(arrays.from_files([path], levels, percent))
+        return Dataset(arrays.from_files([path], levels, percent, keep_shape))
     _refuse_percent(path, percent)
     return Dataset(images.from_folder(path, resize))
 
 
 def _from_folder(
-    folder: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool
+    folder: Path,
+    resize: tuple[int, int] | None,
+    levels: int | None,
+    percent: bool,
+    keep_shape: bool,
 ) -> Dataset:
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
     train, test = (
@@ -146,8 +153,8 @@ def _from_folder(
         for part in ("train", "test")
     )
     if train:
-        parts = (arrays.from_files(files, levels, percent) for files in (train, test) if files)
-        return Dataset(*parts)
+        parts = [files for files in (train, test) if files]
+        return Dataset(*(arrays.from_files(files, levels, percent, keep_shape) for files in parts))
     _refuse_percent(folder, percent)
     subfolders = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
     if set(subfolders) != {"train", "test"}:

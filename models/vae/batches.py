@@ -20,19 +20,30 @@ def batch_size(vae: VAE) -> int:
 
 
 def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> Tensor:
-    """Level k of K becomes (k + uniform noise) / K; without `rng`, the middle of that cell."""
+    """The items as the networks and the likelihood get them."""
+    x = prepared_rows(items, vae.settings, vae.likelihood.discrete, rng)
+    return torch.from_numpy(x).to(next(vae.parameters())).reshape(-1, *vae.shape)
+
+
+def prepared_rows(
+    items: Items, settings: Settings, discrete: bool, rng: np.random.Generator | None = None
+) -> np.ndarray:
+    """Unless levels are scored, level k of K becomes (k + uniform noise) / K.
+
+    Without `rng` it becomes the middle of that cell.
+    """
     x = narrowed(items.read(), np.float32).astype(np.float32, copy=False)
     levels = items.levels[:, None].astype(np.float32)
-    if levels.any() and not vae.likelihood.discrete:
+    if levels.any() and not discrete:
         noise = np.float32(0.5) if rng is None else rng.random(x.shape, dtype=np.float32)
         spread = dequantize(x, np.maximum(levels, 1), noise)
         x = spread if levels.all() else np.where(levels > 0, spread, x)
-    x = warp(x, vae.settings.warp)
-    if margin := vae.settings.clip_data:
+    x = warp(x, settings.warp)
+    if margin := settings.clip_data:
         x = x.clip(margin, 1 - margin)
-    if margin or vae.settings.warp > 0:  # a slight move inwards is lost in rounding
+    if margin or settings.warp > 0:  # a slight move inwards is lost in rounding
         x = off_the_ends(x)
-    return torch.from_numpy(x).to(next(vae.parameters())).reshape(-1, *vae.shape)
+    return x
 
 
 def conditions(vae: VAE, items: Items) -> Tensor | None:

@@ -8,9 +8,11 @@ from ..files import read_versioned, user_path, write_json
 from .conditions import Conditions
 
 Description = dict[str, Any]
-FILE, FORMAT, VERSION = "settings.json", "cb-ppl vae run", 3
+FILE, FORMAT, VERSION = "settings.json", "cb-ppl vae run", 4
 _IMPLIED = {1: {"activation": "relu", "weight_decay": 0.0}}
 """The settings that older versions lack, where today's defaults differ."""
+_LATER_KEYS = {"conditions": None, "own_networks": [], "init_from": None, "auto_likelihood": False}
+"""What a description from before each of these keys means."""
 
 
 def write(folder: Path, description: Description) -> None:
@@ -22,7 +24,14 @@ def read(folder: Path) -> Description:
         raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
     description = read_versioned(folder / FILE, FORMAT, VERSION)
     description["settings"] |= _IMPLIED.get(description["version"], {})
-    return {"conditions": None, "own_networks": [], "init_from": None} | description
+    if ignored_its_cells(description):
+        description["settings"]["cells"] = "equal"
+    return _LATER_KEYS | description
+
+
+def ignored_its_cells(description: Description) -> bool:
+    """Before version 4, `logistic` had equal cells whatever its settings said."""
+    return description["version"] < 4 and description["settings"]["likelihood"] == "logistic"
 
 
 def conditions_of(description: Description) -> Conditions | None:

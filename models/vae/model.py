@@ -1,7 +1,7 @@
 """The VAE as a plain Pyro model and guide."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pyro
@@ -13,13 +13,15 @@ from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
 from ..isolation import validating
-from ..messages import one_of
 from . import networks, shapes
 from .inputs import encoder_input, is_centred
-from .likelihoods import LIKELIHOODS
+from .likelihoods.every import likelihood_for
 from .prior import MixturePrior
 from .registry import register
 from .settings import Settings
+
+OwnDecoder = nn.Module | Callable[[int], nn.Module]
+"""A decoder, or what makes one from the number of outputs that each value needs."""
 
 
 class VAE(nn.Module):
@@ -29,11 +31,13 @@ class VAE(nn.Module):
     then get it as their second argument.
 
     Args:
-        shape: of one item: a size, (height, width) or (height, width, 3).
+        shape: of one item: a size, (height, width) or (height, width, 3); or any that your own
+            networks take.
         encoder: your own, from x as you pass it to (loc, scale), each of shape (items, latents).
             With `missing="masked"` it gets the NaNs themselves.
         decoder: your own, from z to logits of shape (items, *shape), with any channels last. For a
             likelihood with several outputs, it gives (items, outputs, *shape). Either may be flat.
+            In place of the module, you may give a function that makes it from `outputs`.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         conditions: how many numbers each item's condition has.
         **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`. Only
@@ -55,7 +59,7 @@ class VAE(nn.Module):
         shape: int | tuple[int, ...] = (28, 28),
         *,
         encoder: nn.Module | None = None,
-        decoder: nn.Module | None = None,
+        decoder: OwnDecoder | None = None,
         levels: int = 256,
         conditions: int = 0,
         **settings: Any,
@@ -68,9 +72,9 @@ class VAE(nn.Module):
         conv = s.is_convolutional(self.shape)
         self.latent_dim, self.conditions = s.latent_dim or (50 if conv else 20), conditions
         self.kl_weight = 1.0
-        one_of("likelihood", s.likelihood, LIKELIHOODS)
-        levels = 0 if s.warp or s.clip_data else levels or 0
-        self.likelihood = LIKELIHOODS[s.likelihood](s, levels, colour=self.shape[2:] == (3,))
+        self.likelihood = likelihood_for(s, levels, self.shape)
+        if decoder is not None and not isinstance(decoder, nn.Module):
+            decoder = _made_by(decoder, self.likelihood.outputs)
 
         size, inputs = math.prod(self.shape), 2 if s.missing == "masked" else 1
         sizes = networks.Sizes(
@@ -222,3 +226,11 @@ class VAE(nn.Module):
                 f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
                 "If the channels come first, pass x.permute(0, 2, 3, 1)."
             )
+
+
+def _made_by(make: Callable[[int], nn.Module], outputs: int) -> nn.Module:
+    wanted = "The decoder must be a torch module, or a function from a number of outputs to one"
+    decoder = make(outputs) if callable(make) else make
+    if not isinstance(decoder, nn.Module):
+        raise ValueError(f"{wanted}, but what it gave is of type {type(decoder).__name__}.")
+    return decoder

@@ -23,9 +23,9 @@ from ..files import user_path
 from ..messages import one_of, warn_of_data
 from ..precision import narrowed
 from . import jax_networks, numpyro_settings, shapes
-from .cb_family import CB_FAMILY
 from .inputs import encoder_input, is_centred
-from .likelihood import Likelihood
+from .likelihoods.base import Likelihood, levels_for
+from .likelihoods.heads import HeadLikelihood
 from .settings import Settings
 
 __all__ = ["VAE"]
@@ -56,9 +56,9 @@ class VAE:
         decoder: your own, from z to the likelihood's outputs, laid out as for the Pyro `VAE`. They
             pass through the link, so add `link="identity"` if they are plain logits.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
-        **settings: as for the Pyro `VAE`, like the arguments before them. The likelihood is one
-            of the CB's family. Our networks are dense here, with no dropout or flows. A
-            warning names each setting that only `train` applies.
+        **settings: as for the Pyro `VAE`, like the arguments before them. The likelihood is any
+            but `auto` and the paper's comparisons. Our networks are dense here, with no dropout or
+            flows. A warning names each setting that only `train` applies.
 
     Raises:
         ValueError: for flows, our convolutions, or a likelihood that only Pyro has.
@@ -92,7 +92,7 @@ class VAE:
         numpyro_settings.check(s)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.size, self.latent_dim = math.prod(self.shape), latent_dim
-        self.likelihood = CB_FAMILY[s.likelihood](s, 0 if s.warp or s.clip_data else levels or 0)
+        self.likelihood = HeadLikelihood(s, levels_for(s, levels))
         self._own_encoder, self._own_decoder = encoder is not None, decoder is not None
         self._networks = {
             name: jax_networks.dense(hidden_dim, outputs, activation)

@@ -4,13 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from ..messages import one_of, warn_of_fit
-from .cb_family import CB_FAMILY
+from .likelihoods.names import TO_USE, refuse_auto
 from .settings import Settings
 
 _HONOURED = (
     "likelihood",
     "components",
     "cells",
+    "ends",
     "network",
     "latent_dim",
     "hidden_dim",
@@ -41,7 +42,8 @@ _REMEDIES = _OF_THE_DATA | {
 
 def check(settings: Settings) -> None:
     """Refuse a model that NumPyro lacks, and warn of each other setting that has no effect."""
-    one_of("In NumPyro, the likelihood", settings.likelihood, CB_FAMILY)
+    refuse_auto(settings.likelihood)
+    one_of("In NumPyro, the likelihood", settings.likelihood, TO_USE)
     if settings.flows or settings.network == "conv":
         raise ValueError("In NumPyro the VAE has no flows, and convolutions only of your own.")
     for name, value in asdict(settings).items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Dataset, Items, load_data
+from ..data.arrays import is_usual
 from ..data.items import has_fingerprint
 from ..isolation import seeded
 from ..messages import listing, warn_of_data
@@ -52,7 +53,10 @@ def _given(reading: dict[str, Any]) -> dict[str, Any]:
 
 def options_for(description: Description, reading: dict[str, Any]) -> dict[str, Any]:
     """The options of `load_data` for new data: the run's, unless others are given."""
-    return description["reading"] | _given(reading)
+    options = description["reading"] | _given(reading)
+    if not is_usual(tuple(description["shape"])):
+        options.setdefault("keep_shape", True)
+    return options
 
 
 @contextmanager
@@ -84,11 +88,11 @@ def with_conditions(data: Dataset, description: Description, values: Any, **how:
 
 
 def _conform(items: Items, description: Description) -> Items:
-    """Columns by name, and grey images as colour."""
+    """Columns by name, and grey images as colour. Where `levels` is None, any will do."""
     shape = tuple(description["shape"])
     columns = description["columns"]
     levels = description["levels"]
-    if (found := items.levels.max()) != levels:
+    if levels is not None and (found := items.levels.max()) != levels:
         warn_of_data(
             f"The model was trained on data with {levels or 'no'} levels, and this has "
             f"{found or 'none'}. If it lies on the same levels, say so with --levels."

@@ -1,10 +1,12 @@
 """Pictures of a trained VAE."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..data import Items
@@ -17,12 +19,45 @@ from .model import VAE
 
 _MOST_LABELS = 20
 _RECONSTRUCTED = 30
+_MOST_PLANES = 4
+"""An item's channels or slices that are shown side by side. More would make each too small."""
+
+
+def _as_images(items: np.ndarray) -> tuple[np.ndarray, str]:
+    """Items of any shape as rows or images, and a note on what those show."""
+    shape = items.shape[1:]
+    if len(shape) > 2 and shape[2:] != (3,):
+        shape = tuple(size for size in shape if size > 1) or (1,)
+        items = items.reshape(-1, *shape)
+    if len(shape) <= 2 or shape[2:] == (3,):
+        return items, ""
+    if len(shape) == 3 and shape[0] == 3:
+        return np.moveaxis(items, 1, -1), ""
+    if shape[-1] < min(shape[-3:-1]):  # a short last axis holds channels
+        items = np.moveaxis(items, -1, 1)
+    planes = items.reshape(len(items), -1, *items.shape[-2:])
+    total = planes.shape[1]
+    count = min(total, _MOST_PLANES)
+    # The middles of equal parts, since a volume's outer slices are often empty.
+    shown = ((np.arange(count) + 0.5) * total / count).astype(int)
+    images = np.concatenate([planes[:, place] for place in shown], axis=-1)
+    return images, f"\n{count} of each item's {total} planes, side by side"
+
+
+def _draw(
+    panel: Axes, title: str, items: np.ndarray, columns: int, names: Sequence[str] | None
+) -> None:
+    images, note = _as_images(items)
+    if note:  # such tiles are wide
+        columns = math.ceil(columns / 2)
+    draw_items(panel, images, columns, names)
+    panel.set_title(title + note)
 
 
 def samples_figure(samples: np.ndarray, names: Sequence[str] | None = None) -> Figure:
     figure, (panel,) = panels(size=(6, 6))
-    draw_items(panel, samples[:400], int(np.ceil(np.sqrt(len(samples[:400])))), names)
-    panel.set_title("Samples")
+    samples = samples[:400]
+    _draw(panel, "Samples", samples, math.ceil(math.sqrt(len(samples))), names)
     return figure
 
 
@@ -38,10 +73,8 @@ def _of_every_label(items: Items, count: int) -> Items:
 def reconstructions_figure(vae: VAE, items: Items) -> Figure:
     items = _of_every_label(items, _RECONSTRUCTED)
     figure, (left, right) = panels(1, 2, size=(4.4, 3.8))
-    draw_items(left, prepare(vae, items).cpu().numpy().reshape(-1, *vae.shape), 6, items.columns)
-    draw_items(right, reconstruct(vae, items), 6, items.columns)
-    left.set_title("Data")
-    right.set_title("Reconstructions")
+    _draw(left, "Data", prepare(vae, items).cpu().numpy(), 6, items.columns)
+    _draw(right, "Reconstructions", reconstruct(vae, items), 6, items.columns)
     return figure
 
 

@@ -6,14 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
+from torch import nn
 
 from ..data import Dataset, Items, load_data
+from ..data.arrays import ShapeError
 from ..data.cells import look_like_numbers
 from ..data.items import has_missing
-from ..messages import warn_of_data
+from ..messages import warn_of_data, warn_of_fit
 from ..reading import DATA_OPTIONS, take
+from .batches import hold_out
 from .conditions import Conditions, Kinds, columns_named, frames_of, kinds_among, own_values
-from .description import Description, absolute, read, source_of
+from .description import Description, absolute, ignored_its_cells, read, source_of
+from .likelihoods.base import levels_for
+from .likelihoods.choice import chosen_settings, without_effect
+from .likelihoods.every import likelihood_for
+from .likelihoods.names import AUTO, FOR_THE_PAPER, MIXTURES, OPTIONS
 from .opening import (
     fingerprint_of,
     is_training_data,
@@ -23,6 +31,7 @@ from .opening import (
     with_conditions,
 )
 from .settings import ModelSettings, Settings
+from .survey import tally_of
 
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
@@ -31,25 +40,22 @@ _CHANGING = (
 
 
 def describe_new(
-    data: Any, condition: Any, kinds: Kinds, own_networks: list[str], options: dict[str, Any]
+    data: Any, condition: Any, kinds: Kinds, own: dict[str, Any], options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
-    reading, settings = _split(options)
+    """`own` holds those of the encoder and the decoder that the user gave."""
+    reading, given = _split(options)
     if names := columns_named(condition):
         reading["covariates"] = names
     if data is None:
         raise ValueError("Give the data to train on.")
-    dataset = (
-        _with_typed_labels(data, names, kinds, reading) if names else load_data(data, **reading)
-    )
-    conditions = None
-    if condition is None:
-        kinds_among(kinds, [])
+    if own and "keep_shape" not in reading:
+        dataset, conditions = _load_for(own.get("encoder"), data, condition, kinds, reading)
     else:
-        values = None if names else condition
-        frames = frames_of(dataset, names, values)
-        conditions = Conditions.fit(pd.concat(frames), bool(names), kinds)
-        dataset = conditions.attach(dataset, values)
-    if "decoder" in own_networks:
+        dataset, conditions = _load(data, condition, kinds, reading)
+    settings, own_networks = dict(given), list(own)
+    is_auto = given.get("likelihood") == AUTO
+    # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
+    if "decoder" in own_networks and not is_auto:
         settings.setdefault("link", "identity")
     if settings.get("missing", "auto") == "auto" and has_missing(dataset.train):
         settings["missing"] = "mean" if "encoder" in own_networks else "masked"
@@ -57,7 +63,8 @@ def describe_new(
     if settings.get("missing") == "masked" and "encoder" not in own_networks:
         settings.setdefault("standardise", len(items.shape) == 1)  # images do not gain by it
     return dataset, {
-        "settings": asdict(Settings(**settings)),
+        "settings": _settled(settings, given, dataset, _levels(items)),
+        "auto_likelihood": is_auto,
         "shape": list(items.shape),
         "levels": _levels(items),
         "columns": items.columns,
@@ -66,6 +73,67 @@ def describe_new(
         "init_from": None,
         **_of_data(data, reading, items),
     }
+
+
+def _settled(
+    settings: dict[str, Any], given: dict[str, Any], dataset: Dataset, levels: int
+) -> dict[str, Any]:
+    """All settings, with `auto` resolved. Those that the user has `given` are among them."""
+    whole = Settings(**settings)
+    if whole.likelihood == AUTO:
+        training, _ = hold_out(dataset, whole)
+        scored_levels = levels_for(whole, levels)
+        tally = tally_of(training, whole, scored_levels)
+        whole = Settings(**settings | chosen_settings(tally, scored_levels, given))
+    for sentence in without_effect(likelihood_for(whole, levels, dataset.train.shape), given):
+        warn_of_fit(sentence)
+    return asdict(whole)
+
+
+def _load(
+    data: Any, condition: Any, kinds: Kinds, reading: dict[str, Any]
+) -> tuple[Dataset, Conditions | None]:
+    names = columns_named(condition)
+    dataset = (
+        _with_typed_labels(data, names, kinds, reading) if names else load_data(data, **reading)
+    )
+    if condition is None:
+        kinds_among(kinds, [])
+        return dataset, None
+    values = None if names else condition
+    frames = frames_of(dataset, names, values)
+    conditions = Conditions.fit(pd.concat(frames), bool(names), kinds)
+    return conditions.attach(dataset, values), conditions
+
+
+def _load_for(
+    encoder: nn.Module | None, data: Any, condition: Any, kinds: Kinds, reading: dict[str, Any]
+) -> tuple[Dataset, Conditions | None]:
+    """For own networks: as rows or images with channels last, or else in the data's own shape."""
+    unchanged = reading | {"keep_shape": True}
+    try:
+        usual = _load(data, condition, kinds, reading)
+    except ShapeError:
+        return _load(data, condition, kinds, unchanged)
+    if encoder is None or _takes(encoder, usual[0].train):
+        return usual
+    kept = _load(data, condition, kinds, unchanged)
+    return kept if _takes(encoder, kept[0].train) else usual
+
+
+@torch.no_grad()
+def _takes(encoder: nn.Module, items: Items) -> bool:
+    """Whether the encoder runs on items of this shape."""
+    # Two, since a convolution would take one grey image's axis of items for its channel.
+    inputs = [torch.full((2, *items.shape), 0.5)]
+    if items.conditions is not None:
+        inputs.append(torch.zeros(2, items.conditions.shape[1]))
+    weight = next(encoder.parameters(), inputs[0])
+    try:
+        encoder.eval()(*(x.to(weight) for x in inputs))
+    except (RuntimeError, ValueError, IndexError, AssertionError):  # as layers refuse a shape
+        return False
+    return True
 
 
 def _with_typed_labels(
@@ -97,6 +165,14 @@ def describe_resumed(
     stored: Description, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
     reading, settings = _split(options)
+    if settings.get("likelihood") == AUTO and stored["auto_likelihood"]:
+        del settings["likelihood"]
+    if settings.get("cells") == "learned" and ignored_its_cells(stored):
+        del settings["cells"]
+        warn_of_fit(
+            "This run began when --cells learned had no effect on logistic, so it goes on with "
+            "equal cells. To learn them, give the finished run to --init-from."
+        )
     _check_same(stored, settings, Settings, "can only be resumed so")
     _check_kinds(stored, kinds)
     with reading_like(stored, _source(stored, data), reading) as dataset:
@@ -115,18 +191,39 @@ def describe_resumed(
 def describe_continued(
     folder: Path, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
-    """The earlier run's model, and its training settings unless others are given."""
-    earlier, (reading, settings) = read(folder), _split(options)
-    _check_same(earlier, settings, ModelSettings, "its weights fit no other model")
+    """The earlier run's model, with its likelihood and its training unless others are given."""
+    earlier, (reading, given) = read(folder), _split(options)
+    others = {name: value for name, value in given.items() if name not in OPTIONS}
+    _check_same(earlier, others, ModelSettings, "its weights fit no other model")
     _check_kinds(earlier, kinds)
+    began = asdict(Settings(**earlier["settings"]))
+    settings = _inherited(began, given.get("likelihood")) | given
+    settings["missing"] = began["missing"]  # a given "auto" stands for what the run made of it
+    is_changed = any(settings[name] != began[name] for name in OPTIONS)
+
     data = _source(earlier, data)
-    dataset = open_like(earlier, data, reading, _values(condition))
+    # Another likelihood is not bound to the levels of the earlier one.
+    like = earlier | {"levels": None} if is_changed else earlier
+    dataset = open_like(like, data, reading, _values(condition))
+    levels = _levels(dataset.train) if is_changed else earlier["levels"]
     kept = {name: value for name, value in earlier.items() if name not in ("format", "version")}
     return dataset, kept | {
-        "settings": asdict(Settings(**earlier["settings"] | {"kl_warmup": 0.0} | settings)),
+        "settings": _settled(settings, given, dataset, levels),
+        "auto_likelihood": given.get("likelihood") == AUTO,
+        "levels": levels,
         "init_from": absolute(folder),
         **_of_data(data, earlier["reading"] | reading, dataset.train),
     }
+
+
+def _inherited(began: dict[str, Any], likelihood: str | None) -> dict[str, Any]:
+    """An earlier run's settings, less its warm-up and any that the new likelihood would refuse."""
+    settings = began | {"kl_warmup": 0.0}
+    if likelihood in MIXTURES and settings["components"] == 1:
+        settings["components"] = Settings.components
+    if likelihood in FOR_THE_PAPER:
+        settings["ends"] = False
+    return settings
 
 
 def _values(condition: Any) -> Any:

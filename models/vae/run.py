@@ -21,7 +21,7 @@ from . import description, evaluation, folder, generation, imputation, opening, 
 from .batches import hold_out
 from .bounds import bounds
 from .description import Description
-from .model import VAE
+from .model import VAE, OwnDecoder
 
 
 class Imputation(NamedTuple):
@@ -205,7 +205,7 @@ def _names(parts: list[Items]) -> pd.Index:
     )
 
 
-def build(described: Description, networks: dict[str, nn.Module | None], **changes: Any) -> VAE:
+def build(described: Description, networks: dict[str, Any], **changes: Any) -> VAE:
     """The model that a description is of, with new weights in the networks that are ours."""
     own = {name: module for name, module in networks.items() if module is not None}
     if sorted(own) != sorted(described["own_networks"]):
@@ -232,7 +232,7 @@ def load_run(
     *,
     corrected: bool = False,
     encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
+    decoder: OwnDecoder | None = None,
 ) -> Run:
     """Open a run folder; an unfinished one, with a warning, at its last checkpoint.
 

@@ -7,6 +7,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
 from ..messages import one_of
+from .likelihoods.names import FOR_THE_PAPER, MIXTURES, TO_USE
 
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 
@@ -20,11 +21,16 @@ def _option(default: Any, text: str, valid: Any = None) -> Any:
 class ModelSettings:
     """What the model and its guide are."""
 
-    likelihood: str = _option("cb", "the decoder's distribution; docs/vae.md lists them")
-    components: int = _option(3, "of the cb-mixture likelihood", "[2, 32]")
+    likelihood: str = _option(
+        "cb",
+        "the decoder's distribution. Take auto, which chooses it from the data, or one of "
+        f"{', '.join(TO_USE)}. Kept for the paper's comparisons are {', '.join(FOR_THE_PAPER)}",
+    )
+    components: int = _option(3, f"of {' and '.join(MIXTURES)}", "[1, 32]")
     cells: str = _option(
         "equal", "the levels' shares of [0, 1], where levels are scored", ("equal", "learned")
     )
+    ends: bool = _option(False, "give exact 0s and 1s masses of their own")
     prior: str = _option("normal", "a mixture is fitted after training", ("normal", "mixture"))
     prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, inf)")
     network: str = _option(
@@ -95,6 +101,13 @@ class Settings(TrainingSettings, ModelSettings):
                 one_of(option.name, value, valid)
             elif valid and value is not None and not _within(value, valid):
                 raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
+        if self.likelihood in MIXTURES and self.components < 2:
+            raise ValueError(f"For {self.likelihood}, components must lie in [2, 32], not 1.")
+        if self.ends and self.likelihood in FOR_THE_PAPER:
+            raise ValueError(
+                f"{self.likelihood} is kept as it is for the paper's comparisons, so it takes no "
+                f"--ends. Use --likelihood auto, or one of {', '.join(TO_USE)}."
+            )
         if self.analytic_kl and self.flows:
             raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
         if self.free_bits and self.flows:

@@ -26,7 +26,8 @@ def check_output_size(found: Sequence[int], rows: int, outputs: int, item: Seque
     if math.prod(found) != rows * size:
         raise ValueError(
             f"The decoder must give {size} numbers for each z ({outputs} for each value), but "
-            f"gave the shape {tuple(found)} for {rows}."
+            f"gave the shape {tuple(found)} for {rows}. In `train` and Pyro's VAE, the decoder may "
+            "be a function that makes it from that number of outputs for each value."
         )
 
 
@@ -40,5 +41,6 @@ def warn_if_scrambled(found: Sequence[int], outputs: int, item: Sequence[int]) -
         warn_of_data(
             f"The decoder gives the shape {tuple(found)} for each z, but it is read as {wanted}, "
             "so the values are scrambled. Move its axes into that order: from channels first, "
-            "return output.permute(0, 2, 3, 1) in torch."
+            "return output.permute(0, 2, 3, 1) in torch. Or give `train` keep_shape=True, which "
+            "leaves the data's axes as they are."
         )

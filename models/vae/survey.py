@@ -1,40 +1,51 @@
 """One pass over the training items: their moments, and which likelihood suits them."""
 
+import functools
+import operator
+
 import numpy as np
-import torch
 
 from cb_ppl import core
+from cb_ppl.heads import Moments, Tally
+from cb_ppl.heads.choice import MOST_FOUND_LEVELS, levels_of
 
 from ..data import Items
 from ..messages import listing, progress_bar, warn_of_data
-from .batches import prepare
-from .likelihood import Moments
+from .batches import prepare, prepared_rows
+from .likelihoods.choice import as_flags
+from .likelihoods.names import FOR_THE_PAPER
 from .model import VAE
+from .settings import Settings
 
 _NARROW = 1.25
 """A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
+_PILED = 0.05
+"""The share of values at 0 or 1 from which the plain CB is advised against."""
+_ROUNDING = 4 * 2.0**-23
+"""How far a division in float32 may leave a value from its level."""
+
+
+def tally_of(items: Items, settings: Settings, levels: int) -> Tally:
+    """The sums of the values that a likelihood on so many levels would score."""
+    batches = progress_bar(list(items.batches()), "choosing the likelihood")
+    rows = (prepared_rows(batch, settings, discrete=levels > 0) for batch in batches)
+    return functools.reduce(operator.add, map(Tally.of, rows))
 
 
 def survey(vae: VAE, items: Items) -> Moments:
-    """Also warns where the data cannot be fitted as it is."""
-    sums, scored_ends = np.zeros((5, int(np.prod(items.shape)))), 0
+    """The moments that a run starts from. It warns where the data cannot be fitted as it is."""
+    tally, scored_ends = Tally.of(np.empty((0, int(np.prod(items.shape))))), 0
     for batch in progress_bar(list(items.batches()), "surveying"):
-        x, stored = prepare(vae, batch).flatten(1).cpu().numpy(), batch.read()
-        present = ~np.isnan(x)
-        parts = present, x, x * x, stored == 0, stored == 1
-        sums += [part.sum(axis=0, where=present, dtype=float) for part in parts]
+        x = prepare(vae, batch).flatten(1).cpu().numpy()
+        tally += Tally.of(x, stored=batch.read())
         scored_ends += int(np.count_nonzero((x == 0) | (x == 1)))
-    count, total, squares, zeros, ones = torch.as_tensor(sums)
-    _warn_if_unbounded(vae, scored_ends, float(count.sum()))
-    if (empty := count.numpy() == 0).any():
+    _warn_if_unbounded(vae, scored_ends, float(tally.count.sum()))
+    if (empty := tally.count == 0).any():
         warn_of_data(
             f"{places_in_words(items, empty)} have no value in any training item, so the model "
             "learns nothing of them, and gives about 0.5. Remove them."
         )
-    # One imagined item, uniform on [0, 1], keeps a constant or an empty column inside.
-    mean = (total + 1 / 2) / (count + 1)
-    variance = (squares + 1 / 3) / (count + 1) - mean**2
-    return Moments(mean, variance, (zeros + 0.1) / (count + 1), (ones + 0.1) / (count + 1))
+    return tally.moments
 
 
 def places_in_words(items: Items, which: np.ndarray) -> str:
@@ -58,9 +69,15 @@ def check_ends(vae: VAE, parts: list[Items]) -> None:
     if count:
         raise ValueError(
             f"The data has {count:,} values of exactly 0 or 1, the first in item {first}, where a "
-            f"{vae.settings.likelihood} density is 0 or infinite. Use the cb-inflated likelihood, "
-            "or --levels or --clip-data."
+            f"{vae.settings.likelihood} density is 0 or infinite. {_for_the_ends(vae)} If the data "
+            "lies on even levels, give their number (--levels); or move it inside (--clip-data)."
         )
+
+
+def _for_the_ends(vae: VAE) -> str:
+    if vae.settings.likelihood in FOR_THE_PAPER:
+        return "Use --likelihood auto, which gives the ends masses."
+    return "Use --likelihood auto, or give the ends masses with --ends."
 
 
 def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
@@ -69,24 +86,38 @@ def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
     if ends > 0.01 * values and not bounded:
         warn_of_data(
             f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
-            "and the ELBO can grow for ever. If the data lies on even levels, give their number "
-            "(--levels) so that it is dequantised; or cap the logits (--max-logit); or give the "
-            "ends masses (--likelihood cb-inflated)."
+            f"and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on even "
+            "levels, give their number (--levels); or cap the logits (--max-logit)."
         )
 
 
 def advice(vae: VAE, moments: Moments) -> str | None:
     """One line for a run that has the default likelihood, on data that another suits better."""
-    if vae.settings.likelihood != type(vae.settings).likelihood:
+    if vae.settings.likelihood != Settings.likelihood or vae.settings.ends:
         return None
     ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
     narrowness = core.variance(core.inverse_mean(moments.mean)) / moments.variance
-    if levels or ends > 0.05:
+    if levels or ends > _PILED:
         fact = f"lies on {levels} levels and " * bool(levels)
         fact += f"has {ends:.0%} of its values at 0 or 1"
-        best = "cobin" if ends < 0.15 and levels else "cb-mixture" if levels else "cb-inflated"
-    elif narrowness.median() > _NARROW:
-        fact, best = "varies less than a CB with its mean does", "cobin"
+    elif np.median(narrowness) > _NARROW:
+        fact = "varies less than a CB with its mean does"
     else:
         return None
-    return f"This data {fact}: --likelihood {best} suits it better than cb."
+    return f"This data {fact}: --likelihood auto suits it better than cb."
+
+
+def choice_in_words(vae: VAE, items: Items) -> str:
+    """What `auto` chose, and whether the values lie on levels that it was not told of."""
+    line = f"For this data, auto chose {as_flags(vae.likelihood)}."
+    if items.levels.any() or vae.settings.warp or vae.settings.clip_data:
+        return line
+    distinct = np.empty(0)
+    for batch in items.batches():
+        x = batch.read()
+        distinct = np.union1d(distinct, x[~np.isnan(x)])
+        if len(distinct) > MOST_FOUND_LEVELS:
+            return line
+    if levels := levels_of(distinct, _ROUNDING):
+        line += f" Its values lie on {levels} even levels, which --levels {levels} would score."
+    return line

@@ -9,27 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
-from ..data import Dataset, Items
+from ..data import Items
 from ..files import check_writable, protect, user_path, write_json
 from ..isolation import seeded
 from ..messages import warn_of_fit
 from ..threads import keeping_filters
-from . import description, folder, hardware, networks, planning
+from . import description, folder, hardware, planning
 from .batches import batch_size, conditions, hold_out, prepare
 from .bounds import bits_per_dim, bounds
-from .codings import in_words
 from .conditions import stated_kinds
 from .criticism import warn_if_unlearned
 from .description import Description
-from .inputs import spread_for
 from .logs import Logs
-from .model import VAE
+from .model import VAE, OwnDecoder
 from .pictures import draw_run
 from .run import Run, build, load_run
-from .survey import advice, check_ends, survey
+from .starting import start
 from .trainer import Trainer
 
 
@@ -48,7 +45,7 @@ def train(
     tensorboard: bool = False,
     progress: bool = True,
     encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
+    decoder: OwnDecoder | None = None,
     condition: Any = None,
     init_from: str | Path | None = None,
     factors: Sequence[str] = (),
@@ -66,11 +63,14 @@ def train(
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
         encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
-            gets batches of shape `(items, *shape)`. Pass them again to resume.
+            gets batches of shape `(items, *shape)`, and the items may have any shape. With
+            `likelihood="auto"`, give a function that makes the decoder from the number of outputs
+            for each value. Pass them again to resume.
         condition: what both networks are given beside each item: `"labels"`, the names of a
             table's columns, or an array or a data frame with a row for each item.
         init_from: a finished run's folder. Training goes on from its weights, with its data and
-            its settings unless you give others.
+            its settings unless you give others. With another likelihood, it keeps the layers that
+            still fit.
         factors, amounts: the conditions that hold labels, and those that hold amounts. An array's
             columns are named "0", "1" and so on. Of any other condition, its values decide.
         **options: fields of `Settings`, and the options of `load_data`.
@@ -108,7 +108,7 @@ def train(
                 earlier, data, condition, kinds, options
             )
         else:
-            given = [name for name, module in own.items() if module is not None]
+            given = {name: module for name, module in own.items() if module is not None}
             dataset, described = planning.describe_new(data, condition, kinds, given, options)
     described["hardware"] = {"processes": devices * nodes, "precision": precision}
     if stored and stored["hardware"] != described["hardware"]:
@@ -118,7 +118,9 @@ def train(
     vae, is_first = build(described, own), fabric.is_global_zero
     training, watched = hold_out(dataset, vae.settings)
     if not (stored and (out / folder.CHECKPOINT).exists()):
-        _start(vae, dataset, training, described, advise=progress and is_first and not stored)
+        remarks = start(vae, dataset, training, described)
+        if remarks and progress and is_first and not stored:
+            print(*remarks, sep="\n", file=sys.stderr)
 
     with ExitStack() as held:
         if is_first:
@@ -164,38 +166,6 @@ def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | No
     return None
 
 
-@torch.no_grad()
-def _start(vae: VAE, data: Dataset, items: Items, described: Description, advise: bool) -> None:
-    """Check the data and the networks, and set the first weights from the training `items`."""
-    with seeded(0):
-        check_ends(vae, data.parts)
-        moments = survey(vae, items)
-        bounds(vae.eval(), items[:2])
-    init_from = described["init_from"]
-    if init_from is not None:
-        if not (weights := Path(init_from, folder.WEIGHTS)).exists():
-            raise FileNotFoundError(
-                f"The run in {init_from} is unfinished. Finish it with --resume."
-            )
-        vae.load_state_dict(folder.read_tensors(weights)[0])
-        if vae.mixture_prior is not None:
-            vae.mixture_prior.forget()
-        return
-    if advise and (line := advice(vae, moments)):
-        print(line, file=sys.stderr)
-    if advise and (coded := description.conditions_of(described)):
-        print(*map(in_words, coded.codings), sep="\n", file=sys.stderr)
-    if vae.centre is not None:
-        vae.centre.copy_(moments.mean)
-    if vae.spread is not None:
-        vae.spread.copy_(spread_for(moments.variance))
-    if vae.settings.mean_bias:
-        if isinstance(vae.decoder, networks.Decoder):
-            vae.decoder.bias.copy_(vae.likelihood.bias(moments))
-        for name, start in vae.likelihood.weights_for(moments).items():
-            vae.likelihood_weights[name].copy_(start)
-
-
 def _run_epochs(
     trainer: Trainer,
     checkpoint: folder.Checkpoint,
@@ -215,7 +185,7 @@ def _run_epochs(
     for epoch in range(len(history), settings.epochs):
         if history and since_best() == settings.patience:
             break
-        start = time.perf_counter()
+        began = time.perf_counter()
         loss = trainer.epoch(training, epoch, progress)
         held_out = trainer.held_out(watched)
         if not math.isfinite(loss + (elbo := held_out["elbo"])):
@@ -224,7 +194,7 @@ def _run_epochs(
                 f"The loss is not finite in epoch {epoch + 1}. {kept}"
                 "Try a lower --learning-rate, or --max-logit."
             )
-        seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - began
         history.append({"epoch": epoch + 1, "loss": loss, **held_out, "seconds": seconds})
         if settings.patience and since_best() == 0:
             checkpoint.best = {k: v.clone() for k, v in trainer.vae.state_dict().items()}

@@ -1,5 +1,6 @@
-"""The likelihoods to compare ours with: the paper's, and the discretised logistic. Pyro only."""
+"""The likelihoods that are kept for the paper's comparisons. They serve Pyro only."""
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from pyro.distributions import TorchDistribution
@@ -7,61 +8,69 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cb_ppl.core import inverse_mean
+from cb_ppl.core.logits import logit, sigmoid
+from cb_ppl.heads import Moments
+from cb_ppl.heads.families import CB, Beta
 from cb_ppl.pyro import ContinuousBernoulli
 
-from .cb_family import CB
-from .likelihood import Likelihood, Moments
-from .networks import positive
-from .pyro_laws import DirectBeta, DiscretisedLogistic, TruncatedNormal, Unnormalised
+from ..networks import positive
+from .base import Likelihood
+from .families import inverse_softplus
+from .heads import HEADS, HeadLikelihood, Row, cb_meaning
+from .paper_laws import TruncatedNormal, Unnormalised
 
 
-def _inverse_softplus(y: Tensor) -> Tensor:
-    return y + torch.log(-torch.expm1(-y))
-
-
-class Logistic(Likelihood):
-    """Outputs: the location and the log scale, for data in [0, 1]."""
-
-    needs_levels = True
+class _OneLogit(Likelihood):
+    """The decoder gives one logit for each value, and the pictures show its λ."""
 
     @property
-    def outputs(self) -> int:
-        return 2
+    def family(self) -> CB:
+        return CB(self.settings.link, self.settings.max_logit)
 
-    def distribution(self, output: Tensor) -> TorchDistribution:
-        (loc, log_scale), top = self.split(output), self.levels - 1
-        return DiscretisedLogistic(top * loc, top * log_scale.clamp(-9, 5).exp(), self.levels)
+    def logits(self, output: Tensor) -> Tensor:
+        return self.family.logits(output)
 
-    def bias(self, moments: Moments) -> Tensor:
-        """Where most values are 0, the location starts as far below 0 as gives that share."""
-        scale = 0.55 * moments.variance.sqrt() + 0.05
-        loc = torch.where(moments.zeros > 0.5, -scale * moments.zeros.logit(), moments.mean)
-        return torch.cat([loc, scale.log()])
+    def parameter(self, output: Tensor) -> Tensor:
+        return sigmoid(self.logits(output))
 
 
-class TorchCB(CB):
+class TorchCB(_OneLogit):
     """torch's class, which is no density past |η| = 15.9. It is here for comparison."""
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         return dist.ContinuousBernoulli(logits=self.logits(output))
 
+    @property
+    def meanings(self) -> list[str]:
+        return [cb_meaning(self.family)]
 
-class Bernoulli(CB):
+    def bias(self, moments: Moments) -> np.ndarray:
+        return self.family.start(moments, levels=0)[0]
+
+
+class Bernoulli(_OneLogit):
     """The common error: trained without C(λ), and scored as the CB with the same λ."""
 
+    @property
+    def meanings(self) -> list[str]:
+        return ["logit of the mean"]
+
     def logits(self, output: Tensor) -> Tensor:
-        return self.clipped(output)
+        return self.family.capped(output)
+
+    def distribution(self, output: Tensor) -> TorchDistribution:
+        return ContinuousBernoulli(logits=self.logits(output))
 
     def objective(self, output: Tensor) -> TorchDistribution:
-        logits = self.clipped(output)
+        logits = self.family.capped(output)
 
         def log_kernel(x: Tensor) -> Tensor:
             return -binary_cross_entropy_with_logits(logits, x.expand_as(logits), reduction="none")
 
         return Unnormalised(ContinuousBernoulli(logits=logits), log_kernel)
 
-    def bias(self, moments: Moments) -> Tensor:
-        return self.inside_cap(moments.mean.logit())
+    def bias(self, moments: Moments) -> np.ndarray:
+        return self.family.inside_cap(logit(moments.mean))
 
 
 class CorrectedBernoulli(Bernoulli):
@@ -69,8 +78,8 @@ class CorrectedBernoulli(Bernoulli):
 
     def logits(self, output: Tensor) -> Tensor:
         # The bound only keeps 1 / λ finite in float32.
-        logits = self.clipped(output).clamp(-80, 80)
-        return self.clipped(inverse_mean(logits.sigmoid(), (-logits).sigmoid()))
+        logits = self.family.capped(output).clamp(-80, 80)
+        return self.family.capped(inverse_mean(logits.sigmoid(), (-logits).sigmoid()))
 
 
 class Binarised(Bernoulli):
@@ -99,7 +108,9 @@ class Binarised(Bernoulli):
 class Categorical(Likelihood):
     """One class for each of the data's levels: 256 for 8-bit images."""
 
-    needs_levels = True
+    @property
+    def needs_levels(self) -> bool:
+        return True
 
     @property
     def outputs(self) -> int:
@@ -128,6 +139,10 @@ class Gaussian(Likelihood):
     def _squashed(self) -> bool:
         return self.colour
 
+    @property
+    def meanings(self) -> list[str]:
+        return ["logit of the mean" if self._squashed else "mean", "scale, through a softplus"]
+
     def _loc_scale(self, output: Tensor) -> tuple[Tensor, Tensor]:
         loc, scale = output.chunk(2, dim=-1)
         return loc.sigmoid() if self._squashed else loc, positive(scale)
@@ -135,9 +150,10 @@ class Gaussian(Likelihood):
     def distribution(self, output: Tensor) -> TorchDistribution:
         return dist.Normal(*self._loc_scale(output))
 
-    def bias(self, moments: Moments) -> Tensor:
-        loc = moments.mean.logit() if self._squashed else moments.mean
-        return torch.cat([loc, _inverse_softplus(moments.variance.sqrt() + 0.05)])
+    def bias(self, moments: Moments) -> np.ndarray:
+        loc = logit(moments.mean) if self._squashed else moments.mean
+        scale = np.sqrt(moments.variance) + 0.05  # with room for a first error
+        return np.concatenate([loc, inverse_softplus(scale)])
 
 
 class UnnormalisedGaussian(Gaussian):
@@ -162,31 +178,27 @@ class FixedGaussian(Likelihood):
     def distribution(self, output: Tensor) -> TorchDistribution:
         return dist.Normal(output, 0.1)
 
-    def bias(self, moments: Moments) -> Tensor:
+    @property
+    def meanings(self) -> list[str]:
+        return ["mean"]
+
+    def bias(self, moments: Moments) -> np.ndarray:
         return moments.mean
 
 
-class Beta(Likelihood):
-    """With the sinh link, whose tails are exponential, the shapes are exp(output)."""
-
-    scores_ends = False
+class UnnormalisedBeta(HeadLikelihood):
+    """Trained without the beta function, and scored with it."""
 
     @property
-    def outputs(self) -> int:
-        return 2
+    def row(self) -> Row:
+        return HEADS["beta"]
 
-    def distribution(self, output: Tensor) -> TorchDistribution:
-        shapes = output.clamp(-12, 12).exp() if self.settings.link == "sinh" else positive(output)
-        return DirectBeta(*shapes.chunk(2, dim=-1))
-
-    def bias(self, moments: Moments) -> Tensor:
-        mean, variance = moments.mean, moments.variance
-        precision = (mean * (1 - mean) / (variance + 1e-5) - 1).clamp(min=1)
-        shapes = torch.cat([mean * precision, (1 - mean) * precision]).clamp(min=0.2)
-        return shapes.log() if self.settings.link == "sinh" else _inverse_softplus(shapes)
-
-
-class UnnormalisedBeta(Beta):
     def objective(self, output: Tensor) -> TorchDistribution:
-        beta = self.distribution(output)
-        return Unnormalised(beta, beta.log_kernel)
+        family = self.design.family
+        assert isinstance(family, Beta)
+        a, b = family.shapes(self.split(output))
+
+        def log_kernel(x: Tensor) -> Tensor:
+            return (a - 1) * x.log() + (b - 1) * (-x).log1p()
+
+        return Unnormalised(self.distribution(output), log_kernel)

@@ -1,34 +1,23 @@
-"""What a decoder's likelihood is. A new one is a subclass, named in `likelihoods.py`."""
+"""What a decoder's likelihood is. A new one is a row of `heads.py`, or else a subclass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, is_torch, move_axis, namespace
+from cb_ppl.core.arrays import Array, move_axis, namespace
+from cb_ppl.heads import Moments
 
-from .settings import Settings
+from ..settings import Settings
 
 Distribution = Any
 """Pyro's or NumPyro's, as the decoder's output is torch's or JAX's."""
 
 
-def laws(output: Array) -> Any:
-    """The distributions of the output's back end, under the same names in both."""
-    return import_module(".pyro_laws" if is_torch(output) else ".numpyro_laws", __package__)
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Of each value over the training items, with one imagined uniform item among them."""
-
-    mean: Array
-    variance: Array
-    zeros: Array
-    """The share at 0, or on the lowest level."""
-    ones: Array
+def levels_for(settings: Settings, levels: int | None) -> int:
+    """The data's levels as a likelihood meets them. Warping and clipping leave none."""
+    return 0 if settings.warp or settings.clip_data else levels or 0
 
 
 @dataclass
@@ -45,18 +34,31 @@ class Likelihood:
     weights: Mapping[str, Array] = field(default_factory=dict)
     """The current values of `initial_weights`, which the back end trains with the networks."""
 
-    scores_ends: ClassVar[bool] = True
-    """Whether exact 0s and 1s have a finite score."""
-    has_masses: ClassVar[bool] = False
-    """Whether that score is a probability, and so bounded."""
-    needs_levels: ClassVar[bool] = False
-
     def __post_init__(self) -> None:
         if self.needs_levels and self.levels < 2:
             raise ValueError(
                 f"The {self.settings.likelihood} likelihood needs data that lies on levels, and is "
                 "not warped or clipped. Give their number with --levels."
             )
+
+    @property
+    def needs_levels(self) -> bool:
+        return False
+
+    @property
+    def scores_ends(self) -> bool:
+        """Whether exact 0s and 1s have a finite score."""
+        return True
+
+    @property
+    def has_masses(self) -> bool:
+        """Whether that score is a probability, and so bounded."""
+        return False
+
+    @property
+    def meanings(self) -> list[str]:
+        """A name for each output. Likelihoods that read an output alike give it the same name."""
+        return [f"output {n} of {self.settings.likelihood}" for n in range(self.outputs)]
 
     @property
     def outputs(self) -> int:
@@ -77,14 +79,13 @@ class Likelihood:
         """Its own parameters, for items of `size` values."""
         return {}
 
-    def weights_for(self, moments: Moments) -> dict[str, Array]:
+    def weights_for(self, moments: Moments) -> dict[str, np.ndarray]:
         """Better starts for those, given the data."""
         return {}
 
-    def bias(self, moments: Moments) -> Array:
+    def bias(self, moments: Moments) -> np.ndarray:
         """An output that suits the data."""
-        xp = namespace(moments.mean)
-        return xp.concat([xp.zeros_like(moments.mean)] * self.outputs)
+        return np.zeros(self.outputs * len(moments.mean))
 
     def distribution(self, output: Array) -> Distribution:
         """The normalised distribution, by which the model is scored."""

@@ -1,0 +1,163 @@
+"""Taking over an earlier run's weights, or under another likelihood those that still fit."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ..messages import listing
+from . import description, folder, networks
+from .likelihoods.base import Likelihood
+from .likelihoods.choice import as_flags
+from .likelihoods.every import likelihood_for
+from .model import VAE
+from .settings import Settings
+
+Weights = dict[str, Tensor]
+_DECODER, _LIKELIHOOD = "decoder.", "likelihood_weights."
+_IN_WORDS = {"widths": "the learned cells", "log_order": "the columns' orders"}
+
+
+def inherit(vae: VAE, run: Path) -> list[str]:
+    """Load a finished run's weights into a VAE that has been started from the data.
+
+    Returns the lines that say what was kept. Under the same likelihood all is, and there are none.
+    """
+    if not (run / folder.WEIGHTS).exists():
+        raise FileNotFoundError(f"The run in {run} is unfinished. Finish it with --resume.")
+    weights, _ = folder.read_tensors(run / folder.WEIGHTS)
+    described = description.read(run)
+    earlier = likelihood_for(Settings(**described["settings"]), described["levels"], vae.shape)
+    remarks = []
+    if (earlier.meanings, _cells(earlier), as_flags(earlier)) != (
+        vae.likelihood.meanings,
+        _cells(vae.likelihood),
+        as_flags(vae.likelihood),
+    ):
+        weights, remarks = _those_that_fit(vae, earlier, weights)
+    try:
+        vae.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ValueError(f"The weights in {run} do not fit these networks.") from error
+    if vae.mixture_prior is not None:
+        vae.mixture_prior.forget()
+    return remarks
+
+
+def _cells(likelihood: Likelihood) -> int:
+    """How many cells the likelihood learns."""
+    return len(likelihood.initial_weights(1).get("widths", ()))
+
+
+def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weights, list[str]]:
+    """The whole state for the new likelihood, and the lines that say where it comes from."""
+    state = {name: tensor.clone() for name, tensor in vae.state_dict().items()}
+    state |= {name: old[name] for name in old if not name.startswith((_DECODER, _LIKELIHOOD))}
+    kept, started = ["the encoder"], []
+
+    sources = _sources_of_outputs(earlier, vae.likelihood)
+    if isinstance(vae.decoder, networks.Decoder):
+        state |= _our_decoder(vae.decoder, old, sources, earlier.outputs)
+        kept.append("the decoder's hidden layers")
+        count, total = sum(source is not None for source in sources), len(sources)
+        if count in (0, total):
+            (kept if count else started).append("the decoder's last layer")
+        else:
+            kept.append(f"{count} of the last layer's {total} outputs for each value")
+            started.append(f"the other {total - count}")
+        unfit = []
+    else:
+        is_read_alike = sources == list(range(earlier.outputs))
+        fitting, unfit = _own_decoder(vae, old, is_read_alike)
+        state |= fitting
+        kept.append("the rest of your decoder" if unfit else "your decoder")
+
+    for name, weight in vae.likelihood_weights.items():
+        found = old.get(_LIKELIHOOD + name)
+        fits = found is not None and found.shape == weight.shape
+        if found is not None and fits and _is_one_family(earlier, vae.likelihood):
+            state[_LIKELIHOOD + name] = found
+            kept.append(_IN_WORDS[name])
+        else:
+            started.append(_IN_WORDS[name])
+
+    lines = [f"The earlier run has {as_flags(earlier)}, and this one {as_flags(vae.likelihood)}."]
+    if unfit:
+        lines.append(f"Left as you passed them: your decoder's {listing(unfit)}.")
+    lines.append(f"Kept: {', '.join(kept)}.")
+    if started:
+        lines.append(f"Started afresh: {', '.join(started)}.")
+    return state, lines
+
+
+def _is_one_family(one: Likelihood, other: Likelihood) -> bool:
+    """The first output tells the family. After a semicolon, its name tells the component."""
+    return one.meanings[0].partition(";")[0] == other.meanings[0].partition(";")[0]
+
+
+def _sources_of_outputs(earlier: Likelihood, new: Likelihood) -> list[int | None]:
+    """For each new output, the place of the earlier one that means the same, if any does."""
+    places = {meaning: place for place, meaning in enumerate(earlier.meanings)}
+    if _cells(earlier) not in (0, _cells(new)):  # its outputs suit cells that are now gone
+        places = {}
+    return [places.get(meaning) for meaning in new.meanings]
+
+
+def _our_decoder(
+    decoder: networks.Decoder, old: Weights, sources: list[int | None], old_outputs: int
+) -> Weights:
+    """The hidden layers as they were, and the last one put together an output at a time."""
+    new = decoder.state_dict(prefix=_DECODER)
+    *_, last = (name for name in new if name.endswith(".weight"))
+    bias = f"{_DECODER}bias"
+    state = {name: old[name] for name in new}
+    # With weights of 0, a new output starts at its bias, however large the trained features are.
+    state[last], state[bias] = torch.zeros_like(new[last]), new[bias].clone()
+    for name in (last, bias):
+        blocks, old_blocks = state[name].chunk(len(sources)), old[name].chunk(old_outputs)
+        for block, source in zip(blocks, sources, strict=True):
+            if source is not None:
+                block.copy_(old_blocks[source])
+    return state
+
+
+def _own_decoder(vae: VAE, old: Weights, is_read_alike: bool) -> tuple[Weights, list[str]]:
+    """The earlier weights of the layers that fit, and the names of the other weights."""
+    new = vae.decoder.state_dict()
+    shapes = {name.removeprefix(_DECODER): old[name].shape for name in old}
+    unfit_layers = {_layer_of(name) for name in new if shapes.get(name) != new[name].shape}
+    if not is_read_alike:
+        unfit_layers |= _last_layers(vae)
+    unfit = [name for name in new if _layer_of(name) in unfit_layers]
+    return {_DECODER + name: old[_DECODER + name] for name in new if name not in unfit}, unfit
+
+
+def _layer_of(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+@torch.enable_grad()
+def _last_layers(vae: VAE) -> set[str]:
+    """The decoder's layers that reach its output through no other layer with weights.
+
+    With the graph cut at each layer's input, only they still get a gradient.
+    """
+
+    def cut(layer: nn.Module, inputs: tuple[object, ...]) -> tuple[object, ...]:
+        return tuple(x.detach() if isinstance(x, Tensor) else x for x in inputs)
+
+    weights = {name: w for name, w in vae.decoder.named_parameters() if w.requires_grad}
+    layers = {vae.decoder.get_submodule(_layer_of(name)) for name in weights}
+    hooks = [layer.register_forward_pre_hook(cut) for layer in layers]
+    like = next(vae.parameters())
+    condition = like.new_zeros(2, vae.conditions) if vae.conditions else None
+    try:
+        output = vae.decode(like.new_zeros(2, vae.latent_dim), condition)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not output.requires_grad:
+        return set()
+    slopes = torch.autograd.grad(output.sum(), list(weights.values()), allow_unused=True)
+    reached = (name for name, slope in zip(weights, slopes, strict=True) if slope is not None)
+    return set(map(_layer_of, reached))

@@ -1,0 +1,71 @@
+"""`likelihood="auto"`: the settings for the head that suits the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cb_ppl.heads import Tally, choose
+
+from ..settings import Settings
+from .base import Likelihood
+from .heads import HeadLikelihood
+from .names import MIXTURES
+
+
+def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The likelihood, components, cells and ends. Any that the user has `given` win.
+
+    Raises:
+        ValueError: if a given setting would have no effect on the likelihood that is chosen.
+    """
+    design = choose(tally, levels)
+    chosen = {name: getattr(design, name) for name in ("components", "cells", "ends")}
+    chosen |= {name: given[name] for name in chosen if name in given}
+    name = design.family.name
+    if chosen["components"] > 1:
+        name = f"{name}-mixture"
+    elif name == "cb" and levels:
+        name = "cb-binned"
+
+    if chosen["cells"] == "learned" and not levels:
+        raise ValueError(
+            "Learned cells need data that lies on levels, and is not warped or clipped. Give their "
+            "number with --levels, or leave out --cells."
+        )
+    shapes_logits = given.get("max_logit") is not None or given.get("link") == "sinh"
+    if shapes_logits and design.family.name != "cb":
+        raise ValueError(
+            f"For this data, auto chooses {name}, which has no logits for --link or --max-logit "
+            "to act on. Leave those out, or name a likelihood of the CB's family."
+        )
+    return {"likelihood": name, **chosen}
+
+
+def as_flags(likelihood: Likelihood) -> str:
+    """The flags that ask for this likelihood."""
+    settings = likelihood.settings
+    flags = [f"--likelihood {settings.likelihood}"]
+    if settings.likelihood in MIXTURES:
+        flags.append(f"--components {settings.components}")
+    if _learns_cells(likelihood):
+        flags.append("--cells learned")
+    if settings.ends:
+        flags.append("--ends")
+    return " ".join(flags)
+
+
+def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str]:
+    """A sentence for each given setting that this likelihood does not act on."""
+    name, found = likelihood.settings.likelihood, []
+    # A stored run's settings, given whole, hold the default whatever their likelihood is.
+    if given.get("components", 1) not in (1, Settings.components) and name not in MIXTURES:
+        found.append(f"--components has no effect on {name}, only on {' and '.join(MIXTURES)}.")
+    if given.get("cells") == "learned" and not _learns_cells(likelihood):
+        found.append(
+            f"--cells learned has no effect on {name} here. It needs data on levels, and a "
+            "likelihood that scores their cells, as that of --likelihood auto does."
+        )
+    return found
+
+
+def _learns_cells(likelihood: Likelihood) -> bool:
+    return isinstance(likelihood, HeadLikelihood) and likelihood.design.cells == "learned"

@@ -1,0 +1,50 @@
+"""The two ways in which a VAE reads a family's outputs otherwise than a `Head` does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cb_ppl import laws
+from cb_ppl.core.arrays import Array, log_sigmoid
+from cb_ppl.heads.design import PACE
+from cb_ppl.heads.families import Beta, Cobin
+
+_LEAST = 1e-6
+"""It keeps a shape positive where the softplus underflows."""
+
+
+@dataclass(frozen=True)
+class ColumnCobin(Cobin):
+    """Cobin whose order is a weight for each column, and no output of the decoder.
+
+    Its `start` still has two rows. The second is the start of those weights.
+    """
+
+    weights: Array | None = None
+    """The orders' logarithms, over `PACE`. They are set only while a law is made."""
+
+    size = 1
+
+    def log_order(self, output: Array) -> Array:
+        return PACE * output
+
+    def output_for_order(self, log_order: np.ndarray) -> np.ndarray:
+        return log_order / PACE
+
+    def law(self, outputs: Array, levels: int) -> laws.Law:
+        return laws.Cobin(self.logits(outputs[0]), self.order(self.weights))
+
+
+@dataclass(frozen=True)
+class SoftplusBeta(Beta):
+    """The beta under `link="identity"`: as in the paper, a softplus makes its shapes."""
+
+    def shapes(self, outputs: Array) -> Array:
+        return _LEAST - log_sigmoid(-outputs)
+
+    def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
+        return inverse_softplus(shapes)
+
+
+def inverse_softplus(y: np.ndarray) -> np.ndarray:
+    return y + np.log(-np.expm1(-y))

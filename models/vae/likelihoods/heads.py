@@ -1,0 +1,212 @@
+"""The likelihoods to use, for torch and JAX alike. Each is a row that makes a head's design."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cb_ppl.core.arrays import Array, is_torch, move_axis
+from cb_ppl.core.logits import sigmoid
+from cb_ppl.heads import Design, Moments
+from cb_ppl.heads.design import PACE
+from cb_ppl.heads.families import CB, Beta, Cobin, Family, Logistic
+
+from ..settings import Settings
+from .base import Distribution, Likelihood
+from .families import ColumnCobin, SoftplusBeta
+
+_FIRST_ORDER = 4
+"""Cobin's order, where it is not started from the data."""
+_FINE_LEVELS = 256
+"""From so many levels on, rounding moves a mean by 0.002 at most."""
+_LEVEL_SLACK = 0.05
+"""How far from its level a value may lie, as a share of the step between two."""
+
+
+def _cb(settings: Settings) -> Family:
+    return CB(settings.link, settings.max_logit)
+
+
+def _column_cobin(settings: Settings) -> Family:
+    return ColumnCobin(settings.link, settings.max_logit)
+
+
+def _local_cobin(settings: Settings) -> Family:
+    return Cobin(settings.link, settings.max_logit)
+
+
+def _beta(settings: Settings) -> Family:
+    return Beta() if settings.link == "sinh" else SoftplusBeta()
+
+
+def _logistic(settings: Settings) -> Family:
+    return Logistic()
+
+
+class Row(NamedTuple):
+    family: Callable[[Settings], Family]
+    levels: Literal["dequantised", "scored", "needed"]
+    """What becomes of the data's levels. With masses at the ends they are always scored."""
+    is_mixture: bool = False
+    ends: bool = False
+    """Whether it has masses at the ends without being asked."""
+
+
+HEADS = {
+    "cb": Row(_cb, "dequantised"),
+    "cb-binned": Row(_cb, "needed"),
+    "cb-inflated": Row(_cb, "scored", ends=True),
+    "cb-mixture": Row(_cb, "scored", is_mixture=True),
+    "cobin": Row(_column_cobin, "dequantised"),
+    "cobin-local": Row(_local_cobin, "dequantised"),
+    "beta": Row(_beta, "dequantised"),
+    "logistic": Row(_logistic, "scored"),
+    "logistic-mixture": Row(_logistic, "scored", is_mixture=True),
+}
+
+
+@dataclass(frozen=True)
+class _RunDesign(Design):
+    def __post_init__(self) -> None:
+        """`Settings` has checked the options, and a run may have more levels than a `Head`."""
+
+
+class HeadLikelihood(Likelihood):
+    """The likelihood of the row that the settings name."""
+
+    @property
+    def row(self) -> Row:
+        return HEADS[self.settings.likelihood]
+
+    @cached_property
+    def design(self) -> Design:
+        row, settings = self.row, self.settings
+        ends = row.ends or settings.ends
+        scores_levels = self.levels >= 2 and (ends or row.levels != "dequantised")
+        return _RunDesign(
+            row.family(settings),
+            components=settings.components if row.is_mixture else 1,
+            levels=self.levels if scores_levels else 0,
+            cells=settings.cells if scores_levels else "equal",
+            ends=ends,
+        )
+
+    @property
+    def needs_levels(self) -> bool:
+        return self.row.levels == "needed"
+
+    @property
+    def scores_ends(self) -> bool:
+        return self.design.scores_ends
+
+    @property
+    def has_masses(self) -> bool:
+        return self.design.has_masses
+
+    @property
+    def discrete(self) -> bool:
+        return self.design.levels > 0
+
+    @property
+    def scored_data(self) -> str | None:
+        if self.discrete:
+            return "discrete"
+        return "masses at 0 and 1 beside a density" if self.has_masses else None
+
+    @property
+    def outputs(self) -> int:
+        return self.design.outputs
+
+    @property
+    def meanings(self) -> list[str]:
+        family, count = self.design.family, self.design.components
+        if isinstance(family, CB):
+            parts = [cb_meaning(family), "order"][: family.size]
+        else:
+            parts = [f"output {place} of {family!r}" for place in range(family.size)]
+        if count > 1:
+            numbers = range(count)
+            parts = [f"{part}; {n} of {count}" for part in (*parts, "weight") for n in numbers]
+        return [*parts, "odds of 0", "odds of 1"] if self.design.ends else parts
+
+    @property
+    def _has_column_orders(self) -> bool:
+        return isinstance(self.design.family, ColumnCobin)
+
+    def initial_weights(self, size: int) -> dict[str, np.ndarray]:
+        weights = {}
+        if (widths := self.design.initial_widths()) is not None:
+            weights["widths"] = widths
+        if self._has_column_orders:
+            weights["log_order"] = np.full(size, math.log(_FIRST_ORDER) / PACE)
+        return weights
+
+    def weights_for(self, moments: Moments) -> dict[str, np.ndarray]:
+        return {"log_order": self.design.start(moments)[1]} if self._has_column_orders else {}
+
+    def bias(self, moments: Moments) -> np.ndarray:
+        start = self.design.start(moments)
+        if self._has_column_orders:
+            start = np.delete(start, 1, axis=0)
+        return start.ravel()
+
+    def _site(self, design: Design, output: Array) -> Distribution:
+        module = import_module(".pyro_site" if is_torch(output) else ".numpyro_site", __package__)
+        by_value = move_axis(self.split(output), 0, -1)
+        widths, orders = self.weights.get("widths"), self.weights.get("log_order")
+        return module.Site(design, by_value, widths, orders)
+
+    def distribution(self, output: Array) -> Distribution:
+        return self._site(self.design, output)
+
+    def mean(self, output: Array) -> Array:
+        if self._shows_the_mean_before_rounding:
+            return self._site(replace(self.design, levels=0), output).mean
+        return super().mean(output)
+
+    @property
+    def _shows_the_mean_before_rounding(self) -> bool:
+        """The mean of the levels is a sum over all of them, for any family but the CB."""
+        design = self.design
+        if design.cells == "learned" or design.family.name == "cb":
+            return False
+        return design.family.name == "logistic" or design.levels >= _FINE_LEVELS
+
+    def parameter(self, output: Array) -> Array:
+        return sigmoid(self.logits(output)) if self.outputs == 1 else self.mean(output)
+
+    def logits(self, output: Array) -> Array:
+        """The logits that some outputs stand for, in the CB and cobin families."""
+        family = self.design.family
+        if not isinstance(family, CB):
+            raise ValueError(f"The {self.settings.likelihood} likelihood has no logits.")
+        return family.logits(output)
+
+    def order(self, output: Array) -> Array:
+        """Cobin's order. Where there is one for each column, the output may be None."""
+        family = self.design.family
+        if not isinstance(family, Cobin):
+            raise ValueError(f"The {self.settings.likelihood} likelihood has no order.")
+        if self._has_column_orders:
+            return family.order(self.weights["log_order"])
+        return family.order(self.split(output)[1])
+
+    def fault_in(self, x: Array) -> str | None:
+        if not self.discrete:
+            return None
+        steps = x * (self.levels - 1)
+        if not (abs(steps - steps.round()) > _LEVEL_SLACK).any():
+            return None
+        return (
+            f"The values do not lie on {self.levels} even levels from 0 to 1. "
+            "Give the VAE the data's `levels`, or levels=0 if it has none."
+        )
+
+
+def cb_meaning(family: CB) -> str:
+    """A cobin has the mean of the CB of the same logit, so the two can share this output."""
+    return f"logit, through the {family.link} link"

@@ -1,0 +1,40 @@
+"""The two distributions that the paper's comparisons need, and that Pyro lacks."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from pyro.distributions import Normal, TorchDistribution, constraints
+from torch import Tensor
+
+
+class Unnormalised(TorchDistribution):
+    """Scores with a kernel that lacks its constant, and draws from the proper distribution."""
+
+    arg_constraints: dict[str, object] = {}
+    support = constraints.unit_interval
+
+    def __init__(self, proper: TorchDistribution, log_kernel: Callable[[Tensor], Tensor]) -> None:
+        super().__init__(proper.batch_shape, validate_args=False)
+        self.log_prob, self.sample = log_kernel, proper.sample
+
+
+class TruncatedNormal(TorchDistribution):
+    """A normal cut to [0, 1], with its `loc` inside, so that its mass has no cancellation."""
+
+    arg_constraints = {"loc": constraints.unit_interval, "scale": constraints.positive}
+    support = constraints.unit_interval
+
+    def __init__(self, loc: Tensor, scale: Tensor) -> None:
+        self.loc, self.scale = loc, scale
+        self._low, self._high = (torch.erf((end - loc) / (scale * 2**0.5)) for end in (0, 1))
+        super().__init__(loc.shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        log_mass = (self._high - self._low).log() - math.log(2)
+        return Normal(self.loc, self.scale).log_prob(value) - log_mass
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        u = torch.rand(self._extended_shape(sample_shape)).to(self.loc)
+        deviation = 2**0.5 * torch.erfinv(torch.lerp(self._low, self._high, u))
+        return (self.loc + self.scale * deviation).clamp(0, 1).detach()

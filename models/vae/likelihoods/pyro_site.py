@@ -1,0 +1,39 @@
+"""The distribution of the site "x" in Pyro."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.distributions import constraints
+
+from cb_ppl.heads import Design
+from cb_ppl.pyro.head import Decoded
+
+from .site import SiteMethods
+
+
+class Site(SiteMethods, Decoded):
+    """For an output of shape (…, values, outputs)."""
+
+    def __init__(
+        self,
+        design: Design,
+        output: Tensor,
+        widths: Tensor | None,
+        orders: Tensor | None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self.orders = orders
+        super().__init__(design, output, widths, -1, validate_args)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("design", "output", "widths", "orders")}
+
+    @constraints.dependent_property(event_dim=0)
+    def support(self) -> Any:
+        if self.design.levels:
+            return constraints.integer_interval(0, self.design.top)
+        return super().support
+
+    def _checks(self, value: Tensor) -> bool:
+        """A run checks its data once. After that, an item that cannot be scored gets −∞."""
+        return self._validate_args

@@ -1,6 +1,7 @@
 """Filling hidden cells, against scikit-learn's KNNImputer given the same rows.
 
 The data is the Wisconsin breast cancer table that comes with scikit-learn, and 10,000 MNIST images.
+The table is also filled under `auto`, as it is and with 2% of its cells set to exactly 0.
 Up to 600 rows are filled. Errors are root mean squares over the hidden cells.
 """
 
@@ -19,6 +20,7 @@ from cb_models.vae import train
 from .timing import mnist
 
 TABLE = {"likelihood": "cobin", "epochs": 200, "hidden_dim": 128}
+AUTO = TABLE | {"likelihood": "auto"}
 IMAGES = {
     "likelihood": "cb-inflated",
     "levels": 256,
@@ -52,7 +54,14 @@ torch.set_num_threads(1)
 torch.manual_seed(0)
 images = mnist().train[:10_000].read().reshape(-1, 28, 28)  # flat rows would count as a table
 table = minmax_scale(load_breast_cancer().data, (0.01, 0.99)).astype(np.float32)
-for name, whole, recipe in (("table", table, TABLE), ("MNIST", images, IMAGES)):
+zeroed = np.where(np.random.default_rng(1).random(table.shape) < 0.02, 0, table)
+cases = {
+    "table, cobin": (table, TABLE),
+    "table, auto": (table, AUTO),
+    "table with zeros, auto": (zeroed, AUTO),
+    "MNIST": (images, IMAGES),
+}
+for name, (whole, recipe) in cases.items():
     for share in (0.1, 0.5):
         print(f"{name}, {share:.0%} hidden")
         compare(whole, share, recipe)

@@ -1,5 +1,6 @@
 """Taking over an earlier run's weights, or under another likelihood those that still fit."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -29,11 +30,7 @@ def inherit(vae: VAE, run: Path) -> list[str]:
     described = description.read(run)
     earlier = likelihood_for(Settings(**described["settings"]), described["levels"], vae.shape)
     remarks = []
-    if (earlier.meanings, _cells(earlier), as_flags(earlier)) != (
-        vae.likelihood.meanings,
-        _cells(vae.likelihood),
-        as_flags(vae.likelihood),
-    ):
+    if _traits(earlier) != _traits(vae.likelihood):
         weights, remarks = _those_that_fit(vae, earlier, weights)
     try:
         vae.load_state_dict(weights)
@@ -44,50 +41,57 @@ def inherit(vae: VAE, run: Path) -> list[str]:
     return remarks
 
 
+def _traits(likelihood: Likelihood) -> tuple[str, list[str], int]:
+    """Likelihoods that agree in these take each other's weights as they are."""
+    return as_flags(likelihood), likelihood.meanings, _cells(likelihood)
+
+
 def _cells(likelihood: Likelihood) -> int:
     """How many cells the likelihood learns."""
     return len(likelihood.initial_weights(1).get("widths", ()))
 
 
+@dataclass
+class _Handover:
+    """The earlier weights that are taken over, and in words the parts that are and are not."""
+
+    weights: Weights
+    kept: list[str]
+    started: list[str] = field(default_factory=list)
+
+
 def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weights, list[str]]:
     """The whole state for the new likelihood, and the lines that say where it comes from."""
-    state = {name: tensor.clone() for name, tensor in vae.state_dict().items()}
-    state |= {name: old[name] for name in old if not name.startswith((_DECODER, _LIKELIHOOD))}
-    kept, started = ["the encoder"], []
-
-    sources = _sources_of_outputs(earlier, vae.likelihood)
-    if isinstance(vae.decoder, networks.Decoder):
-        state |= _our_decoder(vae.decoder, old, sources, earlier.outputs)
-        kept.append("the decoder's hidden layers")
-        count, total = sum(source is not None for source in sources), len(sources)
-        if count in (0, total):
-            (kept if count else started).append("the decoder's last layer")
-        else:
-            kept.append(f"{count} of the last layer's {total} outputs for each value")
-            started.append(f"the other {total - count}")
-        unfit = []
-    else:
-        is_read_alike = sources == list(range(earlier.outputs))
-        fitting, unfit = _own_decoder(vae, old, is_read_alike)
-        state |= fitting
-        kept.append("the rest of your decoder" if unfit else "your decoder")
-
-    for name, weight in vae.likelihood_weights.items():
-        found = old.get(_LIKELIHOOD + name)
-        fits = found is not None and found.shape == weight.shape
-        if found is not None and fits and _is_one_family(earlier, vae.likelihood):
-            state[_LIKELIHOOD + name] = found
-            kept.append(_IN_WORDS[name])
-        else:
-            started.append(_IN_WORDS[name])
+    # With the encoder go its flows, the data's centre and spread, and the prior.
+    of_encoder = {name: old[name] for name in old if not name.startswith((_DECODER, _LIKELIHOOD))}
+    of_decoder = _our_decoder if isinstance(vae.decoder, networks.Decoder) else _own_decoder
+    parts = [
+        _Handover(of_encoder, ["the encoder"]),
+        of_decoder(vae, earlier, old),
+        _likelihoods_own(vae, earlier, old),
+    ]
+    state = vae.state_dict()
+    for part in parts:
+        state |= part.weights
 
     lines = [f"The earlier run has {as_flags(earlier)}, and this one {as_flags(vae.likelihood)}."]
-    if unfit:
-        lines.append(f"Left as you passed them: your decoder's {listing(unfit)}.")
-    lines.append(f"Kept: {', '.join(kept)}.")
-    if started:
+    lines.append(f"Kept: {', '.join(words for part in parts for words in part.kept)}.")
+    if started := [words for part in parts for words in part.started]:
         lines.append(f"Started afresh: {', '.join(started)}.")
     return state, lines
+
+
+def _likelihoods_own(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
+    handover = _Handover({}, [])
+    is_one_family = _is_one_family(earlier, vae.likelihood)
+    for name, weight in vae.likelihood_weights.items():
+        key = _LIKELIHOOD + name
+        if is_one_family and key in old and old[key].shape == weight.shape:
+            handover.weights[key] = old[key]
+            handover.kept.append(_IN_WORDS[name])
+        else:
+            handover.started.append(_IN_WORDS[name])
+    return handover
 
 
 def _is_one_family(one: Likelihood, other: Likelihood) -> bool:
@@ -103,33 +107,43 @@ def _sources_of_outputs(earlier: Likelihood, new: Likelihood) -> list[int | None
     return [places.get(meaning) for meaning in new.meanings]
 
 
-def _our_decoder(
-    decoder: networks.Decoder, old: Weights, sources: list[int | None], old_outputs: int
-) -> Weights:
+def _our_decoder(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
     """The hidden layers as they were, and the last one put together an output at a time."""
-    new = decoder.state_dict(prefix=_DECODER)
+    sources = _sources_of_outputs(earlier, vae.likelihood)
+    new = vae.decoder.state_dict(prefix=_DECODER)
     *_, last = (name for name in new if name.endswith(".weight"))
     bias = f"{_DECODER}bias"
     state = {name: old[name] for name in new}
     # With weights of 0, a new output starts at its bias, however large the trained features are.
     state[last], state[bias] = torch.zeros_like(new[last]), new[bias].clone()
     for name in (last, bias):
-        blocks, old_blocks = state[name].chunk(len(sources)), old[name].chunk(old_outputs)
+        blocks, old_blocks = state[name].chunk(len(sources)), old[name].chunk(earlier.outputs)
         for block, source in zip(blocks, sources, strict=True):
             if source is not None:
                 block.copy_(old_blocks[source])
-    return state
+
+    hidden, total, fresh = "the decoder's hidden layers", len(sources), sources.count(None)
+    if fresh == 0:
+        return _Handover(state, ["the decoder"])
+    if fresh == total:
+        return _Handover(state, [hidden], ["the decoder's last layer"])
+    some = f"{total - fresh} of the last layer's {total} outputs for each value"
+    return _Handover(state, [hidden, some], [f"the other {fresh}"])
 
 
-def _own_decoder(vae: VAE, old: Weights, is_read_alike: bool) -> tuple[Weights, list[str]]:
-    """The earlier weights of the layers that fit, and the names of the other weights."""
+def _own_decoder(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
+    """Layers that have their old shape, less the last ones if their outputs mean something new."""
     new = vae.decoder.state_dict()
     shapes = {name.removeprefix(_DECODER): old[name].shape for name in old}
     unfit_layers = {_layer_of(name) for name in new if shapes.get(name) != new[name].shape}
-    if not is_read_alike:
+    if _sources_of_outputs(earlier, vae.likelihood) != list(range(earlier.outputs)):
         unfit_layers |= _last_layers(vae)
     unfit = [name for name in new if _layer_of(name) in unfit_layers]
-    return {_DECODER + name: old[_DECODER + name] for name in new if name not in unfit}, unfit
+    state = {_DECODER + name: old[_DECODER + name] for name in new if name not in unfit}
+    if not unfit:
+        return _Handover(state, ["your decoder"])
+    kept = ["your decoder's other layers"] if state else []
+    return _Handover(state, kept, [f"your decoder's {listing(unfit)}, as you passed them"])
 
 
 def _layer_of(name: str) -> str:

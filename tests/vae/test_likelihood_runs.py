@@ -36,10 +36,10 @@ def test_cobin_learns_and_stores_each_columns_order(tmp_path):
 
 
 @pytest.mark.parametrize(("order", "advised"), [(1, False), (4, True)])
-def test_a_narrow_table_is_pointed_to_cobin(tmp_path, capsys, order, advised):
+def test_a_narrow_table_is_pointed_to_auto(tmp_path, capsys, order, advised):
     x = core.icdf(-2.0, np.random.default_rng(0).random((300, 4, order))).mean(axis=-1)
     train(x, tmp_path, epochs=1, **SMALL | {"progress": True})
-    assert ("--likelihood cobin suits it" in capsys.readouterr().err) == advised
+    assert ("--likelihood auto suits it" in capsys.readouterr().err) == advised
 
 
 def test_masses_are_learned_and_named(tmp_path, capsys):
@@ -48,9 +48,9 @@ def test_masses_are_learned_and_named(tmp_path, capsys):
     with pytest.warns(match="unbounded") as caught:
         train(x, tmp_path / "cb", epochs=1, **SMALL | {"progress": True})
     assert caught.pop(DataWarning).filename == __file__
-    assert "--likelihood cb-inflated suits it" in capsys.readouterr().err
+    assert "--likelihood auto suits it" in capsys.readouterr().err
     run = train(x, tmp_path / "inflated", likelihood="cb-inflated", epochs=2, **SMALL)
     assert (run.sample(1000, kind="sample") == 1).mean() == pytest.approx(0.4, abs=0.05)
     assert run.evaluate(x, draws=1)["scored_data"] == "masses at 0 and 1 beside a density"
-    with pytest.raises(ValueError, match=r"exactly 0 or 1.*cb-inflated"):
+    with pytest.raises(ValueError, match=r"exactly 0 or 1.*auto.*--ends"):
         train(x, tmp_path / "cobin", likelihood="cobin")

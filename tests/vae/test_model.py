@@ -11,7 +11,8 @@ from cb_models.data import load_data
 from cb_models.vae import VAE
 from cb_models.vae.bounds import bits_per_dim, bounds
 from cb_models.vae.evaluation import inception_score
-from cb_models.vae.likelihoods import LIKELIHOODS
+from cb_models.vae.likelihoods.every import LIKELIHOODS
+from cb_models.vae.likelihoods.names import TO_USE
 from cb_models.vae.trainer import Batch, Objective
 from cb_ppl import core
 
@@ -75,7 +76,7 @@ def test_every_likelihood_is_scored_by_a_normalised_distribution(name):
 
 @pytest.mark.parametrize("name", ["gaussian-truncated", "beta"])
 def test_our_own_densities_match_scipy(name):
-    d = LIKELIHOODS[name]().distribution(torch.tensor([[0.5, -1.0]]))
+    d = VAE(1, likelihood=name, **SMALL).likelihood.distribution(torch.tensor([[0.5, -1.0]]))
     if name == "beta":
         peer = stats.beta(np.exp(0.5), np.exp(-1))
     else:
@@ -242,6 +243,11 @@ def test_channels_first_is_not_taken_for_channels_last():
         {"likelihood": "cobin"},
         {"likelihood": "cobin-local"},
         {"likelihood": "logistic", "levels": 256},
+        {"likelihood": "logistic", "levels": 0},
+        {"likelihood": "logistic", "cells": "learned"},
+        {"likelihood": "logistic-mixture", "levels": 256, "ends": True},
+        {"likelihood": "cobin", "ends": True, "cells": "learned"},
+        {"likelihood": "beta", "ends": True},
     ],
     ids=str,
 )
@@ -261,9 +267,26 @@ def test_means_draws_and_scores_of_the_newer_likelihoods_agree(options):
 
 
 def test_the_logistic_matches_scipy():
-    d = LIKELIHOODS["logistic"](levels=4).distribution(torch.tensor([[0.25, -1.0]]))
+    likelihood = VAE(1, likelihood="logistic", levels=4, **SMALL).likelihood
+    d = likelihood.distribution(torch.tensor([[0.25, -1.0]]))
     cdf = stats.logistic(0.25, np.exp(-1)).cdf([-np.inf, 1 / 6, 3 / 6, 5 / 6, np.inf])
     np.testing.assert_allclose(d.log_prob(torch.arange(4.0)).exp()[0], np.diff(cdf), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", TO_USE)
+def test_with_ends_the_site_holds_the_levels_numbers(name):
+    vae, levels = VAE(12, likelihood=name, ends=True, levels=5, **SMALL), (4 * X).round()
+    site = pyro.poutine.trace(vae.model).get_trace(levels / 4).nodes["x"]
+    assert_close(site["value"], levels)
+    assert site["fn"].support.is_discrete
+    assert site["fn"].support.check(site["fn"].sample()).all()
+    each = vae.likelihood.distribution(vae.decode(torch.zeros(1, 2)))
+    total = each.log_prob(torch.arange(5.0)[:, None, None]).exp().sum(dim=0)
+    assert_close(total, torch.ones(1, 12))
+
+
+def test_a_run_may_have_more_levels_than_sixteen_bits_hold():
+    assert loss(VAE(12, likelihood="cb-binned", levels=100_001, **SMALL), X.round(decimals=2)) > 0
 
 
 def test_values_off_the_levels_are_not_rounded_silently():

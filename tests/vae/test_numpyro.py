@@ -8,7 +8,7 @@ import torch
 from cb_models.data import load_data
 from cb_models.vae import train
 from cb_models.vae.batches import conditions, prepare
-from cb_models.vae.cb_family import CB_FAMILY
+from cb_models.vae.likelihoods.names import TO_USE
 
 jax, numpyro = pytest.importorskip("jax"), pytest.importorskip("numpyro")
 from cb_models.vae.numpyro import VAE  # noqa: E402
@@ -32,6 +32,11 @@ slow = pytest.mark.slow
         pytest.param({"likelihood": "cb-inflated", "centre": True}, marks=slow),
         pytest.param({"likelihood": "cobin"}, marks=slow),
         pytest.param({"likelihood": "cobin-local"}, marks=slow),
+        pytest.param({"likelihood": "beta", "link": "identity"}, marks=slow),
+        pytest.param({"likelihood": "logistic"}, marks=slow),
+        pytest.param(
+            {"likelihood": "logistic-mixture", "cells": "learned", "ends": True}, marks=slow
+        ),
     ],
     ids=lambda options: options["likelihood"],
 )
@@ -87,7 +92,7 @@ def test_own_flax_networks_train(kind):
 
 @pytest.mark.parametrize(
     "likelihood",
-    ["cb", *(pytest.param(name, marks=slow) for name in CB_FAMILY if name != "cb")],
+    ["cb", *(pytest.param(name, marks=slow) for name in TO_USE if name != "cb")],
 )
 def test_predictive_draws_in_the_gaps_which_change_no_density(likelihood):
     vae = VAE(3, latent_dim=2, hidden_dim=4, likelihood=likelihood, levels=5)

@@ -21,6 +21,7 @@ HONOURED = {
     "likelihood": "cb-binned",
     "components": 2,
     "cells": "learned",
+    "ends": True,
     "latent_dim": 3,
     "hidden_dim": 5,
     "activation": "relu",
@@ -60,6 +61,8 @@ def test_every_setting_is_honoured_refused_or_told():
     for name, value in REFUSED.items():
         with pytest.raises(ValueError, match="In NumPyro"):
             VAE(3, **{name: value})
+    with pytest.raises(ValueError, match=r"auto.* is chosen from the data"):
+        VAE(3, likelihood="auto")
     for name, value in TOLD.items():
         with pytest.warns(FitWarning, match=f"does not apply {name}="):
             VAE(3, **{name: value})

@@ -195,7 +195,7 @@ def test_a_truncated_file_is_named(stored, name):
 
 def test_a_newer_format_is_named(stored):
     path = stored / "settings.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 4}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 5}))
     with pytest.raises(ValueError, match="newer version"):
         load_run(stored)
 

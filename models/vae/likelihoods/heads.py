@@ -129,8 +129,8 @@ class HeadLikelihood(Likelihood):
         else:
             parts = [f"output {place} of {family!r}" for place in range(family.size)]
         if count > 1:
-            numbers = range(count)
-            parts = [f"{part}; {n} of {count}" for part in (*parts, "weight") for n in numbers]
+            parts.append(f"weight of a {family.name}")
+            parts = [f"{part}; {n} of {count}" for part in parts for n in range(count)]
         return [*parts, "odds of 0", "odds of 1"] if self.design.ends else parts
 
     @property

@@ -11,7 +11,12 @@ Description = dict[str, Any]
 FILE, FORMAT, VERSION = "settings.json", "cb-ppl vae run", 4
 _IMPLIED = {1: {"activation": "relu", "weight_decay": 0.0}}
 """The settings that older versions lack, where today's defaults differ."""
-_LATER_KEYS = {"conditions": None, "own_networks": [], "init_from": None, "auto_likelihood": False}
+_LATER_KEYS: Description = {
+    "conditions": None,
+    "own_networks": [],
+    "init_from": None,
+    "auto_likelihood": False,
+}
 """What a description from before each of these keys means."""
 
 

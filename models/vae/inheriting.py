@@ -29,7 +29,7 @@ def inherit(vae: VAE, run: Path) -> list[str]:
     weights, _ = folder.read_tensors(run / folder.WEIGHTS)
     described = description.read(run)
     earlier = likelihood_for(Settings(**described["settings"]), described["levels"], vae.shape)
-    remarks = []
+    remarks: list[str] = []
     if _traits(earlier) != _traits(vae.likelihood):
         weights, remarks = _those_that_fit(vae, earlier, weights)
     try:

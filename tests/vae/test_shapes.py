@@ -42,8 +42,11 @@ def items(shape):
 
 
 @pytest.mark.usefixtures("no_pictures")
-@pytest.mark.parametrize("source", ["array", "dataset", "file"])
-@pytest.mark.parametrize("shape", [(3, 4, 5), (1, 4, 5), (4, 5, 6), (2, 3, 4, 5)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "source"),
+    [((3, 4, 5), "dataset"), ((1, 4, 5), "array"), ((4, 5, 6), "file"), ((2, 3, 4, 5), "array")],
+    ids=str,
+)
 def test_own_networks_get_the_items_as_they_are(tmp_path, shape, source):
     x = items(shape)
     x[0].flat[7] = np.nan

@@ -25,6 +25,7 @@ from ..core.cells import Cell
 from ..core.interpolation import KNOTS, along_logits
 from .base import Law
 from .cb import CB
+from .logistic import Logistic
 from .noise import Noise
 
 _CELLS_AT_ONCE = 2**16
@@ -90,27 +91,42 @@ class Binned(Law):
         return _pick(move_axis(every, 0, -1), index)
 
     def _expectation(self, function: Callable[[Array], Array]) -> Array:
-        """Of a function of the index, over a block of cells at a time."""
+        """Of a function of the index."""
         xp = namespace(self.example)
-        fitting = _CELLS_AT_ONCE // max(1, size_of(self.shape))
-        block = self.count if self.base.has_tables else int(min(max(fitting, 1), self.count))
 
         def terms(index: Array) -> Array:
             probs = xp.exp(self._log_prob_of_each(index))
             return probs * function(index)
 
+        return self._sum(terms, self.count)
+
+    def _mean_from_tails(self, base: Logistic) -> Array:
+        """The sum of P(index > k). A logistic's tail costs a fraction of what its cell does."""
+
+        def tail(index: Array) -> Array:
+            edge = (index + 1) / self.count if self.edges is None else _pick(self.edges, index + 1)
+            return base.survival(edge)
+
+        return self._sum(tail, self.count - 1)
+
+    def _sum(self, terms: Callable[[Array], Array], count: int) -> Array:
+        """Over the first `count` indices, a block of them at a time."""
+        xp = namespace(self.example)
+        fitting = _CELLS_AT_ONCE // max(1, size_of(self.shape))
+        block = count if self.base.has_tables else int(min(max(fitting, 1), count))
+
         def add_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
             previous, total = state
             index = previous + block
-            exists = index < self.count
+            exists = index < count
             added = xp.where(exists, terms(xp.where(exists, index, 0.0)), 0.0)
             return index, total + xp.sum(added, axis=0)
 
         first = self._first_indices(block)
         total = xp.sum(terms(first), axis=0)
-        if block == self.count:
+        if block == count:
             return total
-        return repeat(math.ceil(self.count / block) - 1, add_next, (first, total))[1]
+        return repeat(math.ceil(count / block) - 1, add_next, (first, total))[1]
 
     def _tabulated(self, moment: str) -> Array | None:
         """For many CBs on the same cells, a moment is a smooth function of the logit alone."""
@@ -131,6 +147,8 @@ class Binned(Law):
             return cells.index_moments(self.base.logits, self.count)[0]
         if (tabulated := self._tabulated("mean")) is not None:
             return tabulated
+        if isinstance(self.base, Logistic) and self.count > 1:
+            return self._mean_from_tails(self.base)
         return self._expectation(lambda index: index)
 
     @property

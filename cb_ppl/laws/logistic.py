@@ -12,6 +12,8 @@ from .noise import Noise, Purpose
 _TAIL = 40.0
 """So many scales from the middle, the tail has fallen to 4e-18."""
 _NODES = 40
+_FAR = 80.0
+"""Its exponential, and the inverse of that, are normal numbers in float32."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Logistic(Law):
         # A cell at an end has no such factor, and may have no width to take the logarithm of.
         narrowing = xp.log(-xp.expm1((is_inner - 1 - width) * rate))
         return up_to_high + down_to_low + is_inner * narrowing
+
+    def survival(self, x: Array) -> Array:
+        """P(X > x), for x in [0, 1)."""
+        z = ((x - self.loc) / self.scale).clip(-_FAR, _FAR)
+        return 1 / (1 + namespace(z).exp(z))
 
     @property
     def mean(self) -> Array:

@@ -104,10 +104,10 @@ def test_given_options_win_or_are_refused(rule):
             chosen(0, **given)
 
 
-@pytest.mark.parametrize("option", [{"cells": "learned"}, {"components": 4}])
+@pytest.mark.parametrize("option", [{"cells": "learned"}, {"components": 4}, {"ends": False}])
 def test_an_option_that_the_likelihood_does_not_act_on_is_told(tmp_path, option):
-    with pytest.warns(FitWarning, match="has no effect on logistic"):
-        train(X, tmp_path, likelihood="logistic", **option, **TINY)
+    with pytest.warns(FitWarning, match="has no effect on cb-inflated"):
+        train(X, tmp_path, likelihood="cb-inflated", **option, **TINY)
 
 
 def test_what_cannot_be_had_names_the_remedy():

@@ -7,7 +7,7 @@ from cb_ppl.heads import Tally, choose
 
 from ..settings import Settings
 from .base import Likelihood
-from .heads import HeadLikelihood
+from .heads import HEADS, HeadLikelihood
 from .names import MIXTURES
 
 
@@ -64,6 +64,8 @@ def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str
             f"--cells learned has no effect on {name} here. It needs data on levels, and a "
             "likelihood that scores their cells, as that of --likelihood auto does."
         )
+    if "ends" in given and not given["ends"] and name in HEADS and HEADS[name].ends:
+        found.append(f"--no-ends has no effect on {name}, which always has masses at the ends.")
     return found
 
 

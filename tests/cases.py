@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import integrate, special, stats
 
-from cb_ppl.core.arrays import like
+from cb_ppl.core.arrays import like, namespace
 
 
 class Measure(NamedTuple):
@@ -134,8 +134,9 @@ def our_micobin(b, dispersion, logits):
 
 
 def along(p, start, direction):
-    """A vector for each p."""
-    return like(start, p) + p[..., None] * like(direction, p)
+    """A vector for each p. jaxlib 0.10.2 would miscompile the gradient of a broadcast product."""
+    entries = [float(at) + float(slope) * p for at, slope in zip(start, direction, strict=True)]
+    return namespace(p).stack(entries, axis=-1)
 
 
 def our_mixture(b, p):
@@ -246,7 +247,7 @@ CASES = {
         has_masses=True,
     ),
     "inflated Beta": Case(
-        lambda b, p: b.ours.ZeroOneInflated(b.stock.Beta(2.0, 3.0), p, -1.0),
+        lambda b, p: b.ours.ZeroOneInflated(b.stock.Beta(like(2, p), like(3, p)), p, -1.0),
         lambda p, x: inflated(stats.beta(2, 3).pdf, p, -1, x),
         *(LOGITS, with_ends(UNIT), ENDS),
         has_masses=True,

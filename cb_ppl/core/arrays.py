@@ -26,7 +26,8 @@ def is_torch(x: object) -> bool:
 
 
 def is_jax(x: object) -> bool:
-    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
+    # torch's compiler refuses to run JAX's own check of an instance on a tensor.
+    return "jax" in sys.modules and not is_torch(x) and isinstance(x, sys.modules["jax"].Array)
 
 
 def namespace(*values: object) -> Any:

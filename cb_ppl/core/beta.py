@@ -72,7 +72,9 @@ def log_density(a: Array, b: Array, logit: Array) -> Array:
     mode = xp.log(a / b)
     below = logit < mode
     sign = 2 * xp.astype(below, mode.dtype) - 1
-    fall = _log_fall(xp.where(below, a, b), xp.where(below, b, a), sign * mode, sign * (mode - logit))
+    fall = _log_fall(
+        xp.where(below, a, b), xp.where(below, b, a), sign * mode, sign * (mode - logit)
+    )
     return _log_peak(a, b) + fall
 
 

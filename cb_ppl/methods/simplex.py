@@ -35,7 +35,8 @@ def log_prob(logits: Array, x: Array, log_normalizer: Any) -> Array:
     """`log_normalizer` is a back end's fast form of the core's."""
     xp, below = namespace(x), logits - simplex.largest(logits)
     left_out = (below == -xp.inf) & (x == 0)  # as a mask of classes leaves them
-    return xp.sum(x * xp.where(left_out, 0.0, below), axis=-1) - log_normalizer(logits)
+    # jaxlib 0.10.2 miscompiles a large sum of products on a CPU if the first factor is broadcast.
+    return xp.sum(xp.where(left_out, 0.0, below) * x, axis=-1) - log_normalizer(logits)
 
 
 class ContinuousCategoricalMethods(Methods):

@@ -56,6 +56,7 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
 
     arg_constraints = {"order": constraints.interval(1, MAX_ORDER), "logits": constraints.real}
     reparametrized_params = list(arg_constraints)
+    has_rsample = True
     pytree_aux_fields = ("_integers",)
 
     def __init__(

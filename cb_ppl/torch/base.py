@@ -132,4 +132,7 @@ class Wrapper(Distribution):
 
     def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
         self._check_score_is_used()
+        shape = self._extended_shape(torch.Size(sample_shape))
+        if 0 in shape:  # torch's mixture cannot draw nothing
+            return self._example().new_empty(shape)
         return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))

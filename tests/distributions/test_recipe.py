@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 from cb_ppl import core
+from cb_ppl.core.arrays import to_numpy
 
 from .. import oracle
 
@@ -29,7 +30,7 @@ def test_the_bias_gives_the_mean_back(b):
 def test_dequantising_keeps_each_level_in_its_cell(b):
     levels, noise = np.array([0, 7, 255]), np.array([[0], [0.25], [1 - 2**-24]])
     for x in (b.array(levels / 255), levels):
-        found = np.asarray(core.dequantize(x, 256, b.array(noise) if x is not levels else noise))
+        found = to_numpy(core.dequantize(x, 256, b.array(noise) if x is not levels else noise))
         np.testing.assert_allclose(found, (levels + noise) / 256, atol=1e-7)
         assert 0 < found.min() < found.max() < 1
     assert stats.kstest(256 * core.dequantize(np.zeros(2000)), "uniform").pvalue > 1e-6

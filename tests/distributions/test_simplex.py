@@ -207,3 +207,13 @@ def test_it_is_latent_and_observed_in_a_plate(b64, backend, method):
     np.testing.assert_allclose(
         b64.numpy(mean), b64.numpy(make(logits=prior + tilt).mean), atol=0.06
     )
+
+
+def test_jit_keeps_the_loss_of_many_logits_that_share_their_labels():
+    """jaxlib 0.10.2 miscompiles the plain form of this sum."""
+    jax, losses = pytest.importorskip("jax"), pytest.importorskip("cb_ppl.jax")
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal(size=(2, 48_000)), rng.random(48_000)
+    exact = -(logits * labels - np.log(np.expm1(logits) / logits))
+    pairs = np.stack([logits, 0 * logits], axis=-1), np.stack([labels, 1 - labels], axis=-1)
+    np.testing.assert_allclose(jax.jit(losses.cc_loss_with_logits)(*pairs), exact, atol=1e-5)

@@ -72,16 +72,16 @@ def test_in_the_guide(elbo, case):
             b.elbo(name, setting.program(b))()
         return
 
-    estimate, calls = (
-        b.elbo(name, setting.program(b, shared=size == "few")),
-        math.ceil(DRAWS / count),
-    )
+    value_sd, gradient_sd = setting.spreads()
+    exact = differences(setting.exact, setting.params)
+    # So many draws that the error allowed is under a third of the gradient, and the check can fail.
+    draws = max(DRAWS, (3 * 4.5 * gradient_sd["a"] / exact["a"]) ** 2)
+    assert draws < 4 * DRAWS
+    estimate = b.elbo(name, setting.program(b, shared=size == "few"))
+    calls = math.ceil(draws / count)
     values, gradients = zip(*(estimate() for _ in range(calls)), strict=True)
     errors = 4.5 / (calls * count) ** 0.5
-    value_sd, gradient_sd = setting.spreads()
     assert abs(np.mean(values) / count - setting.exact(**setting.params)) < errors * value_sd
-    exact = differences(setting.exact, setting.params)
     for key in exact:
         found = np.mean([gradient[key] for gradient in gradients]) / count
         assert abs(found - exact[key]) < errors * gradient_sd[key], key
-    assert errors * gradient_sd["a"] < abs(exact["a"]) / 3  # so that the check can fail

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import integrate, special, stats
 
 from cb_ppl.core.arrays import like, namespace
+from cb_ppl.heads import FAMILIES, Design
 
 
 class Measure(NamedTuple):
@@ -144,9 +145,9 @@ def our_mixture(b, p):
     return b.stock.MixtureSameFamily(choice, our_cb(b, along(p, [-3, 1], [1, 2])))
 
 
-def our_head(b, p, start, direction, widths=None, **options):
+def our_head(b, p, start, direction, family, widths=None, **options):
     """A head's law with the shape of p. Learned cells get these widths."""
-    design = b.ours.Head(**options).design
+    design = Design(FAMILIES[family], **options)
     log_widths = None if widths is None else like(np.log(widths) / 10, p)
     return b.ours.head.Decoded(design, along(p, start, direction), log_widths, -1)
 
@@ -259,8 +260,8 @@ CASES = {
     ),
     "CB head": Case(
         lambda b, p: our_head(
-            *(b, p, [-1, 1, 0, 0.5], [0.3, 0.5, 0.2, 0], [0.2, 0.5, 0.3]),
-            **{"family": "cb", "components": 2, "levels": 3, "cells": "learned"},
+            *(b, p, [-1, 1, 0, 0.5], [0.3, 0.5, 0.2, 0], "cb", [0.2, 0.5, 0.3]),
+            **{"components": 2, "levels": 3, "cells": "learned"},
         ),
         lambda p, x: binned(
             lambda y: mixed(0.2 * p - 0.5, sinh_cb(0.3 * p - 1, y), sinh_cb(0.5 * p + 1, y)),

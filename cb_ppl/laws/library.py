@@ -13,11 +13,13 @@ from ..core.cells import Cell
 class Library:
     """The plain formulas, which serve any arrays."""
 
-    def constants(self, values: Any) -> AbstractContextManager[Any]:
+    @staticmethod
+    def constants(values: Any) -> AbstractContextManager[Any]:
         """A block that is computed once, and not at each call, if these values are constants."""
         return nullcontext()
 
-    def compiled(self, function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+    @staticmethod
+    def compiled(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
         """A function of the core, of which `static` names the arguments that are no arrays."""
         return function
 

@@ -98,3 +98,22 @@ def test_the_losses(pyro32, name, transform):
         return -cb_loss_with_logits(p, x, reduction="none")
 
     check(pyro32, CASES[name], transform, log_prob, FEW)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
+@pytest.mark.parametrize("transform", [*QUICK_TO_MAKE, compiled, exported])
+def test_a_started_head(pyro32, transform):
+    """The whole module, with its start, its learned cells and its checks of shapes."""
+    from cb_ppl.torch import Head
+
+    head, case = (
+        Head("logistic", levels=9, cells="learned", ends=True, dim=-1),
+        CASES["logistic head"],
+    )
+    head.requires_grad_(False)  # a trace takes parameters only from the module that is traced
+    head.start = torch.tensor([0.4, -2, -1, -2])
+
+    def log_prob(p, x):
+        return head(along(p, [0, 0, 0, 0], [0.1, 0.1, 0.5, 0])).log_prob(x[..., None])[..., 0]
+
+    check(pyro32, case, transform, log_prob, FEW)

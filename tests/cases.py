@@ -36,6 +36,11 @@ def with_ends(inside):
     return Measure(inside.points, np.r_[1, inside.weights[1:-1], 1])
 
 
+def beside_ends(inside):
+    """Masses at 0 and 1, beside a density that runs up to them."""
+    return Measure(np.r_[0, inside.points, 1], np.r_[1, inside.weights, 1])
+
+
 def triangle():
     """The first share takes Simpson's points, so that its distribution function can be read."""
     (first, outer), (nodes, inner) = line(0, 1, 401), np.polynomial.legendre.leggauss(10)
@@ -156,6 +161,11 @@ def sinh_cb(output, x):
     return cb(2 * np.sinh(output), x)
 
 
+def censored(loc, scale, x):
+    law = stats.logistic(loc, scale)
+    return np.where(x == 0, law.cdf(0), np.where(x == 1, law.sf(1), law.pdf(x)))
+
+
 def discretised(loc, scale, levels, x):
     edges = np.r_[-np.inf, (np.arange(levels - 1) + 0.5) / (levels - 1), np.inf]
     return np.diff(stats.logistic(loc, scale).cdf(edges))[np.rint(x * (levels - 1)).astype(int)]
@@ -270,6 +280,12 @@ CASES = {
         *(LOGITS, Measure(np.arange(3) / 2, np.ones(3)), [0, 0.5, 1, 0.5]),
         has_masses=True,
         on_levels=True,
+    ),
+    "censored head": Case(
+        lambda b, p: our_head(b, p, [0.4, -1.5], [0.1, 0.1], "logistic"),
+        lambda p, x: censored(0.4 + p / 10, np.exp(p / 10 - 1.5), x),
+        *(LOGITS, beside_ends(line(1e-7, 1 - 1e-7)), ENDS),
+        has_masses=True,
     ),
     "logistic head": Case(
         lambda b, p: our_head(

@@ -1,29 +1,42 @@
 """Which head suits some data. docs/heads.md states the rule, and benchmarks.md its evidence."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .design import Design
 from .families import FAMILIES
-from .moments import Tally
+from .moments import PILE, Tally
 
-MOST_FOUND_LEVELS = 256
-_INK = 0.25
+_MOST_LEVELS = 256
+"""So many are found, and so many cells are learned."""
+_ROUNDING = 4 * 2.0**-23
+"""Data of any type may have been divided in float32."""
+_MOST_DOUBT = 0.1
+"""If rounding may move a value by more than this share of a step, any data would fit the levels."""
 _MANY_VALUES = 100_000
+"""On small tables a second component and learned cells gained nothing, or were learned by heart."""
 
 
-def levels_of(values: np.ndarray, precision: float) -> int:
-    """The fewest even levels, up to 256, that hold all of these distinct values; 0 if none do."""
-    for levels in range(2, MOST_FOUND_LEVELS + 1):
-        steps = values * (levels - 1)
-        if np.abs(steps - steps.round()).max(initial=0) <= precision * (levels - 1):
-            return levels
+def find_levels(blocks: Iterable[np.ndarray], precision: float = 0.0) -> int:
+    """The fewest even levels, up to 256, that hold all values of this precision, or 0."""
+    distinct = np.empty(0)
+    for block in blocks:
+        distinct = np.union1d(distinct, block[~np.isnan(block)])
+        if len(distinct) > 4 * _MOST_LEVELS:  # a level may have been rounded in several ways
+            return 0
+    rounding = max(precision / 4, _ROUNDING)  # half of a spacing, which below 1 is precision / 2
+    for top in range(1, min(_MOST_LEVELS, int(_MOST_DOUBT / rounding))):
+        steps = distinct * top
+        if np.abs(steps - steps.round()).max(initial=0) <= rounding * top:
+            return top + 1
     return 0
 
 
 def choose(tally: Tally, levels: int) -> Design:
     is_large = tally.count.sum() >= _MANY_VALUES
-    cells = "learned" if is_large and 2 < levels <= MOST_FOUND_LEVELS else "equal"
-    if levels and tally.share_at_ends > _INK:
+    cells = "learned" if is_large and 2 < levels <= _MOST_LEVELS else "equal"
+    if levels and tally.share_at_ends > PILE:
         return Design(FAMILIES["cb"], 3, levels, cells)
     ends = not levels and tally.share_at_ends > 0
     return Design(FAMILIES["logistic"], 2 if is_large else 1, levels, cells, ends)

@@ -12,7 +12,7 @@ from ..core.irwin_hall import MAX_ORDER
 from ..core.logits import logit, sigmoid
 from ..core.recipe import inverse_sinh_link
 from ..laws.library import library_of
-from .moments import Moments
+from .moments import PILE, Moments
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,19 @@ class CB(Family):
         return [self.output_for(core.inverse_mean(moments.dequantised(levels).mean))]
 
     def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
-        """One component starts on the lowest level, and the others from flat to steeply rising."""
-        if self.size > 1 or not moments.zeros.any():  # with a spread, or with masses at the ends
+        if self.size > 1 or max(moments.zeros.mean(), moments.ones.mean()) <= PILE:
             return super().mixture_start(moments, levels, count)
-        steepest = 12.0 * (levels or 256)  # leaves e⁻¹² of the mass outside the first cell
-        logits = [-steepest, *2 * np.sinh(np.linspace(0, 4, count - 1))]
-        outputs = [self.output_for(np.full_like(moments.mean, start)) for start in logits]
-        others = np.log((1 - moments.zeros) / (count - 1))
-        return [*outputs, np.log(moments.zeros), *[others] * (count - 1)]
+        return self.start_for_ink(moments, levels, count)
+
+    def start_for_ink(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
+        """One component lies on the paper's level, and the others run from flat to the ink's."""
+        is_white = moments.ones.mean() > max(moments.zeros.mean(), PILE)
+        paper, sign = (moments.ones, -1) if is_white else (moments.zeros, 1)
+        steepest = 12.0 * (levels or 256)  # leaves e⁻¹² of the mass outside the paper's cell
+        logits = sign * np.array([-steepest, *2 * np.sinh(np.linspace(0, 4, count - 1))])
+        outputs = [self.output_for(np.full_like(paper, start)) for start in logits]
+        others = np.log((1 - paper) / (count - 1))
+        return [*outputs, np.log(paper), *[others] * (count - 1)]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from ..core import dequantize
 from ..core.logits import logit, sigmoid
 
-_PILE = 0.25
-"""From this share of 0s on, a mixture starts with a component for them."""
+PILE = 0.25
+"""Past this share at an end the data is like ink on paper, and a mixture gives that a component."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Moments:
         They must differ, or they would learn alike. So they run from low and narrow to high and
         wide, and where the data piles up at 0, the first takes that pile.
         """
-        has_pile = self.zeros > _PILE
+        has_pile = self.zeros > PILE
         nothing = np.zeros_like(self.mean)
         rest = self.without(self.zeros, nothing)._where(has_pile, self)
         parts = [rest._shifted(step) for step in np.linspace(-0.5, 0.5, count)]

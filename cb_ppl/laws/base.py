@@ -38,9 +38,9 @@ class Law:
         return 0.5
 
     @property
-    def scores_ends_as_masses(self) -> bool:
-        """Whether `log_prob` is a probability at 0 and at `top`."""
-        return False
+    def masses_at_ends(self) -> tuple[bool, bool]:
+        """Whether `log_prob` is a probability at 0, and whether it is at `top`."""
+        return False, False
 
     @property
     def has_tables(self) -> bool:

@@ -55,8 +55,8 @@ class Binned(Law):
         return self.count - 1
 
     @property
-    def scores_ends_as_masses(self) -> bool:
-        return True
+    def masses_at_ends(self) -> tuple[bool, bool]:
+        return True, True
 
     @property
     def _shares_its_edges(self) -> bool:

@@ -94,27 +94,31 @@ class WithEnds(Law):
         return self.base.point_inside
 
     @property
-    def scores_ends_as_masses(self) -> bool:
-        return self.shares.zero is not None and self.shares.one is not None
+    def masses_at_ends(self) -> tuple[bool, bool]:
+        at_zero, at_top = self.base.masses_at_ends
+        return at_zero or self.shares.zero is not None, at_top or self.shares.one is not None
 
     @property
     def has_tables(self) -> bool:
         return self.base.has_tables
 
     def log_prob(self, x: Array) -> Array:
-        inner = self.base.point_inside
+        inner, base_masses = self.base.point_inside, self.base.masses_at_ends
         with self.library.constants((x, inner)):
             _, x = floats(self.example, x)
             xp = namespace(x)
             nowhere = xp.zeros_like(x, dtype=xp.bool)
             at_zero = nowhere if self.shares.zero is None else x == 0
             at_top = nowhere if self.shares.one is None else x == self.top
-            # A density at an end may be infinite, or have an infinite gradient.
-            safe = x if self.base.scores_ends_as_masses else xp.where(at_zero | at_top, inner, x)
-        ways, score = Ways(at_zero, True, at_top), self.base.log_prob(safe)
-        if self.base.scores_ends_as_masses:
-            return self.shares.log_of_any_way(ways, score)
-        return self.shares.log_of_one_way(ways, score)
+            # Beside a mass a density counts for nothing, and it or its gradient may be infinite.
+            pairs = zip((at_zero, at_top), base_masses, strict=True)
+            zero_alone, top_alone = (nowhere if is_mass else at_end for at_end, is_mass in pairs)
+            is_inside = ~(zero_alone | top_alone)
+            safe = xp.where(is_inside, x, inner)
+        score = self.base.log_prob(safe)
+        if any(base_masses):
+            return self.shares.log_of_any_way(Ways(at_zero, is_inside, at_top), score)
+        return self.shares.log_of_one_way(Ways(at_zero, is_inside, at_top), score)
 
     def log_cell(self, cell: Cell) -> Array:
         ways = Ways(cell.below == 0, True, cell.above == 0)

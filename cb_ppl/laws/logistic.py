@@ -28,8 +28,8 @@ class Logistic(Law):
         return self.loc, self.scale
 
     @property
-    def scores_ends_as_masses(self) -> bool:
-        return True
+    def masses_at_ends(self) -> tuple[bool, bool]:
+        return True, True
 
     def log_prob(self, x: Array) -> Array:
         """The density is the product of the two tails over the scale. An end has one tail."""

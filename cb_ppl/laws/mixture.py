@@ -34,8 +34,8 @@ class Mixture(Law):
         return self.components.top
 
     @property
-    def scores_ends_as_masses(self) -> bool:
-        return self.components.scores_ends_as_masses
+    def masses_at_ends(self) -> tuple[bool, bool]:
+        return self.components.masses_at_ends
 
     @property
     def has_tables(self) -> bool:

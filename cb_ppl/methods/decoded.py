@@ -18,7 +18,7 @@ from ..core.arrays import (
 from ..heads import Design
 from ..laws import Law, Noise
 from .base import Methods, check, precision_of
-from .losses import checked_targets, level_index, level_slack, range_slack
+from .losses import checked_targets, is_off_levels, level_index, range_slack
 
 _OUT_OF_RANGE = (
     "Divide 8-bit pixels by 255, and leave missing values out with log_prob(x, mask=present), or "
@@ -51,10 +51,7 @@ def _can_be_scored(design: Design, x: Array, precision: float) -> Array:
     """Where `scored_values` would find no fault, for values that Python cannot read."""
     slack = range_slack(precision) if design.scores_ends else 0.0
     valid = (x > -slack) & (x < 1 + slack)
-    if not design.levels:
-        return valid
-    steps = x * design.top
-    return valid & (abs(steps - namespace(x).round(steps)) <= level_slack(design.levels, precision))
+    return valid & ~is_off_levels(x, design.levels, precision) if design.levels else valid
 
 
 class DecodedMethods(Methods):
@@ -128,14 +125,15 @@ class DecodedMethods(Methods):
                 f"network must give {self.design.outputs} outputs for each channel along the "
                 "head's `dim`, and the data must have its channels on the same axis."
             )
-        if len(shape) != len(batch) - 1 or len(shape) < -axis or batch[axis] != 1:
+        if shape == batch or len(batch) < -axis or batch[axis] != 1:
             return
-        # Broadcasting would score each item under the law of every other.
-        without_channels = batch[: len(batch) + axis] + batch[len(batch) + axis + 1 :]
-        if shape == without_channels and broadcast_shapes(shape, batch) != batch:
+        # With one channel these would broadcast, and score values under the laws of others.
+        others = batch[: len(batch) + axis] + batch[len(batch) + axis + 1 :]
+        misplaced = [(*others[:place], 1, *others[place:]) for place in range(len(batch))]
+        if shape in (others, *misplaced) and broadcast_shapes(shape, batch) != batch:
             raise ValueError(
-                f"{name} of shape {shape} lacks the axis of channels that the head's law of shape "
-                f"{batch} has. Add it, as with x.reshape{batch}."
+                f"{name} of shape {shape} lacks the axis of channels where the head's law of shape "
+                f"{batch} has it. Put it there, as with x.reshape{batch}."
             )
 
     @property

@@ -10,13 +10,11 @@ import numpy as np
 
 from ..core.arrays import Array, floats, is_torch, move_axis, namespace, to_numpy
 from ..heads import FAMILIES, Design, Tally, choose
-from ..heads.choice import MOST_FOUND_LEVELS, levels_of
+from ..heads.choice import find_levels
 from .base import precision_of
 from .decoded import scored_values
 
 _VALUES_AT_ONCE = 2**20
-_ROUNDING = 4 * 2.0**-23
-"""Data of any type may have been divided in float32."""
 
 
 class HeadMethods:
@@ -61,7 +59,7 @@ class HeadMethods:
     @classmethod
     def _for_data(cls, x: Any, dim: int, levels: int | None, **more: Any) -> Any:
         if levels is None:
-            levels = _levels_in(x, dim)
+            levels = find_levels(_blocks(x, dim), precision_of(x))
         design = choose(_tally(Design(FAMILIES["cb"], levels=levels), x, dim), levels)
         make: Any = cls
         return make(design.family.name, **design.keywords, dim=dim, **more).start_from(x)
@@ -137,12 +135,3 @@ def _tally(design: Design, x: Any, dim: int) -> Tally:
     if not tally.count.any():
         raise ValueError("The data has no value that is present: all of it is NaN.")
     return tally
-
-
-def _levels_in(x: Any, dim: int) -> int:
-    distinct = np.empty(0)
-    for block in _blocks(x, dim):
-        distinct = np.union1d(distinct, block[~np.isnan(block)])
-        if len(distinct) > 4 * MOST_FOUND_LEVELS:  # a level may have been rounded in several ways
-            return 0
-    return levels_of(distinct, max(precision_of(x) / 4, _ROUNDING))

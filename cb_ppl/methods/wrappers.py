@@ -60,8 +60,6 @@ def law_of(distribution: Any, example: Array) -> laws.Law:
     distribution = _unexpanded(distribution)
     if isinstance(distribution, IntervalMethods):
         return distribution._law
-    if _is_a(distribution, "Beta"):
-        return laws.Beta(*floats(distribution.concentration1, distribution.concentration0))
     return _Foreign(distribution, example)
 
 
@@ -107,6 +105,9 @@ class _Foreign(laws.Law):
     def log_cell(self, cell: Cell) -> Array:
         if isinstance(self.distribution, RescaledMethods):
             return self.distribution._log_cell(cell)
+        if _is_a(self.distribution, "Beta"):
+            shapes = self.distribution.concentration1, self.distribution.concentration0
+            return laws.Beta(*shapes).log_cell(cell)
         if any(_is_a(self.distribution, f"Mixture{kind}") for kind in ("SameFamily", "General")):
             return self._log_mixed_cell(cell)
         return self._log_cdf_difference(cell)

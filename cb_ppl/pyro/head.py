@@ -1,5 +1,6 @@
 """`Head` for Pyro."""
 
+import warnings
 from typing import Any, Self
 
 import pyro
@@ -34,7 +35,7 @@ class Head(plain.Head):
 
     It is `cb_ppl.torch.Head`, with its arguments and methods. Each call enters any learned cells in
     Pyro's parameter store, as `NAME.widths`. As with any `pyro.param`, a value that the store
-    already has under that name is the one that is used.
+    already has under that name is the one that is used, with a warning.
 
     Args:
         name: a different one for each head of a model. With None, a module that holds the head
@@ -73,5 +74,13 @@ class Head(plain.Head):
         """The distribution that a network's output stands for."""
         widths = self.widths
         if widths is not None and self.name is not None:
-            widths = self._registered(pyro.param(f"{self.name}.widths", widths), self.name)
+            key = f"{self.name}.widths"
+            widths = self._registered(pyro.param(key, widths), self.name)
+            if pyro.get_param_store()[key] is not self.widths:
+                warnings.warn(
+                    f"Pyro's store already has {key!r}, so those cells are used and trained in "
+                    "place of this head's own. Give each head its own `name`, or call "
+                    "pyro.clear_param_store(). If you have loaded that store, all is well.",
+                    stacklevel=1,
+                )
         return Decoded(*self._decoding(output, widths))

@@ -74,7 +74,13 @@ def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weight
     for part in parts:
         state |= part.weights
 
-    lines = [f"The earlier run has {as_flags(earlier)}, and this one {as_flags(vae.likelihood)}."]
+    before, now = as_flags(earlier), as_flags(vae.likelihood)
+    if earlier.settings.link != vae.settings.link:
+        before, now = (
+            f"{before} --link {earlier.settings.link}",
+            f"{now} --link {vae.settings.link}",
+        )
+    lines = [f"The earlier run has {before}, and this one {now}."]
     lines.append(f"Kept: {', '.join(words for part in parts for words in part.kept)}.")
     if started := [words for part in parts for words in part.started]:
         lines.append(f"Started afresh: {', '.join(started)}.")

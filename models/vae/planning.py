@@ -197,7 +197,8 @@ def describe_continued(
     _check_same(earlier, others, ModelSettings, "its weights fit no other model")
     _check_kinds(earlier, kinds)
     began = asdict(Settings(**earlier["settings"]))
-    settings = _inherited(began, given.get("likelihood")) | given
+    was_auto = earlier.get("auto_likelihood", False)
+    settings = _inherited(began, given.get("likelihood"), was_auto) | given
     settings["missing"] = began["missing"]  # a given "auto" stands for what the run made of it
     is_changed = any(settings[name] != began[name] for name in OPTIONS)
 
@@ -216,9 +217,11 @@ def describe_continued(
     }
 
 
-def _inherited(began: dict[str, Any], likelihood: str | None) -> dict[str, Any]:
+def _inherited(began: dict[str, Any], likelihood: str | None, was_auto: bool) -> dict[str, Any]:
     """An earlier run's settings, less its warm-up and any that the new likelihood would refuse."""
     settings = began | {"kl_warmup": 0.0}
+    if was_auto and likelihood not in (None, began["likelihood"]):  # they went with auto's choice
+        settings |= {name: getattr(Settings, name) for name in ("components", "cells", "ends")}
     if likelihood in MIXTURES and settings["components"] == 1:
         settings["components"] = Settings.components
     if likelihood in FOR_THE_PAPER:

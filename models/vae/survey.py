@@ -7,7 +7,7 @@ import numpy as np
 
 from cb_ppl import core
 from cb_ppl.heads import Moments, Tally
-from cb_ppl.heads.choice import MOST_FOUND_LEVELS, levels_of
+from cb_ppl.heads.choice import find_levels
 
 from ..data import Items
 from ..messages import listing, progress_bar, warn_of_data
@@ -21,8 +21,6 @@ _NARROW = 1.25
 """A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
 _PILED = 0.05
 """The share of values at 0 or 1 from which the plain CB is advised against."""
-_ROUNDING = 4 * 2.0**-23
-"""How far a division in float32 may leave a value from its level."""
 
 
 def tally_of(items: Items, settings: Settings, levels: int) -> Tally:
@@ -112,12 +110,6 @@ def choice_in_words(vae: VAE, items: Items) -> str:
     line = f"For this data, auto chose {as_flags(vae.likelihood)}."
     if items.levels.any() or vae.settings.warp or vae.settings.clip_data:
         return line
-    distinct = np.empty(0)
-    for batch in items.batches():
-        x = batch.read()
-        distinct = np.union1d(distinct, x[~np.isnan(x)])
-        if len(distinct) > MOST_FOUND_LEVELS:
-            return line
-    if levels := levels_of(distinct, _ROUNDING):
+    if levels := find_levels(batch.read() for batch in items.batches()):
         line += f" Its values lie on {levels} even levels, which --levels {levels} would score."
     return line

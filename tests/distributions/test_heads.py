@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import warnings
 
 import mpmath
 import numpy as np
@@ -230,18 +231,59 @@ def test_the_outputs_vary_slowest_along_any_axis(b64, dim):
 def test_an_output_of_zero_suits_the_data_at_any_size(b64, options):
     """It has each channel's mean, and beats the flat law."""
     x = np.random.default_rng(0).beta([[4.0], [9.0]], [[9.0], [3.0]], (200, 2, 3))
-    x = (3 * x).round() / 3 if "levels" in options else x
+    if "levels" in options:
+        x, options = (16 * x).round() / 16, options | {"levels": 17}
     if options["ends"]:
         x[:40] = 0
     head = b64.ours.Head(**options, name=None).start_from(x)
     law = head(b64.array(np.zeros((1, 2 * head.outputs, 1))))
-    if options["family"] == "cb" and options["components"] > 1 and not options["ends"]:
-        share_of_zeros = b64.numpy(law.log_prob(0.0).exp()).ravel()  # the start for ink on paper
-        assert "levels" not in options or (share_of_zeros >= (x == 0).mean(axis=(0, 2))).all()
-        return
     np.testing.assert_allclose(b64.numpy(law.mean).ravel(), x.mean(axis=(0, 2)), atol=0.06)
     flat = -np.log(options.get("levels", 1)) - 0.5 * options["ends"] * ("levels" not in options)
     assert law.log_prob(b64.array(x)).mean() > flat
+
+
+@pytest.mark.parametrize("family", SIZES)
+def test_a_mixture_starts_near_the_entropy_of_ink_on_black_or_white(family):
+    Head = pytest.importorskip("cb_ppl.torch").Head
+    x = np.r_[np.zeros(80), np.arange(1, 21) / 20][:, None]
+    entropy = stats.entropy([80, *[1] * 20])
+    for data in (x, 1 - x) if family == "cb" else (x,):
+        head = Head(family, components=3, levels=21).start_from(data)
+        assert -head(0 * head.start[None]).log_prob(data).mean() < entropy + 0.3
+
+
+@pytest.mark.parametrize(
+    ("values", "count", "expected"),
+    [
+        ([0, 0, 0.5, 0.25, 0.75, 0.25, 0.5], 14, ("cb", 3, 5, "equal", False)),
+        ([1, 1 / 255], 100_000, ("cb", 3, 256, "learned", False)),
+        ([0, 1], 100_000, ("cb", 3, 2, "equal", False)),
+        ([0, 0.1, 0.2, 0.3], 100_000, ("logistic", 2, 11, "learned", False)),
+        ([0, 0.1, 0.2, 0.3], 99_996, ("logistic", 1, 11, "equal", False)),
+        ([0.1234, 0.5, np.nan], 120_000, ("logistic", 1, None, "equal", False)),
+        ([0, 0.1234], 100_000, ("logistic", 2, None, "equal", True)),
+    ],
+)
+def test_the_rule_of_for_data(b64, values, count, expected):
+    head = b64.ours.Head.for_data(np.resize(np.float32(values), (count, 1)))
+    names = "'{}', components={}, levels={}, cells='{}', ends={}"
+    assert names.format(*expected) in repr(head)
+    assert head.start.shape == (head.outputs,)
+
+
+def test_the_rounding_of_a_narrow_type_is_not_taken_for_levels():
+    torch, ours = pytest.importorskip("torch"), pytest.importorskip("cb_ppl.torch")
+    assert "levels=None" in repr(ours.Head.for_data(torch.rand(300, 2).bfloat16()))
+    assert "levels=256" in repr(ours.Head.for_data(torch.tensor(PIXELS).half()))
+
+
+def test_cells_that_pyros_store_already_has_are_not_used_silently():
+    torch, ours = pytest.importorskip("torch"), pytest.importorskip("cb_ppl.pyro")
+    first, second = (ours.Head(levels=3, cells="learned") for _ in range(2))
+    with warnings.catch_warnings(action="error"):
+        first(torch.zeros(1, 1)), first(torch.zeros(1, 1))
+    with pytest.warns(UserWarning, match="clear_param_store"):
+        second(torch.zeros(1, 1))
 
 
 def test_missing_values_are_left_out_of_starts_scores_and_gradients(b):
@@ -269,6 +311,8 @@ def test_missing_values_are_left_out_of_starts_scores_and_gradients(b):
         ({"dim": 3}, (2, 5), [[0.5]], "no axis dim=3"),
         ({"dim": 1}, (2, 3, 4), np.zeros((2, 4, 3)), "channels on the same axis"),
         ({"dim": 1}, (2, 1, 4), np.zeros((2, 4)), r"lacks the axis.*reshape\(2, 1, 4\)"),
+        ({"dim": 1}, (2, 1, 3, 3), np.zeros((2, 3, 3, 1)), "lacks the axis"),
+        ({"dim": -1}, (2, 3, 3, 1), np.zeros((2, 1, 3, 3)), "lacks the axis"),
         ({}, (2, 1), np.zeros(2), "lacks the axis"),
         ({"levels": 256}, (1, 1), [[0.5]], "levels=None.*found 0.5"),
         ({"levels": 256}, (1, 1), [[200]], "by 255.*found 200"),

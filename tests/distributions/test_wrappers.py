@@ -109,3 +109,14 @@ def test_shapes_are_inferred(b64):
     assert ours.ContinuousCategorical.infer_shapes(logits=(5, 3)) == ((5,), (3,))
     assert ours.ContinuousCategorical.infer_shapes(probs=(3,)) == ((), (3,))
     assert ours.ContinuousBinomial.infer_shapes(order=(2, 1), probs=(3,)) == ((2, 3), ())
+
+
+def test_an_end_with_no_mass_has_the_bases_own_density(b64):
+    law = b64.ours.ZeroOneInflated(b64.stock.Beta(b64.array(1.0), b64.array(2.0)), None, 0.0)
+    assert b64.numpy(law.log_prob(b64.array(0.0))) == pytest.approx(0, abs=1e-12)
+
+
+def test_the_masses_of_nested_laws_add_up(b64):
+    inner = b64.ours.ZeroOneInflated(b64.ours.ContinuousBernoulli(logits=b64.array(0.0)), 0.0)
+    scores = b64.ours.ZeroOneInflated(inner, 0.0, 0.0).log_prob(b64.array([0, 0.5, 1]))
+    np.testing.assert_allclose(np.exp(b64.numpy(scores)), [1 / 2, 1 / 6, 1 / 3])

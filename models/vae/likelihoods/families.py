@@ -1,4 +1,4 @@
-"""The two ways in which a VAE reads a family's outputs otherwise than a `Head` does."""
+"""The ways in which a VAE reads a family's outputs otherwise than a `Head` does."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,22 @@ import numpy as np
 
 from cb_ppl import laws
 from cb_ppl.core.arrays import Array, log_sigmoid
+from cb_ppl.heads import Moments
 from cb_ppl.heads.design import PACE
-from cb_ppl.heads.families import Beta, Cobin
+from cb_ppl.heads.families import CB, Beta, Cobin
 
 _LEAST = 1e-6
 """It keeps a shape positive where the softplus underflows."""
+
+
+@dataclass(frozen=True)
+class InkCB(CB):
+    """`cb-mixture` is for drawings and writing, and starts so on any data."""
+
+    def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
+        if not moments.zeros.any():  # the ends have masses of their own
+            return super().mixture_start(moments, levels, count)
+        return self.start_for_ink(moments, levels, count)
 
 
 @dataclass(frozen=True)

@@ -14,21 +14,20 @@ from cb_ppl.core.logits import sigmoid
 from cb_ppl.heads import Design, Moments
 from cb_ppl.heads.design import PACE
 from cb_ppl.heads.families import CB, Beta, Cobin, Family, Logistic
+from cb_ppl.methods.losses import is_off_levels
 
 from ..settings import Settings
 from .base import Distribution, Likelihood
-from .families import ColumnCobin, SoftplusBeta
+from .families import ColumnCobin, InkCB, SoftplusBeta
 
 _FIRST_ORDER = 4
 """Cobin's order, where it is not started from the data."""
 _FINE_LEVELS = 256
 """From so many levels on, rounding moves a mean by 0.002 at most."""
-_LEVEL_SLACK = 0.05
-"""How far from its level a value may lie, as a share of the step between two."""
 
 
 def _cb(settings: Settings) -> Family:
-    return CB(settings.link, settings.max_logit)
+    return InkCB(settings.link, settings.max_logit)
 
 
 def _column_cobin(settings: Settings) -> Family:
@@ -198,8 +197,7 @@ class HeadLikelihood(Likelihood):
     def fault_in(self, x: Array) -> str | None:
         if not self.discrete:
             return None
-        steps = x * (self.levels - 1)
-        if not (abs(steps - steps.round()) > _LEVEL_SLACK).any():
+        if not is_off_levels(x, self.levels, precision=0.0).any():
             return None
         return (
             f"The values do not lie on {self.levels} even levels from 0 to 1. "

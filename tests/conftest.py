@@ -18,6 +18,9 @@ _COSTLY_IN_JAX = (
     "test_the_score_has_mean_zero",
     "test_the_draws_gradients",
     "test_gradients_of_draws",
+    "test_missing_values_are_left_out",
+    "test_an_output_that_has_diverged",
+    "test_a_beta_of_tiny_shapes",
     "test_each_method_matches_the_exact_posterior_in_float32[numpyro-svi",
     "test_the_posterior_recovers_the_components[numpyro-svi",
 )

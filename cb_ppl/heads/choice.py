@@ -14,6 +14,8 @@ _ROUNDING = 4 * 2.0**-23
 """Data of any type may have been divided in float32."""
 _MOST_DOUBT = 0.1
 """If rounding may move a value by more than this share of a step, any data would fit the levels."""
+_NEAR_AN_END = 0.01
+"""Such values are skewed, and may spread less than the narrowest logistic does."""
 _MANY_VALUES = 100_000
 """On small tables a second component and learned cells gained nothing, or were learned by heart."""
 
@@ -26,6 +28,9 @@ def find_levels(blocks: Iterable[np.ndarray], precision: float = 0.0) -> int:
         if len(distinct) > 4 * _MOST_LEVELS:  # a level may have been rounded in several ways
             return 0
     rounding = max(precision / 4, _ROUNDING)  # half of a spacing, which below 1 is precision / 2
+    from_end = np.minimum(distinct, 1 - distinct)
+    if 0 < from_end.max(initial=0) < rounding:  # tiny values, and no binary data
+        return 0
     for top in range(1, min(_MOST_LEVELS, int(_MOST_DOUBT / rounding))):
         steps = distinct * top
         if np.abs(steps - steps.round()).max(initial=0) <= rounding * top:
@@ -39,4 +44,7 @@ def choose(tally: Tally, levels: int) -> Design:
     if levels and tally.share_at_ends > PILE:
         return Design(FAMILIES["cb"], 3, levels, cells)
     ends = not levels and tally.share_at_ends > 0
+    means = tally.total[tally.count > 0] / tally.count[tally.count > 0]
+    if not levels and np.median(np.minimum(means, 1 - means)) < _NEAR_AN_END:
+        return Design(FAMILIES["beta"], ends=ends)
     return Design(FAMILIES["logistic"], 2 if is_large else 1, levels, cells, ends)

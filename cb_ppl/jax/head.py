@@ -82,7 +82,7 @@ class Head(HeadMethods):
     ) -> None:
         self._set_options(family, components, levels, cells, ends, dim)
         widths = self.design.initial_widths()
-        self.start = None
+        self.start = jnp.zeros(())
         self.widths = None if widths is None else jnp.asarray(widths)
 
     @classmethod

@@ -86,6 +86,7 @@ class DecodedMethods(Methods):
             ValueError: if a shape does not fit, or a value cannot be scored. Under a compiler or a
                 transform, where values cannot be read, such a value scores NaN.
         """
+        value, mask = (x.to_numpy() if hasattr(x, "to_numpy") else x for x in (value, mask))
         with self._constants((value, mask)):
             precision = precision_of(value)
             x = self._in_unit_interval(self._as_type_of(value, self.output))
@@ -139,7 +140,9 @@ class DecodedMethods(Methods):
     @property
     def mean(self) -> Array:
         """In the data's units. On levels it is a sum over them, except for the CB."""
-        return self._batched(self._law_of(self.output).mean / self._unit)
+        mean = self._law_of(self.output).mean / self._unit
+        top = self.design.top / self._unit
+        return self._batched(mean - stop_gradient(mean - mean.clip(0, top)))  # a sum may round past
 
     @property
     def variance(self) -> Array:
@@ -151,11 +154,13 @@ class DecodedMethods(Methods):
         x = self._law_of(xp.broadcast_to(self.output, (*shape, self.design.outputs))).draw(noise)
         if not self.design.scores_ends:  # a draw that has rounded to an end could not be scored
             info = xp.finfo(x.dtype)
-            return x.clip(float(info.smallest_normal), 1 - float(info.eps) / 2)
-        if self._unit == 1:
-            return x
-        # A table has the digits of k/top, which a compiler's product with 1/top would miss.
-        return like(np.arange(self._unit + 1) / self._unit, x)[indices(x, x)]
+            x = x.clip(float(info.smallest_normal), 1 - float(info.eps) / 2)
+        if self._unit > 1:
+            # A table has the digits of k/top, which a compiler's product with 1/top would miss.
+            every = like(np.arange(self._unit + 1) / self._unit, x)
+            x = every[indices(x.clip(0, self._unit), x)]
+        has_diverged = xp.any(xp.isnan(self.output), axis=-1)
+        return xp.where(has_diverged, xp.nan, x)
 
     def __repr__(self) -> str:
         return f"Decoded({self.design.options}, batch_shape={tuple(self.batch_shape)})"

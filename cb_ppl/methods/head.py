@@ -20,9 +20,9 @@ _VALUES_AT_ONCE = 2**20
 class HeadMethods:
     design: Design
     dim: int
-    start: Array | None
-    """It is added to the output along `dim`. Before `start_from` it is None in JAX, and empty in
-    torch, whose state dicts leave None out."""
+    start: Array
+    """It is added to the output along `dim`. Before `start_from` it is a single 0 that is not used:
+    checkpoints would silently leave None out."""
     widths: Array | None
     """The learned cells' weights."""
 
@@ -45,7 +45,7 @@ class HeadMethods:
 
     @property
     def _started_size(self) -> int:
-        return 0 if self.start is None else self.start.shape[0]
+        return self.start.shape[0] if self.start.ndim else 0
 
     def _registered(self, widths: Array, name: str) -> Array:
         """The learned cells that a parameter store has under this head's name."""
@@ -109,6 +109,8 @@ def _axis(dim: int, shape: tuple[int, ...], name: str) -> int:
 
 def _blocks(x: Any, dim: int) -> Iterator[np.ndarray]:
     """The data as rows with a column for each channel, a part at a time."""
+    if np.ma.isMaskedArray(x):
+        x = np.where(x.mask, np.nan, x.data)
     x = x if is_torch(x) else np.asarray(x)
     shape = tuple(x.shape)
     if len(shape) < 2 or 0 in shape:

@@ -92,7 +92,7 @@ class Head(HeadMethods, nn.Module):
     ) -> None:
         super().__init__()
         self._set_options(family, components, levels, cells, ends, dim)
-        self.register_buffer("start", torch.zeros(0))
+        self.register_buffer("start", torch.zeros(()))
         widths = self.design.initial_widths()
         self.widths = None if widths is None else nn.Parameter(self.start.new_tensor(widths))
 
@@ -132,6 +132,6 @@ class Head(HeadMethods, nn.Module):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """A stored start has the size of its data, which a fresh head cannot know."""
         stored = state.get(f"{prefix}start")
-        if stored is not None and len(stored) % self.outputs == 0:
+        if stored is not None and (stored.ndim == 0 or len(stored) % self.outputs == 0):
             self.start = self.start.new_zeros(stored.shape)
         super()._load_from_state_dict(state, prefix, *others)

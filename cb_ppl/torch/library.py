@@ -35,7 +35,13 @@ class Noise(laws.Noise):
         return torch.rand(shape, dtype=like.dtype, device=like.device)
 
     def beta(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.distributions.Beta(a, b, validate_args=False).rsample()
+        """By the logit. torch's own gives 1/2 for tiny shapes, whose gamma draws underflow."""
+        return torch.sigmoid(self._log_gamma_draws(a) - self._log_gamma_draws(b))
+
+    def _log_gamma_draws(self, shape: Tensor) -> Tensor:
+        """A gamma draw is one of the next shape, times a uniform number to the power 1/shape."""
+        larger = torch.distributions.Gamma(shape + 1, torch.ones_like(shape), validate_args=False)
+        return larger.rsample().log() + torch.log1p(-torch.rand_like(shape)) / shape
 
     def cb_quantile(self, logits: Tensor, u: Tensor) -> Tensor:
         return super().cb_quantile(logits, u) if is_constant(logits) else core.icdf(logits, u)

@@ -6,6 +6,7 @@ import warnings
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
@@ -261,6 +262,8 @@ def test_a_mixture_starts_near_the_entropy_of_ink_on_black_or_white(family):
         ([0, 0.1, 0.2, 0.3], 100_000, ("logistic", 2, 11, "learned", False)),
         ([0, 0.1, 0.2, 0.3], 99_996, ("logistic", 1, 11, "equal", False)),
         ([0.1234, 0.5, np.nan], 120_000, ("logistic", 1, None, "equal", False)),
+        ([1e-8, 3e-8], 10, ("beta", 1, None, "equal", False)),
+        ([0, 0.00123], 10, ("beta", 1, None, "equal", True)),
         ([0, 0.1234], 100_000, ("logistic", 2, None, "equal", True)),
     ],
 )
@@ -347,6 +350,20 @@ def test_bad_options_and_data_are_named(b64, make, message):
         make(b64.ours.Head)
 
 
+def test_a_beta_of_tiny_shapes_draws_both_ends(b):
+    law = b.ours.Head("beta", levels=2)(b.array([[-11.0, -11.0 + np.log(3)]]))
+    assert b.numpy(b.sample(law, 4000)).mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_masked_arrays_and_data_frames(b64):
+    table = pd.DataFrame({"a": [0.0, 0.1234, 0.3], "b": [0.5, 0.0, 0.7]})
+    head = b64.ours.Head.for_data(np.ma.masked_equal(table.to_numpy(), 0))
+    assert "ends=False" in repr(head)
+    law = head(b64.array(np.zeros((3, 4))))
+    expected = law.log_prob(b64.array(table), mask=b64.array(table) > 0)
+    np.testing.assert_array_equal(*map(b64.numpy, (law.log_prob(table, table > 0), expected)))
+
+
 def test_a_started_head_knows_its_channels(b64):
     head = b64.ours.Head("beta", levels=256, dim=1).start_from(PIXELS)
     with pytest.raises(ValueError, match="6 numbers along dim=1, which is 2 for each of the 3"):
@@ -364,6 +381,8 @@ def test_under_a_transform_what_cannot_be_scored_is_nan(b64):
 @pytest.mark.parametrize("family", SIZES)
 def test_an_output_that_has_diverged_gives_nan(b64, family):
     head = b64.ours.Head(family)
+    on_levels = b64.ours.Head(family, levels=3)(b64.array(np.full((1, head.outputs), np.nan)))
+    assert np.isnan(b64.numpy(b64.sample(on_levels, 2))).all()
     assert np.isnan(b64.numpy(head(b64.array(np.full((1, head.outputs), np.nan))).log_prob(0.5)))
 
 
@@ -421,7 +440,7 @@ def test_a_jax_head_is_a_pytree_that_optax_trains():
 
     x, fresh = np.repeat([0, 0.5, 1], [6, 1, 3])[:, None], Head(levels=3, cells="learned")
     head, adam = fresh.start_from(x), optax.adam(0.01)
-    assert fresh.start is None
+    assert fresh.start.shape == ()
 
     @jax.jit
     def step(head, state):

@@ -158,3 +158,17 @@ def test_a_few_zeros_leave_a_tables_intervals_narrow(tmp_path):
     cover, width = cover_and_width(zeroed, tmp_path / "zeroed")
     assert width <= 1.5 * plain_width
     assert cover == pytest.approx(0.9, abs=0.04)
+
+
+def test_tiny_shares_get_a_beta(tmp_path):
+    x = np.random.default_rng(0).beta(5, 5e4, (40, 3))
+    assert train(x, tmp_path / "a", likelihood="auto", **TINY).vae.settings.likelihood == "beta"
+    with pytest.raises(ValueError, match="does not mix"):
+        train(x, tmp_path / "b", likelihood="auto", components=2, **TINY)
+
+
+def test_a_named_likelihood_does_not_inherit_what_auto_chose(tmp_path):
+    x = np.where(X < 0.15, 0, X)
+    first = train(x, tmp_path / "first", likelihood="auto", **TINY)
+    second = train(x, tmp_path / "second", init_from=first.path, likelihood="cb", progress=False)
+    assert (first.vae.settings.ends, second.vae.settings.ends) == (True, False)

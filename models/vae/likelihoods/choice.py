@@ -26,6 +26,11 @@ def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict
     elif name == "cb" and levels:
         name = "cb-binned"
 
+    if name not in HEADS:
+        raise ValueError(
+            f"For this data, auto chooses {design.family.name}, which the trainer does not mix. "
+            f"Leave out --components, or name {' or '.join(MIXTURES)}."
+        )
     if chosen["cells"] == "learned" and not levels:
         raise ValueError(
             "Learned cells need data that lies on levels, and is not warped or clipped. Give their "

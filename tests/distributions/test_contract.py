@@ -10,7 +10,7 @@ from scipy import stats
 from ..cases import CASES
 
 SLOW = ["dispersion", "learned edges", "binned Beta", "binned mixture", "inflated Beta"]
-SLOW += ["CB head", "censored head"]
+SLOW += ["CB head", "censored head", "binned micobin"]
 
 
 @pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])

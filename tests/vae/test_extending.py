@@ -113,6 +113,7 @@ def test_a_run_goes_on_from_another(tmp_path):
         train(None, first.path, init_from=first.path, overwrite=True)
 
 
+@pytest.mark.slow
 def test_a_short_continuation_keeps_what_was_learned(tmp_path):
     options = SMALL | {"hidden_dim": 200, "learning_rate": 0.01}
     first = train("digits", tmp_path / "first", epochs=10, **options)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpyro
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import constraints
+from numpyro.distributions import biject_to, constraints
 
 from ..heads import Design
 from ..jax import head as plain
@@ -15,13 +15,16 @@ from ..jax.library import Noise
 from ..methods.decoded import DecodedMethods
 from .base import Distribution
 from .draws import for_the_elbo
-from .inflated import WithMasses
+from .inflated import WithMasses, refuse_latent
 
 
 class _WithMassAtZero(WithMasses):
     def feasible_like(self, prototype: Array) -> Array:
         """What a mask puts in place of a missing value. The middle may be no level."""
         return jnp.zeros_like(prototype)
+
+
+biject_to.register(_WithMassAtZero, refuse_latent)  # the registry looks up the exact class
 
 
 class Decoded(DecodedMethods, Distribution):

@@ -20,7 +20,7 @@ class WithMasses(constraints.interval, ParameterFree):
 
 
 @biject_to.register(WithMasses)
-def _refuse(_: Any) -> None:
+def refuse_latent(_: Any) -> None:
     raise ValueError(LATENT_MASS)
 
 

@@ -175,12 +175,18 @@ class Guided(NamedTuple):
             return masses @ log_weights
         return masses @ np.logaddexp.outer(log_weights, log_weights) @ masses - np.log(2)
 
-    def spreads(self):
-        """The sd of one value's estimate of the objective, and of its gradient by the score."""
+    def spreads(self, through_log_q=False):
+        """The sd of one value's estimate of the objective, and of its gradient by the score.
+
+        An estimate that also differentiates −log q itself subtracts the score, whose mean is 0.
+        """
         masses, log_weights, points = self._terms(**self.params)
         scores = {name: self.score(p, points) for name, p in self.params.items()}
 
         def sd(x):
             return (masses @ (x - masses @ x) ** 2) ** 0.5
 
-        return sd(log_weights), {"a": sd(scores["a"] * log_weights), "c": sd(scores["c"])}
+        return sd(log_weights), {
+            "a": sd(scores["a"] * (log_weights - through_log_q)),
+            "c": sd(scores["c"]),
+        }

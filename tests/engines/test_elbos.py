@@ -67,12 +67,13 @@ def test_in_the_guide(elbo, case):
     b, name, scores, size = elbo
     count = 200 if size == "few" else case.many
     setting = Guided(case, count, particles=2 if name == "RenyiELBO" else 1)
-    if not scores and not case.make(b, b.array(case.parameters)).has_rsample:
+    has_rsample = case.make(b, b.array(case.parameters)).has_rsample
+    if not scores and not has_rsample:
         with pytest.raises((ValueError, NotImplementedError), match=r"Graph_ELBO|reparameterized"):
             b.elbo(name, setting.program(b))()
         return
 
-    value_sd, gradient_sd = setting.spreads()
+    value_sd, gradient_sd = setting.spreads(name == "TraceEnum_ELBO" and not has_rsample)
     exact = differences(setting.exact, setting.params)
     # So many draws that the error allowed is under a third of the gradient, and the check can fail.
     draws = max(DRAWS, (3 * 4.5 * gradient_sd["a"] / exact["a"]) ** 2)

@@ -103,7 +103,7 @@ def test_predictive_draws_follow_the_density(b32, case, parallel):
     ps, (points, weights) = np.array(case.parameters[1:]), case.measure
 
     def model():
-        p = b32.ppl.sample("p", b32.stock.Normal(0.0, 1.0))
+        p = b32.ppl.sample("p", b32.stock.Uniform(float(ps.min()), float(ps.max())))
         with b32.ppl.plate("values", 3000, dim=-1):
             b32.ppl.sample("x", case.make(b32, p))
 

@@ -22,6 +22,7 @@ _COSTLY_IN_JAX = (
     "test_an_output_that_has_diverged",
     "test_a_beta_of_tiny_shapes",
     "test_expand_pickle_and_vmap",
+    "test_density_moments_and_draws_agree[float32-numpyro-binned",
     "test_each_method_matches_the_exact_posterior_in_float32[numpyro-svi",
     "test_the_posterior_recovers_the_components[numpyro-svi",
 )

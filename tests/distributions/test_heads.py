@@ -107,12 +107,16 @@ def output_for(options):
     return np.array([*first[:count], *second[options["family"]][:count], *weights, *ends])
 
 
+def placed(b, head):
+    return head.to(b.device) if hasattr(b, "torch") else head
+
+
 def head_with_widths(b, options):
     head = b.ours.Head(**options, name=None)
     if head.widths is not None:
         widths = b.array(np.log(WIDTHS) / 10)
         head.widths = b.torch.nn.Parameter(widths) if hasattr(b, "torch") else widths
-    return head
+    return placed(b, head)
 
 
 def check_against_the_definition(b, options):
@@ -236,7 +240,7 @@ def test_an_output_of_zero_suits_the_data_at_any_size(b64, options):
         x, options = (16 * x).round() / 16, options | {"levels": 17}
     if options["ends"]:
         x[:40] = 0
-    head = b64.ours.Head(**options, name=None).start_from(x)
+    head = placed(b64, b64.ours.Head(**options, name=None)).start_from(x)
     law = head(b64.array(np.zeros((1, 2 * head.outputs, 1))))
     np.testing.assert_allclose(b64.numpy(law.mean).ravel(), x.mean(axis=(0, 2)), atol=0.06)
     flat = -np.log(options.get("levels", 1)) - 0.5 * options["ends"] * ("levels" not in options)
@@ -294,6 +298,7 @@ def test_missing_values_are_left_out_of_starts_scores_and_gradients(b):
     gappy = np.r_[x, np.full((2, 3), np.nan)]
     head, whole = (b.ours.Head("logistic", levels=256).start_from(data) for data in (gappy, x))
     np.testing.assert_array_equal(b.numpy(head.start), b.numpy(whole.start))
+    head = placed(b, head)
     data, present = b.array(gappy[-3:]), b.array(gappy[-3:]) >= 0
     output = b.array(np.zeros((3, 6)))
     for score in (
@@ -357,7 +362,7 @@ def test_a_beta_of_tiny_shapes_draws_both_ends(b):
 
 def test_masked_arrays_and_data_frames(b64):
     table = pd.DataFrame({"a": [0.0, 0.1234, 0.3], "b": [0.5, 0.0, 0.7]})
-    head = b64.ours.Head.for_data(np.ma.masked_equal(table.to_numpy(), 0))
+    head = placed(b64, b64.ours.Head.for_data(np.ma.masked_equal(table.to_numpy(), 0)))
     assert "ends=False" in repr(head)
     law = head(b64.array(np.zeros((3, 4))))
     expected = law.log_prob(b64.array(table), mask=b64.array(table) > 0)

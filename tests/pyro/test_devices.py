@@ -56,9 +56,9 @@ def test_devices_cannot_be_mixed(device):
         x * torch.ones(2)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "categorical"])
+@pytest.mark.parametrize("name", [n for n in CASES if n != "categorical" and "head" not in n])
 def test_a_law_of_plain_numbers_follows_the_data(device, name):
-    """The categorical has a vector, which stays where it is, as in torch's own classes."""
+    """The categorical and the heads have vectors, which stay where they are, as in torch."""
     case, b = CASES[name], Pyro("float32", "cpu")
     law, x = case.make(b, b.array(case.parameters[2])), b.array(case.values).to(device)
     for perhaps_expanded in (law, law.expand((4,))):

@@ -100,6 +100,7 @@ def test_conditions_from_labels_or_an_array(tmp_path, network):
         train(digits, tmp_path / "array", resume=True, condition=digits.labels[::-1])
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_another(tmp_path):
     first = train("digits", tmp_path / "first", epochs=4, prior="mixture", **SMALL)
     assert command("vae", "train", "--init-from", first.path, "--out", tmp_path / "more") == 0

@@ -112,8 +112,10 @@ def test_shapes_are_inferred(b64):
 
 
 def test_an_end_with_no_mass_has_the_bases_own_density(b64):
-    law = b64.ours.ZeroOneInflated(b64.stock.Beta(b64.array(1.0), b64.array(2.0)), None, 0.0)
-    assert b64.numpy(law.log_prob(b64.array(0.0))) == pytest.approx(0, abs=1e-12)
+    """It is log 2 here, except in the oldest NumPyro, whose own Beta gives NaN."""
+    base, zero = b64.stock.Beta(b64.array(1.0), b64.array(2.0)), b64.array(0.0)
+    found = b64.ours.ZeroOneInflated(base, None, 0.0).log_prob(zero)
+    np.testing.assert_allclose(b64.numpy(found) + np.log(2), b64.numpy(base.log_prob(zero)))
 
 
 def test_the_masses_of_nested_laws_add_up(b64):

@@ -11,7 +11,7 @@ REGRESSION_LINKS = ("logit", "cobit")
 ENDS = ("ordered", "inflated")
 MISSING_ROWS = ("refuse", "drop")
 
-_FAMILY_FILES = (Path(__file__).parent / "regression" / "families").glob("[!_]*.py")
+_FAMILY_FILES = (Path(__file__).parent / "regression/model/families").glob("[!_]*.py")
 REGRESSION_FAMILIES = tuple(sorted({path.stem for path in _FAMILY_FILES} - {"base"}))
 """A family's file has its name."""
 

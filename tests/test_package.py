@@ -141,6 +141,6 @@ print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
 def test_the_commands_choices_are_the_librarys():
     from cb_models import choices
     from cb_models.mixture.families import FAMILIES
-    from cb_models.regression.ends import ENDS
+    from cb_models.regression.model.ends import ENDS
 
     assert (tuple(FAMILIES), tuple(ENDS)) == (choices.MIXTURE_FAMILIES, choices.ENDS)

@@ -34,7 +34,7 @@ def run(
     """Predict new rows from a saved regression."""
     from ..data.tables import read_with_originals, write_table
     from ..regression import load_regression
-    from ..regression.storage import FILES
+    from ..regression.results.storage import FILES
 
     out = target(out, folder / FILE)
     _check_suffix(out)

@@ -18,7 +18,7 @@ from .record import FIT_FOLDERS
 
 if TYPE_CHECKING:
     from ..regression import Regression
-    from ..regression.model import Model
+    from ..regression.model.model import Model
 
 Report = dict[str, Callable[["Regression"], Any]]
 """For each file's name, what makes its table or its figure from a fit."""
@@ -63,7 +63,7 @@ def run(
     from ..data.stored import require_arrow
     from ..data.tables import read_table, write_table
     from ..regression import compare, regress
-    from ..regression.specification import Specification
+    from ..regression.model.specification import Specification
 
     require_arrow()
     model = {
@@ -107,7 +107,7 @@ def run(
 
 def _report(model: "Model") -> Report:
     """The tables and figures that a fit of this model gets."""
-    from ..regression.effects import covariates_of, spatial_terms
+    from ..regression.results.effects import covariates_of, spatial_terms
 
     report: Report = {
         "summary.csv": lambda fit: fit.summary().rename_axis("term"),
@@ -127,7 +127,7 @@ def _report(model: "Model") -> Report:
 
 def _files(report: Report, folder: str) -> list[str]:
     """The names of a fit's files, as seen from the output folder."""
-    from ..regression.storage import FILES
+    from ..regression.results.storage import FILES
 
     return [folder + name for name in (*FILES, *report)]
 

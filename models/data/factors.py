@@ -34,15 +34,21 @@ def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
         )
 
 
-def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
-    """Each row's place among the levels. The label "7" and the number 7 are one level."""
+def places(column: pd.Series, levels: pd.Index) -> np.ndarray:
+    """Each row's place among the levels, or −1. The label "7" and the number 7 are one level."""
     known = pd.Index(levels.to_numpy(object))
-    places = known.get_indexer(pd.Index(column.to_numpy(object)))
-    if (places < 0).any() and (spelt := known.astype(str)).is_unique:
-        places = np.where(places < 0, spelt.get_indexer(pd.Index(column.astype(str))), places)
-    if (places < 0).any():
+    found = known.get_indexer(pd.Index(column.to_numpy(object)))
+    if (found < 0).any() and (spelt := known.astype(str)).is_unique:
+        found = np.where(found < 0, spelt.get_indexer(pd.Index(column.astype(str))), found)
+    return found
+
+
+def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
+    """Each row's place among the levels, all of which must be known."""
+    found = places(column, levels)
+    if (found < 0).any():
         raise ValueError(
             f"Column {column.name!r} has levels that the fit has not seen: "
-            f"{listing(column[places < 0].unique())}. It knows {listing(levels)}.{hint}"
+            f"{listing(column[found < 0].unique())}. It knows {listing(levels)}.{hint}"
         )
-    return places
+    return found

@@ -13,7 +13,7 @@ from ..inference.engines import FitOptions
 from ..messages import warn_of_data
 from ..threads import keeping_filters
 from .fit import fit
-from .specification import Specification
+from .model.specification import Specification
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 

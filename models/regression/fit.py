@@ -14,14 +14,14 @@ from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
 from ..messages import one_of
 from ..threads import in_turn, keeping_filters
-from . import criticism
-from .laplace import Laplace
-from .likelihood import Likelihood
-from .marginal import Marginal
-from .model import Problem
-from .result import Regression
-from .sampling import sample
-from .specification import Built, Specification, as_table
+from .fitting.laplace import Laplace
+from .fitting.marginal import Marginal
+from .fitting.sampling import sample
+from .model import checks
+from .model.likelihood import Likelihood
+from .model.model import Problem
+from .model.specification import Built, Specification, as_table
+from .results.regression import Regression
 
 _GIVEN_WEIGHTS = "(weights)"
 
@@ -126,7 +126,7 @@ def fit(
     backend = "numpy" if method == "laplace" else choose_backend(backend)
     built = specification.build(table, drop)
     model, designs, response = built.model, built.designs, built.response
-    criticism.check_separation(
+    checks.check_separation(
         model, designs, response, () if flat else specification.priors or (), flat
     )
     likelihood = Likelihood.of(model.law, response)

@@ -9,7 +9,7 @@ from cb_models import DataWarning
 from cb_models.cli import main
 from cb_models.data import load_data
 from cb_models.mixture import CBMixture
-from cb_models.regression.specification import Specification
+from cb_models.regression.model.specification import Specification
 
 pytestmark = pytest.mark.filterwarnings("error::cb_models.DataWarning")
 

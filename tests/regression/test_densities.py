@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 from cb_models.inference import trees
-from cb_models.regression.likelihood import Likelihood
-from cb_models.regression.model import Problem
-from cb_models.regression.specification import Specification
+from cb_models.regression.model.likelihood import Likelihood
+from cb_models.regression.model.model import Problem
+from cb_models.regression.model.specification import Specification
 
 from ..support import FIXTURES, joint_densities
 
@@ -34,7 +34,7 @@ def densities(problem, at):
     def bind(module, engine):
         return partial(module.model, trees.convert(problem, engine.array))
 
-    return joint_densities("cb_models.regression", bind, at)
+    return joint_densities("cb_models.regression.fitting", bind, at)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_prediction_checks_new_data(grouped):
     ).item()
     for change, message in [
         ({"site": "c"}, "not seen: 'c'"),
-        ({"plot": "q"}, "new_groups"),
+        ({"plot": "q"}, 'unseen="draw"'),
         ({"x": np.nan}, "missing"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from cb_models import DataWarning
-from cb_models.regression.specification import Specification
+from cb_models.regression.model.specification import Specification
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(

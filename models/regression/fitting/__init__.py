@@ -1,0 +1,1 @@
+"""Laplace's method, and the samplers that start from it."""

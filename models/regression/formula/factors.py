@@ -1,0 +1,63 @@
+"""Columns of labels: their widths, and the checks that none is a factor by accident."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...data.cells import look_like_dates, look_like_numbers
+from ...data.checks import numbers
+from ...messages import listing, warn_of_data
+
+
+def width(name: str, value: Any) -> tuple[int, bool]:
+    """How many terms an evaluated expression makes at least, and whether it is a factor."""
+    metadata = getattr(value, "__formulaic_metadata__", None)
+    plain = getattr(value, "__wrapped__", value)
+    if isinstance(plain, dict):
+        return len(plain), False
+    if np.ndim(plain) == 0:
+        raise ValueError(f"The term {name!r} is one value, not a column.")
+    if np.ndim(plain) > 1:
+        return np.shape(plain)[1], False
+    column = pd.Series(plain)
+    if (metadata and metadata.kind.value == "categorical") or column.dtype.kind == "O":
+        return max(1, column.nunique() - 1), True
+    if column.dtype.kind in "mM":
+        raise ValueError(_advice_on_dates(name))
+    return 1, False
+
+
+def _advice_on_dates(name: Any) -> str:
+    return (
+        f"{name!r} holds dates or times. For a trend, make a column of numbers from it, such as "
+        f"the days since the start. For a level for each date, write C({name})."
+    )
+
+
+def check_not_by_accident(column: pd.Series) -> None:
+    """For a column that stands bare in a formula, where any text would make it a factor."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    name, counts = column.name, column.astype(str).value_counts()
+    as_labels = f"If they are labels, write C({name})."
+    if pd.api.types.infer_dtype(column) == "decimal":
+        warn_of_data(
+            f"Column {name!r} holds Decimal objects, so each of its {len(counts)} values gets a "
+            f"level. If they are amounts, convert them with .astype(float). {as_labels}"
+        )
+        return
+    spellings = counts.index.to_series()
+    if counts[look_like_dates(spellings)].sum() > len(column) / 2:
+        raise ValueError(_advice_on_dates(name))
+    numeric = look_like_numbers(spellings)
+    if counts[numeric].sum() > len(column) / 2:
+        try:
+            numbers(column)
+        except ValueError as error:
+            raise ValueError(f"{error} Its other values look like numbers. {as_labels}") from None
+    if numeric.mean() > 0.5 or len(counts) > max(10, len(column) / 2):
+        warn_of_data(
+            f"Column {name!r} is text, so each of its {len(counts)} values gets a level "
+            f"({listing(spellings, 3)}). If they are amounts, make them numbers. {as_labels}"
+        )

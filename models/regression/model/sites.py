@@ -1,0 +1,129 @@
+"""A model's parameters, with priors that both back ends and SciPy know by one name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.logits import sigmoid
+
+from ...messages import listing
+
+Values = dict[str, Array]
+"""Arrays by name. Each may have leading axes, such as those of draws."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A parameter. Its free coordinate is its logarithm if it is positive, its logit if a share."""
+
+    name: str
+    law: str
+    """Normal, HalfNormal, LogNormal or Beta."""
+    prior: tuple[np.ndarray, ...]
+    """The law's arguments, each of the site's shape."""
+    start: np.ndarray = field(compare=False)
+    """Of the free coordinate."""
+
+    @classmethod
+    def of(cls, name: str, law: str, prior: Any, start: Any = 0.0) -> "Site":
+        *arguments, start = (np.array(x, float) for x in np.broadcast_arrays(*prior, start))
+        return cls(name, law, tuple(arguments), start)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.prior[0].shape)
+
+    def value(self, free: Array) -> Array:
+        if self.law == "Normal":
+            return free
+        return sigmoid(free) if self.law == "Beta" else namespace(free).exp(free)
+
+    def free(self, value: Array) -> Array:
+        if self.law == "Normal":
+            return value
+        xp = namespace(value)
+        return xp.log(value) - xp.log1p(-value) if self.law == "Beta" else xp.log(value)
+
+    def log_prior(self, free: np.ndarray) -> np.ndarray:
+        """The free coordinate's log density up to a constant, and its first two derivatives."""
+        if self.law == "Beta":
+            (a, b), p = self.prior, special.expit(free)
+            density = a * special.log_expit(free) + b * special.log_expit(-free)
+            return np.array([density, a - (a + b) * p, -(a + b) * p * (1 - p)])
+        if self.law == "HalfNormal":
+            square = np.exp(2 * free) / self.prior[0] ** 2
+            return np.array([free - square / 2, 1 - square, -2 * square])
+        loc, scale = self.prior
+        return np.array([-(((free - loc) / scale) ** 2) / 2, (loc - free) / scale**2, -(scale**-2)])
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        size = (count, *self.shape)
+        if self.law == "HalfNormal":
+            return np.abs(rng.normal(0, self.prior[0], size))
+        return getattr(rng, self.law.lower())(*self.prior, size)
+
+
+class Priors:
+    """The user's replacements, by the names that a summary shows."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.given, self.known = given, list[str]()
+        self.terms: list[str] = []
+
+    def label(self, parameter: str) -> str:
+        """In brackets, if a term of the formula has that name."""
+        return f"({parameter})" if parameter in self.terms else parameter
+
+    def get(self, name: str, default: Any) -> Any:
+        self.known.append(name)
+        return self.given.get(name, default)
+
+    def pair(self, name: str, default: Any, signed: bool = True) -> np.ndarray:
+        pair = np.asarray(self.get(name, default), dtype=float)
+        if pair.shape != (2,) or not np.isfinite(pair).all() or (pair[int(signed) :] <= 0).any():
+            form = "(mean, sd) with sd > 0" if signed else "two shapes above 0"
+            raise ValueError(f"The prior of {name!r} must be {form}, not {self.given[name]!r}.")
+        return pair
+
+    def scale(self, name: str, default: float) -> float:
+        scale = np.asarray(self.get(self.label(name), default), dtype=float)
+        if scale.shape or not 0 < scale < np.inf:
+            raise ValueError(f"The prior of {name!r} must be the scale of a half-normal, above 0.")
+        return float(scale)
+
+    def check_all_used(self) -> None:
+        if unknown := set(self.given) - set(self.known):
+            raise ValueError(
+                f"There is no prior for {listing(unknown)}. Choose from {listing(self.known)}."
+            )
+
+
+class Layout:
+    """Some sites' free coordinates, one after the other in a vector."""
+
+    def __init__(self, sites: list[Site]) -> None:
+        ends = np.cumsum([0, *(np.prod(site.shape, dtype=int) for site in sites)]).tolist()
+        self.sites, self.size = sites, ends[-1]
+        self.places = {site.name: slice(*ends[i : i + 2]) for i, site in enumerate(sites)}
+
+    def free(self, vector: Array) -> Values:
+        xp, lead = namespace(vector), vector.shape[:-1]
+        return {
+            s.name: xp.reshape(vector[..., self.places[s.name]], (*lead, *s.shape))
+            for s in self.sites
+        }
+
+    def values(self, vector: Array) -> Values:
+        free = self.free(vector)
+        return {site.name: site.value(free[site.name]) for site in self.sites}
+
+    def start(self) -> np.ndarray:
+        return np.concatenate([site.start.ravel() for site in self.sites])
+
+    def log_prior(self, vector: np.ndarray) -> np.ndarray:
+        free = self.free(vector)
+        return np.hstack([site.log_prior(free[site.name]).reshape(3, -1) for site in self.sites])

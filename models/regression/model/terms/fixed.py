@@ -1,0 +1,87 @@
+"""Coefficients of a formula's plain terms, and a parameter that all rows share."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from cb_ppl.core.arrays import Array
+
+from ....messages import listing
+from ...formula.encoding import Encoding
+from ..sites import Site, Values
+from .base import Context, Term, times
+
+
+def check_rank(x: np.ndarray, terms: list[str]) -> None:
+    if len(terms) > len(x):
+        raise ValueError(f"There are more terms ({len(terms)}) than rows ({len(x)}).")
+    norms = np.linalg.norm(x, axis=0)
+    _, strengths, directions = np.linalg.svd(np.linalg.qr(x / np.where(norms > 0, norms, 1), "r"))
+    involved = (np.abs(directions[strengths < 1e-9]) > 1e-6).any(axis=0)
+    if involved.any():
+        raise ValueError(
+            f"The terms {listing(np.array(terms)[involved])} are collinear or all zero, so the "
+            "data cannot tell their effects apart. Remove one."
+        )
+
+
+@dataclass(frozen=True)
+class Fixed(Term):
+    """Its site holds standardised coefficients: the user's are shift + matrix · those."""
+
+    matrix: np.ndarray
+    shift: np.ndarray
+    axis: str = field(compare=False)
+
+    @classmethod
+    def fit(
+        cls,
+        encoding: Encoding,
+        x: np.ndarray,
+        context: Context,
+        centre: float,
+        unit: float,
+        of: str = "",
+    ) -> Self:
+        """`of` is the name of the parameter that it predicts, unless that is the mean."""
+        if not encoding.names:
+            raise ValueError("The formula must give at least one term that is not random.")
+        name = f"{of}_coefficients" if of else "coefficients"
+        labels = [f"{name}[{term}]" if of else term for term in encoding.names]
+        intercept = np.array([term == "Intercept" for term in encoding.names])
+        # A prior that the user gives the intercept is about x = 0, so then nothing is centred.
+        centred = intercept.any() and labels[intercept.argmax()] not in context.priors.given
+        averages = np.average(x, axis=0, weights=context.weights)
+        spreads = np.sqrt(np.average((x - averages) ** 2, axis=0, weights=context.weights))
+        spreads = np.where(np.ptp(x, axis=0) > 0, spreads, 0)
+        means = np.where(intercept, 0, averages) * centred
+        scales = np.hypot(spreads, averages - means)
+        scales = np.where(scales > 1e-12 * np.abs(averages), scales, 1) / unit
+        matrix = np.diag(1 / scales) - np.outer(intercept, means / scales)
+
+        widths = np.where(spreads > 0, spreads, np.where(averages != 0, np.abs(averages), 1))
+        pairs = map(context.priors.pair, labels, ((0, 2.5 * unit / width) for width in widths))
+        start = intercept * (0 if centred else centre * scales)
+        site = Site.of(name, "Normal", np.transpose(list(pairs)) * scales, start)
+        return cls(
+            (site,), encoding, matrix, centre * centred * intercept, f"{of}_term".lstrip("_")
+        )
+
+    def report(self, values: Values) -> Values:
+        name = self.sites[0].name
+        return {name: self.shift + times(values[name], self.matrix)}
+
+    def value(self, reported: Values, design: Any) -> Array:
+        return times(reported[self.sites[0].name], design)
+
+    def axes(self) -> dict[str, dict[str, Any]]:
+        assert self.encoding is not None
+        return {self.sites[0].name: {self.axis: self.encoding.names}}
+
+
+@dataclass(frozen=True)
+class Constant(Term):
+    def value(self, reported: Values, design: Any) -> Array:
+        (site,) = self.sites
+        return site.free(reported[site.name])[..., None]

@@ -1,0 +1,1 @@
+"""What a fit tells its user, and how it is stored."""

@@ -9,6 +9,7 @@ MIXTURE_METHODS = ("em", "svi", "nuts")
 REGRESSION_METHODS = ("nuts", "svi", "laplace")
 REGRESSION_LINKS = ("logit", "cobit")
 ENDS = ("ordered", "inflated")
+UNSEEN_LEVELS = ("error", "draw")
 MISSING_ROWS = ("refuse", "drop")
 
 _FAMILY_FILES = (Path(__file__).parent / "regression/model/families").glob("[!_]*.py")

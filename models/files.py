@@ -8,10 +8,13 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+_ONE_SET_AT_A_TIME = threading.Lock()
 
 
 def user_path(path: str | Path) -> Path:
@@ -28,16 +31,74 @@ def _real_file(path: Path) -> Path:
     return real
 
 
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"Could not write {path}: {error.strerror}. Any earlier version of it is intact."
+        raise OSError(error.errno, message) from error
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """After a crash at any moment, the file is either wholly old or wholly new.
 
     A file that is replaced keeps its permissions, and the symbolic links to it.
     """
+    with _explained(path):
+        real = _real_file(path)
+        _replace(real, content, real)
+
+
+def write_together(index: Path, content: dict[str, Any], members: dict[str, memoryview]) -> None:
+    """Write a JSON file and the files beside it. After a crash, all are old or all are new.
+
+    The members are first staged under hidden names. The index then takes their digests, as
+    `sha256`, and from that moment `find_member` finds them under either name.
+    """
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in members.items()}
+    text = _json_bytes(content | {"sha256": digests})
+    with _ONE_SET_AT_A_TIME:
+        try:
+            for name, data in members.items():
+                with _explained(index.parent / name):
+                    real = _real_file(index.parent / name)
+                    _replace(_staged(real, digests[name]), data, real)
+            write_atomically(index, text)
+        finally:
+            _settle(index, members)
+
+
+def _staged(real: Path, sha256: str) -> Path:
+    return real.with_name(f"{_partial_stem(real)}{sha256[:16]}.staged")
+
+
+def _settle(index: Path, names: Iterable[str]) -> None:
+    """Put in place the staged files that the index lists, and remove all other leftovers."""
     try:
-        _replace(_real_file(path), content)
-    except OSError as error:
-        message = f"Could not write {path}: {error.strerror}. Any earlier version of it is intact."
-        raise OSError(error.errno, message) from error
+        listed = dict(read_json(index)["sha256"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        listed = {}
+    for name in names:
+        real = Path(os.path.realpath(index.parent / name))
+        leftovers = glob.escape(_partial_stem(real)) + "?" * 16 + ".staged"
+        for staged in real.parent.glob(leftovers):
+            if staged == _staged(real, str(listed.get(name))):
+                staged.replace(real)
+            else:
+                staged.unlink()
+        remove_partials(real)
+    remove_partials(index)
+
+
+def find_member(path: Path, sha256: str) -> Path:
+    """The file with this digest that `write_together` wrote, even if it was stopped midway."""
+    for candidate in (path, _staged(Path(os.path.realpath(path)), sha256)):
+        if candidate.is_file() and digest(candidate) == sha256:
+            return candidate
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing.")
+    raise ValueError(f"{path} is damaged, or belongs to another fit.")
 
 
 def remove_partials(path: Path) -> None:
@@ -51,15 +112,16 @@ def _partial_stem(path: Path) -> str:
     return f".{path.name[:40]}."
 
 
-def _replace(path: Path, content: bytes | memoryview) -> None:
+def _replace(path: Path, content: bytes | memoryview, like: Path) -> None:
+    """Write the file with the permissions of `like`, which stands beside it or is itself."""
     # Each writer has a name of its own.
-    partial = path.with_name(f"{_partial_stem(path)}{secrets.token_hex(8)}.partial")
+    partial = path.with_name(f"{_partial_stem(like)}{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
             # First, so that private content is never open to others. A new file has no mode to
             # keep, and some shared disks allow none to be set.
             with suppress(OSError):
-                shutil.copymode(path, partial)
+                shutil.copymode(like, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -96,9 +158,11 @@ def write_figure(path: Path, figure: Any, **options: Any) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(
-        path, (json.dumps(content, indent=2, allow_nan=False, default=_plain) + "\n").encode()
-    )
+    write_atomically(path, _json_bytes(content))
+
+
+def _json_bytes(content: dict[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False, default=_plain) + "\n").encode()
 
 
 def _plain(value: Any) -> Any:

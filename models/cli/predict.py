@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..choices import UNSEEN_LEVELS
 from ..files import protect, user_path
 from ..messages import warn_of_data
 from ..reading import TABLE_OPTIONS, take
@@ -12,6 +13,8 @@ from .outputs import target
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..regression import Regression
+
 FILE = "predictions.csv"
 _NOT_TEXT = ".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".nc", ".json", ".png"
 
@@ -19,37 +22,67 @@ _NOT_TEXT = ".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".nc", ".json"
 def add_parser(commands: Any) -> None:
     parser = command(commands, "predict", run)
     parser.add_argument("folder", type=user_path, metavar="DIR", help="what `regress` wrote")
-    parser.add_argument("file", metavar="NEW", help="a table with the covariates")
+    parser.add_argument(
+        "file", nargs="?", metavar="NEW", help="a table with the covariates (the fit's own rows)"
+    )
     parser.add_argument("--out", type=user_path, metavar="FILE", help=f"default: DIR/{FILE}")
     parser.add_argument("--prob", type=float, metavar="P", help="of the intervals (0.9)")
     parser.add_argument("--new-groups", action="store_true", help="the rows are of new groups")
+    parser.add_argument(
+        "--unseen",
+        type=str.lower,
+        choices=UNSEEN_LEVELS,
+        help="for a group's new level: an error (the default), or draw its effects",
+    )
+    parser.add_argument(
+        "--no-groups", dest="groups", action="store_false", help="set the groups' effects to 0"
+    )
     parser.add_argument("--trust", action="store_true", help="run the stored formula, as it is")
     parser.add_argument("--seed", type=int, metavar="N", help="of all random numbers")
     add_table(parser)
 
 
 def run(
-    folder: Path, file: str, out: Path | None = None, trust: bool = False, **options: Any
+    folder: Path,
+    file: str | None = None,
+    out: Path | None = None,
+    trust: bool = False,
+    **options: Any,
 ) -> None:
-    """Predict new rows from a saved regression."""
-    from ..data.tables import read_with_originals, write_table
+    """Predict new rows, or its own, from a saved regression."""
+    from ..data.tables import write_table
     from ..regression import load_regression
-    from ..regression.results.storage import FILES
+    from ..regression.storage.folder import FILES
 
     out = target(out, folder / FILE)
     _check_suffix(out)
     protect([file, *(folder / name for name in FILES)], [out])
     fit = load_regression(folder, trust=trust)
-    labels = fit._specification.label_columns()
-    table, rows = read_with_originals(file, labels, **take(options, TABLE_OPTIONS))
+    reading = take(options, TABLE_OPTIONS)
+    table, rows = (None, _own_rows(fit)) if file is None else _new_rows(fit, file, reading)
     predicted = fit.predict(table, **options).add_prefix("predicted_")
 
-    used = [name for term in fit._built.model.terms for name in term.columns]
-    rows = _joined(_with_plain_numbers(rows, table, used), predicted)
+    rows = _joined(rows, predicted)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_table(out, rows, index=rows.index.name not in rows.columns)
     show(predicted.head(10))
-    print(f"Wrote {len(table):,} rows with their predictions to {out}")
+    print(f"Wrote {len(rows):,} rows with their predictions to {out}")
+
+
+def _own_rows(fit: "Regression") -> "pd.DataFrame":
+    table = fit._built.table
+    return table if any(table.index.names) or table.index.nlevels > 1 else table.rename_axis("row")
+
+
+def _new_rows(
+    fit: "Regression", file: str, reading: dict[str, Any]
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """The table as the model reads it, and as it is written out again."""
+    from ..data.tables import read_with_originals
+
+    table, rows = read_with_originals(file, fit._specification.label_columns(), **reading)
+    used = [name for term in fit._built.model.terms for name in term.columns]
+    return table, _with_plain_numbers(rows, table, used)
 
 
 def _check_suffix(out: Path) -> None:
@@ -86,4 +119,5 @@ def _joined(rows: "pd.DataFrame", predicted: "pd.DataFrame") -> "pd.DataFrame":
         while before in rows:
             before += "_before"
         rows = rows.rename(columns={name: before})
-    return rows.join(predicted)
+    # By position, since a fit's own rows may share labels.
+    return rows.assign(**{name: predicted[name].to_numpy() for name in predicted})

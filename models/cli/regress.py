@@ -50,12 +50,23 @@ def add_parser(commands: Any) -> None:
     add("--weights", metavar="NAME", help="a column that multiplies each row's log likelihood")
     add("--missing", type=str.lower, choices=choices.MISSING_ROWS, help="incomplete rows (refuse)")
     add_out(parser)
+    parser.add_argument(
+        "--no-pointwise",
+        dest="pointwise",
+        action="store_false",
+        help="leave each row's log likelihood and predictive draws out of posterior.nc",
+    )
     add_inference(parser, choices.REGRESSION_METHODS, "nuts")
     add_table(parser)
 
 
 def run(
-    file: str, formula: str, out: Path, family: Sequence[str] = ("micobin",), **options: Any
+    file: str,
+    formula: str,
+    out: Path,
+    family: Sequence[str] = ("micobin",),
+    pointwise: bool = True,
+    **options: Any,
 ) -> None:
     """Regress a proportion on covariates."""
     results = Results(out, "regress", [file])
@@ -86,7 +97,7 @@ def run(
     for name, report in reports.items():
         fits[name] = regress(formula, table, name, **options)
         with results.writing(_files(report, folders[name])):
-            _write(fits[name], report, out / folders[name])
+            _write(fits[name], report, out / folders[name], pointwise)
     if several:
         comparison = compare(fits)
         with results.writing(["comparison.csv"]):
@@ -107,14 +118,14 @@ def run(
 
 def _report(model: "Model") -> Report:
     """The tables and figures that a fit of this model gets."""
-    from ..regression.results.effects import covariates_of, spatial_terms
+    from ..regression.results.averages import covariates_of
 
     report: Report = {
         "summary.csv": lambda fit: fit.summary().rename_axis("term"),
         "check.png": methodcaller("plot_check"),
         "residuals.png": methodcaller("plot_residuals"),
     }
-    if spatial_terms(model):
+    if model.spatial_terms:
         report["map.png"] = methodcaller("plot_map")
     if any(term.encoding and term.encoding.across_rows for term in model.terms):
         return report  # such a term has no value at other covariates
@@ -127,15 +138,15 @@ def _report(model: "Model") -> Report:
 
 def _files(report: Report, folder: str) -> list[str]:
     """The names of a fit's files, as seen from the output folder."""
-    from ..regression.results.storage import FILES
+    from ..regression.storage.folder import FILES
 
     return [folder + name for name in (*FILES, *report)]
 
 
-def _write(fit: "Regression", report: Report, folder: Path) -> None:
+def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> None:
     from ..data.tables import write_table
 
-    fit.save(folder)
+    fit.save(folder, pointwise=pointwise)
     for name, make in report.items():
         write = write_table if name.endswith(".csv") else write_figure
         write(folder / name, make(fit))

@@ -13,7 +13,7 @@ import xarray as xr
 
 import cb_ppl
 
-from ..files import write_with
+from ..files import write_atomically
 from ..imports import keeping_seeds
 from ..messages import progress_bar, warn_of_fit
 from ..threads import ignoring
@@ -25,7 +25,8 @@ with keeping_seeds(), ignoring(FutureWarning):
 
 FORMAT_VERSION = 1
 MAX_POINTWISE = 2**27
-"""The most numbers in the pointwise log likelihood, and in the predictive draws."""
+"""The most numbers in the pointwise log likelihood."""
+_MAX_PREDICTIVE = MAX_POINTWISE // 8
 _OLD = az.__version__.startswith("0.")
 
 Sample = dict[str, np.ndarray]
@@ -58,7 +59,7 @@ def to_arviz(
     """ArviZ data with no pointwise groups yet. `dims` names the axes of variables that have any."""
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
-    labels |= {dim: _storable(values) for dim, values in coords.items()}
+    labels |= {dim: storable(values) for dim, values in coords.items()}
     attrs = {**attrs, "cb_ppl_version": cb_ppl.__version__, "cb_ppl_format": FORMAT_VERSION}
 
     def group(variables: Mapping[str, Variable], lead: tuple[str, ...] = ("chain", "draw")) -> Any:
@@ -86,6 +87,22 @@ def _groups(idata: Any) -> dict[str, xr.Dataset]:
     return {name: child.to_dataset() for name, child in idata.children.items()}
 
 
+def with_posterior(idata: Any, posterior: xr.Dataset) -> Any:
+    return _assemble(_groups(idata) | {"posterior": posterior}, idata.attrs)
+
+
+def without_pointwise(idata: Any) -> Any:
+    pointwise = "log_likelihood", "posterior_predictive"
+    groups = {name: group for name, group in _groups(idata).items() if name not in pointwise}
+    return _assemble(groups, idata.attrs)
+
+
+def pointwise_bytes(draws: int, rows: int) -> int:
+    """About how much `with_pointwise` adds."""
+    scores = draws * rows if draws * rows <= MAX_POINTWISE else 0
+    return 8 * (scores + min(draws * rows, _MAX_PREDICTIVE))
+
+
 def with_pointwise(
     idata: Any, log_likelihood: Callable[[], np.ndarray], predict: Callable[[int], np.ndarray]
 ) -> Any:
@@ -105,7 +122,7 @@ def with_pointwise(
         )
     else:
         groups["log_likelihood"] = group(log_likelihood(), data.dims[:1])
-    kept = max(1, MAX_POINTWISE // 8 // (sizes["chain"] * data.size))
+    kept = max(1, _MAX_PREDICTIVE // (sizes["chain"] * data.size))
     return _assemble(
         groups | {"posterior_predictive": group(predict(kept), data.dims)}, idata.attrs
     )
@@ -129,7 +146,7 @@ def with_pointwise_of(
     )
 
 
-def _storable(labels: Any) -> np.ndarray:
+def storable(labels: Any) -> np.ndarray:
     """NetCDF holds numbers and text."""
     values = np.asarray(pd.Index(labels).to_flat_index())
     return values if values.dtype.kind in "iuf" else np.array([str(value) for value in values])
@@ -207,15 +224,17 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return log_weights.T, k
 
 
+def to_bytes(idata: Any) -> memoryview:
+    """A NetCDF file, made in memory: HDF5 does not survive a disk that fills up under it."""
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        for name, group in [(None, xr.Dataset(attrs=idata.attrs)), *_groups(idata).items()]:
+            group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
+    return buffer.getbuffer()
+
+
 def write(idata: Any, path: Path) -> None:
-    """By way of memory: HDF5 does not survive a disk that fills up under it."""
-
-    def save(buffer: io.BytesIO) -> None:
-        with h5netcdf.File(buffer, "w") as file:
-            for name, group in [(None, xr.Dataset(attrs=idata.attrs)), *_groups(idata).items()]:
-                group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
-
-    write_with(path, save)
+    write_atomically(path, to_bytes(idata))
 
 
 def read(path: Path) -> Any:

@@ -100,8 +100,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         """Each row's mean response, of shape (rows,)."""
         check_is_fitted(self, "fit_")
         table = self._named_as_in_the_fit(X)
-        law = self.fit_._built.model.law
-        return self.fit_._posterior.over_rows(table, lambda _, x: law.mean(x).mean(axis=0))
+        posterior = self.fit_._posterior
+        return posterior.over_new_rows(table, posterior.average_mean)
 
     def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
         """Match columns by name where X and the fit both have names, and otherwise by position."""

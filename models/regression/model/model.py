@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cb_ppl.core.arrays import Array, logsumexp, namespace
 
 from .likelihood import Likelihood, ResponseLaw, SharedOrder
 from .sites import Site, Values
 from .terms.base import RandomTerm, Term
-from .terms.group import Group
+from .terms.gaussian_process import GaussianProcess
 
 Designs = tuple[tuple[Any, ...], ...]
 """For each predictor, the design of each of its terms."""
@@ -33,6 +32,10 @@ class Model:
         return [term for term in self.terms if isinstance(term, RandomTerm)]
 
     @property
+    def spatial_terms(self) -> list[GaussianProcess]:
+        return [t for t in self.terms if isinstance(t, GaussianProcess) and t.box.shape[1] == 2]
+
+    @property
     def sites(self) -> list[Site]:
         return [site for term in self.terms for site in term.sites]
 
@@ -40,9 +43,6 @@ class Model:
     def sampled_sites(self) -> list[Site]:
         """Without an order, which samplers sum out."""
         return [s for s in self.sites if not (self.law.family.has_order and s.name == "order")]
-
-    def designs(self, table: pd.DataFrame) -> Designs:
-        return tuple(tuple(term.design(table) for term in terms) for terms in self.predictors)
 
     def predictors_at(self, values: Values, designs: Designs) -> list[Array]:
         """From the sites' values. A predictor whose sites are not among them is 0."""
@@ -66,18 +66,12 @@ class Model:
         free = [site.free(values[site.name]) for (term,) in ends for site in term.sites]
         return reported | (self.law.ends.report(free) if free else {})
 
-    def predictors_of(
-        self, sample: Values, designs: Designs, new_groups: int | None = None
-    ) -> list[np.ndarray]:
-        """From reported draws along one axis. `new_groups` is the seed of effects drawn anew."""
+    def predictors_of(self, sample: Values, designs: Designs) -> list[np.ndarray]:
+        """From reported draws along one axis."""
         family: Any = self.law.family
         mean = spread = np.zeros((len(sample["coefficients"]), 1))
-        for place, (term, design) in enumerate(zip(self.predictors[0], designs[0], strict=True)):
-            if new_groups is not None and isinstance(term, Group):
-                rng = np.random.default_rng([new_groups, 2, place])
-                mean = mean + term.covariance.draw(sample, rng) @ design.T
-            else:
-                mean = mean + term.value(sample, design)
+        for term, design in zip(self.predictors[0], designs[0], strict=True):
+            mean = mean + term.value(sample, design)
         if family.has_order:
             spread = family.spread_of(sample["order"])[:, None]
         elif self.predictors[1]:

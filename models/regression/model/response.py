@@ -37,6 +37,12 @@ class Response:
             return np.asarray(self.low == 0), np.asarray(self.high == 1)
         return self.y.to_numpy() == 0, self.y.to_numpy() == 1
 
+    def edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of each row's cell, which for an exact value are both that value."""
+        if self.low is None or self.high is None:
+            return self.y.to_numpy(), self.y.to_numpy()
+        return self.low, self.high
+
     def as_observed(self, x: np.ndarray) -> np.ndarray:
         """Drawn responses, rounded as the data was."""
         if self.resolution is None:

@@ -1,6 +1,7 @@
 """Ranking fits of one response by how well they predict each row when it is left out."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,18 +39,32 @@ def _measure(fit: Regression) -> Any:
 
 
 def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's elpd and Pareto k. A row is left out as it was fitted, and scored by its cell."""
-    built, posterior = fit._built, fit._posterior
+    """The elpd and the Pareto k of each row that has a weight.
+
+    A row is left out as it was fitted, and scored by its cell. Of a row that counts as several
+    copies, one copy is left out.
+    """
+    built, posterior, weights = fit._built, fit._posterior, fit._built.response.weights
     as_fitted = resolution in (None, built.response.resolution)
     most = max(100, arviz.MAX_POINTWISE // len(built.table))
-    if as_fitted and len(posterior) <= most:
+    if not as_fitted or len(posterior) > most:
+        posterior = posterior.at_most(min(most, _RESCORED_DRAWS))
+    elif (weights == 1).all():
         return arviz.loo(fit.idata)
-    posterior = posterior.at_most(min(most, _RESCORED_DRAWS))
-    scores = fitted = posterior.log_likelihood(built.table, built.response)
+    rows = np.flatnonzero(weights)
+    one_copy = replace(built.response, weights=np.ones(len(weights)))
+    scores = fitted = posterior.log_likelihood(built.designs, one_copy, rows)
     if resolution is not None and not as_fitted:
-        scores = posterior.log_likelihood(built.table, built.response.rounded(resolution))
-    log_weights, k = arviz.smoothed_weights(-fitted)
+        scores = posterior.log_likelihood(built.designs, one_copy.rounded(resolution), rows)
+    log_weights, k = arviz.smoothed_weights(-np.minimum(weights[rows], 1) * fitted)
     return np.asarray(logsumexp(log_weights + scores, axis=0)), k
+
+
+def _total(values: pd.DataFrame, weights: np.ndarray) -> tuple[pd.Series, pd.Series]:
+    """Each column's sum over the rows' copies, and the standard error of that sum."""
+    total = values.mul(weights, axis=0).sum()
+    squares = (values - total / weights.sum()) ** 2
+    return total, squares.mul(weights, axis=0).sum() ** 0.5
 
 
 @keeping_filters
@@ -65,7 +80,7 @@ def compare(
 
     Returns:
         For each fit: `elpd` and its `se`, the `difference` from the best fit and its se, and in
-        `high_k` the number of rows whose Pareto k is above 0.7.
+        `high_k` the number of rows whose Pareto k is above 0.7. A weight of 2 counts as two rows.
 
     Raises:
         ValueError: if the fits are of different responses, or score them in different ways.
@@ -95,15 +110,17 @@ def compare(
 
     results = {name: _pointwise(fit, resolution) for name, fit in fits.items()}
     pointwise = pd.DataFrame({name: elpd for name, (elpd, _) in results.items()})
-    gaps = pointwise.sub(pointwise[pointwise.sum().idxmax()], axis=0)
-    root = len(pointwise) ** 0.5
+    weights = responses[0].weights[responses[0].weights > 0]
+    elpd, se = _total(pointwise, weights)
+    difference, difference_se = _total(pointwise.sub(pointwise[elpd.idxmax()], axis=0), weights)
+    copies = np.ceil(weights)
     table = pd.DataFrame(
         {
-            "elpd": pointwise.sum(),
-            "se": root * pointwise.std(ddof=0),
-            "difference": gaps.sum(),
-            "difference_se": root * gaps.std(ddof=0),
-            "high_k": {name: int((k > 0.7).sum()) for name, (_, k) in results.items()},
+            "elpd": elpd,
+            "se": se,
+            "difference": difference,
+            "difference_se": difference_se,
+            "high_k": {name: int(copies[k > 0.7].sum()) for name, (_, k) in results.items()},
         }
     )
     if table.high_k.any():

@@ -1,8 +1,23 @@
 """The random numbers behind predictions, for arrays of shape (draws, rows)."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
 from cb_ppl.laws import Noise
+
+_SQUEEZE = 0.0331
+"""Marsaglia and Tsang (2000) accept u < 1 − 0.0331·z⁴ at any shape, which is 92% of proposals."""
+
+
+class _Proposals(NamedTuple):
+    """One for each draw, as columns."""
+
+    normal: np.ndarray
+    log_uniform: np.ndarray
+    doubtful: np.ndarray
+    """The draws at which the shape decides whether the proposal is accepted."""
 
 
 class SharedNoise(Noise):
@@ -11,16 +26,69 @@ class SharedNoise(Noise):
     def __init__(self, seed: int) -> None:
         super().__init__(rng=None)
         self.seed = seed
+        # A prediction asks for the same numbers again with every few rows.
+        self._uniforms = lru_cache(None)(self._draw_uniforms)
+        self._proposals = lru_cache(None)(self._draw_proposals)
+
+    def _draw_uniforms(self, draws: int, *key: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, *key]).random(draws)
+
+    def _draw_proposals(self, draws: int, side: int, attempt: int) -> _Proposals:
+        rng = np.random.default_rng([self.seed, 3, side, attempt])
+        normal, uniform = rng.standard_normal((draws, 1)), 1 - rng.random((draws, 1))
+        doubtful = np.flatnonzero(uniform >= 1 - _SQUEEZE * normal**4)
+        return _Proposals(normal, np.log(uniform), doubtful)
 
     def uniform(
         self, purpose: int, like: np.ndarray, places: np.ndarray | None = None
     ) -> np.ndarray:
         draws, rows = like.shape
-        for_each_draw = np.random.default_rng([self.seed, 1, purpose]).random((draws,))
+        for_each_draw = self._uniforms(draws, 1, purpose)
         if places is None:
             return np.broadcast_to(for_each_draw[:, None], like.shape)
         return for_each_draw[places // rows]
 
     def beta(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        rows = [np.random.default_rng(self.seed).beta(*row) for row in zip(a.T, b.T, strict=True)]
-        return np.reshape(rows, a.shape[::-1]).T
+        """Exact draws, as Gₐ/(Gₐ + G_b) of gammas. Shared numbers make them cheap.
+
+        Gₐ is Gₐ₊₁·u^(1/a), which holds for every a. That power may underflow, so only the ratio
+        of the two is formed.
+        """
+        log_u, log_v = (np.log1p(-self._uniforms(len(a), 4, side))[:, None] for side in (0, 1))
+        with np.errstate(over="ignore"):
+            powers = np.exp(log_v / b - log_u / a)
+            first, second = self._gamma_above(a, 0), self._gamma_above(b, 1)
+            return first / (first + second * powers)
+
+    def _gamma_above(self, shape: np.ndarray, side: int) -> np.ndarray:
+        """Gamma draws of shape + 1, by Marsaglia and Tsang's rejection from a cubed normal."""
+        scale = shape + 2 / 3
+        first = self._proposals(len(shape), side, 0)
+        cubes = _cubes(scale, first.normal)
+        doubtful = first.doubtful
+        refused = _is_refused(
+            scale[doubtful], cubes[doubtful], first.normal[doubtful], first.log_uniform[doubtful]
+        )
+        draws, rows = np.nonzero(refused)
+        draws, attempt = doubtful[draws], 0
+        while len(draws):
+            attempt += 1
+            again = self._proposals(len(shape), side, attempt)
+            normal, log_uniform = again.normal[draws, 0], again.log_uniform[draws, 0]
+            cubes[draws, rows] = proposed = _cubes(scale[draws, rows], normal)
+            refused = _is_refused(scale[draws, rows], proposed, normal, log_uniform)
+            draws, rows = draws[refused], rows[refused]
+        return scale * cubes
+
+
+def _cubes(scale: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    root = 1 + (normal / 3) / np.sqrt(scale)
+    return root * root * root
+
+
+def _is_refused(
+    scale: np.ndarray, cubes: np.ndarray, normal: np.ndarray, log_uniform: np.ndarray
+) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_ratio = normal**2 / 2 + scale * (1 - cubes + np.log(cubes))
+    return (cubes <= 0) | (log_uniform > log_ratio)

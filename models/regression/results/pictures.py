@@ -1,4 +1,4 @@
-"""Pictures of a regression."""
+"""Pictures that check a regression, and its map."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,77 +9,7 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
-from ...data.factors import codes
-from ...data.tables import find_column
 from ...plotting import literal, panels
-from .effects import Averager, interval_ends
-
-_MOST_CURVES = 10
-
-
-def _curves(points: Averager, by: str | None) -> tuple[list[Any], np.ndarray]:
-    """The values of `by` that get a curve, and the curve that each point belongs to."""
-    if by is None:
-        return [None], np.zeros(len(points.table), int)
-    column = find_column(points.table, by)
-    if by in points.levels:
-        if len(points.levels[by]) > _MOST_CURVES:
-            raise ValueError(
-                f"{by!r} has over {_MOST_CURVES} levels, too many curves for a picture."
-            )
-        return list(points.levels[by]), codes(column, points.levels[by])
-    values = np.unique(column.quantile([1 / 6, 1 / 2, 5 / 6], interpolation="nearest"))
-    return list(values), np.abs(column.to_numpy()[:, None] - values).argmin(axis=1)
-
-
-def effect(
-    averager: Averager, points: Averager, covariate: str, by: str | None, prob: float
-) -> Figure:
-    figure, (panel,) = panels(size=(6, 4))
-    grid = averager.grid(covariate, 30)
-    x = find_column(points.table, covariate)
-    factor = covariate in averager.levels
-    residuals = points.y.to_numpy() - points.posterior.means(points.table).mean(axis=0)
-    values, curve_of = _curves(points, by)
-    for number, value in enumerate(values):
-        held, mine, colour = {} if by is None else {by: value}, curve_of == number, f"C{number}"
-        draws = averager.means_at([held | {covariate: at} for at in grid])
-        mean, band = draws.mean(axis=1), np.quantile(draws, interval_ends(prob), axis=1)
-        shown = f"{value:.4g}" if isinstance(value, float) else value
-        label = f"the mean, with {prob:.0%} interval" if by is None else literal(f"{by} = {shown}")
-        if factor:
-            places = np.arange(len(grid)) + (number + 0.5) / len(values) * 0.7 - 0.35
-            level = codes(x[mine], grid)
-            at = places[level] + np.random.default_rng(0).uniform(-0.2, 0.2, mine.sum()) / len(
-                values
-            )
-            partial = mean[level] + residuals[mine]
-            panel.vlines(places, *band, colour, linewidth=3)
-            panel.plot(places, mean, "o", color=colour, label=label)
-        else:
-            at = x[mine].to_numpy()
-            partial = (
-                np.interp(
-                    at.astype(float),
-                    grid.to_numpy(at.dtype if at.dtype.kind == "M" else float).astype(float),
-                    mean,
-                )
-                + residuals[mine]
-            )
-            panel.fill_between(grid, *band, color=colour, alpha=0.3, linewidth=0)
-            panel.plot(grid, mean, color=colour, label=label)
-        dots = (
-            {"color": "0.6", "label": "partial residuals"}
-            if by is None
-            else {"color": colour, "alpha": 0.3}
-        )
-        panel.plot(at, partial, ".", markersize=3, zorder=0, **dots)
-    if factor:
-        panel.set_xticks(range(len(grid)), map(literal, grid), rotation=90 if len(grid) > 12 else 0)
-    panel.set(xlabel=literal(covariate), ylabel=literal(points.y.name))
-    panel.set_title("Averaged over the other covariates", fontsize=9)
-    figure.legend(frameon=False, loc="outside lower center", ncols=3)
-    return figure
 
 
 def _replicates(panel: Any, y: pd.Series, drawn: np.ndarray, source: str) -> None:

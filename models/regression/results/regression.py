@@ -13,12 +13,19 @@ from cb_ppl.laws import Noise
 
 from ...files import user_path
 from ...inference import arviz
+from ...messages import warn_of_data
 from ...threads import keeping_filters
 from ..model.specification import Built, Specification, as_table
-from . import criticism, pictures, storage
-from .effects import Averager, interval_ends, spatial_terms, summarise
-from .noise import SharedNoise
+from ..storage import folder as storage
+from . import criticism, effect_plot, pictures, prediction
+from .averages import Averager
+from .effects import change, marginal_effects, summarise
 from .posterior import Posterior
+from .subsets import typical_rows
+
+_PLOTTED_ROWS = 5000
+_REPLICATED_ROWS, _REPLICATES = 20_000, 400
+_LARGE_BYTES = 10**8
 
 
 @keeping_filters
@@ -43,9 +50,7 @@ class Regression:
         self._built = _built
         self._facts = _facts
         self.log_likelihood, self.dropped = _facts.get("log_likelihood"), _facts["dropped"]
-        variables = idata.posterior.data_vars.items()
-        sample = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
-        self._posterior = Posterior(_built.model, sample, _progress)
+        self._posterior = Posterior.of(_built.model, idata, _progress)
 
     def __repr__(self) -> str:
         return "Regression({formula!r}, {family}, by {method})".format(
@@ -57,15 +62,16 @@ class Regression:
         """ArviZ data. Its pointwise likelihood and predictive draws are made on first use."""
         if hasattr(self._draws, "posterior_predictive"):
             return self._draws
-        table, response, size = self._built.table, self._built.response, self._draws.posterior.sizes
+        built, size, rows = self._built, self._draws.posterior.sizes, self._all_rows()
         places = np.arange(len(self._posterior)).reshape(size["chain"], size["draw"])
 
         def log_likelihood() -> np.ndarray:
-            return self._posterior.log_likelihood(table, response).reshape(*places.shape, -1)
+            scores = self._posterior.log_likelihood(built.designs, built.response, rows)
+            return scores.reshape(*places.shape, -1)
 
         def predict(draws: int) -> np.ndarray:
-            drawn = self._replicate(self._posterior.take(places[:, :draws].ravel()), table)
-            return response.as_observed(drawn).reshape(len(places), -1, len(table))
+            drawn = self._replicate(self._posterior.take(places[:, :draws].ravel()), rows)
+            return built.response.as_observed(drawn).reshape(len(places), -1, len(rows))
 
         return arviz.with_pointwise(self._draws, log_likelihood, predict)
 
@@ -93,14 +99,25 @@ class Regression:
         return table.set_axis([*terms, *others])
 
     def predict(
-        self, new_data: Any, prob: float = 0.9, *, new_groups: bool = False, seed: int = 0
+        self,
+        new_data: Any = None,
+        prob: float = 0.9,
+        *,
+        new_groups: bool = False,
+        seed: int = 0,
+        unseen: str = "error",
+        groups: bool = True,
     ) -> pd.DataFrame:
-        """For each new row: the `mean` with its interval, and `lower` and `upper` for a new value.
+        """For each row: the `mean` with its interval, and `lower` and `upper` for a new value.
 
         Args:
-            new_data: a data frame, or a mapping of columns, with the covariates.
+            new_data: a data frame, or a mapping of columns, with the covariates. Without it, the
+                fit's own rows are predicted.
             prob: of the central intervals.
             new_groups: each row belongs to new groups, and needs no columns for them.
+            unseen: for a group's level that the fit has not seen, raise an `error`, or `draw` its
+                effects. Known levels keep theirs, so a new plot keeps the effect of its site.
+            groups: if False, the groups' effects are 0, and need no columns. A `gp` term stays.
 
         Returns:
             A data frame with the columns `mean`, `mean_lower`, `mean_upper`, `lower` and `upper`.
@@ -108,50 +125,47 @@ class Regression:
         Raises:
             ValueError: if a value is missing, or a level is new.
         """
-        ends, table, law = interval_ends(prob), as_table(new_data), self._built.model.law
+        which = prediction.choose_groups(groups, new_groups, unseen)
+        summarised = prediction.summariser(self._built.model.law, prob, seed)
+        table = self._built.table if new_data is None else as_table(new_data)
         if not len(table):
             raise ValueError("There are no rows to predict.")
-
-        def summarised(_: Any, predictors: list[np.ndarray]) -> np.ndarray:
-            mean, value = law.mean(predictors), law.draw(predictors, SharedNoise(seed))
-            return np.array(
-                [mean.mean(axis=0), *np.quantile(mean, ends, 0), *np.quantile(value, ends, 0)]
-            )
-
-        found = self._posterior.over_rows(table, summarised, new_groups=new_groups, seed=seed)
-        return pd.DataFrame(
-            found.T, table.index, ["mean", "mean_lower", "mean_upper", "lower", "upper"]
-        )
+        if new_data is None:
+            found = self._posterior.over_own_rows(self._built.designs, summarised, which, seed)
+        else:
+            found = self._posterior.over_new_rows(table, summarised, which, seed)
+        return pd.DataFrame(found.T, table.index, prediction.COLUMNS)
 
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
         """Average marginal effects on the mean response, with their `sd`, `lower` and `upper`.
 
-        A number has its slope, and a factor a row for each level less the first. They are averaged
-        over the fit's rows, or 2,000 of them, with each row in its own groups.
+        A number has its slope, a column of 0s and 1s the change from 0 to 1, and a factor a row
+        for each level less the first. They are averaged over the fit's rows with their weights,
+        and each row keeps its groups. A warning tells of a term that jumps, such as `I(x > 5)`.
         """
-        averager = Averager(self._built, self._posterior.at_most(1000), 2000)
-        draws = {
-            k: v for name in averager.covariates for k, v in averager.marginal_effects(name).items()
-        }
+        averager, draws = Averager(self._built, self._posterior), {}
+        for covariate in averager.covariates:
+            draws |= marginal_effects(averager, covariate)
         return summarise(draws, prob).rename_axis("covariate")
 
     def contrast(self, covariate: str, first: Any, second: Any, prob: float = 0.9) -> pd.Series:
         """The change in the average response when all rows go from one value to another."""
-        averager = Averager(self._built, self._posterior.at_most(1000), 2000)
-        before, after = (averager.mean_at({averager.known(covariate): x}) for x in (first, second))
-        return summarise({f"{covariate}: {second} − {first}": after - before}, prob).iloc[0]
+        averager = Averager(self._built, self._posterior)
+        draws = change(averager, averager.known(covariate), first, second)
+        return summarise({f"{covariate}: {second} − {first}": draws}, prob).iloc[0]
 
     def residuals(self, seed: int = 0) -> pd.Series:
         """Each row's randomised quantile residual, standard normal if the model is right."""
-        ranks = self._ranks(np.arange(len(self._built.table)), 1000, seed)
+        ranks = criticism.ranks(self._built, self._posterior, self._all_rows(), seed)
         return pd.Series(ndtri(ranks), self._built.table.index, name="residual")
 
     def check_ends(self, prob: float = 0.9) -> pd.DataFrame:
         """The `observed` shares of 0s and of 1s, beside those of data sets drawn from the fit."""
-        response, drawn = self._built.response, self._replicates(400)
+        response, drawn = self._built.response, self._replicates(self._typical(_REPLICATED_ROWS))
         shares = {"zero": (drawn == 0).mean(axis=1), "one": (drawn == 1).mean(axis=1)}
         table = summarise(shares, prob).drop(columns="sd").rename(columns={"mean": "predicted"})
-        return table.assign(observed=np.mean(response.at_ends(), axis=1)).iloc[:, [3, 0, 1, 2]]
+        table.insert(0, "observed", np.average(response.at_ends(), 1, response.weights))
+        return table
 
     def prior_predictive(self, draws: int = 200, seed: int = 0) -> np.ndarray:
         """Data sets drawn from the priors alone, of shape (draws, rows).
@@ -159,45 +173,34 @@ class Regression:
         Raises:
             ValueError: if the priors are flat.
         """
-        if self._specification.priors == "flat":
-            raise ValueError(
-                "Flat priors have no draws. Fit with the default priors to check those."
-            )
-        model, rng = self._built.model, np.random.default_rng(seed)
-        sample = model.report({site.name: site.draw_prior(draws, rng) for site in model.sites})
-        if model.order_prior is not None:
-            sample["order"] = 1 + rng.choice(
-                len(model.order_prior), draws, p=np.exp(model.order_prior)
-            )
-        return self._replicate(Posterior(model, sample), self._built.table, seed)
+        return self._replicate(self._prior(draws, seed), self._all_rows(), seed)
 
     def plot_effect(self, covariate: str, prob: float = 0.9, *, by: str | None = None) -> Figure:
         """The mean response along one covariate, averaged over the others, with partial residuals.
 
         `by` draws a curve for each level of a second covariate, or for three of its quantiles.
         """
-        averager = Averager(self._built, self._posterior.at_most(250), 100)
-        points = Averager(self._built, self._posterior.at_most(100), 2000)
+        averager = Averager(self._built, self._posterior)
         covariate, by = averager.known(covariate), by and averager.known(by)
-        return pictures.effect(averager, points, covariate, by, prob)
+        return effect_plot.draw(averager, covariate, by, prob)
 
     def plot_check(self) -> Figure:
         """The data beside data sets drawn from the fit, and each row against its fitted mean."""
-        rows = self._some_rows()
-        drawn = self._replicate(self._posterior.at_most(400), self._built.table.iloc[rows])
-        return pictures.check(
-            self._built.response.y.iloc[rows], self._built.response.as_observed(drawn)
-        )
+        rows = self._typical(_PLOTTED_ROWS)
+        return pictures.check(self._built.response.y.iloc[rows], self._replicates(rows))
 
     def plot_prior_check(self) -> Figure:
         """The data beside data sets drawn from the priors."""
-        return pictures.prior_check(self._built.response.y, self.prior_predictive(60))
+        rows = self._typical(_PLOTTED_ROWS)
+        drawn = self._replicate(self._prior(60, seed=0), rows, seed=0)
+        return pictures.prior_check(self._built.response.y.iloc[rows], drawn)
 
     def plot_residuals(self) -> Figure:
         """The quantile residuals against the normal's quantiles, and against the fitted mean."""
-        rows = self._some_rows()
-        fitted = self._posterior.at_most(100).means(self._built.table.iloc[rows]).mean(axis=0)
-        return pictures.residuals(ndtri(self._ranks(rows, 1000)), fitted)
+        rows = self._typical(_PLOTTED_ROWS)
+        ranks = criticism.ranks(self._built, self._posterior, rows)
+        fitted = self._posterior.at_most(100).fitted(self._built.designs, rows)
+        return pictures.residuals(ndtri(ranks), fitted)
 
     def plot_map(self) -> Figure:
         """The posterior mean and sd of the effect of a term `gp(east, north)`.
@@ -205,7 +208,7 @@ class Regression:
         Raises:
             ValueError: if the model has no such term.
         """
-        if not (terms := spatial_terms(self._built.model)):
+        if not (terms := self._built.model.spatial_terms):
             raise ValueError("A map needs a term such as gp(east, north).")
         term: Any = terms[0]
         places = term.encoding.matrix(self._built.table)
@@ -213,41 +216,57 @@ class Regression:
         names = [name.removeprefix("I(").removesuffix(")") for name in term.encoding.names]
         return pictures.surface(lambda x: term.value(sample, term.sines(x)), places, names)
 
-    def save(self, folder: str | Path) -> None:
-        """Write the model, its draws and the data's columns in use, for `load_regression`."""
-        folder = user_path(folder)
-        storage.write(folder, self.idata, self._specification, self._built.table, self._facts)
+    def save(self, folder: str | Path, *, pointwise: bool = True) -> None:
+        """Write the model, its draws and the data's columns in use, for `load_regression`.
 
-    def _some_rows(self, count: int = 5000) -> np.ndarray:
-        return np.sort(np.random.default_rng(0).permutation(len(self._built.table))[:count])
+        An earlier fit in the folder is replaced as a whole or not at all. Other files stay.
+
+        Args:
+            folder: it is made if need be.
+            pointwise: also store each row's log likelihood and predictive draws, as ArviZ's LOO
+                needs them in posterior.nc. Without them, a loaded fit makes them on first use.
+        """
+        size = arviz.pointwise_bytes(len(self._posterior), len(self._built.table))
+        if pointwise and size > _LARGE_BYTES:
+            warn_of_data(
+                f"The fit's pointwise arrays take about {size / 1e6:,.0f} MB. To leave them out, "
+                "pass pointwise=False (--no-pointwise): they are then made on first use."
+            )
+        idata = self.idata if pointwise else arviz.without_pointwise(self._draws)
+        saved = storage.Saved(idata, self._specification, self._built, self._facts)
+        storage.write(user_path(folder), saved)
+
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self._built.table))
+
+    def _typical(self, most: int) -> np.ndarray:
+        return typical_rows(self._built, self._posterior, most)
+
+    def _prior(self, draws: int, seed: int) -> Posterior:
+        if self._specification.priors == "flat":
+            raise ValueError(
+                "Flat priors have no draws. Fit with the default priors to check those."
+            )
+        model, rng = self._built.model, np.random.default_rng(seed)
+        sample = model.report({site.name: site.draw_prior(draws, rng) for site in model.sites})
+        if model.order_prior is not None:
+            probabilities = np.exp(model.order_prior)
+            sample["order"] = 1 + rng.choice(len(probabilities), draws, p=probabilities)
+        return Posterior(model, sample)
 
     def _replicate(
-        self, posterior: Posterior, table: pd.DataFrame, seed: int | None = None
+        self, posterior: Posterior, rows: np.ndarray, seed: int | None = None
     ) -> np.ndarray:
         noise = Noise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
-        return posterior.over_rows(table, lambda _, x: self._built.model.law.draw(x, noise))
+        law = self._built.model.law
+        return posterior.over_rows(self._built.designs, rows, lambda _, x: law.draw(x, noise))
 
-    def _replicates(self, draws: int) -> np.ndarray:
-        table = self._built.table.iloc[self._some_rows(20_000)]
-        return self._built.response.as_observed(
-            self._replicate(self._posterior.at_most(draws), table)
-        )
-
-    def _ranks(self, rows: np.ndarray, draws: int, seed: int = 0) -> np.ndarray:
-        noise = Noise(np.random.default_rng(seed))
-        response, law = self._built.response.take(rows), self._built.model.law
-
-        def ranks(part: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
-            return criticism.ranks(response.take(part), law.draw(predictors, noise), noise.rng)
-
-        return self._posterior.at_most(draws).over_rows(self._built.table.iloc[rows], ranks)
+    def _replicates(self, rows: np.ndarray) -> np.ndarray:
+        drawn = self._replicate(self._posterior.at_most(_REPLICATES), rows)
+        return self._built.response.as_observed(drawn)
 
     def _criticise(self) -> None:
-        law, rows, some = self._built.model.law, self._some_rows(1000), self._posterior.at_most(100)
-        law.family.criticise(some.over_rows(self._built.table.iloc[rows[:100]], lambda _, x: x[1]))
-        if len(some) >= 40:
-            ranks, response = self._ranks(rows, 100), self._built.response.take(rows)
-            criticism.warn_of_coverage(response, ranks, has_masses=bool(law.ends.labels))
+        criticism.criticise(self._built, self._posterior)
 
 
 @keeping_filters
@@ -265,5 +284,4 @@ def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
     Raises:
         ValueError: if a file is damaged or from a newer release, or the formula is not trusted.
     """
-    idata, specification, table, facts = storage.read(user_path(folder))
-    return Regression(idata, specification, specification.build(table, trusted=trust), facts)
+    return Regression(*storage.read(user_path(folder), trust))

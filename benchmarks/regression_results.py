@@ -1,0 +1,75 @@
+"""CPU seconds of the work after a beta regression, beside those of another commit.
+
+python -m benchmarks.regression_results COMMIT
+"""
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+ROOT = Path(__file__).parent.parent
+
+
+def fitted(rows, levels=4):
+    from cb_models.regression import regress
+
+    rng = np.random.default_rng(0)
+    level = np.arange(rows) % levels
+    x, z = rng.normal(size=(2, rows))
+    mean = expit(0.6 * x - 0.3 * z + rng.normal(0, 0.5, levels)[level])
+    data = pd.DataFrame({"x": x, "z": z, "g": [f"g{one}" for one in level]})
+    data["y"] = rng.beta(20 * mean, 20 * (1 - mean))
+    return regress("y ~ x + z + g", data, "beta", method="laplace", progress=False), data
+
+
+def save(fit, _):
+    lean = {"pointwise": False} if "pointwise" in inspect.signature(fit.save).parameters else {}
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(folder, **lean)
+
+
+JOBS = {
+    "predict, 10,000 rows": ((10_000,), lambda fit, data: fit.predict(data)),
+    "residuals, 100,000 rows": ((100_000,), lambda fit, _: fit.residuals()),
+    "save, 20,000 rows": ((20_000,), save),
+    "effects, 900 levels": ((9000, 900), lambda fit, _: fit.effects()),
+}
+
+
+def measure():
+    warnings.simplefilter("ignore")
+    seconds = {}
+    for name, (size, job) in JOBS.items():
+        fit, data = fitted(*size)
+        start = time.process_time()
+        job(fit, data)
+        seconds[name] = time.process_time() - start
+        print(f"{name}: {seconds[name]:.2f} s", file=sys.stderr)
+    return seconds
+
+
+def measure_commit(commit):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "cb_ppl", "models"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        Path(folder, "models").rename(Path(folder, "cb_models"))
+        environment = os.environ | {"PYTHONPATH": folder}
+        return json.loads(subprocess.check_output([sys.executable, __file__], env=environment))
+
+
+if __name__ == "__main__":
+    if commit := sys.argv[1:]:
+        table = pd.DataFrame({"here": measure(), commit[0]: measure_commit(commit[0])})
+        print(table.assign(ratio=table["here"] / table[commit[0]]).round(3))
+    else:
+        print(json.dumps(measure()))

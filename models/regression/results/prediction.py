@@ -1,0 +1,50 @@
+"""A row's mean with its interval, and the interval of a new value."""
+
+import numpy as np
+
+from ...choices import UNSEEN_LEVELS
+from ...messages import one_of
+from ..model.likelihood import ResponseLaw
+from .effects import interval_ends
+from .noise import SharedNoise
+from .posterior import Groups, OfRows
+
+COLUMNS = ["mean", "mean_lower", "mean_upper", "lower", "upper"]
+
+
+def choose_groups(groups: bool, new_groups: bool, unseen: str) -> Groups:
+    """From the arguments of `Regression.predict`."""
+    one_of("unseen", unseen, UNSEEN_LEVELS)
+    if groups not in (True, False):
+        raise ValueError(f"groups must be True or False, not {groups!r}.")
+    if new_groups and not groups:
+        raise ValueError(
+            "new_groups=True (--new-groups) draws the groups' effects, and groups=False "
+            "(--no-groups) sets them to 0. Choose one."
+        )
+    if not groups:
+        return Groups.ZERO
+    if new_groups:
+        return Groups.DRAWN
+    return Groups.KNOWN_OR_DRAWN if unseen == "draw" else Groups.KNOWN
+
+
+def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
+    """The function that gives some rows' `COLUMNS`."""
+    ends, noise = np.array(interval_ends(prob)), SharedNoise(seed)
+
+    def summarised(_: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
+        # With each row's draws side by side in memory, loops are long and sorting is quick.
+        predictors = [np.asfortranarray(x) for x in predictors]
+        mean, value = law.mean(predictors), law.draw(predictors, noise)
+        return np.array([mean.mean(axis=0), *_quantiles(mean, ends), *_quantiles(value, ends)])
+
+    return summarised
+
+
+def _quantiles(draws: np.ndarray, probs: np.ndarray) -> np.ndarray:
+    """As `np.quantile` along the first axis. NumPy's vectorised sort is faster than its select."""
+    ordered = np.sort(draws, axis=0)
+    places = probs * (len(ordered) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    return below + (places % 1)[:, None] * (above - below)

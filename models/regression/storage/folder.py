@@ -1,0 +1,100 @@
+"""Writing and reading the three files of a fit."""
+
+import io
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...data.stored import require_arrow
+from ...files import find_member, read_versioned, write_together
+from ...inference import arviz
+from ...messages import listing
+from ..model.specification import Built, Specification
+from ..results.posterior import Posterior
+from . import tables, version1
+
+FORMAT, VERSION = "cb-ppl regression", 2
+MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "posterior.nc"
+
+_RESERVED = {"zeros": None, "ones": None}
+"""The specification's places for formulas of the ends' masses."""
+_CHECKED_ROWS, _CHECKED_DRAWS = 20, 4
+_AGREEMENT = 1e-6
+"""Another machine's rounding passes, even through a spline; a changed term does not."""
+
+
+class Saved(NamedTuple):
+    idata: Any
+    specification: Specification
+    built: Built
+    facts: dict[str, Any]
+
+
+def write(folder: Path, fit: Saved) -> None:
+    require_arrow()
+    table, description = tables.encode(fit.built.table)
+    data = io.BytesIO()
+    table.to_parquet(data)
+    rows = np.unique(np.linspace(0, len(table) - 1, _CHECKED_ROWS).astype(int))
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "specification": _RESERVED | asdict(fit.specification),
+        "facts": fit.facts,
+        "table": description,
+        "predictions": {"rows": rows, "means": _predictions(fit, rows)},
+    }
+    members = {DATA: data.getbuffer(), POSTERIOR: arviz.to_bytes(fit.idata)}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together(folder / MODEL, content, members)
+
+
+def read(folder: Path, trusted: bool) -> Saved:
+    if not (folder / MODEL).is_file():
+        inside = [str(path.parent) for path in sorted(folder.glob(f"*/{MODEL}"))]
+        advice = f" Choose one of {listing(inside)}." if inside else ""
+        raise FileNotFoundError(f"{folder} holds no saved regression: it has no {MODEL}.{advice}")
+    require_arrow()
+    content = read_versioned(folder / MODEL, FORMAT, VERSION)
+    try:
+        return _read(folder, content, trusted)
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ValueError(f"{folder / MODEL} is damaged: {error!r}.") from error
+
+
+def _read(folder: Path, content: dict[str, Any], trusted: bool) -> Saved:
+    given = dict(content["specification"])
+    if any([given.pop(name, None) for name in _RESERVED]):
+        raise ValueError(f"{folder} has a formula for an end's mass. Upgrade cb-ppl to open it.")
+    specification, facts = Specification(**given), content["facts"]
+    data, draws = (find_member(folder / name, content["sha256"][name]) for name in FILES[1:])
+    idata = arviz.read(draws)
+    if content["version"] == 1:
+        return Saved(*version1.restore(idata, specification, data, trusted), facts)
+    table = tables.decode(pd.read_parquet(data), content["table"])
+    fit = Saved(idata, specification, specification.build(table, trusted=trusted), facts)
+    if not _predicts_as_saved(fit, **content["predictions"]):
+        raise ValueError(
+            f"The fit in {folder} does not predict as it did when it was saved. Either {MODEL} has "
+            "been edited, or a function in its formula now gives other values."
+        )
+    return fit
+
+
+def _predictions(fit: Saved, rows: np.ndarray) -> np.ndarray:
+    posterior = Posterior.of(fit.built.model, fit.idata)
+    return posterior.at_most(_CHECKED_DRAWS).fitted(fit.built.designs, rows)
+
+
+def _predicts_as_saved(fit: Saved, rows: list[int], means: list[float]) -> bool:
+    for axes in fit.built.model.axes().values():
+        for axis, labels in axes.items():
+            stored = fit.idata.posterior.coords.get(axis)
+            if stored is not None and list(map(str, stored.values)) != list(
+                map(str, arviz.storable(labels))
+            ):
+                return False
+    return np.allclose(_predictions(fit, np.array(rows)), means, _AGREEMENT, 0)

@@ -22,9 +22,8 @@ _NOT_TEXT = ".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".nc", ".json"
 def add_parser(commands: Any) -> None:
     parser = command(commands, "predict", run)
     parser.add_argument("folder", type=user_path, metavar="DIR", help="what `regress` wrote")
-    parser.add_argument(
-        "file", nargs="?", metavar="NEW", help="a table with the covariates (the fit's own rows)"
-    )
+    new = parser.add_argument("file", metavar="[NEW]", help="a table; by default, the fit's rows")
+    new.required = False  # with nargs="?", Python 3.11 would refuse `DIR --prob 0.5 NEW`
     parser.add_argument("--out", type=user_path, metavar="FILE", help=f"default: DIR/{FILE}")
     parser.add_argument("--prob", type=float, metavar="P", help="of the intervals (0.9)")
     parser.add_argument("--new-groups", action="store_true", help="the rows are of new groups")
@@ -120,4 +119,4 @@ def _joined(rows: "pd.DataFrame", predicted: "pd.DataFrame") -> "pd.DataFrame":
             before += "_before"
         rows = rows.rename(columns={name: before})
     # By position, since a fit's own rows may share labels.
-    return rows.assign(**{name: predicted[name].to_numpy() for name in predicted})
+    return rows.assign(**{str(name): predicted[name].to_numpy() for name in predicted})

@@ -59,7 +59,7 @@ def to_arviz(
     """ArviZ data with no pointwise groups yet. `dims` names the axes of variables that have any."""
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
-    labels |= {dim: storable(values) for dim, values in coords.items()}
+    labels |= {dim: _storable(values) for dim, values in coords.items()}
     attrs = {**attrs, "cb_ppl_version": cb_ppl.__version__, "cb_ppl_format": FORMAT_VERSION}
 
     def group(variables: Mapping[str, Variable], lead: tuple[str, ...] = ("chain", "draw")) -> Any:
@@ -146,10 +146,15 @@ def with_pointwise_of(
     )
 
 
-def storable(labels: Any) -> np.ndarray:
+def _storable(labels: Any) -> np.ndarray:
     """NetCDF holds numbers and text."""
     values = np.asarray(pd.Index(labels).to_flat_index())
     return values if values.dtype.kind in "iuf" else np.array([str(value) for value in values])
+
+
+def spelt(labels: Any) -> pd.Index:
+    """Labels as text, which is the same before and after a file has held them."""
+    return pd.Index([str(label) for label in _storable(labels)])
 
 
 def warn_of_diagnostics(idata: Any, draws: Draws) -> bool:

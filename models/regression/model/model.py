@@ -86,6 +86,10 @@ class Model:
             name: {"end": self.law.ends.labels} for name in ("cutpoints", "end_probabilities")
         }
 
+    def labels(self) -> dict[str, Any]:
+        """The labels along each axis."""
+        return {axis: labels for axes in self.axes().values() for axis, labels in axes.items()}
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -149,16 +149,15 @@ class Averager:
         then measured at the posterior mean, against all rows, and taken off.
         """
         parts = list(Part.all_of(self.built, settings[0]))
-        weights = self.built.response.weights / self.built.response.weights.sum()
+        shares = self.built.response.weights / self.built.response.weights.sum()
         centre = self.posterior.centre()
-        every = self._rows(centre, slice(None), weights * factors, parts)
+        every = self._rows(centre, slice(None), shares * factors, parts)
 
         affordable = _BUDGET // (len(settings) * len(self.posterior))
         count = min(max(affordable, _FEWEST_ROWS), _MOST_ROWS)
-        places, shares = self._subset(weights, every.unchanged[0][0], count)
-        shares = shares * np.broadcast_to(factors, weights.shape)[places]
-        subset = self._rows(self.posterior, places, shares, parts)
-        subset_at_centre = self._rows(centre, places, shares, parts)
+        places, weights = self._subset(shares, every.weights, count)
+        subset = self._rows(self.posterior, places, weights, parts)
+        subset_at_centre = self._rows(centre, places, weights, parts)
 
         found = []
         each = zip(*(part.designs(self.built.table, settings) for part in parts), strict=True)
@@ -177,15 +176,18 @@ class Averager:
         return codes.groupby(list(codes), sort=False).ngroup().to_numpy()
 
     def _subset(
-        self, weights: np.ndarray, predictor: np.ndarray, count: int
+        self, shares: np.ndarray, weights: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows' places and shares: one row of each kind, or `count` along the predictor."""
+        """Some rows' places and weights: one row of each kind, or `count` along the predictor."""
         _, places = np.unique(self._kinds, return_index=True)
-        shares = np.bincount(self._kinds, weights)
-        if np.count_nonzero(shares) <= count:
-            return places[shares > 0], shares[shares > 0]
-        chosen = spread_evenly(np.argsort(predictor[places]), shares, count)
-        return places[chosen], np.full(count, 1 / count)
+        shares, weights = np.bincount(self._kinds, shares), np.bincount(self._kinds, weights)
+        if np.count_nonzero(weights) <= count:
+            return places[weights > 0], weights[weights > 0]
+        # Half of the rows go where the factors are large, as near the 0 of a logarithm.
+        chances = (shares + weights / weights.sum()) / 2
+        predictor = self.posterior.centre().predictors(self.built.designs)[0][0]
+        chosen = spread_evenly(np.argsort(predictor[places]), chances, count)
+        return places[chosen], weights[chosen] / (count * chances[chosen])
 
     def _rows(
         self, posterior: Posterior, places: Any, weights: np.ndarray, parts: list[Part]

@@ -53,12 +53,12 @@ def _rank_among_draws(
 def _rank_by_cdf(
     law: ResponseLaw, predictors: list[np.ndarray], response: Response, rng: np.random.Generator
 ) -> np.ndarray:
-    shapes = law.family.law(predictors[0], predictors[1]).parameters
+    a, b = law.family.law(predictors[0], predictors[1]).parameters
     zero, inside, _ = law.shares(predictors).probabilities()
 
     def cdf(x: np.ndarray) -> np.ndarray:
         """With the mass at 0, and without that at 1."""
-        return np.mean(zero + inside * betainc(*shapes, x), axis=0)
+        return np.mean(zero + inside * betainc(a, b, x), axis=0)
 
     (low, high), (has_zero, has_one) = response.edges(), response.at_ends()
     at_low = cdf(low)

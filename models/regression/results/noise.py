@@ -49,20 +49,24 @@ class SharedNoise(Noise):
         return for_each_draw[places // rows]
 
     def beta(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Exact draws, as Gₐ/(Gₐ + G_b) of gammas. Shared numbers make them cheap.
-
-        Gₐ is Gₐ₊₁·u^(1/a), which holds for every a. That power may underflow, so only the ratio
-        of the two is formed.
-        """
-        log_u, log_v = (np.log1p(-self._uniforms(len(a), 4, side))[:, None] for side in (0, 1))
+        """Exact draws, as Gₐ/(Gₐ + G_b) of two gammas. Shared numbers make them cheap."""
+        first, first_log_power = self._gamma(a, 0)
+        second, second_log_power = self._gamma(b, 1)
+        # Either power may underflow, so only their ratio is formed.
         with np.errstate(over="ignore"):
-            powers = np.exp(log_v / b - log_u / a)
-            first, second = self._gamma_above(a, 0), self._gamma_above(b, 1)
-            return first / (first + second * powers)
+            return first / (first + second * np.exp(second_log_power - first_log_power))
 
-    def _gamma_above(self, shape: np.ndarray, side: int) -> np.ndarray:
-        """Gamma draws of shape + 1, by Marsaglia and Tsang's rejection from a cubed normal."""
-        scale = shape + 2 / 3
+    def _gamma(self, shape: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray | float]:
+        """Gamma draws, as a factor and a power's logarithm: below 1, Gₐ is Gₐ₊₁·u^(1/a)."""
+        is_small = shape < 1
+        if not is_small.any():
+            return self._gamma_from_1(shape, side), 0.0
+        log_uniform = np.log1p(-self._uniforms(len(shape), 4, side))[:, None]
+        return self._gamma_from_1(shape + is_small, side), is_small * (log_uniform / shape)
+
+    def _gamma_from_1(self, shape: np.ndarray, side: int) -> np.ndarray:
+        """Marsaglia and Tsang's rejection from a cubed normal, for shapes of at least 1."""
+        scale = shape - 1 / 3
         first = self._proposals(len(shape), side, 0)
         cubes = _cubes(scale, first.normal)
         doubtful = first.doubtful

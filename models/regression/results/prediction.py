@@ -1,5 +1,7 @@
 """A row's mean with its interval, and the interval of a new value."""
 
+import math
+
 import numpy as np
 
 from ...choices import UNSEEN_LEVELS
@@ -34,7 +36,7 @@ def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
     ends, noise = np.array(interval_ends(prob)), SharedNoise(seed)
 
     def summarised(_: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
-        # With each row's draws side by side in memory, loops are long and sorting is quick.
+        # With each row's draws side by side in memory, loops are long and selecting is quick.
         predictors = [np.asfortranarray(x) for x in predictors]
         mean, value = law.mean(predictors), law.draw(predictors, noise)
         return np.array([mean.mean(axis=0), *_quantiles(mean, ends), *_quantiles(value, ends)])
@@ -42,9 +44,12 @@ def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
     return summarised
 
 
-def _quantiles(draws: np.ndarray, probs: np.ndarray) -> np.ndarray:
-    """As `np.quantile` along the first axis. NumPy's vectorised sort is faster than its select."""
-    ordered = np.sort(draws, axis=0)
-    places = probs * (len(ordered) - 1)
-    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    return below + (places % 1)[:, None] * (above - below)
+def _quantiles(draws: np.ndarray, probs: np.ndarray) -> list[np.ndarray]:
+    """As `np.quantile` along the first axis, which selects several places at once and slowly."""
+    found, draws = [], draws.copy(order="F")
+    for place in probs * (len(draws) - 1):
+        above = max(math.ceil(place), 1)
+        draws.partition(above, axis=0)
+        gap = draws[above] - draws[:above].max(axis=0)
+        found.append(draws[above] - (above - place) * gap)
+    return found

@@ -143,7 +143,8 @@ class Regression:
         for each level less the first. They are averaged over the fit's rows with their weights,
         and each row keeps its groups. A warning tells of a term that jumps, such as `I(x > 5)`.
         """
-        averager, draws = Averager(self._built, self._posterior), {}
+        averager = Averager(self._built, self._posterior)
+        draws: dict[str, np.ndarray] = {}
         for covariate in averager.covariates:
             draws |= marginal_effects(averager, covariate)
         return summarise(draws, prob).rename_axis("covariate")

@@ -31,7 +31,7 @@ class Dependence:
         self.parts = list(Part.all_of(built, [covariate]))
         self.x = find_column(built.table, covariate).to_numpy(float)
         self.low, self.high = self.x.min(), self.x.max()
-        self.sizes = 1.0
+        self.sizes = np.ones(())
         largest = np.abs(self.at(np.arange(len(self.x)), self.x)).max(axis=0)
         self.sizes = np.where(largest > 0, largest, 1.0)
 

@@ -67,13 +67,14 @@ def read(folder: Path, trusted: bool) -> Saved:
 
 def _read(folder: Path, content: dict[str, Any], trusted: bool) -> Saved:
     given = dict(content["specification"])
-    if any([given.pop(name, None) for name in _RESERVED]):
+    formulas_of_ends = [given.pop(name, None) for name in _RESERVED]
+    if any(formulas_of_ends):
         raise ValueError(f"{folder} has a formula for an end's mass. Upgrade cb-ppl to open it.")
     specification, facts = Specification(**given), content["facts"]
     data, draws = (find_member(folder / name, content["sha256"][name]) for name in FILES[1:])
     idata = arviz.read(draws)
     if content["version"] == 1:
-        return Saved(*version1.restore(idata, specification, data, trusted), facts)
+        return Saved(*version1.restore(idata, specification, facts, data, trusted))
     table = tables.decode(pd.read_parquet(data), content["table"])
     fit = Saved(idata, specification, specification.build(table, trusted=trusted), facts)
     if not _predicts_as_saved(fit, **content["predictions"]):
@@ -90,11 +91,8 @@ def _predictions(fit: Saved, rows: np.ndarray) -> np.ndarray:
 
 
 def _predicts_as_saved(fit: Saved, rows: list[int], means: list[float]) -> bool:
-    for axes in fit.built.model.axes().values():
-        for axis, labels in axes.items():
-            stored = fit.idata.posterior.coords.get(axis)
-            if stored is not None and list(map(str, stored.values)) != list(
-                map(str, arviz.storable(labels))
-            ):
-                return False
+    coords = fit.idata.posterior.coords
+    for axis, labels in fit.built.model.labels().items():
+        if axis in coords and not arviz.spelt(coords[axis].values).equals(arviz.spelt(labels)):
+            return False
     return np.allclose(_predictions(fit, np.array(rows)), means, _AGREEMENT, 0)

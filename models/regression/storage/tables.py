@@ -29,7 +29,7 @@ def encode(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     description: dict[str, Any] = {"columns": {}, "index": None}
     for name, column in table.items():
         if isinstance(column.dtype, pd.SparseDtype):
-            column = column.sparse.to_dense()
+            column = pd.Series(np.asarray(column))
         if _is_plain(column):
             columns[str(name)] = column.array
         else:
@@ -89,7 +89,8 @@ def _decode_labels(texts: pd.Series | pd.Index, labels: dict[str, Any]) -> pd.Se
     codes = pd.Index(list(labels["levels"])).get_indexer(pd.Index(texts))
     values = [_from_json(value) for value in labels["levels"].values()]
     is_mixed = len(set(map(type, values))) > 1  # pandas would make 1 and 2.5 both floats
-    levels = pd.Index(values, object if is_mixed else None, tupleize_cols=False)
+    dtype: Any = object if is_mixed else None
+    levels = pd.Index(values, dtype, tupleize_cols=False)
     column = pd.Series(pd.Categorical.from_codes(codes, levels, labels["ordered"]))
     if labels["categorical"]:
         return column

@@ -25,14 +25,12 @@ _AGREEMENT = 1e-6
 
 
 def restore(
-    idata: Any, specification: Specification, data: Path, trusted: bool
-) -> tuple[Any, Specification, Built]:
-    """The draws, the specification and the model, as they were when the fit was saved."""
-    posterior = idata.posterior
-    terms = [
-        str(x) for axis in posterior.coords if axis.endswith("term") for x in posterior[axis].values
-    ]
-    table = _with_levels(data, terms)
+    idata: Any, specification: Specification, facts: dict[str, Any], data: Path, trusted: bool
+) -> tuple[Any, Specification, Built, dict[str, Any]]:
+    """The parts of a fit, so that it predicts as it did before it was saved."""
+    posterior = xr.Dataset(dict(idata.posterior.data_vars))
+    axes = [axis for axis in ("term", "dispersion_term") if axis in posterior.dims]
+    table = _with_levels(data, [str(term) for axis in axes for term in posterior[axis].values])
     built = specification.build(table, trusted=trusted)
 
     # A dot once stood for the columns of a computed response too.
@@ -42,9 +40,13 @@ def restore(
         specification = replace(specification, formula=formula)
         built = specification.build(table, trusted=trusted)
 
-    idata = arviz.with_posterior(idata, _aligned(xr.Dataset(dict(posterior.data_vars)), built))
+    places = _places(posterior, built)
+    idata = arviz.with_posterior(idata, posterior.isel(places))
+    for name, pair in facts.get("estimates", {}).items():
+        if (axis := posterior[name].dims[-1]) in places:
+            facts["estimates"][name] = np.array(pair)[:, places[axis]].tolist()
     _warn_if_changed(idata, built, data.parent)
-    return idata, specification, built
+    return idata, specification, built, facts
 
 
 def _with_levels(data: Path, terms: list[str]) -> pd.DataFrame:
@@ -67,9 +69,8 @@ def _order_in(terms: list[str], column: str, levels: list[Any]) -> list[Any]:
     """The levels in the order that names such as `dose[T.20]` show, or else as they are."""
     by_text = {str(level): level for level in levels}
     name = rf"(?i:(?<![\w.]){re.escape(column)}(?![\w.]))"
-    pattern = re.compile(
-        name + r"(?P<options>[^\[:]*)\[(?:(?P<coding>[TSHD])\.)?(?P<level>.*?)\](?=:|$)"
-    )
+    level = r"\[(?:(?P<coding>[TSHD])\.)?(?P<level>.*?)\](?=:|$)"
+    pattern = re.compile(rf"{name}(?P<options>[^\[:]*){level}")
     matches = [match for term in terms if (match := pattern.search(term))]
     named = list(dict.fromkeys(match["level"] for match in matches if match["level"] in by_text))
     references = [text for text in by_text if text not in named]
@@ -81,25 +82,24 @@ def _order_in(terms: list[str], column: str, levels: list[Any]) -> list[Any]:
     return [by_text[text] for text in order]
 
 
-def _aligned(posterior: xr.Dataset, built: Built) -> xr.Dataset:
-    """With each coefficient and each level's effect where the model now expects its label."""
-    axes = {axis: x for axes in built.model.axes().values() for axis, x in axes.items()}
+def _places(posterior: xr.Dataset, built: Built) -> dict[Any, np.ndarray]:
+    """For each axis whose labels the model has in another order, their places in the posterior."""
+    axes = built.model.labels()
     for term in built.model.terms:
         if isinstance(term, Group):  # two pairs whose joined text is alike shared an effect
-            ((axis, _),) = term.axes()[term.effect_names[0]].items()
+            (axis,) = term.axes()[term.effect_names[0]]
             axes[axis] = getattr(term.grouping, "labels", term.grouping.levels)  # TMP
-    for axis, labels in axes.items():
-        if axis not in posterior.dims:
-            continue
-        stored = pd.Index(posterior[axis].values).astype(str)
-        wanted = pd.Index(arviz.storable(labels)).astype(str)
-        if stored.is_unique and wanted.isin(stored).all() and stored.isin(wanted).all():
-            posterior = posterior.isel({axis: stored.get_indexer(wanted)})
+    places = {}
+    for axis in axes.keys() & set(posterior.dims):
+        stored, wanted = arviz.spelt(posterior[axis].values), arviz.spelt(axes[axis])
+        if stored.is_unique and set(stored) == set(wanted) and not stored.equals(wanted):
+            places[axis] = stored.get_indexer(wanted)
         elif len(stored) != len(wanted):
             raise ValueError(
-                f"its {axis} has {len(stored)} labels, where the model has {len(wanted)}"
+                f"The stored fit has {len(stored)} values along {axis!r}, but its formula now "
+                f"gives {len(wanted)}. Fit it again; its draws are in posterior.nc."
             )
-    return posterior
+    return places
 
 
 def _warn_if_changed(idata: Any, built: Built, folder: Path) -> None:
@@ -109,9 +109,8 @@ def _warn_if_changed(idata: Any, built: Built, folder: Path) -> None:
     rows = np.unique(np.linspace(0, len(built.table) - 1, _CHECKED_ROWS).astype(int))
     first_draw = Posterior.of(built.model, idata).take([0])
     scores = first_draw.log_likelihood(built.designs, built.response, rows)[0]
-    if not np.allclose(
-        scores, idata.log_likelihood["y"].values[0, 0, rows], _AGREEMENT, _AGREEMENT
-    ):
+    stored = idata.log_likelihood["y"].values[0, 0, rows]
+    if not np.allclose(scores, stored, _AGREEMENT, _AGREEMENT):
         warn_of_data(
             f"The fit in {folder} no longer scores its rows as it did: its format did not store "
             "the order of a factor's levels. Its summary stands, but fit it again to predict."

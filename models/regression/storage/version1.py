@@ -4,7 +4,9 @@ Parquet gave a categorical of numbers back as plain numbers, and mixed labels we
 The labels along the posterior's axes still tell what the levels were.
 """
 
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,15 @@ import xarray as xr
 from ...inference import arviz
 from ...messages import warn_of_data
 from ..model.specification import Built, Specification
+from ..model.terms.base import as_suffix
 from ..model.terms.group import Group
 from ..results.posterior import Posterior
 
 _CHECKED_ROWS = 200
 _AGREEMENT = 1e-6
 """Far above rounding, and far below what a level in the wrong place does to a score."""
+_MOST_ORDERS = 120
+"""So many orders of a factor's levels are tried at most, which is all those of five levels."""
 
 
 def restore(
@@ -29,57 +34,98 @@ def restore(
 ) -> tuple[Any, Specification, Built, dict[str, Any]]:
     """The parts of a fit, so that it predicts as it did before it was saved."""
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
-    axes = [axis for axis in ("term", "dispersion_term") if axis in posterior.dims]
-    table = _with_levels(data, [str(term) for axis in axes for term in posterior[axis].values])
-    built = specification.build(table, trusted=trusted)
-
-    # A dot once stood for the columns of a computed response too.
-    names = built.model.axes()["coefficients"]["term"]
-    if lost := [x for x in posterior["term"].values if x not in names and x in table]:
-        formula = " + ".join([specification.formula, *(f"`{name}`" for name in lost)])
-        specification = replace(specification, formula=formula)
+    table, unnamed = _with_levels(data, posterior)
+    specification = _as_it_was_read(specification, table, posterior, trusted)
+    for candidate in _in_other_orders(table, unnamed):
+        built = specification.build(candidate, trusted=trusted)
+        if _scores_as_stored(idata, posterior.isel(_places(posterior, built)), built):
+            break
+    else:
         built = specification.build(table, trusted=trusted)
-
+        warn_of_data(
+            f"The fit in {data.parent} no longer scores its rows as it did: its format did not "
+            "store the order of a factor's levels. Its summary stands, but fit it again to predict."
+        )
     places = _places(posterior, built)
-    idata = arviz.with_posterior(idata, posterior.isel(places))
     for name, pair in facts.get("estimates", {}).items():
         if (axis := posterior[name].dims[-1]) in places:
             facts["estimates"][name] = np.array(pair)[:, places[axis]].tolist()
-    _warn_if_changed(idata, built, data.parent)
-    return idata, specification, built, facts
+    return arviz.with_posterior(idata, posterior.isel(places)), specification, built, facts
 
 
-def _with_levels(data: Path, terms: list[str]) -> pd.DataFrame:
+def _as_it_was_read(
+    specification: Specification, table: pd.DataFrame, posterior: xr.Dataset, trusted: bool
+) -> Specification:
+    """With a formula that says what was fitted, where format 1 read one otherwise than we do."""
+    # gp(x):log(z) was a process on the product.
+    formula = re.sub(r"\bgp\((\w+)\)\s*:\s*([\w.]+\(\w+\))", r"gp(\1 * \2)", specification.formula)
+    specification = replace(specification, formula=formula)
+    # A dot stood for the columns of a computed response too.
+    if not re.search(r"(?<![\w.])\.(?![\w.])", formula):
+        return specification
+    names = specification.build(table, trusted=trusted).model.labels()["term"]
+    lost = [f"`{x}`" for x in posterior["term"].values if x not in names and x in table]
+    return replace(specification, formula=" + ".join([formula, *lost]))
+
+
+def _with_levels(data: Path, posterior: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and those of its factors whose order may be lost and is shown by no name."""
     from pyarrow import parquet
 
-    table = pd.read_parquet(data)
+    table, unnamed = pd.read_parquet(data), []
     described = parquet.read_schema(data).pandas_metadata["columns"]
     categorical = {part["name"] for part in described if part["pandas_type"] == "categorical"}
     for name, column in table.items():
-        if name in categorical or column.dtype.kind == "O":
-            levels = list(pd.factorize(column, sort=True)[1])
-            ordered = _order_in(terms, str(name), levels)
-            was_lost = name in categorical and not isinstance(column.dtype, pd.CategoricalDtype)
-            if was_lost or ordered != levels:
-                table[name] = pd.Categorical(column, ordered)
-    return table
+        if name not in categorical and column.dtype.kind != "O":
+            continue
+        levels = list(pd.factorize(column, sort=True)[1])
+        ordered = _order_in_terms(posterior, str(name), levels)
+        ordered = ordered or _order_in_slopes(posterior, str(name), levels)
+        if name in categorical or ordered not in (None, levels):
+            table[name] = pd.Categorical(column, ordered or levels)
+        if ordered is None:
+            unnamed.append(str(name))
+    return table, unnamed
 
 
-def _order_in(terms: list[str], column: str, levels: list[Any]) -> list[Any]:
-    """The levels in the order that names such as `dose[T.20]` show, or else as they are."""
-    by_text = {str(level): level for level in levels}
+def _order_in_terms(posterior: xr.Dataset, column: str, levels: list[Any]) -> list[Any] | None:
+    """The levels in the order that names such as `dose[T.20]` show."""
     name = rf"(?i:(?<![\w.]){re.escape(column)}(?![\w.]))"
     level = r"\[(?:(?P<coding>[TSHD])\.)?(?P<level>.*?)\](?=:|$)"
     pattern = re.compile(rf"{name}(?P<options>[^\[:]*){level}")
-    matches = [match for term in terms if (match := pattern.search(term))]
-    named = list(dict.fromkeys(match["level"] for match in matches if match["level"] in by_text))
-    references = [text for text in by_text if text not in named]
-    if not named or len(references) > 1:
-        return levels
-    # The reference has no name of its own. It is the first level, except in these two codings.
-    is_last = matches[0]["coding"] == "S" or "SAS" in matches[0]["options"]
-    order = named + references if is_last else references + named
-    return [by_text[text] for text in order]
+    axes = [axis for axis in ("term", "dispersion_term") if axis in posterior.dims]
+    terms = [str(term) for axis in axes for term in posterior[axis].values]
+    by_text = {str(level): level for level in levels}
+    matches = [m for term in terms if (m := pattern.search(term)) and m["level"] in by_text]
+    named = [by_text[match["level"]] for match in matches]
+    is_last = any(match["coding"] == "S" or "SAS" in match["options"] for match in matches[:1])
+    return _with_reference(named, levels, is_last)
+
+
+def _order_in_slopes(posterior: xr.Dataset, column: str, levels: list[Any]) -> list[Any] | None:
+    """The levels in the order that names such as `group_sd_dose_T_20` show."""
+    suffixes = {as_suffix(f"{column}[T.{level}]"): level for level in levels}
+    names = [str(name) for name in posterior.data_vars]
+    named = [level for name in names for suffix, level in suffixes.items() if name.endswith(suffix)]
+    return _with_reference(named, levels, is_last=False)
+
+
+def _with_reference(named: list[Any], levels: list[Any], is_last: bool) -> list[Any] | None:
+    """The reference level has no name of its own. Most codings have it first."""
+    once = dict.fromkeys(named)
+    references = [level for level in levels if level not in once]
+    if not once or len(references) > 1:
+        return None
+    return [*once, *references] if is_last else [*references, *once]
+
+
+def _in_other_orders(table: pd.DataFrame, unnamed: list[str]) -> Iterator[pd.DataFrame]:
+    """The table, and then its variants. Polynomial contrasts name no levels, but need an order."""
+    yield table
+    for name in unnamed:
+        orders = itertools.permutations(pd.factorize(table[name], sort=True)[1])
+        for order in itertools.islice(orders, 1, _MOST_ORDERS):
+            yield table.assign(**{name: pd.Categorical(table[name], order)})
 
 
 def _places(posterior: xr.Dataset, built: Built) -> dict[Any, np.ndarray]:
@@ -102,16 +148,12 @@ def _places(posterior: xr.Dataset, built: Built) -> dict[Any, np.ndarray]:
     return places
 
 
-def _warn_if_changed(idata: Any, built: Built, folder: Path) -> None:
-    """Score some rows again. Polynomial contrasts, for one, name no levels to restore."""
+def _scores_as_stored(idata: Any, posterior: xr.Dataset, built: Built) -> bool:
+    """Score some rows again, at the first draw. The largest fits stored no scores."""
     if not hasattr(idata, "log_likelihood"):
-        return
+        return True
     rows = np.unique(np.linspace(0, len(built.table) - 1, _CHECKED_ROWS).astype(int))
-    first_draw = Posterior.of(built.model, idata).take([0])
-    scores = first_draw.log_likelihood(built.designs, built.response, rows)[0]
-    stored = idata.log_likelihood["y"].values[0, 0, rows]
-    if not np.allclose(scores, stored, _AGREEMENT, _AGREEMENT):
-        warn_of_data(
-            f"The fit in {folder} no longer scores its rows as it did: its format did not store "
-            "the order of a factor's levels. Its summary stands, but fit it again to predict."
-        )
+    first_draw = {str(name): x.values[0, :1] for name, x in posterior.data_vars.items()}
+    scores = Posterior(built.model, first_draw).log_likelihood(built.designs, built.response, rows)
+    stored = idata.log_likelihood["y"].values[0, :1, rows].T
+    return np.allclose(scores, stored, _AGREEMENT, _AGREEMENT)

@@ -24,11 +24,16 @@ from .arrays import (
 )
 from .density import inverse_mean, log_prob
 from .memory import of_data
-from .series import polynomial
 
 DEFAULT_MAX_ORDER = 200
 _MOST_REMEMBERED = 2**14
 """Beyond this many values, as in a batch of images, looking up costs more than computing."""
+_VALUES_AT_ONCE = 2**13
+"""So many values' running sums stay in the processor's cache."""
+_MOST_DOUBLE_TERMS = 2**25
+"""A table of a series' terms beyond 256 MB is stored in float32. The terms are
+positive and of modest size, so a density errs by at most 6e-8 of itself. The sums stay in float64,
+and so the density stays smooth in its parameters."""
 
 
 def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
@@ -61,8 +66,26 @@ def _order_kernel(dispersion: Array, k: Array) -> Array:
     return namespace(k).log(k) + (k - 1) * _log_retention(dispersion)[..., None]
 
 
+def _sum_powers(coefficients: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """Sum coefficients[i]·tⁱ by Horner's rule, in place and for some values at a time.
+
+    The values run along the last axis of both arrays. No array of values × terms is made.
+    """
+    coefficients = np.broadcast_to(coefficients, (len(coefficients), t.shape[-1]))
+    totals = np.zeros_like(t)
+    for first in range(0, t.shape[-1], _VALUES_AT_ONCE):
+        some = slice(first, first + _VALUES_AT_ONCE)
+        total, variable = totals[..., some], t[..., some]
+        for coefficient in coefficients[::-1, some]:
+            total *= variable
+            total += coefficient
+    return totals
+
+
 def log_order_total(dispersion: Array, orders: Array) -> Array:
     """The normaliser of the law of k."""
+    if isinstance(dispersion, np.ndarray) and dispersion.size > _VALUES_AT_ONCE:
+        return np.log(_sum_powers(orders[:, None], 1 - dispersion))
     return logsumexp(_order_kernel(dispersion, orders))
 
 
@@ -101,18 +124,24 @@ class FixedSeries(Series):
 
     @classmethod
     def of(cls, y: np.ndarray, max_order: int) -> "FixedSeries":
-        blocks = [micobin_series(part, max_order) for part in np.array_split(y, len(y) // 4096 + 1)]
-        terms = np.concatenate([np.moveaxis(block.terms, 0, -1) for block in blocks], axis=-1)
-        return cls(
-            np.concatenate([x.best for x in blocks]), np.ascontiguousarray(terms), blocks[0].orders
-        )
+        """Fill the table some values at a time, so that it never exists twice."""
+        shape = (*_square(max_order), len(y))
+        is_large = math.prod(shape) > _MOST_DOUBLE_TERMS
+        terms = np.empty(shape, np.float32 if is_large else y.dtype)
+        best = np.empty_like(y)
+        for first in range(0, len(y), _VALUES_AT_ONCE):
+            some = slice(first, first + _VALUES_AT_ONCE)
+            series = micobin_series(y[some], max_order)
+            best[some] = series.best
+            terms[..., some] = np.moveaxis(series.terms, 0, -1)
+        return cls(best, terms, orders_like(y, max_order))
 
     def at(self, log_t: Array) -> Array:
         """By Horner's rule, which brings the first derivative along. There is no second."""
         xp, fixed = namespace(log_t), stop_gradient(log_t)
         t = xp.exp(fixed)
         if isinstance(t, np.ndarray):
-            return t * polynomial(list(self.terms.reshape(-1, t.shape[-1])), t)
+            return t * _sum_powers(self.terms.reshape(-1, t.shape[-1]), t)
 
         def through_row(state: Any) -> Any:
             row, value, slope = state

@@ -1,25 +1,30 @@
 """`regress`: from a formula to a fitted regression."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cb_ppl.core import cobin
 
 from ..choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
-from ..messages import one_of
+from ..messages import one_of, warn_of_data
 from ..threads import in_turn, keeping_filters
+from .fitting.diagnosis import criticise
 from .fitting.laplace import Laplace
 from .fitting.marginal import Marginal
 from .fitting.sampling import sample
 from .model import checks
 from .model.likelihood import Likelihood
-from .model.model import Problem
+from .model.model import Model, Problem
+from .model.sites import Values
 from .model.specification import Built, Specification, as_table
 from .results.regression import Regression
 
@@ -69,7 +74,8 @@ def regress(
         steps: SVI's effort.
         dispersion: a formula such as `"~ z"`, for beta's log precision or micobin's logit of ψ.
         ends: masses at 0 and 1: `ordered` ones follow the predictor, `inflated` ones are constant.
-        weights: a column, or an array, that multiplies each row's log likelihood.
+        weights: a column, or an array, that multiplies each row's log likelihood. A Series must
+            have the data's index.
         resolution: the response was rounded to this, so y ± resolution / 2 is scored.
         interval: two columns, such as the ends of cover classes, between which the response lies.
         percent: the response, and any interval or resolution, runs to 100. Results run to 1.
@@ -89,9 +95,8 @@ def regress(
     one_of("missing", missing, MISSING_ROWS)
     table = as_table(data)
     if weights is not None and not isinstance(weights, str):
-        if np.shape(weights) != (len(table),):
-            raise ValueError(f"weights must be a column's name, or {len(table)} numbers.")
-        table, weights = table.assign(**{_GIVEN_WEIGHTS: np.asarray(weights)}), _GIVEN_WEIGHTS
+        table = table.assign(**{_GIVEN_WEIGHTS: _weights_by_position(weights, table.index)})
+        weights = _GIVEN_WEIGHTS
     specification = Specification(
         formula,
         family,
@@ -108,6 +113,24 @@ def regress(
     )
     fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
     return fit(specification, table, method, backend, fitting, drop=missing == "drop")
+
+
+def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
+    """Take one weight for each row, unless a Series' labels say that they belong to others."""
+    if np.shape(weights) != (len(rows),):
+        raise ValueError(f"weights must be a column's name, or {len(rows)} numbers.")
+    if isinstance(weights, pd.Series) and not weights.index.equals(rows):
+        labels, positions = weights.index, pd.RangeIndex(len(rows))
+        problem = "The index of weights differs from the data's"
+        remedy = "weights.to_numpy() to match them by position"
+        is_reordered = set(labels) == set(rows)
+        # A default index beside other labels, as of a filtered table, can only mean positions.
+        if is_reordered or not (labels.equals(positions) or rows.equals(positions)):
+            raise ValueError(
+                f"{problem}. Pass weights.loc[data.index] to match them by label, or {remedy}."
+            )
+        warn_of_data(f"{problem}, and its labels are ignored. Pass {remedy} without this warning.")
+    return np.asarray(weights)
 
 
 @in_turn()
@@ -135,18 +158,10 @@ def fit(
     attrs |= {"method": method, "backend": backend}
     facts: dict[str, Any] = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
     if method == "laplace":
-        if "order" in (specification.priors or ()) and "order" not in model.terms[0].columns:
-            raise ValueError("Laplace's method takes the default prior of the order.")
         result, found = _approximate(built, likelihood, flat, fitting)
         facts |= found
     else:
-        laplace = None
-        with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
-            marginal = Marginal(model, designs, likelihood, False, built.unit)
-            laplace = Laplace.fit(marginal, fitting.progress)
-        problem = Problem.for_sampling(model, designs, likelihood)
-        result = sample(problem, laplace, method, backend, fitting)
-    result.values = model.report(result.values)
+        result = _sample(built, likelihood, method, backend, fitting)
 
     axes = {name: axis for name, axis in model.axes().items() if name in result.values}
     coords = {dim: labels for axis in axes.values() for dim, labels in axis.items()}
@@ -163,25 +178,58 @@ def fit(
     return regression
 
 
+def _sample(
+    built: Built, likelihood: Likelihood, method: str, backend: str, fitting: FitOptions
+) -> Draws:
+    """Draw the reported parameters by NUTS or SVI, which start from Laplace's approximation."""
+    model = built.model
+    # The sampler takes any weights for cobin's order, but the approximation only smooth ones.
+    smooth = replace(model, order_prior=None)
+    laplace = None
+    with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
+        marginal = Marginal(smooth, built.designs, likelihood, False, built.unit)
+        laplace = Laplace.fit(marginal, fitting.progress)
+    problem = Problem.for_sampling(model, built.designs, likelihood)
+    draws = sample(problem, laplace, method, backend, fitting)
+    draws.values = model.report(draws.values)
+    return draws
+
+
 def _approximate(
     built: Built, likelihood: Likelihood, flat: bool, fitting: FitOptions
 ) -> tuple[Draws, dict[str, Any]]:
+    """Draw the reported parameters by Laplace's method. Also return the facts of its mode."""
     try:
         marginal = Marginal(built.model, built.designs, likelihood, flat, built.unit)
     except MemoryError as error:
         raise ValueError(f'{error} Use method="nuts".') from error
     laplace = Laplace.fit(marginal, fitting.progress)
-    laplace.criticise()
-    size = fitting.chains, fitting.draws
-    values = laplace.draw(size[0] * size[1], np.random.default_rng(fitting.seed))
+    criticise(laplace)
+    shape = fitting.chains, fitting.draws
+    rng = np.random.default_rng(fitting.seed)
+    draws = laplace.draw(built.model.report, math.prod(shape), rng)
     facts: dict[str, Any] = {
-        "log_likelihood": float(laplace.point.log_likelihood),
+        "log_likelihood": laplace.point.log_likelihood,
         "parameters": len(laplace.mode),
     }
     if flat:
-        estimates, errors = laplace.estimates(built.model.report)
-        smooth = {name for name in estimates if estimates[name].dtype.kind == "f"}
-        facts["estimates"] = {
-            name: [estimates[name].tolist(), errors[name].tolist()] for name in smooth
-        }
-    return Draws({name: x.reshape(*size, *x.shape[1:]) for name, x in values.items()}), facts
+        facts["estimates"] = _estimates(laplace, built.model, draws)
+    return Draws({name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}), facts
+
+
+def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, list[Any]]:
+    """Give each name its estimates and their standard errors, by the delta method."""
+    family = model.law.family
+
+    def report(values: Values) -> Values:
+        reported = model.report(values)
+        if family.has_order:  # the posterior's order is whole, and has no derivative
+            del reported["order"]
+            reported["real_order"] = family.max_order ** values["order"]
+        return reported
+
+    estimates, slopes = laplace.linearise(report)
+    errors = {name: np.linalg.norm(slope, axis=0) for name, slope in slopes.items()}
+    # A random effect is uncertain even where the parameters are known, and its draws show both.
+    errors |= {name: draws[name].std(axis=0) for name in laplace.effect_names}
+    return {name: [estimates[name].tolist(), errors[name].tolist()] for name in estimates}

@@ -141,9 +141,10 @@ def test_a_smooth_term_finds_a_wave_and_a_formula_the_dispersion():
 
 
 def test_a_poor_approximation_is_told():
-    data = simulate("beta").assign(g=np.arange(150) % 3)
+    data = simulate("beta", rows=12).assign(rare=[1.0] + [0.0] * 11)
+    data["y"] = [1e-12, *np.linspace(0.05, 0.95, 11)]
     with pytest.warns(FitWarning, match="normal approximation is poor"):
-        maximum("y ~ x + site + (1 | g)", data)
+        maximum("y ~ rare", data)
 
 
 @pytest.mark.slow

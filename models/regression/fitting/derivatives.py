@@ -5,6 +5,7 @@ replaces automatic differentiation, and a family needs no formula but its densit
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,49 +13,90 @@ import numpy as np
 from ..model.likelihood import Likelihood
 
 _STEP = 2e-3
+"""A third difference errs by step² through truncation, and by 1e-16 / step³ through rounding.
+At this step both are about 1e-6, even for a score that has lost two digits."""
 _NUMBERS_AT_ONCE = 2**15
+"""A small table is scored at all points in one call, which saves Python's overhead. Arrays of this
+size still fit in the processor's cache."""
 
 
 class Derivatives(NamedTuple):
-    """Each has the rows along its last axis."""
+    """The rows' weighted scores. Every array has the rows along its last axis.
+
+    The mean's predictor comes first among the predictors. It alone has random effects.
+    """
 
     value: np.ndarray
     first: np.ndarray
-    """(predictors, rows)"""
+    """The first derivatives, of shape (predictors, rows)."""
     second: np.ndarray
-    """(predictors, predictors, rows)"""
+    """The second derivatives, of shape (predictors, predictors, rows)."""
     third: np.ndarray
-    """Twice in the mean's predictor, and once in each: (predictors, rows)."""
+    """The derivatives of `bend` in each predictor, of shape (predictors, rows)."""
+
+    @property
+    def slope(self) -> np.ndarray:
+        """The first derivative in the mean's predictor."""
+        return self.first[0]
+
+    @property
+    def bend(self) -> np.ndarray:
+        """The second derivative in the mean's predictor."""
+        return self.second[0, 0]
+
+
+class _Stencil:
+    """The scores at points around the predictors. A point counts its steps along each of them."""
+
+    def __init__(self, likelihood: Likelihood, predictors: list[np.ndarray], unit: float) -> None:
+        self.axes = np.eye(len(predictors), dtype=int)
+        self.centre = np.zeros(len(predictors), dtype=int)
+        self.steps = np.full(len(predictors), _STEP)
+        self.steps[0] *= unit
+
+        points = np.array(list(self._points()))
+        numbers = len(points) * len(predictors[0])
+        calls = min(len(points), numbers // _NUMBERS_AT_ONCE + 1)
+        self._scores: dict[tuple[int, ...], np.ndarray] = {}
+        for batch in np.array_split(points, calls):
+            shifts = batch * self.steps
+            shifted = [x + shifts[:, i, None] for i, x in enumerate(predictors)]
+            self._scores.update(zip(map(tuple, batch), likelihood.log_prob(shifted), strict=True))
+
+    def _points(self) -> Iterator[np.ndarray]:
+        yield self.centre
+        for axis in (*self.axes, 2 * self.axes[0]):
+            yield from (axis, -axis)
+        for one, other in itertools.combinations(self.axes, 2):
+            yield from (one + other, one - other, other - one, -one - other)
+
+    def score(self, point: np.ndarray) -> np.ndarray:
+        return self._scores[tuple(point)]
+
+    def first(self, i: int, around: np.ndarray) -> np.ndarray:
+        rise = self.score(around + self.axes[i]) - self.score(around - self.axes[i])
+        return rise / (2 * self.steps[i])
+
+    def second(self, i: int, j: int, around: np.ndarray) -> np.ndarray:
+        if i == j:
+            sides = self.score(around + self.axes[i]) + self.score(around - self.axes[i])
+            return (sides - 2 * self.score(around)) / self.steps[i] ** 2
+        rise = self.first(i, around + self.axes[j]) - self.first(i, around - self.axes[j])
+        return rise / (2 * self.steps[j])
+
+    def third(self, i: int) -> np.ndarray:
+        rise = self.second(0, 0, self.axes[i]) - self.second(0, 0, -self.axes[i])
+        return rise / (2 * self.steps[i])
 
 
 def differentiate(likelihood: Likelihood, predictors: list[np.ndarray], unit: float) -> Derivatives:
-    count, axes = len(predictors), np.eye(len(predictors), dtype=int)
-    steps = _STEP * np.array([unit, *[1.0] * (count - 1)])
-    points = [0 * axes[0], *axes, *-axes, 2 * axes[0], -2 * axes[0]]
-    for i, j in itertools.combinations(range(count), 2):
-        points += [a * axes[i] + b * axes[j] for a in (1, -1) for b in (1, -1)]
-    shifts, values = np.array(points) * steps, []
-    parts = min(len(shifts), len(shifts) * len(predictors[0]) // _NUMBERS_AT_ONCE + 1)
-    for part in np.array_split(shifts, parts):
-        values += list(
-            likelihood.log_prob([x + part[:, i, None] for i, x in enumerate(predictors)])
-        )
-    at = {tuple(point): value for point, value in zip(points, values, strict=True)}
-
-    def f(point: np.ndarray) -> np.ndarray:
-        return at[tuple(point)]
-
-    def bend(around: np.ndarray, i: int) -> np.ndarray:
-        return (f(around + axes[i]) - 2 * f(around) + f(around - axes[i])) / steps[i] ** 2
-
-    def twist(i: int, j: int) -> np.ndarray:
-        corners = (a * b * f(a * axes[i] + b * axes[j]) for a in (1, -1) for b in (1, -1))
-        return sum(corners) / (4 * steps[i] * steps[j])
-
-    centre, every = points[0], range(count)
+    """Differentiate each row's score. `unit` is the natural scale of the mean's predictor."""
+    stencil = _Stencil(likelihood, predictors, unit)
+    centre = stencil.centre
+    every = range(len(predictors))
     return Derivatives(
-        f(centre),
-        np.array([(f(axes[i]) - f(-axes[i])) / (2 * steps[i]) for i in every]),
-        np.array([[bend(centre, i) if i == j else twist(i, j) for j in every] for i in every]),
-        np.array([(bend(axes[i], 0) - bend(-axes[i], 0)) / (2 * steps[i]) for i in every]),
+        value=stencil.score(centre),
+        first=np.array([stencil.first(i, centre) for i in every]),
+        second=np.array([[stencil.second(i, j, centre) for j in every] for i in every]),
+        third=np.array([stencil.third(i) for i in every]),
     )

@@ -1,187 +1,217 @@
-"""The log posterior of the fixed parameters, with the random effects integrated out.
+"""The log posterior of the parameters, with the random effects integrated out.
 
 For given parameters, Newton's method finds the effects' mode, and Laplace's approximation
-subtracts half the log determinant of the curvature there, as glmmTMB does.
+subtracts half the log determinant of the curvature there, as glmmTMB does. `docs/laplace.md`
+derives the gradient, with the names that are used here.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..model.likelihood import Likelihood
 from ..model.model import Designs, Model
 from ..model.sites import Layout
-from ..model.terms.base import RandomTerm
-from .curvature import Curvature, Loadings
+from .curvature import Curvature
 from .derivatives import Derivatives, differentiate
+from .design import LinearPart, Loadings, RandomDesign
+from .order_prior import OrderPrior
 
-MAX_DENSE_EFFECTS, MAX_DENSE_NUMBERS = 5000, 2**27
+SAFE_GAIN = 1e-4
+"""A Newton step s with gradient·s below this is a hundredth of an sd long. It is taken without a
+check, since rounding may hide so small a gain in a sum over many rows."""
+_CONVERGED_GAIN = 1e-12
+"""The effects are then within 1e-6 sds of their mode. The determinant errs by as much, so this
+keeps the error far below the differences of gradients that give the standard errors."""
+_MOST_STEPS = 50
+"""Newton's method needs fewer than ten. This only ends a search at absurd trial parameters."""
+_FACTOR_STEP = 1e-5
+"""The cube root of the rounding error, which is the best step for a central difference."""
+
+
+class Prior(NamedTuple):
+    """The log prior up to a constant. Each array has a number for each parameter."""
+
+    value: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+
+
+class Inner(NamedTuple):
+    """The standardised random effects at their mode, for given parameters."""
+
+    effects: np.ndarray
+    derivatives: Derivatives
+    curvature: Curvature
+
+    @property
+    def log_likelihood(self) -> float:
+        """Laplace's approximation to the integral over the effects. The powers of 2π cancel."""
+        joint = self.derivatives.value.sum() - self.effects @ self.effects / 2
+        return float(joint - self.curvature.log_determinant / 2)
 
 
 class Point(NamedTuple):
+    """All that is known at one vector of the parameters' free coordinates."""
+
+    vector: np.ndarray
     value: float
+    """The log likelihood plus the log prior."""
     gradient: np.ndarray
     log_likelihood: float
     derivatives: Derivatives
     effects: np.ndarray
     curvature: Curvature | None
+    """None where no effects were integrated out."""
 
 
 class Marginal:
+    """The function that Laplace's method maximises. It holds no state between evaluations.
+
+    Attributes:
+        flat: whether the priors are left out, which gives maximum likelihood.
+        layout: the parameters, which are all sites but the random effects.
+        effects: the standardised random effects.
+        linear_places: the parameters that the predictors are linear in.
+        scale_places: the other parameters: the random terms' sds, correlations and ranges.
+    """
+
     def __init__(
         self, model: Model, designs: Designs, likelihood: Likelihood, flat: bool, unit: float
     ) -> None:
         self.likelihood, self.flat, self.unit = likelihood, flat, unit
-        pairs = zip(model.predictors[0], designs[0], strict=True)
-        bases = [(term, term.basis(rows)) for term, rows in pairs if isinstance(term, RandomTerm)]
-        bases.sort(key=lambda pair: -pair[1].shape[1] * sparse.issparse(pair[1]))
-        self.random = [term for term, _ in bases]
+        self.design = RandomDesign.of(model.predictors[0], designs[0], len(likelihood.weights))
+        self.random = self.design.terms
         self.effects = Layout([term.sites[-1] for term in self.random])
-        self.layout = Layout([site for site in model.sites if site.name not in self.effects.places])
-        self._set_linear_parts(model, designs)
-        self._set_bases([basis for _, basis in bases])
-        self._last = np.zeros(self.effects.size)
+        self.layout = Layout([s for s in model.sites if s.name not in self.effects.places])
+        pairs = zip(model.predictors, designs, strict=True)
+        self.parts = [LinearPart.of(terms, rows, self.layout) for terms, rows in pairs]
+        self.linear_places = np.concatenate([part.places for part in self.parts])
+        self.scale_places = np.setdiff1d(np.arange(self.layout.size), self.linear_places)
+        self.order_prior = OrderPrior.of(model.order_prior, self.layout)
 
-    def _set_linear_parts(self, model: Model, designs: Designs) -> None:
-        """Each predictor is an offset plus a matrix times some of the free coordinates."""
-        self.offsets, self.matrices, self.places = [], [], []
-        for terms, rows in zip(model.predictors, designs, strict=True):
-            linear = [
-                pair
-                for pair in zip(terms, rows, strict=True)
-                if not isinstance(pair[0], RandomTerm)
-            ]
-            own = Layout([site for term, _ in linear for site in term.sites])
-            values = own.values(np.eye(own.size + 1, own.size, -1))
-            total = sum(
-                (t.value(t.report(values), x) for t, x in linear), np.zeros((own.size + 1, 1))
-            )
-            self.offsets.append(total[0].copy())
-            self.matrices.append(np.subtract(total[1:], total[0], out=total[1:]))
-            every = np.arange(self.layout.size)
-            self.places.append(
-                np.r_[(*(every[self.layout.places[s.name]] for s in own.sites), every[:0])]
-            )
-
-    def _set_bases(self, bases: list) -> None:
-        rows = len(self.likelihood.weights)
-        self._blocked = bool(bases) and sparse.issparse(bases[0])
-        self._codes, self._blocks, self._own = np.zeros(rows, int), 1, np.zeros((rows, 0))
-        if self._blocked:
-            (self._blocks, size), first = self.effects.sites[0].shape, bases[0]
-            self._codes, self._own = first.indices[::size] // size, first.data.reshape(rows, size)
-        others = sum(basis.shape[1] for basis in bases[self._blocked :])
-        if others > MAX_DENSE_EFFECTS or rows * others > MAX_DENSE_NUMBERS:
-            raise MemoryError(
-                f"Beside its largest grouping the model has {others:,} random effects. Laplace's "
-                f"method takes {MAX_DENSE_EFFECTS:,}, and {MAX_DENSE_NUMBERS:,} of rows × effects."
-            )
-        self._dense = [
-            b if isinstance(b, np.ndarray) else b.toarray() for b in bases[self._blocked :]
-        ]
-
-    def loadings(self, vector: np.ndarray) -> Loadings:
-        values = self.layout.values(vector)
-        factors = [term.factor(values) for term in self.random]
-        own = self._own @ factors[0][0] if self._blocked else self._own
-        dense = [
-            np.einsum("rbs,bst->rbt", basis.reshape(len(basis), -1, factor.shape[-1]), factor)
-            for basis, factor in zip(self._dense, factors[self._blocked :], strict=True)
-        ]
-        joined = np.hstack([own[:, :0], *(part.reshape(len(own), -1) for part in dense)])
-        return Loadings(self._codes, self._blocks, own, joined)
+    def prior(self, vector: np.ndarray) -> Prior:
+        if self.flat:
+            return Prior(*np.zeros((3, len(vector))))
+        table = self.layout.log_prior(vector)
+        if (order := self.order_prior) is not None:
+            table[:, order.place] += order.log_density(vector[order.place])
+        return Prior(*table)
 
     def predictors(self, vector: np.ndarray) -> list[np.ndarray]:
-        parts = zip(self.offsets, self.matrices, self.places, strict=True)
-        return [offset + vector[places] @ matrix for offset, matrix, places in parts]
-
-    def log_prior(self, vector: np.ndarray) -> np.ndarray:
-        return self.layout.log_prior(vector) * (not self.flat)
-
-    def pull_back(self, slopes: np.ndarray) -> np.ndarray:
-        """From each row's slope in each predictor to the gradient in the free coordinates."""
-        gradient = np.zeros(self.layout.size)
-        for matrix, places, slope in zip(self.matrices, self.places, slopes, strict=True):
-            gradient[places] = matrix @ (slope if matrix.shape[1] > 1 else [slope.sum()])
-        return gradient
-
-    def information(self, vector: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Minus the Hessian with the random effects held fixed; exact where there are none."""
-        information = -np.diag(self.log_prior(vector)[2])
-        wide = [np.broadcast_to(x, (len(x), second.shape[-1])) for x in self.matrices]
-        for i, j in np.ndindex(second.shape[:2]):
-            block = np.ix_(self.places[i], self.places[j])
-            information[block] -= (wide[i] * second[i, j]) @ wide[j].T
-        return information
+        """Compute the predictors with every random effect at 0."""
+        return [part.at(vector) for part in self.parts]
 
     def value_without_effects(self, vector: np.ndarray) -> float:
-        return (
-            self.likelihood.log_prob(self.predictors(vector)).sum()
-            + self.log_prior(vector)[0].sum()
-        )
+        scores = self.likelihood.log_prob(self.predictors(vector))
+        return float(scores.sum() + self.prior(vector).value.sum())
 
     def without_effects(self, vector: np.ndarray) -> Point:
-        d = differentiate(self.likelihood, self.predictors(vector), self.unit)
-        prior = self.log_prior(vector)
-        gradient = self.pull_back(d.first) + prior[1]
-        return Point(d.value.sum() + prior[0].sum(), gradient, d.value.sum(), d, self._last, None)
+        derivatives = differentiate(self.likelihood, self.predictors(vector), self.unit)
+        log_likelihood = float(derivatives.value.sum())
+        prior = self.prior(vector)
+        value = log_likelihood + prior.value.sum()
+        gradient = self._pull_back(derivatives.first) + prior.first
+        effects = np.zeros(self.effects.size)
+        return Point(vector, value, gradient, log_likelihood, derivatives, effects, None)
 
-    def _mode(
-        self, a: Loadings, predictors: list[np.ndarray]
-    ) -> tuple[np.ndarray, Derivatives, Curvature]:
-        """Of the standardised effects, by Newton's method from the last one."""
+    def information_given_effects(self, point: Point) -> np.ndarray:
+        """Compute minus the Hessian with the effects held fixed. It is exact without any."""
+        second = point.derivatives.second
+        matrices = [part.for_rows(second.shape[-1]) for part in self.parts]
+        information = -np.diag(self.prior(point.vector).second)
+        for i, j in np.ndindex(second.shape[:2]):
+            block = np.ix_(self.parts[i].places, self.parts[j].places)
+            information[block] -= (matrices[i] * second[i, j]) @ matrices[j].T
+        return information
 
-        def moved(effects: np.ndarray) -> list[np.ndarray]:
-            return [predictors[0] + a.times(effects), *predictors[1:]]
+    def value(self, vector: np.ndarray, guess: np.ndarray) -> float:
+        """Compute the value alone, which is −∞ where the parameters are absurd."""
+        if not self.random:
+            return self.value_without_effects(vector)
+        try:
+            inner = self._inner(vector, guess)
+        except np.linalg.LinAlgError:
+            return -np.inf
+        return inner.log_likelihood + self.prior(vector).value.sum()
 
-        def joint(effects: np.ndarray) -> float:
-            return self.likelihood.log_prob(moved(effects)).sum() - effects @ effects / 2
-
-        effects = max(
-            self._last, 0 * self._last, key=lambda x: np.nan_to_num(joint(x), nan=-np.inf)
-        )
-        for _ in range(50):
-            d = differentiate(self.likelihood, moved(effects), self.unit)
-            try:
-                curvature = Curvature(a, -d.second[0, 0])
-            except np.linalg.LinAlgError:  # an outlier's score may be convex
-                curvature = Curvature(a, np.abs(d.second[0, 0]))
-            gradient = a.transposed_times(d.first[0]) - effects
-            step, reached = curvature.solve(gradient), d.value.sum() - effects @ effects / 2
-            if not gradient @ step > 1e-12:
-                break
-            while gradient @ step > 1e-4 and not joint(effects + step) > reached:
-                step /= 2
-            effects = effects + step
-        return effects, d, curvature
-
-    def at(self, vector: np.ndarray) -> Point:
+    def at(self, vector: np.ndarray, guess: np.ndarray) -> Point:
+        """Compute the value and the gradient. The search for the effects starts at `guess`."""
         if not self.random:
             return self.without_effects(vector)
-        a, prior = self.loadings(vector), self.log_prior(vector)
-        effects, d, curvature = self._mode(a, self.predictors(vector))
-        log_likelihood = d.value.sum() - (effects @ effects + curvature.log_determinant) / 2
-        self._last = effects if np.isfinite(log_likelihood) else self._last
+        inner, prior = self._inner(vector, guess), self.prior(vector)
+        value = inner.log_likelihood + prior.value.sum()
+        gradient = self._gradient(vector, inner) + prior.first
+        effects, derivatives, curvature = inner
+        return Point(vector, value, gradient, inner.log_likelihood, derivatives, effects, curvature)
 
-        # The determinant changes with each row's curvature: directly, and as the mode moves.
+    def _factors(self, vector: np.ndarray) -> list[np.ndarray]:
+        values = self.layout.values(vector)
+        return [term.factor(values) for term in self.random]
+
+    def _inner(self, vector: np.ndarray, guess: np.ndarray) -> Inner:
+        """Find the effects' mode by Newton's method."""
+        loadings = self.design.loadings(self._factors(vector))
+        mean, *others = self.predictors(vector)
+
+        def predictors(effects: np.ndarray) -> list[np.ndarray]:
+            return [mean + loadings.times(effects), *others]
+
+        def joint(effects: np.ndarray) -> float:
+            return self.likelihood.log_prob(predictors(effects)).sum() - effects @ effects / 2
+
+        # After a long trial step of the parameters, the guess may be worse than none.
+        zeros = np.zeros_like(guess)
+        effects = guess if joint(guess) >= joint(zeros) else zeros
+        for _ in range(_MOST_STEPS):
+            derivatives = differentiate(self.likelihood, predictors(effects), self.unit)
+            try:
+                curvature = Curvature.of(loadings, -derivatives.bend)
+            except np.linalg.LinAlgError:  # an outlier's score may be convex
+                curvature = Curvature.of(loadings, np.abs(derivatives.bend))
+            gradient = loadings.transposed_times(derivatives.slope) - effects
+            step = curvature.solve(gradient)
+            if not _CONVERGED_GAIN < gradient @ step < np.inf:
+                break
+            reached = derivatives.value.sum() - effects @ effects / 2
+            while gradient @ step > SAFE_GAIN and not joint(effects + step) > reached:
+                step /= 2
+            effects = effects + step
+        return Inner(effects, derivatives, curvature)
+
+    def _gradient(self, vector: np.ndarray, inner: Inner) -> np.ndarray:
+        """Differentiate the log likelihood, whose determinant moves with each row's bend."""
+        effects, derivatives, curvature = inner
+        loadings = curvature.loadings
         solved = curvature.solve_rows()
-        leverage = (solved.own * a.own).sum(axis=1) + (solved.dense * a.dense).sum(axis=1)
-        adjoint = curvature.solve(a.transposed_times(leverage * d.third[0] / 2))
-        slopes = d.first + a.times(adjoint) * d.second[0] + leverage * d.third / 2
-        gradient = self.pull_back(slopes) + prior[1]
-        for place in np.setdiff1d(np.arange(len(vector)), np.concatenate(self.places)):
-            further = self.loadings(vector + 1e-7 * np.eye(1, len(vector), place)[0])
-            change = a._replace(
-                own=(further.own - a.own) / 1e-7, dense=(further.dense - a.dense) / 1e-7
-            )
-            overlap = (solved.own * change.own).sum(axis=1) + (solved.dense * change.dense).sum(
-                axis=1
-            )
-            gradient[place] += slopes[0] @ change.times(effects) + d.first[0] @ change.times(
-                adjoint
-            )
-            gradient[place] += d.second[0, 0] @ overlap
-        return Point(
-            log_likelihood + prior[0].sum(), gradient, log_likelihood, d, effects, curvature
-        )
+        leverage = solved.row_products(loadings)
+
+        # A predictor changes its row's bend directly, and all rows' bends by moving the mode.
+        direct = leverage * derivatives.third / 2
+        adjoint = curvature.solve(loadings.transposed_times(direct[0]))
+        through_mode = loadings.times(adjoint) * derivatives.second[0]
+        slopes = derivatives.first + direct + through_mode
+        gradient = self._pull_back(slopes)
+
+        for place in self.scale_places:
+            change = self._change_of_loadings(vector, place)
+            by_predictor = slopes[0] @ change.times(effects)
+            by_mode = derivatives.slope @ change.times(adjoint)
+            by_determinant = derivatives.bend @ solved.row_products(change)
+            gradient[place] = by_predictor + by_mode + by_determinant
+        return gradient
+
+    def _change_of_loadings(self, vector: np.ndarray, place: int) -> Loadings:
+        """Differentiate the small factors alone, since the loadings are linear in them."""
+        step = np.zeros_like(vector)
+        step[place] = _FACTOR_STEP
+        factors = self._factors(np.array([vector + step, vector - step]))
+        changes = [(above - below) / (2 * _FACTOR_STEP) for above, below in factors]
+        return self.design.loadings(changes)
+
+    def _pull_back(self, slopes: np.ndarray) -> np.ndarray:
+        """Turn each row's slope in each predictor into the gradient in the parameters."""
+        gradient = np.zeros(self.layout.size)
+        for part, slope in zip(self.parts, slopes, strict=True):
+            gradient[part.places] = part.pull_back(slope)
+        return gradient

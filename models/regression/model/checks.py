@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, optimize
 
 from ...messages import listing, warn_of_fit
@@ -40,6 +39,13 @@ def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
     return free @ best.x if best.success and -best.fun > 1e-6 else None
 
 
+def _groups_at_one_end(codes: np.ndarray, side: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Mark the groups whose rows, which must count as more than one, are all 0 or all 1."""
+    rows = np.bincount(codes, weights > 0)
+    is_unanimous = np.abs(np.bincount(codes, side)) == rows
+    return is_unanimous & (np.maximum(rows, np.bincount(codes, weights)) > 1)
+
+
 def check_separation(
     model: Model, designs: Designs, response: Response, priors: Collection[str], flat: bool
 ) -> None:
@@ -47,10 +53,12 @@ def check_separation(
     zero, one = (
         response.at_ends() if response.low is None else (response.low == 0, response.high == 1)
     )
-    side, encoding = 1.0 * one - zero, model.terms[0].encoding
+    counted = response.weights > 0
+    side, encoding = (1.0 * one - zero) * counted, model.terms[0].encoding
     if not side.any() or encoding is None:
         return
     x = designs[0][0] / np.maximum(np.abs(designs[0][0]).max(axis=0), 1e-300)
+    x[~counted] = 0  # a row of weight 0 bounds nothing
     unbounded = response.low is None and not model.law.ends.labels
     if (direction := _separating_direction(x, side)) is not None:
         terms = np.array(encoding.names)[np.abs(direction) > 1e-6]
@@ -68,13 +76,11 @@ def check_separation(
             )
         warn_of_fit(cause + "Their priors alone decide.")
     for term, design in zip(model.predictors[0], designs[0], strict=True):
-        if unbounded and isinstance(term, Group):
-            sums = pd.Series(side).groupby(design[1]).agg(["sum", "size"])
-            if (
-                stuck := ((sums["sum"].abs() == sums["size"]) & (sums["size"] > 1)).to_numpy()
-            ).any():
-                groups = listing(term.grouping.levels[stuck], 5)
-                warn_of_fit(
-                    f"In the groups {groups} every response is 0, or every one is 1. "
-                    'That pulls their effects without bound: use ends="ordered".'
-                )
+        if not (unbounded and isinstance(term, Group)):
+            continue
+        if (stuck := _groups_at_one_end(design[1], side, response.weights)).any():
+            groups = listing(term.grouping.levels[stuck], 5)
+            warn_of_fit(
+                f"In the groups {groups} every response is 0, or every one is 1. "
+                'That pulls their effects without bound: use ends="ordered".'
+            )

@@ -1,6 +1,6 @@
 """A model's parameters, with priors that both back ends and SciPy know by one name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -109,6 +109,21 @@ class Layout:
         ends = np.cumsum([0, *(np.prod(site.shape, dtype=int) for site in sites)]).tolist()
         self.sites, self.size = sites, ends[-1]
         self.places = {site.name: slice(*ends[i : i + 2]) for i, site in enumerate(sites)}
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coordinate's site."""
+        return [site.name for site in self.sites for _ in range(site.start.size)]
+
+    @property
+    def laws(self) -> np.ndarray:
+        """The law of each coordinate's site."""
+        return np.array([site.law for site in self.sites for _ in range(site.start.size)])
+
+    def indices(self, sites: Iterable[Site]) -> np.ndarray:
+        """Find these sites' coordinates in the vector."""
+        every = range(self.size)
+        return np.array([i for site in sites for i in every[self.places[site.name]]], dtype=int)
 
     def free(self, vector: Array) -> Values:
         xp, lead = namespace(vector), vector.shape[:-1]

@@ -2,29 +2,41 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.arrays import Array, clamp, namespace
 
 from ..sites import Site, Values
 from .base import Context
+from .fixed import weighted_moments
 
 _LKJ = 2.0
 """The shape of the correlations' prior, which leans a little towards none."""
+_START = 0.3
+"""An sd starts at this share of its prior's scale, which is typical of real groups."""
+_JITTER = 1e-12
+"""It lets correlations of ±1 be factored despite their rounding."""
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """Its sites are each effect's sd, and any partial correlations on (0, 1)."""
+    """Its sites are each effect's sd, and any partial correlations on (0, 1).
+
+    Far from the data, an intercept and a slope have a correlation of nearly ±1, which defeats both
+    a search and a prior. So the sites of correlated effects describe the intercept at the
+    covariates' means. All that is reported describes it at 0, as the formula does.
+    """
 
     suffixes: tuple[str, ...]
     """One for each effect."""
     units: np.ndarray
-    """Of each effect's sd: the predictor's unit over the typical size of its covariate."""
+    """The unit of each effect's sd: the predictor's unit over the typical size of its covariate."""
     correlation: str | None
     """The name of the correlations' site, if there is one."""
+    uncentring: np.ndarray | None
+    """The matrix that takes centred effects to the user's, if any covariate is centred."""
 
     @classmethod
     def fit(
@@ -36,47 +48,70 @@ class Covariance:
         correlated: bool,
         context: Context,
     ) -> tuple[Self, list[Site]]:
-        units = context.unit / np.sqrt(np.mean(x**2, axis=0))
-        scales = [
-            context.priors.scale(f"group_sd{s}", u) / u
-            for s, u in zip(suffixes, units, strict=True)
-        ]
-        sites = [
-            Site.of(f"group_sd{one}", "HalfNormal", [scale], np.log(0.3 * scale))
-            for one, scale in zip(suffixes, scales, strict=True)
-        ]
-        correlation = None
-        if correlated and len(suffixes) > 1:
+        priors, size = context.priors, len(suffixes)
+        names = [f"group_sd{one}" for one in suffixes]
+        correlated = correlated and size > 1
+        # A prior that the user gives the intercept is about x = 0, so then nothing is centred.
+        centred = correlated and terms[0] == "Intercept"
+        centred = centred and priors.label(names[0]) not in priors.given
+
+        averages, spreads = weighted_moments(x, context.weights)
+        centres = np.where(centred & (spreads > 0), averages, 0)
+        widths = np.hypot(spreads, averages - centres)
+        units = context.unit / np.where(widths > 0, widths, 1)
+        uncentring = None
+        if centred:
+            uncentring = np.eye(size)
+            uncentring[0] -= centres
+
+        sites = []
+        for name, unit in zip(names, units, strict=True):
+            scale = priors.scale(name, unit) / unit
+            sites.append(Site.of(name, "HalfNormal", [scale], np.log(_START * scale)))
+        correlation = f"group_correlation{suffix}" if correlated else None
+        if correlation is not None:
             # Independent betas on the partial correlations make the LKJ law (Lewandowski et al.).
-            shapes = _LKJ + (len(suffixes) - 2 - np.tril_indices(len(suffixes), -1)[1]) / 2
-            correlation = f"group_correlation{suffix}"
+            _, columns = np.tril_indices(size, -1)
+            shapes = _LKJ + (size - 2 - columns) / 2
             sites.append(Site.of(correlation, "Beta", (shapes, shapes)))
-        return cls(tuple(suffixes), units, correlation), sites
+        return cls(tuple(suffixes), units, correlation, uncentring), sites
 
-    def _correlation_factor(self, values: Values) -> list[list[Any]]:
-        """Cholesky's, as rows of entries."""
-        size, rows = len(self.suffixes), []
-        partials = None if self.correlation is None else values[self.correlation]
-        for i in range(size):
-            row, left = [], 1.0
+    @property
+    def _sd_names(self) -> list[str]:
+        return [f"group_sd{suffix}" for suffix in self.suffixes]
+
+    @property
+    def centred_sd(self) -> str | None:
+        """The name of the sd whose site differs from what is reported, if there is one."""
+        return None if self.uncentring is None else self._sd_names[0]
+
+    def _correlation_row(self, values: Values, i: int) -> list[Array | float]:
+        """Compute a row of the correlations' Cholesky factor, from the partial correlations."""
+        row: list[Array | float] = [0.0] * len(self.suffixes)
+        length_left = 1.0
+        if self.correlation is not None:
+            first = i * (i - 1) // 2
             for j in range(i):
-                partial = 0.0 if partials is None else 2 * partials[..., i * (i - 1) // 2 + j] - 1
-                row.append(partial * left)
-                left = left * (1 - partial**2) ** 0.5
-            rows.append([*row, left] + [0.0] * (size - i - 1))
-        return rows
+                partial = 2 * values[self.correlation][..., first + j] - 1
+                row[j] = partial * length_left
+                length_left = length_left * (1 - partial**2) ** 0.5
+        row[i] = length_left
+        return row
 
-    def _sds(self, values: Values) -> list[Array]:
-        return [self.units[i] * values[f"group_sd{one}"] for i, one in enumerate(self.suffixes)]
+    def centred_factor(self, values: Values) -> Array:
+        """Compute the lower Cholesky factor of the centred effects' covariance."""
+        rows = []
+        for i, name in enumerate(self._sd_names):
+            sd = self.units[i] * values[name]
+            xp = namespace(sd)
+            entries = [sd * entry for entry in self._correlation_row(values, i)]
+            rows.append(xp.stack(entries, axis=-1))
+        return xp.stack(rows, axis=-2)
 
     def factor(self, values: Values) -> Array:
-        sds, rows = self._sds(values), self._correlation_factor(values)
-        xp = namespace(*sds)
-        rows = [
-            xp.stack([sd * entry for entry in row], axis=-1)
-            for sd, row in zip(sds, rows, strict=True)
-        ]
-        return xp.stack(rows, axis=-2)
+        """Compute F, with F·Fᵀ the covariance in the user's units. It need not be triangular."""
+        centred = self.centred_factor(values)
+        return centred if self.uncentring is None else self.uncentring @ centred
 
     def _pairs(self) -> dict[str, tuple[int, int]]:
         """The correlations' names."""
@@ -86,17 +121,21 @@ class Covariance:
         return {name + (f"_{i + 1}_{j + 1}" if len(pairs) > 1 else ""): (i, j) for i, j in pairs}
 
     def report(self, values: Values) -> Values:
-        rows, sds = self._correlation_factor(values), self._sds(values)
-        reported = {f"group_sd{one}": sd for one, sd in zip(self.suffixes, sds, strict=True)}
+        factor = self.factor(values)
+        xp = namespace(factor)
+        sds = xp.sqrt(xp.sum(factor**2, axis=-1))
+        reported = {name: sds[..., i] for i, name in enumerate(self._sd_names)}
         for name, (i, j) in self._pairs().items():
-            reported[name] = sum(a * b for a, b in zip(rows[i], rows[j], strict=True))
+            covariance = xp.sum(factor[..., i, :] * factor[..., j, :], axis=-1)
+            reported[name] = clamp(covariance / (sds[..., i] * sds[..., j]), -1.0, 1.0)
         return reported
 
     def draw(self, reported: Values, rng: np.random.Generator) -> np.ndarray:
-        """A new level's effects for each reported draw, of shape (draws, effects)."""
-        sds = np.stack([reported[f"group_sd{suffix}"] for suffix in self.suffixes], axis=-1)
-        correlations = np.tile(np.eye(sds.shape[-1]), (len(sds), 1, 1))
+        """Draw a new level's effects for each reported draw, in the shape (draws, effects)."""
+        sds = np.stack([reported[name] for name in self._sd_names], axis=-1)
+        identity = np.eye(len(self.suffixes))
+        correlations = np.tile(identity, (len(sds), 1, 1))
         for name, (i, j) in self._pairs().items():
             correlations[:, i, j] = correlations[:, j, i] = reported[name]
-        roots = np.linalg.cholesky(correlations + 1e-12 * np.eye(sds.shape[-1]))
+        roots = np.linalg.cholesky(correlations + _JITTER * identity)
         return sds * np.einsum("dij,dj->di", roots, rng.normal(size=sds.shape))

@@ -26,6 +26,14 @@ def check_rank(x: np.ndarray, terms: list[str]) -> None:
         )
 
 
+def weighted_moments(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Compute each column's mean and sd, as if a row of weight k stood there k times."""
+    averages = np.average(x, axis=0, weights=weights)
+    variances = np.average((x - averages) ** 2, axis=0, weights=weights)
+    varies = np.ptp(x[weights > 0], axis=0) > 0  # rounding gives a constant a variance above 0
+    return averages, np.where(varies, np.sqrt(variances), 0)
+
+
 @dataclass(frozen=True)
 class Fixed(Term):
     """Its site holds standardised coefficients: the user's are shift + matrix · those."""
@@ -52,9 +60,7 @@ class Fixed(Term):
         intercept = np.array([term == "Intercept" for term in encoding.names])
         # A prior that the user gives the intercept is about x = 0, so then nothing is centred.
         centred = intercept.any() and labels[intercept.argmax()] not in context.priors.given
-        averages = np.average(x, axis=0, weights=context.weights)
-        spreads = np.sqrt(np.average((x - averages) ** 2, axis=0, weights=context.weights))
-        spreads = np.where(np.ptp(x, axis=0) > 0, spreads, 0)
+        averages, spreads = weighted_moments(x, context.weights)
         means = np.where(intercept, 0, averages) * centred
         scales = np.hypot(spreads, averages - means)
         scales = np.where(scales > 1e-12 * np.abs(averages), scales, 1) / unit

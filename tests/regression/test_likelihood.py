@@ -141,10 +141,9 @@ def test_a_smooth_term_finds_a_wave_and_a_formula_the_dispersion():
 
 
 def test_a_poor_approximation_is_told():
-    data = simulate("beta", rows=12).assign(rare=[1.0] + [0.0] * 11)
-    data["y"] = [1e-12, *np.linspace(0.05, 0.95, 11)]
+    data = {"y": [0.01, 0.4, 0.5, 0.7], "rare": [1, 0, 0, 0]}  # one row decides a coefficient
     with pytest.warns(FitWarning, match="normal approximation is poor"):
-        maximum("y ~ rare", data)
+        maximum("y ~ rare", data, family="cb", link="cobit")
 
 
 @pytest.mark.slow

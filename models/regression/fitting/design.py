@@ -118,7 +118,7 @@ class RandomDesign:
         """Raises `MemoryError` if too many effects are dense."""
         pairs = zip(terms, designs, strict=True)
         found = [(term, term.basis(x)) for term, x in pairs if isinstance(term, RandomTerm)]
-        found.sort(key=lambda pair: -pair[1].shape[1] if sparse.issparse(pair[1]) else 0)
+        found.sort(key=lambda pair: -pair[1].shape[1] * sparse.issparse(pair[1]))
         random = [term for term, _ in found]
         bases = [basis for _, basis in found]
 
@@ -136,7 +136,7 @@ class RandomDesign:
                 f"Beside its largest grouping the model has {others:,} random effects. Laplace's "
                 f"method takes {MAX_DENSE_EFFECTS:,}, and {MAX_DENSE_NUMBERS:,} of rows × effects."
             )
-        dense = [basis.toarray() if sparse.issparse(basis) else basis for basis in bases]
+        dense = [basis if isinstance(basis, np.ndarray) else basis.toarray() for basis in bases]
         return cls(random, members, own, dense)
 
     def loadings(self, factors: list[np.ndarray]) -> Loadings:

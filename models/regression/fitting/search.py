@@ -110,8 +110,9 @@ def climb(
 
     with progress_bar((), "steps to the mode", progress) as bar:
         origin = np.zeros(len(root))
-        options = {"gtol": _CONVERGED_SLOPE}
-        best = optimize.minimize(loss, origin, jac=True, method="BFGS", options=options)
+        best = optimize.minimize(
+            loss, origin, jac=True, method="BFGS", options={"gtol": _CONVERGED_SLOPE}
+        )
     return marginal.at(chart.vector(root @ best.x), guess)
 
 

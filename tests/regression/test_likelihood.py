@@ -141,9 +141,9 @@ def test_a_smooth_term_finds_a_wave_and_a_formula_the_dispersion():
 
 
 def test_a_poor_approximation_is_told():
-    data = simulate("beta").assign(g=np.arange(150) % 3)
+    data = {"y": [0.01, 0.4, 0.5, 0.7], "rare": [1, 0, 0, 0]}  # one row decides a coefficient
     with pytest.warns(FitWarning, match="normal approximation is poor"):
-        maximum("y ~ x + site + (1 | g)", data)
+        maximum("y ~ rare", data, family="cb", link="cobit")
 
 
 @pytest.mark.slow

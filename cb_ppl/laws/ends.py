@@ -46,6 +46,8 @@ class Shares(NamedTuple):
 
     def mean(self, inside_mean: Array, top: int = 1) -> Array:
         """The mean of the whole, given that of the law inside."""
+        if not self.has_masses:
+            return inside_mean
         _, inside, one = self.probabilities()
         return inside * inside_mean + one * top
 

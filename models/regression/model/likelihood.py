@@ -30,6 +30,13 @@ class ResponseLaw:
         inside = self.family.law(predictors[0], predictors[1])
         return WithEnds(inside, self.shares(predictors)).draw(noise)
 
+    def mean_and_draw(
+        self, predictors: list[np.ndarray], noise: Noise
+    ) -> tuple[np.ndarray, np.ndarray]:
+        inside, mean = self.family.law_and_mean(predictors[0], predictors[1])
+        shares = self.shares(predictors)
+        return shares.mean(mean), WithEnds(inside, shares).draw(noise)
+
 
 @dataclass(frozen=True)
 class Likelihood:

@@ -15,8 +15,23 @@ _CURVED, _PIECES, _TERMS = 4.0, 64, 9
 
 
 def mean(link: str, predictor: Array) -> Array:
-    """Both links are symmetric: 1 − mean is the mean at −predictor, with all its digits."""
-    return sigmoid(clamp(predictor, -_FAR, _FAR)) if link == "logit" else core.mean(predictor)
+    if link == "cobit":
+        return core.mean(predictor)
+    return 1 / (1 + _odds_against(predictor))
+
+
+def mean_and_rest(link: str, predictor: Array) -> tuple[Array, Array]:
+    """The mean and 1 − mean, each with all its digits."""
+    if link == "cobit":
+        return core.mean(predictor), core.mean(-predictor)
+    odds = _odds_against(predictor)
+    share = 1 / (1 + odds)
+    return share, odds * share
+
+
+def _odds_against(predictor: Array) -> Array:
+    """The bound keeps it finite, so the logistic needs none of `sigmoid`'s costly branches."""
+    return namespace(predictor).exp(-predictor.clip(-_FAR, _FAR))
 
 
 @cache

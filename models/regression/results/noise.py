@@ -86,8 +86,11 @@ class SharedNoise(Noise):
 
 
 def _cubes(scale: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    root = 1 + (normal / 3) / np.sqrt(scale)
-    return root * root * root
+    root = np.sqrt(scale)
+    np.divide(normal / 3, root, out=root)  # in place, since this is the hottest loop
+    root += 1
+    root *= np.square(root)
+    return root
 
 
 def _is_refused(

@@ -38,7 +38,7 @@ def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
     def summarised(_: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
         # With each row's draws side by side in memory, loops are long and selecting is quick.
         predictors = [np.asfortranarray(x) for x in predictors]
-        mean, value = law.mean(predictors), law.draw(predictors, noise)
+        mean, value = law.mean_and_draw(predictors, noise)
         return np.array([mean.mean(axis=0), *_quantiles(mean, ends), *_quantiles(value, ends)])
 
     return summarised

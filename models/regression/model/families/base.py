@@ -48,6 +48,10 @@ class Family:
         """The inverse link. It is the law's mean, at a fraction of the cost of making the law."""
         return links.mean(self.link, predictor)
 
+    def law_and_mean(self, predictor: Array, spread: Array) -> tuple[Law, Array]:
+        """Both at once, for a family in which they share their work."""
+        return self.law(predictor, spread), self.mean(predictor)
+
     def prepare(self, y: np.ndarray) -> Any:
         """The responses as the law's `log_prob` takes them. A fit computes this once."""
         return y

@@ -3,6 +3,7 @@
 from cb_ppl import laws
 from cb_ppl.core.arrays import Array, namespace
 
+from .. import links
 from ..sites import Priors, Site
 from .base import Family
 
@@ -17,5 +18,9 @@ class Beta(Family):
         return Site.of("precision", "LogNormal", prior, start=2.0)
 
     def law(self, predictor: Array, spread: Array) -> laws.Beta:
+        return self.law_and_mean(predictor, spread)[0]
+
+    def law_and_mean(self, predictor: Array, spread: Array) -> tuple[laws.Beta, Array]:
         precision = namespace(predictor).exp(spread)
-        return laws.Beta(precision * self.mean(predictor), precision * self.mean(-predictor))
+        mean, rest = links.mean_and_rest(self.link, predictor)
+        return laws.Beta(precision * mean, precision * rest), mean

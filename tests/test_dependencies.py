@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from formulaic.transforms import TRANSFORMS
 
 from cb_ppl.core.arrays import is_traced, untraced
 
@@ -53,3 +55,20 @@ def test_subclasses_share_their_frameworks_shape_and_validation(b64):
     law = b64.stock.Normal(b64.array([0.0]), 1.0, validate_args=True)
     law._batch_shape = (3,)
     assert (law.batch_shape, law._validate_args) == ((3,), True)
+
+
+def test_formulaics_transforms_keep_their_state_in_a_dictionary():
+    """`_state`, in `regression.formula.evaluation`."""
+    state = {}
+    TRANSFORMS["center"](np.array([1.0, 3.0]), _state=state)
+    assert list(TRANSFORMS["center"](np.array([5.0]), _state=state)) == [3.0]
+
+
+def test_formulaics_bases_describe_their_columns():
+    """`__formulaic_metadata__`, in `regression.formula.variables`."""
+    x = np.arange(9.0)
+    polynomial, spline = TRANSFORMS["poly"](x, 2), TRANSFORMS["bs"](x, include_intercept=True)
+    assert isinstance(polynomial, np.ndarray) and isinstance(spline, dict)
+    assert polynomial.__formulaic_metadata__.column_names == ("1", "2")
+    assert spline.__formulaic_metadata__.spans_intercept
+    assert spline.__formulaic_metadata__.drop_field == next(iter(spline))

@@ -40,6 +40,10 @@ def places(column: pd.Series, levels: pd.Index) -> np.ndarray:
     found = known.get_indexer(pd.Index(column.to_numpy(object)))
     if (found < 0).any() and (spelt := known.astype(str)).is_unique:
         found = np.where(found < 0, spelt.get_indexer(pd.Index(column.astype(str))), found)
+    if (found < 0).any() and levels.dtype.kind == "f" and column.dtype.kind == "O":
+        # A file has "7" where the fit's column, perhaps for a gap in it, had 7.0.
+        amounts = pd.to_numeric(column.astype(object), errors="coerce")
+        found = np.where(found < 0, levels.get_indexer(pd.Index(amounts)), found)
     return found
 
 
@@ -47,8 +51,14 @@ def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
     """Each row's place among the levels, all of which must be known."""
     found = places(column, levels)
     if (found < 0).any():
-        raise ValueError(
-            f"Column {column.name!r} has levels that the fit has not seen: "
-            f"{listing(column[found < 0].unique())}. It knows {listing(levels)}.{hint}"
-        )
+        raise unseen_levels(column.name, column[found < 0].unique(), levels, hint)
     return found
+
+
+def unseen_levels(
+    name: Hashable, new: Iterable[object], known: Iterable[object], hint: str
+) -> ValueError:
+    return ValueError(
+        f"Column {name!r} has levels that the fit has not seen: {listing(new)}. "
+        f"It knows {listing(known)}.{hint}"
+    )

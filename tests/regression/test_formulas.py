@@ -1,6 +1,8 @@
 """A formula means what it says, or is refused with how to write it."""
 
+import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,10 @@ def encoded(formula, data=DATA):
         ("scale(x)", (X - X.mean()) / X.std(ddof=1)),
         ("I(x^2)", X**2),
         ("I(x^2 + 1)", X**2 + 1),
+        ("I((x - 5)^2)", (X - 5) ** 2),
+        ("I((-x)^2)", X**2),
+        ("I(x^(1/2))", X**0.5),
+        ("I(x * 10**30)", X * 1e30),
         ("sqrt(x)", X**0.5),
         ("exp10(x / 100)", 10 ** (X / 100)),
         ("I(x - x.mean())", X - X.mean()),
@@ -115,7 +121,6 @@ def test_a_categorical_keeps_its_order_and_loses_unused_levels():
 
 
 def test_days_since_the_start_count_from_the_fits_start():
-    pytest.importorskip("formulaic", "1.2")
     data = DATA.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(DATA.x, "D"))
     _, x, matrix = encoded("y ~ I((day - day.min()).dt.days)", data)
     np.testing.assert_array_equal([x[3:5, 1], matrix(data[3:5])[:, 1]], [X[3:5] - 1] * 2)
@@ -129,6 +134,23 @@ def test_days_since_the_start_count_from_the_fits_start():
         ("y ~ I(x^x)", None, r"For a power, write \*\*"),
         ("y ~ ns(x, 3)", None, r"Write cr\("),
         ("y ~ tanh(x)", None, r"np\.tanh"),
+        ("cbind(x, 200 - x) ~ g", None, r"I\(k / n\) ~"),
+        ("1 - y ~ x", None, r"write I\(1 - y\)"),
+        ("y ~ x | g", None, r"stray \|.*\(1 \| site\)"),
+        ("y ~ I(1 < x < 5)", None, r"Write \(a < x\) & "),
+        ("y ~ I(x > 1 and x < 5)", None, "write &"),
+        ("y ~ gp(x):log(x)", None, r"gp\(x\) must stand alone"),
+        ("y ~ offset(x):log(x)", None, r"offset\(x\) must stand alone"),
+        ("y ~ I(2 * gp(x))", None, r"gp\(x\) must stand alone"),
+        ("y ~ x * (1 | g)", None, r"\(1 \| g\) must stand alone"),
+        ("y ~ (gp(x) | g)", None, r"gp\(x\) must stand alone"),
+        ("y ~ gp(x, by=g)", None, "no option by.*bs"),
+        ("y ~ gp(x, nu=200)", None, "nu must be a number from"),
+        ("y ~ gp(x, nu=0)", None, "nu must be a number from"),
+        ("y ~ gp(x, k=10.0)", None, "k must be a whole number"),
+        ("y ~ gp(x, k=x)", None, "k must be a whole number"),
+        ("y ~ gp()", None, "one or two columns"),
+        ("y ~ offset(x, x)", None, "one column of numbers"),
         ("y ~ x x", None, "cannot be read[^\x1b]*$"),
         ("y ~ C(g, levels=['a', 'b'])", None, "levels that it does not know"),
         ("y ~ z", pd.date_range("2024", periods=24), "holds dates"),
@@ -159,3 +181,39 @@ def test_too_many_levels_are_refused_before_the_matrix(term):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
+
+
+@pytest.mark.parametrize(
+    ("response", "terms"),
+    [("I(y / 100)", ["x", "n"]), ("I(X / n)", ["y"]), ("sqrt(y)", ["x", "n"])],
+)
+def test_a_dot_leaves_out_the_columns_of_the_response(response, terms):
+    data = DATA.drop(columns="g").assign(n=200 + X**2)
+    assert encoded(f"{response} ~ .", data)[0] == ["Intercept", *terms]
+
+
+def test_columns_that_are_named_by_numbers_are_no_intercept():
+    data = pd.DataFrame({"y": DATA.y, 0: X, 1: X**2})
+    terms, x, _ = encoded("y ~ .", data)
+    assert terms == ["Intercept", "0", "1"]
+    np.testing.assert_array_equal(x[:, 1:], np.c_[X, X**2])
+
+
+def test_each_column_of_the_matrix_knows_its_sources():
+    built = Specification("y ~ I(X - z.mean()) + g:z").build(DATA.assign(z=X**2))
+    encoding = built.model.terms[0].encoding
+    assert encoding.sources == [set(), {"X"}, *[{"g", "z"}] * 3]
+    assert encoding.columns == ["X", "g", "z"]
+
+
+def test_an_encoding_can_be_pickled():
+    _, x, matrix = encoded("y ~ 0 + cr(x, df=3) + C(g, Sum):exp10(x / x.max())")
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(matrix))(DATA[3:6]), x[3:6])
+
+
+def test_lookalike_levels_are_told_only_at_the_fit():
+    data = DATA.assign(g=["a", "A", "b"] * 8)
+    with pytest.warns(DataWarning, match="differ only in case"):
+        built = Specification("y ~ g + (1 | g:g)").build(data)
+    with warnings.catch_warnings(action="error"):
+        built.model.designs(data)

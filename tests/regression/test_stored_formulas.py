@@ -13,8 +13,8 @@ NO_COLUMN, TRUST = "no column", "trust=True"
 SMUGGLED = {
     f"I(s == '_quoted0_') + `' + {CALL} + '`": NO_COLUMN,
     f"I(s == '_quoted0_0_') + `' + {CALL} + '`": NO_COLUMN,
-    f"I(s == '\\x5fquoted0_0_') + `' + {CALL} + '`": TRUST,
-    f"I(s == '_quoted' '0_0_') + `' + {CALL} + '`": TRUST,
+    f"I(s == '\\x5fquoted0_0_') + `' + {CALL} + '`": NO_COLUMN,
+    f"I(s == '_quoted' '0_0_') + `' + {CALL} + '`": NO_COLUMN,
     # pandas calls a function that it is given as a bound.
     "C(s, levels=lag(_column0_, 99).clip(exit))": TRUST,
     "C(s, levels=lag(_column0_, 99).clip(NP.savetxt))": TRUST,

@@ -1,182 +1,165 @@
-"""The Python inside a formula, rewritten so that it means what it says on any table.
-
-formulaic looks columns and functions up in one namespace, and computes in each column's own type.
-Here each column gets a private name, and arithmetic gets floats.
-"""
+"""The grammar inside a call or braces: Python's arithmetic, with `backticks` and R's `x^2`."""
 
 import ast
-import itertools
-import keyword
-import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TypeVar
 
-import numpy as np
-import pandas as pd
-from formulaic.transforms import TRANSFORMS
+from . import spelling
+from .scanner import LETTER, QUOTED, Scanner
+from .spelling import BINDINGS, Binding
+from .tree import Node
 
-from ...data.checks import complete, numbers
-from ...data.tables import column_name, find_column
+Item = TypeVar("Item")
 
-FUNCTIONS: dict[str, Any] = {
-    **TRANSFORMS,
-    **{name: getattr(np, name) for name in ("sqrt", "abs", "log1p", "expm1", "sin", "cos")},
-    "exp10": lambda x: 10.0**x,  # formulaic's raises x to the tenth power
-    "factor": TRANSFORMS["C"],
-    **{kind.__name__: kind for kind in (int, float, str)},
-}
-LABELLING = ("C", "factor", "hashed")
-_MODULES = ("np", "contr")
-_FROM_R = {"ns": "cr(x, df=4)", "s": "gp(x)", "ifelse": "np.where(test, yes, no)"}
-_BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert
-_STRING = r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+_WORD = rf"(?!\d){LETTER}+"
+_NUMBER = r"0[xXoObB]\w+|(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?"
+_STRING = r"""[rR]?(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+_BINARY = r"[=!<>]=|<<|>>|//|[-+*/%@&|^<>]"
+_POWER = r"\*\*|\^(?=\s*(?:-\s*)?[\d.]|\s*\([-+*/.\d\s]+\))"
+"""A `^` before a number is a power, as in R. Any other is Python's exclusive or."""
+_CONSTANTS = {"True": True, "False": False, "None": None}
+_STATEMENT = rf"(?:and|or|not|if|in|is|for|lambda)(?!{LETTER})"
+_INSTEAD = "On columns, write &, | and ~, np.where(test, yes, no), or x.isin([...])."
 
 
-class Use(NamedTuple):
-    """A column, as a formula reads it."""
-
-    column: str
-    as_number: bool
-
-    def read(self, table: pd.DataFrame) -> pd.Series:
-        column = complete(find_column(table, self.column))
-        if isinstance(column.dtype, pd.CategoricalDtype) and not self.as_number:
-            return column.cat.remove_unused_categories()
-        if not (self.as_number or pd.api.types.is_numeric_dtype(column)):
-            return column.astype(object) if pd.api.types.is_string_dtype(column) else column
-        values = pd.Series(numbers(column), column.index, float, self.column)
-        if (infinite := np.isinf(values)).any():
-            place = f"Column {self.column!r}, row {values.index[infinite.argmax()]}"
-            raise ValueError(f"{place}: the value is infinite.")
-        if self.as_number:
-            return values
-        return column.astype(np.int64) if column.dtype.kind in "iu" else column
+def expression(scanner: Scanner) -> Node:
+    with scanner.nested():
+        node = _operations(scanner, Binding.COMPARISON)
+    if word := scanner.sees(_STATEMENT):
+        raise scanner.fault(f"Python's {word!r} has no place in it", _INSTEAD)
+    return node
 
 
-def unquote(code: str) -> tuple[str, dict[str, str]]:
-    """The code with a plain name for each one in backticks, and what those names stand for."""
-    names: dict[str, str] = {}
-    # No text of the user's, such as a string, may be mistaken for one of these names.
-    stems = (f"_quoted{n}_" for n in itertools.count())
-    stem = next(stem for stem in stems if stem not in code)
-
-    def replace(match: re.Match) -> str:
-        if match[1] or (match[2].isidentifier() and not keyword.iskeyword(match[2])):
-            return match[1] or match[2]
-        return names.setdefault(match[2], f"{stem}{len(names)}_")
-
-    return re.sub(f"{_STRING}|`([^`]*)`", replace, code), {v: k for k, v in names.items()}
+def _operations(scanner: Scanner, loosest: int) -> Node:
+    """Read operands for as long as the operators between them bind at least this tightly."""
+    node = _signed(scanner)
+    while (symbol := scanner.sees(_BINARY)) and BINDINGS[symbol] >= loosest:
+        scanner.take(_BINARY)
+        node = spelling.binary(symbol, node, _operations(scanner, BINDINGS[symbol] + 1))
+        if BINDINGS[symbol] == Binding.COMPARISON and scanner.sees(_BINARY):
+            raise scanner.fault("comparisons are chained", "Write (a < x) & (x < b).")
+    return node
 
 
-def parse(code: str) -> tuple[ast.expr, dict[str, str]]:
-    """The syntax tree, and the names that stood in backticks. As in R, x^2 is a square."""
-    code, quoted = unquote(code)
-    code = re.sub(rf"{_STRING}|\^(?=\s*-?\s*[\d.])", lambda match: match[1] or "**", code)
-    return ast.parse(code.strip(), mode="eval").body, quoted
+def _signed(scanner: Scanner) -> Node:
+    if sign := scanner.take(r"[-+~]"):
+        with scanner.nested():
+            return spelling.signed(sign, _signed(scanner))
+    base = primary(scanner)
+    if symbol := scanner.take(_POWER):
+        with scanner.nested():
+            return spelling.power(symbol, base, _signed(scanner))
+    return base
 
 
-class Rewriter(ast.NodeTransformer):
-    """Rewrites the expressions of one formula, and collects the columns that they use."""
+def primary(scanner: Scanner) -> Node:
+    """Read an atom, with the attributes, calls and subscripts that follow it."""
+    node = _atom(scanner)
+    while symbol := scanner.take(r"[.(\[]"):
+        if symbol == ".":
+            node = spelling.attribute(node, scanner.expect(_WORD, "a name"))
+        elif symbol == "(":
+            node = _call(scanner, node)
+        elif indices := _items(scanner, _index, "]"):
+            node = spelling.subscript(node, indices)
+        else:
+            raise scanner.fault("an index is missing")
+    return node
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
-        self.uses: dict[str, Use] = {}
-        self.columns: dict[str, pd.Series] = {}
-        self._quoted: dict[str, str] = {}
-        self._exact = False
 
-    def alias(self, column: str, as_number: bool) -> str:
-        use = Use(column, as_number)
-        name = next((k for k, v in self.uses.items() if v == use), f"_column{len(self.uses)}_")
-        if name not in self.uses:
-            self.uses[name], self.columns[name] = use, use.read(self.table).reset_index(drop=True)
-        return name
+def _atom(scanner: Scanner) -> Node:
+    if quoted := scanner.take(QUOTED):
+        return spelling.name(quoted[1:-1])
+    if scanner.sees(_STRING):
+        pieces = iter(lambda: scanner.take(_STRING), "")
+        return spelling.constant("".join(str(_literal(scanner, piece)) for piece in pieces))
+    if number := scanner.take(_NUMBER):
+        return spelling.constant(_literal(scanner, number))
+    if word := scanner.sees(r"(?:not|lambda)\s"):
+        raise scanner.fault(f"Python's {word.strip()!r} has no place in it", _INSTEAD)
+    if word := scanner.take(_WORD):
+        return spelling.constant(_CONSTANTS[word]) if word in _CONSTANTS else spelling.name(word)
+    opening = scanner.expect(r"[(\[{]", "a value")
+    if opening == "[":
+        return spelling.collection("list", _items(scanner, expression, "]"))
+    return _in_brackets(scanner) if opening == "(" else _in_braces(scanner)
 
-    def rewrite(self, code: str) -> str:
-        tree, self._quoted = parse(code)
-        # Backticks are left only in strings, where formulaic could take them for quotes.
-        return ast.unparse(self.visit(tree)).replace("`", r"\x60")
 
-    def evaluate(self, code: str) -> Any:
-        return eval(code, dict(FUNCTIONS), self.columns)
+def _literal(scanner: Scanner, token: str) -> float | str:
+    """Return the value of one number or one string."""
+    try:
+        return ast.literal_eval(token)
+    except (SyntaxError, ValueError):
+        raise scanner.fault(f"{token[:30]!r} is neither a number nor a string") from None
 
-    def _column(self, name: str) -> ast.Name:
-        numeric = pd.api.types.is_numeric_dtype(find_column(self.table, name))
-        return ast.Name(self.alias(name, numeric and not self._exact))
 
-    def _amount(self, node: ast.expr) -> ast.expr:
-        """Where only numbers make sense, a column of text is read as numbers, or named."""
-        name = self._quoted.get(node.id, node.id) if isinstance(node, ast.Name) else ""
-        found = column_name(self.table, name)
-        is_text = found is not None and self.table[found].dtype.kind == "O"
-        return ast.Name(self.alias(name, as_number=True)) if is_text else node
+def _items(scanner: Scanner, read: Callable[[Scanner], Item], closing: str) -> list[Item]:
+    """Read items between commas, and the bracket that closes them."""
+    items = []
+    while not scanner.take("\\" + closing):
+        items.append(read(scanner))
+        if not scanner.sees("\\" + closing):
+            scanner.expect(",", f"an operator, a comma or {closing}")
+    return items
 
-    def _keeping_types(self, visit: Callable[[Any], Any], node: Any, exact: bool = True) -> Any:
-        """Levels are named after their values, and & and | need truth values."""
-        before, self._exact = self._exact, self._exact or exact
-        try:
-            return visit(node)
-        finally:
-            self._exact = before
 
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        name = self._quoted.get(node.id, node.id)
-        is_function = name in FUNCTIONS and column_name(self.table, name) is None
-        return node if is_function or name in self.uses else self._column(name)
+def _in_brackets(scanner: Scanner) -> Node:
+    if scanner.take(r"\)"):
+        return spelling.collection("tuple", [])
+    first = expression(scanner)
+    if scanner.take(","):
+        return spelling.collection("tuple", [first, *_items(scanner, expression, ")")])
+    scanner.expect(r"\)", "an operator or )")
+    return spelling.bracketed(first)
 
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        dotted = ast.unparse(node)
-        if column_name(self.table, dotted) is not None:
-            return self._column(dotted)
-        if dotted.partition(".")[0] in _MODULES and re.fullmatch(r"[\w.]+", dotted):
-            return node
-        return self._keeping_types(self.generic_visit, node, exact=node.attr == "astype")
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        return self._keeping_types(self.generic_visit, node, isinstance(node.op, _BITWISE))
+def _in_braces(scanner: Scanner) -> Node:
+    entries = _items(scanner, _entry, "}")
+    keys = [key for key, _ in entries]
+    values = [value for _, value in entries if value is not None]
+    if len(values) == len(keys):
+        return spelling.dictionary(keys, values)
+    if values:
+        raise scanner.fault("a key has no value")
+    return spelling.collection("set", keys)
 
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        if isinstance(node.op, ast.BitXor):
-            sides = (
-                ast.unparse(self._keeping_types(self.visit, s)) for s in (node.left, node.right)
-            )
-            code = "({}) ^ ({})".format(*sides)
-            if getattr(self.evaluate(f"({code})"), "dtype", None) != np.dtype(bool):
-                raise TypeError("^ is Python's exclusive or")
-            return ast.parse(code, mode="eval").body
-        if not isinstance(node.op, _BITWISE | ast.Add):  # Python would repeat text times 2
-            node.left, node.right = self._amount(node.left), self._amount(node.right)
-        self._keeping_types(self.generic_visit, node, isinstance(node.op, _BITWISE))
-        if isinstance(node.op, ast.Add | ast.Sub) and isinstance(node.left, ast.Compare):
-            node.left = ast.BinOp(ast.Constant(1), ast.Mult(), node.left)  # True + True is True
-        return node
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not isinstance(node.func, ast.Name):
-            if isinstance(getattr(np, ast.unparse(node.func).removeprefix("np."), None), np.ufunc):
-                node.args = list(map(self._amount, node.args))
-            return self._frozen(self.generic_visit(node))
-        name, arguments = node.func.id, node.args
-        if name == "Q" and arguments and isinstance(arguments[0], ast.Constant):
-            return self._column(str(arguments[0].value))
-        if name not in FUNCTIONS:
-            advice = _FROM_R.get(name, f"np.{name}(x)" if hasattr(np, name) else None)
-            raise ValueError(
-                f"The formula calls {name!r}, which is no function here. "
-                + (f"Write {advice}." if advice else "There are C, I, scale, poly, bs, cr and np.")
-            )
-        if name in LABELLING:  # what follows the first argument names contrasts, not columns
-            node.args[:1] = [self._keeping_types(self.visit, first) for first in arguments[:1]]
-            return node
-        node.args = [self.visit(one if name == "I" else self._amount(one)) for one in arguments]
-        node.keywords = list(map(self.visit, node.keywords))
-        return node
+def _entry(scanner: Scanner) -> tuple[Node, Node | None]:
+    key = expression(scanner)
+    return key, expression(scanner) if scanner.take(":") else None
 
-    def _frozen(self, call: Any) -> ast.AST:
-        """A summary such as x.mean() keeps the value that it has in the fit."""
-        value = self.evaluate(ast.unparse(call))
-        if isinstance(value, int | float | np.number) and np.isfinite(value):
-            return ast.parse(f"({np.asarray(value).item()!r})", mode="eval").body
-        if isinstance(value, pd.Timestamp) and value.tz is None:
-            return ast.parse(f"np.datetime64({value.isoformat()!r})", mode="eval").body
-        return call
+
+def _index(scanner: Scanner) -> Node:
+    def bound() -> Node | None:
+        return None if scanner.sees(r"[:,\]]") else expression(scanner)
+
+    bounds = [bound()]
+    while len(bounds) < 3 and scanner.take(":"):
+        bounds.append(bound())
+    if len(bounds) > 1:
+        return spelling.part(bounds)
+    if bounds[0] is None:
+        raise scanner.fault("an index is missing")
+    return bounds[0]
+
+
+def _call(scanner: Scanner, function: Node) -> Node:
+    arguments, keywords = [], {}
+    for key, value in _items(scanner, _argument, ")"):
+        if key in keywords:
+            raise scanner.fault(f"{key}= is given twice", "Remove one.")
+        if key:
+            keywords[key] = value
+        else:
+            arguments.append(value)
+    return spelling.call(function, arguments, keywords)
+
+
+def _argument(scanner: Scanner) -> tuple[str, Node]:
+    key = scanner.take(rf"{_WORD}(?=\s*=(?!=))")
+    if key:
+        scanner.take("=")
+    start = scanner.position
+    value = expression(scanner)
+    return key, replace(value, written=scanner.since(start))

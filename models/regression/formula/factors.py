@@ -1,34 +1,38 @@
-"""Columns of labels: their widths, and the checks that none is a factor by accident."""
+"""Columns of labels, and the checks that none is a factor by accident."""
 
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms import TRANSFORMS
 
 from ...data.cells import look_like_dates, look_like_numbers
 from ...data.checks import numbers
 from ...messages import listing, warn_of_data
+from .arguments import Array
 
 
-def width(name: str, value: Any) -> tuple[int, bool]:
-    """How many terms an evaluated expression makes at least, and whether it is a factor."""
-    metadata = getattr(value, "__formulaic_metadata__", None)
-    plain = getattr(value, "__wrapped__", value)
-    if isinstance(plain, dict):
-        return len(plain), False
-    if np.ndim(plain) == 0:
-        raise ValueError(f"The term {name!r} is one value, not a column.")
-    if np.ndim(plain) > 1:
-        return np.shape(plain)[1], False
-    column = pd.Series(plain)
-    if (metadata and metadata.kind.value == "categorical") or column.dtype.kind == "O":
-        return max(1, column.nunique() - 1), True
-    if column.dtype.kind in "mM":
-        raise ValueError(_advice_on_dates(name))
-    return 1, False
+@dataclass(frozen=True)
+class Labels:
+    """The value of `C(data, contrasts, levels=…)`."""
+
+    data: Array
+    contrasts: object = None
+    _: KW_ONLY
+    levels: Iterable[Hashable] | None = None
+    spans_intercept: bool = True
 
 
-def _advice_on_dates(name: Any) -> str:
+def hashed(
+    data: Array, levels: int, contrasts: object = None, *, spans_intercept: bool = False
+) -> Labels:
+    """Put the labels into a fixed number of buckets."""
+    buckets = np.asarray(TRANSFORMS["hashed"](data, levels))
+    return Labels(buckets, contrasts, levels=range(levels), spans_intercept=spans_intercept)
+
+
+def advice_on_dates(name: Hashable) -> str:
     return (
         f"{name!r} holds dates or times. For a trend, make a column of numbers from it, such as "
         f"the days since the start. For a level for each date, write C({name})."
@@ -49,7 +53,7 @@ def check_not_by_accident(column: pd.Series) -> None:
         return
     spellings = counts.index.to_series()
     if counts[look_like_dates(spellings)].sum() > len(column) / 2:
-        raise ValueError(_advice_on_dates(name))
+        raise ValueError(advice_on_dates(name))
     numeric = look_like_numbers(spellings)
     if counts[numeric].sum() > len(column) / 2:
         try:

@@ -1,8 +1,8 @@
 """From what the user asks for, and a table, to a model with its data."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,10 @@ from ...data.checks import MissingValues
 from ...data.percentages import from_percentages
 from ...data.tables import column_name
 from ...messages import one_of, warn_of_data
-from ..formula.encoding import labelled_columns, split_outside_brackets, summands
-from ..formula.grouping import factor_names
+from ..formula.functions import LABELLING
+from ..formula.limits import Budget
+from ..formula.parser import Formula, parse_formula, parse_predictor
+from ..formula.tree import Bar, Call, Column, Node, Sum, Summand, dotted_name
 from . import checks, links
 from .ends import ENDS, Ends
 from .families import FAMILIES
@@ -25,8 +27,7 @@ from .likelihood import ResponseLaw
 from .model import Designs, Model
 from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
-from .terms import KINDS
-from .terms.base import Context, Term
+from .terms.base import Context, Term, kind_of
 from .terms.fixed import Constant, Fixed, check_rank
 from .terms.group import Group
 
@@ -72,17 +73,24 @@ class Specification:
         if self.resolution is not None and self.interval is not None:
             raise ValueError("Give either a resolution or the columns of an interval.")
 
-    def _sides(self) -> tuple[str, str]:
-        sides = split_outside_brackets(self.formula, "~")
-        if len(sides) != 2 or not (sides[0].strip() or self.interval):
-            raise ValueError(f"The formula must look like 'y ~ x + z', not {self.formula!r}.")
-        return sides[0].strip(), sides[1]
+    @cached_property
+    def _formula(self) -> Formula:
+        return parse_formula(self.formula, only_named=self.interval is not None)
+
+    @cached_property
+    def _predictors(self) -> dict[str, Sum]:
+        """The formulas of parameters other than the mean, by the option that gives each."""
+        texts = {"dispersion": self.dispersion}
+        return {of: parse_predictor(text, of) for of, text in texts.items() if text is not None}
 
     def label_columns(self) -> list[str]:
         """Those that hold labels, whatever they look like."""
-        bars = (re.fullmatch(Group.pattern, text) for _, text in summands(self._sides()[1]))
-        groups = [name for bar in bars if bar for name in factor_names(bar[3])[-1]]
-        return [*labelled_columns(f"{self.formula} {self.dispersion}"), *groups, self.group or ""]
+        response, _, mean = self._formula
+        sides = [side for side in (response, mean, *self._predictors.values()) if side]
+        labelled = [name for side in sides for name in _labelled(side)]
+        bars = [node for node in mean.children if isinstance(node, Bar)]
+        groups = [name for bar in bars for name in bar.groupings[-1]]
+        return [*labelled, *groups, self.group or ""]
 
     def build(self, data: Any, drop: bool = False, trusted: bool = True) -> Built:
         table = whole = as_table(data)
@@ -101,26 +109,26 @@ class Specification:
         return built
 
     def _build(self, table: pd.DataFrame, trusted: bool) -> Built:
-        left, right = self._sides()
-        taken = [left.strip("`"), self.weights or "", *(self.interval or ()), self.group or ""]
-        taken += [name for name in self.label_columns() if name not in labelled_columns(right)]
-        spare = [str(name) for name in table if name not in {column_name(table, x) for x in taken}]
         priors = Priors(self.priors if isinstance(self.priors, Mapping) else {})
-        context = Context(table, read_weights(table, self.weights), priors, 1.0, trusted, spare)
-        response, used = self._response(left, context)
+        weights = read_weights(table, self.weights)
+        context = Context(table, weights, priors, 1.0, Budget(trusted), spare=[])
+        response, used = self._response(context)
+        context.spare = self._spare(table, used)
 
-        typical = np.average(response.y, weights=response.weights) * len(table)
-        typical = (typical + 0.5 / len(table)) / (len(table) + 1 / len(table))
+        typical = _typical(response)
         centre, slope = links.linearise(self.link, typical)
         context.unit = float(typical * (1 - typical) / slope)
         family = FAMILIES[self.family](self.link, int(self.max_order))
-        at_ends = np.mean(response.at_ends(), axis=1)
-        ends = ENDS[self.ends](*map(bool, at_ends)) if self.ends and at_ends.any() else Ends()
+        at_ends = np.array(response.at_ends())
+        reached = [bool(rows.any()) for rows in at_ends]
+        ends = ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
         checks.check_ends(response, family, ends)
 
-        mean = self._terms(right, context, centre, context.unit)
+        mean = self._terms(self._formula.predictor, context, centre, context.unit)
         dispersion = self._dispersion(family, context)
-        sites = ends.sites(priors, at_ends.clip(1e-3, 0.99), centre, context.unit)
+        # The shares only start the fit, and must have finite log odds.
+        end_shares = np.average(at_ends, axis=1, weights=weights).clip(1e-3, 0.99)
+        sites = ends.sites(priors, end_shares, centre, context.unit)
         groups: list[Any] = [
             mean,
             dispersion,
@@ -137,17 +145,27 @@ class Specification:
             model, designs, response, table[[name for name in table if name in found]], context.unit
         )
 
-    def _response(self, left: str, context: Context) -> tuple[Response, list[str]]:
+    def _spare(self, table: pd.DataFrame, response_columns: list[str]) -> list[str]:
+        """List the columns that a dot stands for."""
+        taken = [self._formula.response_name, *response_columns]
+        taken += [self.weights or "", self.group or ""]
+        taken += set(self.label_columns()) - set(_labelled(self._formula.predictor))
+        found = {column_name(table, name) for name in taken}
+        return [str(name) for name in table if name not in found]
+
+    def _response(self, context: Context) -> tuple[Response, list[str]]:
+        """Read the response, and name the columns that it comes from."""
         table, weights = context.table, context.weights
-        names = list(self.interval or [left.strip("`")])
+        node, name, _ = self._formula
         if self.interval is not None:
             low, high = read_interval(table, self.interval, self.percent)
-            y = pd.Series((low + high) / 2, table.index, name=left.strip("`") or "y")
-            return Response(y, weights, low, high), names
-        is_column = column_name(table, names[0]) is not None
+            y = pd.Series((low + high) / 2, table.index, name=name or "y")
+            return Response(y, weights, low, high), list(self.interval)
+        assert node is not None
+        is_column = isinstance(node, Column)
         if self.percent and is_column:  # before the formula reads it, since it may have signs
-            table = with_shares(table, names)
-        encoding, matrix = replace(context, table=table).encode(f"0 + {left}", numeric=True)
+            context = replace(context, table=with_shares(table, [node.text]))
+        encoding, matrix = context.encode([Summand(True, node)], intercept=False, numeric=True)
         if len(encoding.names) != 1:
             raise ValueError("The formula must have one response, left of the ~.")
         column = pd.Series(matrix[:, 0], table.index, name=encoding.names[0])
@@ -159,39 +177,53 @@ class Specification:
         return response, encoding.columns
 
     def _terms(
-        self, formula: str, context: Context, centre: float, unit: float, of: str = ""
+        self, side: Sum, context: Context, centre: float, unit: float, of: str = ""
     ) -> list[tuple[Term, Any]]:
-        """Each term with its design. What no other kind of term takes goes to formulaic."""
-        plain, special = [], []
-        for sign, text in summands(formula):
-            matches = [
-                (kind, match) for kind in KINDS if (match := re.fullmatch(kind.pattern, text))
-            ]
-            if matches and (sign == "-" or of):
-                raise ValueError(f"{text} can only be added, and only to the formula of the mean.")
-            special += matches[:1]
-            plain += [] if matches else [f"{sign} {text}"]
-        encoding, x = context.encode(" ".join(["1", *plain]))
+        """Make each term with its design. What no kind of term claims has plain coefficients."""
+        plain, claimed = [], []
+        for summand in side.summands:
+            if (kind := kind_of(summand.node)) is None:
+                plain.append(summand)
+            elif summand.added and not of:
+                claimed.append((kind, summand.node))
+            else:
+                raise ValueError(
+                    f"{summand.node.text} can only be added, and only to the formula of the mean."
+                )
+        encoding, x = context.encode(plain)
         if not self.allow_collinear and encoding.names:
             check_rank(x[context.weights > 0], encoding.names)
         context.priors.terms += [] if of else encoding.names
         fixed = Fixed.fit(encoding, x, context, centre, unit, of)
         others: list[Term] = []
         if self.group is not None and not of:
-            others.append(Group.fit("1", [self.group], True, context))
-        others += [term for kind, match in special for term in kind.parse(match, context)]
+            others.append(Group.fit(Sum("1", ()), [self.group], True, context))
+        others += [term for kind, node in claimed for term in kind.parse(node, context)]
         return [(fixed, x), *((term, term.design(context.table)) for term in others)]
 
     def _dispersion(self, family: Family, context: Context) -> list[tuple[Term, Any]]:
         if self.dispersion is None:
             site = family.dispersion(context.priors)
             return [] if site is None else [(Constant((site,), None), None)]
-        site, sides = family.dispersion(Priors({})), split_outside_brackets(self.dispersion, "~")
+        site = family.dispersion(Priors({}))
         if site is None or family.has_order:
             raise ValueError(f"The {self.family} family has no dispersion that rows can differ in.")
-        if len(sides) > 2 or "".join(sides[:-1]).strip():
-            raise ValueError(f"dispersion must look like '~ z', not {self.dispersion!r}.")
-        return self._terms(sides[-1], context, float(site.start), 1.0, "dispersion")
+        side = self._predictors["dispersion"]
+        return self._terms(side, context, float(site.start), 1.0, "dispersion")
+
+
+def _labelled(side: Node) -> list[str]:
+    """List the columns that stand alone in `C()`."""
+    calls = (node for node in side.walk() if isinstance(node, Call) and node.name in LABELLING)
+    names = (dotted_name(call.arguments[0]) for call in calls if call.arguments)
+    return [name for name in names if name is not None]
+
+
+def _typical(response: Response) -> float:
+    """Average the response, with a trace of 1/2 that keeps it off the ends."""
+    count = max(float(response.weights.sum()), 1.0)
+    total = np.average(response.y, weights=response.weights) * count
+    return float((total + 0.5 / count) / (count + 1 / count))
 
 
 def as_table(data: Any) -> pd.DataFrame:

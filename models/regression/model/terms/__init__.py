@@ -1,4 +1,4 @@
-"""The parts of a predictor. Every module here that defines a `Term` with a `pattern` adds one."""
+"""The parts of a predictor. Every module here that defines a `Term` that claims a node adds one."""
 
 import pkgutil
 from importlib import import_module

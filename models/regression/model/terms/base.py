@@ -1,6 +1,8 @@
 """What a term is."""
 
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -9,7 +11,11 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array, namespace
 
-from ...formula.encoding import Encoding, parse
+from ...formula import spelling
+from ...formula.encoding import Encoding
+from ...formula.expansion import expand
+from ...formula.limits import Budget
+from ...formula.tree import Call, Node, Number, Sum, Summand
 from ..sites import Priors, Site, Values
 
 KINDS: list[type["Term"]] = []
@@ -24,21 +30,47 @@ class Context:
     priors: Priors
     unit: float
     """How much the predictor changes where the logit of the mean response changes by 1."""
-    trusted: bool
+    budget: Budget
+    """The work that the formulas may still ask for, and whether they are trusted."""
     spare: list[str]
     """The columns that a dot stands for."""
     suffixes: set[str] = field(default_factory=set)
 
-    def encode(self, formula: str, numeric: bool = False) -> tuple[Encoding, np.ndarray]:
-        terms = parse(formula, self.spare, list(self.table.columns), self.trusted)
-        return Encoding.fit(terms, self.table, numeric)
+    def encode(
+        self, summands: Sequence[Summand], intercept: bool = True, numeric: bool = False
+    ) -> tuple[Encoding, np.ndarray]:
+        """Return the encoding of plain terms, and its matrix for the fit's rows."""
+        start = [Summand(True, Number("1"))] if intercept else []
+        side = Sum("", (*start, *summands))
+        for node in side.walk():
+            if kind_of(node) is not None:
+                raise ValueError(
+                    f"{node.text} must stand alone between + signs, in the formula of the mean. "
+                    "It cannot be part of another term."
+                )
+        terms = expand(side, self.spare, self.budget)
+        return Encoding.fit(terms, self.table, self.budget, numeric)
+
+    def encode_amounts(self, call: Call) -> tuple[Encoding, np.ndarray]:
+        """Encode each positional argument of a call as one column of numbers."""
+        inside = (spelling.call(spelling.name("I"), [one], {}) for one in call.arguments)
+        encoding, x = self.encode([Summand(True, node) for node in inside], intercept=False)
+        if encoding.levels or x.shape[1] != len(call.arguments):
+            raise ValueError(f"Each argument of {call.text} must be its own column of numbers.")
+        return encoding, x
 
     def suffix(self, kind: str, detail: str) -> str:
         """Nothing for the first term of a kind, and then one that tells it from the others."""
-        options = ["", *(as_suffix(f"{detail} {n}" if n > 1 else detail) for n in range(1, 99))]
+        numbered = (as_suffix(f"{detail} {n}") for n in itertools.count(2))
+        options = itertools.chain(["", as_suffix(detail)], numbered)
         suffix = next(option for option in options if kind + option not in self.suffixes)
         self.suffixes.add(kind + suffix)
         return suffix
+
+
+def kind_of(node: Node) -> type["Term"] | None:
+    """Find the kind of term that claims a node of a formula."""
+    return next((kind for kind in KINDS if kind.claims(node)), None)
 
 
 def as_suffix(text: str) -> str:
@@ -56,15 +88,21 @@ class Term:
     sites: tuple[Site, ...]
     encoding: Encoding | None = field(compare=False)
 
-    pattern: ClassVar[str]
-    """A regular expression for the summand of a formula that asks for this term."""
+    function: ClassVar[str]
+    """The name of the call that asks for this term, unless it has a `claims` of its own."""
 
     def __init_subclass__(cls) -> None:
-        if "pattern" in vars(cls):
+        if "function" in vars(cls) or "claims" in vars(cls):
             KINDS.append(cls)
 
     @classmethod
-    def parse(cls, match: re.Match, context: Context) -> list["Term"]:
+    def claims(cls, node: Node) -> bool:
+        """Say whether a summand of a formula asks for this term."""
+        return isinstance(node, Call) and node.name == cls.function
+
+    @classmethod
+    def parse(cls, node: Any, context: Context) -> list["Term"]:
+        """Make the terms of a summand, whose type is whichever `claims` accepts."""
         raise NotImplementedError
 
     @property

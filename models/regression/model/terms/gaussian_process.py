@@ -4,10 +4,7 @@ On a box around the data the process is a sum of sines, whose independent weight
 spectral density as their variance (Solin and Särkkä, 2020). The `k` lowest frequencies are kept.
 """
 
-import ast
-import itertools
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +13,9 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array
 
-from ...formula.encoding import split_outside_brackets
+from ....messages import warn_of_data
+from ...formula.limits import Cost
+from ...formula.tree import Call, Constant
 from ..sites import Site, Values
 from .base import Context, RandomTerm, Term, times
 
@@ -24,17 +23,56 @@ MAX_SINES, MAX_NUMBERS = 2000, 2**27
 _DEFAULT_SINES = {1: 50, 2: 400}
 _MARGIN = {1: 0.5, 2: 0.12}
 """Between the data and the box, as a share of the data's longest side. The process is 0 there."""
+_REACH = 0.4
+"""The share of the margin in which a prediction's interval still widens, as it should.
+
+It starts to narrow at 0.44 to 0.54 of the margin, for ranges up to the data's extent on a curve,
+and up to a fifth of it, the prior's median, on a map. A map with a longer range narrows sooner.
+"""
+_DEFAULT_SMOOTHNESS = 1.5
+_SMOOTHNESS = 1e-3, 170
+"""Beyond these the gamma function leaves the floats, and the kernel has long stopped changing."""
 
 
-def _options(text: str) -> tuple[list[str], dict[str, Any]]:
-    arguments = [argument.strip() for argument in split_outside_brackets(text, ",")]
-    named = [re.fullmatch(r"(k|nu)\s*=\s*([\d.]+)", argument) for argument in arguments]
-    options = {match[1]: ast.literal_eval(match[2]) for match in named if match}
-    coordinates = [argument for argument, match in zip(arguments, named, strict=True) if not match]
-    options = {"k": _DEFAULT_SINES.get(len(coordinates)), "nu": 1.5} | options
-    if len(coordinates) > 2 or options["k"] not in range(1, MAX_SINES + 1) or not options["nu"]:
-        raise ValueError(f"gp takes one or two columns, k from 1 to {MAX_SINES} and nu above 0.")
-    return coordinates, options
+def _options(call: Call) -> tuple[int, float]:
+    """Read the number of sines and the smoothness."""
+    if len(call.arguments) not in _DEFAULT_SINES:
+        raise ValueError(f"In {call.text}, gp takes one or two columns, and then k= and nu=.")
+    options: dict[str, object] = {"k": _DEFAULT_SINES[len(call.arguments)]}
+    options["nu"] = _DEFAULT_SMOOTHNESS
+    for key, node in call.keywords.items():
+        if key not in options:
+            advice = " For a curve for each level, write g * bs(x, df=4)." if key == "by" else ""
+            raise ValueError(f"In {call.text}, gp has no option {key}, only k and nu.{advice}")
+        options[key] = node.value if isinstance(node, Constant) else None
+    count, smoothness = options["k"], options["nu"]
+    if type(count) is not int or not 1 <= count <= MAX_SINES:
+        raise ValueError(
+            f"In {call.text}, k must be a whole number from 1 to {MAX_SINES}, such as k=100."
+        )
+    lowest, highest = _SMOOTHNESS
+    if not isinstance(smoothness, int | float) or not lowest <= smoothness <= highest:
+        raise ValueError(
+            f"In {call.text}, nu must be a number from {lowest} to {highest}, such as nu=2.5."
+        )
+    return count, float(smoothness)
+
+
+def _frequencies(count: int, box: np.ndarray, extent: float) -> np.ndarray:
+    """Find the lowest frequencies whose sines are 0 on all sides of the box."""
+    dimensions = box.shape[1]
+    most = count if dimensions == 1 else min(count, 4 * math.isqrt(count))
+    waves = 1 + np.indices((most,) * dimensions).reshape(dimensions, -1).T
+    frequencies = np.pi * waves * extent / np.ptp(box, axis=0)
+    lowest_first = np.argsort((frequencies**2).sum(axis=1), kind="stable")
+    return frequencies[lowest_first[:count]]
+
+
+def _density_constant(smoothness: float, dimensions: int) -> float:
+    """Compute Matérn's spectral density at frequency 0, for an sd and a range of 1."""
+    half = dimensions / 2
+    gammas = math.gamma(smoothness + half) / math.gamma(smoothness)
+    return (2 * math.pi / smoothness) ** half * gammas
 
 
 @dataclass(frozen=True)
@@ -42,36 +80,34 @@ class GaussianProcess(RandomTerm):
     """Sites: the sd in the predictor's unit, the range as a share of the data's extent, weights."""
 
     suffix: str
-    smoothness: str
-    """Matérn's ν, as text: it is part of the model's form, not of its numbers."""
+    smoothness: float
+    """Matérn's ν."""
+    density_constant: float
+    """It follows from ν, through a gamma function that a traced ν could not be given to."""
     frequencies: np.ndarray
     """Of shape (sines, coordinates), in radians over the data's extent."""
     unit: float
     extent: float
     box: np.ndarray = field(compare=False)
 
-    pattern = r"gp\s*\((.*)\)"
+    function = "gp"
 
     @classmethod
-    def parse(cls, match: re.Match, context: Context) -> list[Term]:
-        coordinates, options = _options(match[1])
-        encoding, x = context.encode(" + ".join(["0", *(f"I({one})" for one in coordinates)]))
+    def parse(cls, node: Call, context: Context) -> list[Term]:
+        count, smoothness = _options(node)
+        context.budget.spend(Cost.PRODUCT, 2 * count)
+        encoding, x = context.encode_amounts(node)
         extent = float(np.ptp(x, axis=0).max())
-        if encoding.levels or x.shape[1] != len(coordinates) or not extent:
-            raise ValueError(f"{match[0]} needs columns of numbers that vary.")
-        if len(x) * options["k"] > MAX_NUMBERS:
-            raise ValueError(f"In {match[0]}, rows × k is over {MAX_NUMBERS:,}. Give a smaller k.")
-        box = (
-            np.array([x.min(axis=0), x.max(axis=0)])
-            + np.array([[-1], [1]]) * _MARGIN[x.shape[1]] * extent
-        )
-        most = options["k"] if x.shape[1] == 1 else min(options["k"], 4 * math.isqrt(options["k"]))
-        waves = np.array(list(itertools.product(range(1, most + 1), repeat=x.shape[1])))
-        frequencies = np.pi * waves * extent / np.ptp(box, axis=0)
-        lowest_first = np.argsort((frequencies**2).sum(axis=1), kind="stable")
-        frequencies = frequencies[lowest_first[: options["k"]]]
+        margin = _MARGIN[x.shape[1]] * extent
+        box = np.array([x.min(axis=0) - margin, x.max(axis=0) + margin])
+        if not 0 < np.ptp(box, axis=0).min() < np.inf:
+            raise ValueError(f"{node.text} needs columns of numbers that vary.")
+        if len(x) * count > MAX_NUMBERS:
+            raise ValueError(f"In {node.text}, rows × k is over {MAX_NUMBERS:,}. Give a smaller k.")
+        frequencies = _frequencies(count, box, extent)
 
-        suffix, priors = context.suffix("gp", " ".join(coordinates)), context.priors
+        suffix = context.suffix("gp", " ".join(one.written for one in node.arguments))
+        priors = context.priors
         scale = priors.scale(f"gp_sd{suffix}", context.unit) / context.unit
         loc, spread = priors.pair(f"gp_range{suffix}", (math.log(extent / 5), 1))
         sites = (
@@ -84,9 +120,8 @@ class GaussianProcess(RandomTerm):
             ),
             Site.of(f"gp_weights{suffix}", "Normal", (np.zeros((len(frequencies), 1)), 1)),
         )
-        return [
-            cls(sites, encoding, suffix, str(options["nu"]), frequencies, context.unit, extent, box)
-        ]
+        kernel = smoothness, _density_constant(smoothness, x.shape[1])
+        return [cls(sites, encoding, suffix, *kernel, frequencies, context.unit, extent, box)]
 
     def design(self, table: pd.DataFrame) -> np.ndarray:
         x = super().design(table)
@@ -95,7 +130,19 @@ class GaussianProcess(RandomTerm):
                 f"Row {table.index[outside.argmax()]} lies too far from the fit's data for its gp "
                 f"term, which reaches from {self.box[0].round(6)} to {self.box[1].round(6)}."
             )
+        self._warn_beyond_the_data(x, table.index)
         return self.sines(x)
+
+    def _warn_beyond_the_data(self, x: np.ndarray, rows: pd.Index) -> None:
+        """The process is 0 at the box's edge, so its interval narrows where it should widen."""
+        inset = (1 - _REACH) * _MARGIN[x.shape[1]] * self.extent
+        low, high = self.box[0] + inset, self.box[1] - inset
+        if (beyond := ((x < low) | (x > high)).any(axis=1)).any():
+            warn_of_data(
+                f"{beyond.sum()} rows, the first being row {rows[beyond.argmax()]}, lie beyond the "
+                "data of a gp term. There the term is drawn towards 0, and its intervals are too "
+                f"narrow. Trust it only from {low.round(6)} to {high.round(6)}."
+            )
 
     def sines(self, x: np.ndarray) -> np.ndarray:
         angles = (x - self.box[0])[:, None, :] / self.extent * self.frequencies
@@ -104,10 +151,10 @@ class GaussianProcess(RandomTerm):
     def factor(self, values: Values) -> Array:
         """The root of Matérn's spectral density, for the kernel of √(2ν)·distance / range."""
         sd, length = (values[site.name][..., None] for site in self.sites[:2])
-        nu, half = float(self.smoothness), self.frequencies.shape[1] / 2
-        constant = (2 * math.pi / nu) ** half * math.gamma(nu + half) / math.gamma(nu)
+        nu, half = self.smoothness, self.frequencies.shape[1] / 2
         falling = (1 + length**2 * (self.frequencies**2).sum(-1) / (2 * nu)) ** (-(nu + half) / 2)
-        return (self.unit * sd * constant**0.5 * length**half * falling)[..., None, None]
+        height = self.unit * sd * self.density_constant**0.5 * length**half
+        return (height * falling)[..., None, None]
 
     def report(self, values: Values) -> Values:
         sd, length, weights = (site.name for site in self.sites)

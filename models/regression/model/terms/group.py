@@ -1,6 +1,6 @@
 """`(1 + x | site)`: normal effects for each level of a factor. `||` leaves them uncorrelated."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,7 +10,9 @@ from scipy import sparse
 
 from cb_ppl.core.arrays import Array
 
-from ...formula.grouping import Grouping, factor_names
+from ...formula.grouping import Grouping
+from ...formula.limits import Cost
+from ...formula.tree import Bar, Node, Sum
 from ..sites import Site, Values
 from .base import Context, RandomTerm, Term, as_suffix
 from .covariance import Covariance
@@ -25,19 +27,22 @@ class Group(RandomTerm):
     covariance: Covariance
     grouping: Grouping = field(compare=False)
 
-    pattern = r"\(([^|]*)(\|\|?)([^|]*)\)"
+    @classmethod
+    def claims(cls, node: Node) -> bool:
+        return isinstance(node, Bar)
 
     @classmethod
-    def parse(cls, match: re.Match, context: Context) -> list[Term]:
-        return [
-            cls.fit(match[1], names, match[2] == "|", context) for names in factor_names(match[3])
-        ]
+    def parse(cls, node: Bar, context: Context) -> list[Term]:
+        return [cls.fit(node.effects, names, node.correlated, context) for names in node.groupings]
 
     @classmethod
-    def fit(cls, formula: str, names: list[str], correlated: bool, context: Context) -> Self:
-        encoding, x = context.encode(formula)
+    def fit(cls, effects: Sum, names: Sequence[str], correlated: bool, context: Context) -> Self:
+        encoding, x = context.encode(effects.summands)
         if not 1 <= x.shape[1] <= MAX_EFFECTS or not x.any(axis=0).all():
-            raise ValueError(f"({formula}| …) must give 1 to {MAX_EFFECTS} terms that are not 0.")
+            raise ValueError(
+                f"({effects.text} | …) must give 1 to {MAX_EFFECTS} terms that are not 0."
+            )
+        context.budget.spend(Cost.ENCODING, len(names))
         grouping = Grouping.fit(names, context.table)
         suffix = context.suffix("group", " ".join(names))
         suffixes = [suffix + ("" if x == "Intercept" else as_suffix(x)) for x in encoding.names]
@@ -85,4 +90,5 @@ class Group(RandomTerm):
 
     def axes(self) -> dict[str, dict[str, Any]]:
         axis = self.sites[-1].name.replace("_effects", "", 1)
-        return {name: {axis: self.grouping.levels} for name in self.effect_names}
+        coordinates = self.grouping.coordinates
+        return {name: {axis: coordinates} for name in self.effect_names}

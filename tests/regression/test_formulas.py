@@ -136,6 +136,7 @@ def test_days_since_the_start_count_from_the_fits_start():
         ("y ~ tanh(x)", None, r"np\.tanh"),
         ("cbind(x, 200 - x) ~ g", None, r"I\(k / n\) ~"),
         ("1 - y ~ x", None, r"write I\(1 - y\)"),
+        ("y ~ x.apply(lambda v: v + 1)", None, "no lambda. Write arithmetic"),
         ("y ~ x | g", None, r"stray \|.*\(1 \| site\)"),
         ("y ~ I(1 < x < 5)", None, r"Write \(a < x\) & "),
         ("y ~ I(x > 1 and x < 5)", None, "write &"),

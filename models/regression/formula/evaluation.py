@@ -185,6 +185,7 @@ class Evaluator:
                 function = functools.partial(function, _state=state)
             return function, signature
         if node.name is not None and mode is not Mode.SETTING:
+            self._require_trust(node)
             raise functions.no_function(node.name)
         if name is None and isinstance(node.function, Attribute):
             method = node.function.name

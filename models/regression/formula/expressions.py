@@ -19,7 +19,7 @@ _BINARY = r"[=!<>]=|<<|>>|//|[-+*/%@&|^<>]"
 _POWER = r"\*\*|\^(?=\s*(?:-\s*)?[\d.]|\s*\([-+*/.\d\s]+\))"
 """A `^` before a number is a power, as in R. Any other is Python's exclusive or."""
 _CONSTANTS = {"True": True, "False": False, "None": None}
-_STATEMENT = rf"(?:and|or|not|if|in|is|for|lambda)(?!{LETTER})"
+_STATEMENT = rf"(?:and|or|not|if|in|is|for)(?!{LETTER})"
 _INSTEAD = "On columns, write &, | and ~, np.where(test, yes, no), or x.isin([...])."
 
 
@@ -76,8 +76,10 @@ def _atom(scanner: Scanner) -> Node:
         return spelling.constant("".join(str(_literal(scanner, piece)) for piece in pieces))
     if number := scanner.take(_NUMBER):
         return spelling.constant(_literal(scanner, number))
-    if word := scanner.sees(r"(?:not|lambda)\s"):
-        raise scanner.fault(f"Python's {word.strip()!r} has no place in it", _INSTEAD)
+    if scanner.sees(r"not[\s(]"):
+        raise scanner.fault("Python's 'not' has no place in it", _INSTEAD)
+    if head := scanner.take(rf"lambda(?!{LETTER})[\w\s,]*+:"):
+        return spelling.function(head, expression(scanner))
     if word := scanner.take(_WORD):
         return spelling.constant(_CONSTANTS[word]) if word in _CONSTANTS else spelling.name(word)
     opening = scanner.expect(r"[(\[{]", "a value")

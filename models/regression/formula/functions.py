@@ -87,7 +87,12 @@ _SCALED = either(AMOUNTS, BASIS)
 _MIN_MAX = {"min": AMOUNTS, "max": AMOUNTS}
 _KNOTS = {"x": COLUMN, "df": _COUNT, "knots": FEW}
 _BOUNDS = _constants("lower_bound", "upper_bound")
-_CUBIC = {**_KNOTS, **_BOUNDS, "constraints": FEW, **_constants("cyclic", "extrapolation")}
+_CUBIC = {
+    **_KNOTS,
+    **_BOUNDS,
+    "constraints": either(FEW, _CONTRASTS),
+    **_constants("cyclic", "extrapolation"),
+}
 _TIME_UNIT = one_of("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns")
 _NUMBER_TYPES = ("int32", "int64", "float32", "float64")
 _TYPE = one_of(

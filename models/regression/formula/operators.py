@@ -60,6 +60,10 @@ def _exclusive_or(left: object, right: object) -> object:
     return operator.xor(left, right)
 
 
+def _lambda() -> object:
+    raise TypeError("a formula has no lambda. Write arithmetic on whole columns, as in I(x**2)")
+
+
 COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -103,6 +107,7 @@ OPERATORS = {
     "^": Operator(_exclusive_or, _two(AMOUNTS)),
     "dict": Operator(lambda keys, values: dict(zip(keys, values, strict=True)), _two(ANYTHING)),
     "@": Operator(operator.matmul, None),
+    "lambda": Operator(_lambda, None),
     "slice": Operator(slice, None),
     "subscript": Operator(operator.getitem, None),
 }

@@ -29,17 +29,18 @@ class Formula(NamedTuple):
 
 def parse_formula(text: str, only_named: bool = False) -> Formula:
     """Read `y ~ x`. With `only_named`, the left side is any text, and may be empty."""
-    scanner, response = Scanner(text), None
+    scanner, left = Scanner(text), None
     misshapen = ValueError(f"The formula must look like 'y ~ x + z', not {text!r}.")
     if only_named:
         scanner.take(rf"(?:{QUOTED}|[^~`])*")
     elif scanner.ended or scanner.sees("~"):
         raise misshapen
     else:
-        response = _response(scanner)
+        left = _sum(scanner)
     name = scanner.since(0).strip().strip("`")
     if not scanner.take("~"):
         raise misshapen if scanner.ended else _leftover(scanner)
+    response = None if left is None else _response(left)
     return Formula(response, name, _last_side(scanner, misshapen))
 
 
@@ -50,8 +51,7 @@ def parse_predictor(text: str, option: str) -> Sum:
     return _last_side(scanner, ValueError(f"{option} must look like '~ z', not {text!r}."))
 
 
-def _response(scanner: Scanner) -> Node:
-    side = _sum(scanner)
+def _response(side: Sum) -> Node:
     *before, (added, last) = side.summands
     if not added or any(one.added or one.node.text != "1" for one in before):  # `0 + y` is y
         raise ValueError(

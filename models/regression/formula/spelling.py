@@ -105,6 +105,11 @@ def _shows_caret(node: Operation) -> bool:
     return node.operator == CARET or any(map(_shows_caret, exposed))
 
 
+def function(head: str, body: Node) -> Operation:
+    """Make a lambda. It is read only to be refused by name, so it has no operands."""
+    return Operation(f"({head} {body.text})", "lambda", (), Binding.ATOM)
+
+
 def collection(kind: str, items: Sequence[Node]) -> Operation:
     opening, closing = _BRACKETS[kind][0], _BRACKETS[kind][1]
     comma = "," if kind == "tuple" and len(items) == 1 else ""

@@ -87,6 +87,10 @@ def _groups(idata: Any) -> dict[str, xr.Dataset]:
     return {name: child.to_dataset() for name, child in idata.children.items()}
 
 
+def labelled(dataset: xr.Dataset, coords: Mapping[str, Any]) -> xr.Dataset:
+    return dataset.assign_coords({dim: _storable(labels) for dim, labels in coords.items()})
+
+
 def with_posterior(idata: Any, posterior: xr.Dataset) -> Any:
     return _assemble(_groups(idata) | {"posterior": posterior}, idata.attrs)
 

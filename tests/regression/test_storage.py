@@ -94,6 +94,19 @@ def test_a_stored_folder_predicts_as_its_fit_did(name, tmp_path, recwarn):
     pd.testing.assert_frame_equal(load_regression(tmp_path).predict(), fit.predict())
 
 
+def test_a_misread_formula_opens_as_the_model_that_was_fitted(tmp_path):
+    """Its factors' orders show only in its scores and in its random slopes' names."""
+    folder = FIXTURES / "regression_v1_misread"
+    with pytest.warns(DataWarning, match=r"misread .* fitted .*I\(z - 5 \^ 2\)"):
+        fit = load_regression(folder)
+    fit.save(tmp_path, pointwise=False)
+    expected = pd.read_csv(folder / "expected.csv")
+    for one in (fit, load_regression(tmp_path)):
+        np.testing.assert_allclose(one.predict()[expected.columns], expected, rtol=1e-9)
+    estimates = pd.read_csv(folder / "summary.csv", index_col=0)["mean"]
+    np.testing.assert_allclose(fit.summary()["mean"][estimates.index], estimates, rtol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

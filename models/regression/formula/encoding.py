@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -93,6 +93,13 @@ class Encoding:
     @property
     def columns(self) -> list[str]:
         return sorted({use.column for use in self.memory.uses.values()})
+
+    def restricted(self, places: Iterable[int]) -> Self:
+        """Keep some columns of the matrix, so that no other variable is computed."""
+        recipes = [self.recipes[place] for place in places]
+        needed = {node for recipe in recipes for node in recipe.parts}
+        variables = [variable for variable in self.variables if variable.node in needed]
+        return replace(self, variables=variables, recipes=recipes)
 
     def matrix(self, table: pd.DataFrame) -> np.ndarray:
         """Compute the matrix of new rows."""

@@ -79,7 +79,7 @@ def check_separation(
         if not (unbounded and isinstance(term, Group)):
             continue
         if (stuck := _groups_at_one_end(design[1], side, response.weights)).any():
-            groups = listing(term.grouping.levels[stuck], 5)
+            groups = listing(term.grouping.labels[stuck], 5)
             warn_of_fit(
                 f"In the groups {groups} every response is 0, or every one is 1. "
                 'That pulls their effects without bound: use ends="ordered".'

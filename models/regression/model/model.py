@@ -1,9 +1,11 @@
 """A regression: a law, and for each of its predictors a list of terms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cb_ppl.core.arrays import Array, logsumexp, namespace
 
@@ -43,6 +45,13 @@ class Model:
     def sampled_sites(self) -> list[Site]:
         """Without an order, which samplers sum out."""
         return [s for s in self.sites if not (self.law.family.has_order and s.name == "order")]
+
+    def designs(
+        self, table: pd.DataFrame, design: Callable[[Term, pd.DataFrame], Any] | None = None
+    ) -> Designs:
+        """For new rows. `design` takes the place of each term's own method."""
+        design = design or (lambda term, rows: term.design(rows))
+        return tuple(tuple(design(term, table) for term in terms) for terms in self.predictors)
 
     def predictors_at(self, values: Values, designs: Designs) -> list[Array]:
         """From the sites' values. A predictor whose sites are not among them is 0."""

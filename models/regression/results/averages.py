@@ -79,11 +79,15 @@ class Part:
                 elif len(places):
                     yield cls(predictor, term, design, None, frozenset().union(*sources))
 
+    @cached_property
+    def _encoding(self) -> Encoding:
+        whole = self.term.encoding
+        assert whole is not None
+        return whole if self.places is None else whole.restricted(self.places)
+
     def matrix(self, table: pd.DataFrame) -> np.ndarray:
         """The columns that change, before a term such as `gp` makes its design from them."""
-        assert self.term.encoding is not None
-        matrix = self.term.encoding.matrix(table)
-        return matrix if self.places is None else matrix[:, self.places]
+        return self._encoding.matrix(table)
 
     def designs(self, table: pd.DataFrame, settings: Sequence[Setting]) -> Iterator[Any]:
         """The design under each setting. It has one row if all rows then have the same."""

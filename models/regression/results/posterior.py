@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -88,10 +89,7 @@ class Posterior:
         with progress_bar((), "predicting", self.progress, total=len(table)) as bar:
             for first in range(0, len(table), _ROWS_ENCODED_AT_ONCE):
                 part = table.iloc[first : first + _ROWS_ENCODED_AT_ONCE]
-                designs = tuple(
-                    tuple(_design(term, part, groups) for term in terms)
-                    for terms in self.model.predictors
-                )
+                designs = self.model.designs(part, partial(_design, groups=groups))
                 found += posterior._blocks(designs, np.arange(len(part)), function, bar)
         return np.concatenate(found, axis=-1)
 

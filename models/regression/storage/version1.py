@@ -4,6 +4,7 @@ Parquet gave a categorical of numbers back as plain numbers, and mixed labels we
 The labels along the posterior's axes still tell what the levels were.
 """
 
+import ast
 import itertools
 import re
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ from ..results.posterior import Posterior
 _CHECKED_ROWS = 200
 _AGREEMENT = 1e-6
 """Far above rounding, and far below what a level in the wrong place does to a score."""
+_CALL = re.compile(r"(?<![\w.])[\w.]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+"""A call with up to two more levels of brackets inside."""
 _MOST_ORDERS = 120
 """So many orders of a factor's levels are tried at most, which is all those of five levels."""
 
@@ -35,7 +38,13 @@ def restore(
     """The parts of a fit, so that it predicts as it did before it was saved."""
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
     table, unnamed = _with_levels(data, posterior)
-    specification = _as_it_was_read(specification, table, posterior, trusted)
+    as_read = _as_it_was_read(specification, table, posterior, trusted)
+    if as_read != specification:
+        warn_of_data(
+            f"An earlier release misread {specification.formula!r}, and fitted "
+            f"{as_read.formula!r}{_dispersion_of(as_read)}. It opens as that. Fit it again."
+        )
+    specification = as_read
     for candidate in _in_other_orders(table, unnamed):
         built = specification.build(candidate, trusted=trusted)
         if _scores_as_stored(idata, posterior.isel(_places(posterior, built)), built):
@@ -43,14 +52,18 @@ def restore(
     else:
         built = specification.build(table, trusted=trusted)
         warn_of_data(
-            f"The fit in {data.parent} no longer scores its rows as it did: its format did not "
-            "store the order of a factor's levels. Its summary stands, but fit it again to predict."
+            f"The fit in {data.parent} no longer scores its rows as it did: the order of a "
+            "factor's levels is lost, or an earlier release misread its formula. Fit it again."
         )
     places = _places(posterior, built)
     for name, pair in facts.get("estimates", {}).items():
         if (axis := posterior[name].dims[-1]) in places:
             facts["estimates"][name] = np.array(pair)[:, places[axis]].tolist()
-    return arviz.with_posterior(idata, posterior.isel(places)), specification, built, facts
+    posterior = posterior.isel(places)
+    for term in built.model.random_terms:
+        for axes in term.axes().values():
+            posterior = arviz.labelled(posterior, axes)
+    return arviz.with_posterior(idata, posterior), specification, built, facts
 
 
 def _as_it_was_read(
@@ -59,13 +72,33 @@ def _as_it_was_read(
     """With a formula that says what was fitted, where format 1 read one otherwise than we do."""
     # gp(x):log(z) was a process on the product.
     formula = re.sub(r"\bgp\((\w+)\)\s*:\s*([\w.]+\(\w+\))", r"gp(\1 * \2)", specification.formula)
-    specification = replace(specification, formula=formula)
+    formula = _without_lost_brackets(formula)
+    dispersion = specification.dispersion and _without_lost_brackets(specification.dispersion)
+    specification = replace(specification, formula=formula, dispersion=dispersion)
     # A dot stood for the columns of a computed response too.
     if not re.search(r"(?<![\w.])\.(?![\w.])", formula):
         return specification
     names = specification.build(table, trusted=trusted).model.labels()["term"]
     lost = [f"`{x}`" for x in posterior["term"].values if x not in names and x in table]
     return replace(specification, formula=" + ".join([formula, *lost]))
+
+
+def _dispersion_of(specification: Specification) -> str:
+    return f" with the dispersion {specification.dispersion!r}" if specification.dispersion else ""
+
+
+def _without_lost_brackets(formula: str) -> str:
+    """Python's ^ binds loosely, so the brackets of I((x - 5)^2) were dropped as needless."""
+
+    def respelt(call: re.Match) -> str:
+        try:
+            printed = ast.unparse(ast.parse(call[0]))
+        except (SyntaxError, RecursionError):
+            return call[0]
+        is_misread = "^" in printed and printed.count("(") < call[0].count("(")
+        return printed if is_misread else call[0]
+
+    return _CALL.sub(respelt, formula)
 
 
 def _with_levels(data: Path, posterior: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
@@ -134,7 +167,7 @@ def _places(posterior: xr.Dataset, built: Built) -> dict[Any, np.ndarray]:
     for term in built.model.terms:
         if isinstance(term, Group):  # two pairs whose joined text is alike shared an effect
             (axis,) = term.axes()[term.effect_names[0]]
-            axes[axis] = getattr(term.grouping, "labels", term.grouping.levels)  # TMP
+            axes[axis] = term.grouping.labels
     places = {}
     for axis in axes.keys() & set(posterior.dims):
         stored, wanted = arviz.spelt(posterior[axis].values), arviz.spelt(axes[axis])

@@ -136,7 +136,7 @@ class RandomTerm(Term):
     """
 
     def factor(self, values: Values) -> Array:
-        """Lower triangles of shape (…, blocks or 1, size, size), from the other sites."""
+        """Roots of covariances, of shape (…, blocks or 1, size, size), from the other sites."""
         raise NotImplementedError
 
     def basis(self, design: Any) -> Any:

@@ -40,6 +40,8 @@ def test_a_logarithm_over_seven_decades_has_its_slope():
     found = fit.effects().loc["dose"]
     assert found["mean"] == pytest.approx(expected.mean(), rel=1e-3)
     assert found["sd"] == pytest.approx(expected.std(ddof=1), rel=1e-3)
+    ends = np.quantile(expected, [0.05, 0.95])
+    np.testing.assert_allclose(found[["lower", "upper"]], ends, rtol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [int, float])
@@ -135,6 +137,17 @@ def test_a_subset_of_many_rows_has_the_level_of_all():
     found = fit.effects().loc["dose"]
     assert found["mean"] == pytest.approx(expected.mean(), rel=1e-3)
     assert found["sd"] == pytest.approx(expected.std(ddof=1), rel=0.05)
+
+
+def test_the_plot_has_the_interval_and_each_rows_residual():
+    data = pd.DataFrame({"g": ["a", "b"] * 10, "y": respond([0, 1] * 10)})
+    fit = fitted("y ~ g", data)
+    panel = fit.plot_effect("g", 0.8).axes[0]
+    bars = np.array(panel.collections[0].get_segments())[..., 1]
+    expected = fit.predict({"g": ["a", "b"]}, 0.8)[["mean_lower", "mean_upper"]]
+    np.testing.assert_allclose(bars, expected)
+    # With no other covariate, a partial residual is the response itself.
+    np.testing.assert_allclose(np.sort(panel.lines[1].get_ydata()), np.sort(data.y))
 
 
 def test_the_plot_has_the_level_of_the_predictions():

@@ -118,6 +118,15 @@ def test_the_chart_holds_a_cholesky_factor():
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, rtol=1e-12)
 
 
+def test_every_correlation_has_the_marginal_of_the_lkj_prior():
+    marginal = marginal_of("y ~ x + (0 + x + z + I(x * z) | site)", generate(), flat=False)
+    (term,), rng = marginal.random, np.random.default_rng(0)
+    drawn = term.covariance.report({site.name: site.draw_prior(20_000, rng) for site in term.sites})
+    variances = [x.var() for name, x in drawn.items() if "correlation" in name]
+    # With a shape of 2 and three effects, each is a Beta(2.5, 2.5) on (−1, 1).
+    np.testing.assert_allclose(variances, [1 / 6] * 3, rtol=0.03)
+
+
 def test_the_root_is_steady_where_eigenvectors_are_not():
     twist = 1e-14 * np.array([[0, 1], [1, 0]])
     for information in 4 * np.eye(2) + twist, 4 * np.eye(2) - twist:

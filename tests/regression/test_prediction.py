@@ -48,6 +48,15 @@ def test_without_groups_their_effects_are_zero(fit):
         fit.predict(groups=False, new_groups=True)
 
 
+def test_the_interval_of_a_new_value_holds_what_it_promises(plots):
+    fit = laplace("y ~ x", plots, "beta", draws=4000)
+    a, b = coefficients(fit).values()
+    mean, precision = expit(a + b * 0.5), fit.idata.posterior["precision"].values.T
+    ends = fit.predict({"x": [0.5]}, 0.9)[["lower", "upper"]]
+    below = stats.beta.cdf(ends, precision * mean, precision * (1 - mean)).mean(axis=0)
+    np.testing.assert_allclose(below, [0.05, 0.95], atol=0.012)  # 3.5 standard errors
+
+
 def test_a_new_plot_keeps_the_effect_of_its_site(fit):
     new = pd.DataFrame({"x": 0.0, "site": [7, 7, 99], "plot": [0, 99, 0]})
     with pytest.raises(ValueError, match='unseen="draw"'):

@@ -61,6 +61,8 @@ def test_levels_keep_their_types_and_order(kind, tmp_path):
     fit.save(tmp_path, pointwise=False)
     loaded = load_regression(tmp_path)
     assert_same(loaded, fit, data)
+    if is_categorical:
+        assert loaded._built.table.g.cat.ordered == data.g.cat.ordered
     if kind != "objects":
         assert list(map(repr, loaded._built.table.g)) == list(map(repr, data.g))
 

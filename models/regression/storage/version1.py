@@ -78,7 +78,8 @@ def _as_it_was_read(
     # A dot stood for the columns of a computed response too.
     if not re.search(r"(?<![\w.])\.(?![\w.])", formula):
         return specification
-    names = specification.build(table, trusted=trusted).model.labels()["term"]
+    without_priors = replace(specification, priors={})  # one may name a lost column
+    names = without_priors.build(table, trusted=trusted).model.labels()["term"]
     lost = [f"`{x}`" for x in posterior["term"].values if x not in names and x in table]
     return replace(specification, formula=" + ".join([formula, *lost]))
 

@@ -101,6 +101,12 @@ def test_constant_masses_are_the_observed_shares():
     assert ends.observed.between(ends.lower, ends.upper).all()
 
 
+def test_the_check_of_the_ends_tells_0s_from_1s():
+    data = censored(np.random.default_rng(0)).query("y < 1")
+    ends = maximum("y ~ x", data, ends="inflated").check_ends()
+    np.testing.assert_allclose(ends.predicted, [(data.y == 0).mean(), 0], atol=0.02)
+
+
 def test_weights_offsets_percentages_and_dropped_rows():
     data = simulate("beta", rows=60).assign(w=[1, 2, 0] * 20)
     repeated = maximum("y ~ x", data.loc[data.index.repeat(data.w)]).summary()[["mean", "sd"]]

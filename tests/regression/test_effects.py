@@ -150,6 +150,15 @@ def test_the_plot_has_the_interval_and_each_rows_residual():
     np.testing.assert_allclose(np.sort(panel.lines[1].get_ydata()), np.sort(data.y))
 
 
+def test_a_curves_band_is_the_interval_of_the_mean():
+    x = np.linspace(-1, 1, 20)
+    fit = fitted("y ~ x", pd.DataFrame({"x": x, "y": respond(x)}))
+    outline = fit.plot_effect("x", 0.8).axes[0].collections[0].get_paths()[0].vertices
+    band = pd.DataFrame(outline, columns=["x", "y"]).groupby("x").y.agg(["min", "max"])
+    expected = fit.predict({"x": band.index}, 0.8)[["mean_lower", "mean_upper"]]
+    np.testing.assert_allclose(band, expected)
+
+
 def test_the_plot_has_the_level_of_the_predictions():
     data = pd.read_csv(shared("data/proportions/leafspot.csv")).query("y > 0")
     fit = fitted("y ~ rep + env + (1 | gen)", data)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import choices
 from ..files import write_figure
+from ..messages import warn_of_fit
 from ..reading import TABLE_OPTIONS, take
 from ..threads import ignoring
 from . import predict
@@ -113,7 +114,7 @@ def run(
     if several:
         print("\nLeave-one-out comparison")
         show(comparison)
-    print(f"Wrote the fit, its effects and the plots to {out}")
+    print(f"Wrote the fit, its tables and its plots to {out}")
 
 
 def _report(model: "Model") -> Report:
@@ -147,6 +148,8 @@ def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> 
     from ..data.tables import write_table
 
     fit.save(folder, pointwise=pointwise)
+    if "effects.csv" not in report:
+        warn_of_fit("No effects are written, since a term's value depends on the other rows.")
     for name, make in report.items():
         write = write_table if name.endswith(".csv") else write_figure
         write(folder / name, make(fit))

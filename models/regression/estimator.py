@@ -14,6 +14,7 @@ from ..messages import warn_of_data
 from ..threads import keeping_filters
 from .fit import fit
 from .model.specification import Specification
+from .results.prediction import choose_groups
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 
@@ -27,6 +28,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         formula: the right side of one. An array's columns are named x0, x1 and so on.
         random_state: the seed of the draws that predictions average over, a `RandomState` to take
             it from, or None for a new one in each fit.
+        unseen: as for `Regression.predict`. Give `draw` where a fold holds whole groups out.
 
     Attributes:
         fit_: the `Regression`, with its summary, effects and intervals.
@@ -49,6 +51,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         resolution: float | None = None,
         priors: Any = None,
         random_state: int | np.random.RandomState | None = 0,
+        unseen: str = "error",
     ) -> None:
         self.family = family
         self.link = link
@@ -58,6 +61,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         self.resolution = resolution
         self.priors = priors
         self.random_state = random_state
+        self.unseen = unseen
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to covariates of shape (rows, columns), and a response in [0, 1] of shape (rows,)."""
@@ -70,9 +74,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
             _RESPONSE: y,
             _WEIGHTS: 1.0 if sample_weight is None else np.asarray(sample_weight),
         }
-        options = {
-            k: v for k, v in self.get_params().items() if k not in ("formula", "random_state")
-        }
+        own = "formula", "random_state", "unseen"
+        options = {name: value for name, value in self.get_params().items() if name not in own}
         specification = Specification(
             f"`{_RESPONSE}` ~ {self.formula.lstrip('~ ')}",
             weights=_WEIGHTS,
@@ -101,7 +104,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "fit_")
         table = self._named_as_in_the_fit(X)
         posterior = self.fit_._posterior
-        return posterior.over_new_rows(table, posterior.average_mean)
+        groups = choose_groups(groups=True, new_groups=False, unseen=self.unseen)
+        return posterior.over_new_rows(table, posterior.average_mean, groups)
 
     def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
         """Match columns by name where X and the fit both have names, and otherwise by position."""

@@ -166,3 +166,39 @@ def test_the_plot_has_the_level_of_the_predictions():
     expected = [fit.predict(data.assign(rep=rep))["mean"].mean() for rep in ("R1", "R2")]
     np.testing.assert_allclose(means, expected, rtol=1e-9)
     assert means[0] == pytest.approx(0.07536, rel=0.05)  # glmmTMB's, at the estimates
+
+
+@pytest.mark.parametrize("term", ["C(k - 2000)", "I(k.astype(str))"])
+def test_a_number_that_stands_for_levels_has_their_effects(term):
+    k = np.tile([2001, 2002, 2005], 10)
+    data = {"k": k, "y": respond(k - 2003)}
+    fit = fitted(f"y ~ {term}", data)
+    pd.testing.assert_frame_equal(fit.effects(), fitted("y ~ C(k)", data).effects())
+    assert len(fit.plot_effect("k").axes[0].get_xticks()) == 3
+
+
+def test_a_jump_at_the_least_value_leaves_a_slope():
+    u = np.tile([0, 0, 1, 2, 3.5], 8)
+    fit = fitted("y ~ u + I(u > 0)", {"u": u, "y": respond(0.3 * u - (u > 0))})
+    a, b, c = coefficients(fit).values()
+    with pytest.warns(FitWarning, match="between the jumps"):
+        found = fit.effects().loc["u", "mean"]
+    assert found == pytest.approx((b * slope(a + b * u + c)).mean(), rel=1e-3)
+
+
+def test_a_term_across_rows_leaves_the_other_contrasts():
+    x, g = np.arange(20.0), np.arange(20) % 2
+    fit = fitted("y ~ x.rank() + g", {"x": x, "g": g, "y": respond(g - x / 20)})
+    a, b, c = coefficients(fit).values()
+    expected = expit(a + b * (x + 1) + c) - expit(a + b * (x + 1))
+    assert fit.contrast("g", 0, 1)["mean"] == pytest.approx(expected.mean())
+
+
+def test_the_plot_keeps_light_rows_rare_values_and_time_zones():
+    days = pd.date_range("2020-01-01", periods=40, tz="Europe/Oslo")
+    data = pd.DataFrame({"t": days, "rare": 1 * (np.arange(40) % 10 == 0), "w": [0.4, 1.6] * 20})
+    data["y"] = respond(data.rare + np.linspace(-1, 1, 40))
+    fit = fitted("y ~ I(t.dt.day_of_year) + rare", data, weights="w")
+    assert len(fit.plot_effect("t").axes[0].lines[1].get_xdata()) == 40
+    labels = fit.plot_effect("t", by="rare").axes[0].get_legend_handles_labels()[1]
+    assert labels == ["rare = 0", "rare = 1"]

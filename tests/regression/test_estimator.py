@@ -48,3 +48,13 @@ def test_an_array_of_numbers_and_labels_follows_a_frame():
     model = fit(table, formula="np.exp(dose) + site")
     with pytest.warns(UserWarning, match="feature names"):
         np.testing.assert_allclose(model.predict(table.to_numpy()), model.predict(table))
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+def test_a_group_that_was_held_out_can_be_drawn():
+    table, new = TABLE.assign(site=np.arange(40) % 5), TABLE.assign(site=9)
+    model = ProportionRegressor("beta", formula="dose + (1 | site)").fit(table, Y)
+    with pytest.raises(ValueError, match='unseen="draw"'):
+        model.predict(new)
+    expected = model.fit_.predict(new, unseen="draw")["mean"]
+    np.testing.assert_allclose(model.set_params(unseen="draw").predict(new), expected)

@@ -131,6 +131,39 @@ def test_with_priors_the_effects_are_the_same_at_any_origin(options):
     np.testing.assert_allclose(at_centre.mean(0), near["group_effects"].mean(0), atol=0.1)
 
 
+def test_a_new_groups_interval_is_the_same_far_from_the_origin():
+    near = generate()
+    far = near.assign(x=1.7e9 + 1000 * near.x)  # seconds since 1970
+    fits = (maximum("y ~ x + (1 + x | site)", table, draws=2000) for table in (near, far))
+    one, other = (fit.predict(new_groups=True)[["mean_lower", "mean_upper"]] for fit in fits)
+    np.testing.assert_allclose(one, other, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("kept", "options"),
+    [
+        ("ends < 1", {"ends": "inflated"}),
+        ("0 < ends < 1", {}),
+        slow("ends > 0", {"ends": "ordered", "family": "cobin"}),
+        slow("ends < 1", {"ends": "ordered", "resolution": 0.01}),
+    ],
+)
+def test_an_end_whose_rows_have_no_weight_is_not_there(kept, options):
+    data = generate().query("ends == 1 or ends < 0.99")
+    weighted = maximum("ends ~ x", data, weights=1.0 * data.eval(kept), **options)
+    without = maximum("ends ~ x", data.query(kept), **options)
+    assert_same_fit(weighted, without)
+    assert weighted.aic == pytest.approx(without.aic)
+    assert np.isfinite(weighted.residuals()).all()
+    assert np.isfinite(weighted.idata.log_likelihood["y"]).all()
+
+
+def test_a_cubic_spline_is_told_to_leave_out_its_constant():
+    with pytest.raises(ValueError, match="constraints='center'"):
+        maximum("y ~ cr(x, df=4)", generate())
+    assert len(maximum("y ~ cr(x, df=4, constraints='center')", generate()).effects()) == 1
+
+
 def test_a_prior_for_the_intercepts_sd_is_about_the_origin():
     data = generate().eval("x = x + 10")
     fit = maximum("y ~ x + (1 + x | site)", data, priors={"group_sd": 0.01})

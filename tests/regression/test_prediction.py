@@ -135,3 +135,10 @@ def test_the_command_has_the_same_choices(fit, tmp_path):
         assert run("predict", tmp_path, *arguments) == 0
         found = pd.read_csv(tmp_path / "predictions.csv").filter(like="predicted_")
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [None, np.random.default_rng(0)])
+def test_a_seed_is_whatever_numpy_takes(fit, seed):
+    first, second = (fit.predict(seed=seed) for _ in range(2))
+    np.testing.assert_array_equal(first["mean"], second["mean"])
+    assert (first.lower != second.lower).all()

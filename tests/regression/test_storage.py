@@ -15,8 +15,10 @@ import pytest
 
 from cb_models import DataWarning
 from cb_models.regression import compare, load_regression
+from cb_models.regression.model.specification import Specification
 from cb_models.regression.results import regression
 from cb_models.regression.storage.folder import FILES
+from cb_models.regression.storage.misread import as_it_was_read
 
 from ..support import FIXTURES
 from ..test_cli import run
@@ -107,6 +109,29 @@ def test_a_misread_formula_opens_as_the_model_that_was_fitted(tmp_path):
         np.testing.assert_allclose(one.predict()[expected.columns], expected, rtol=1e-9)
     estimates = pd.read_csv(folder / "summary.csv", index_col=0)["mean"]
     np.testing.assert_allclose(fit.summary()["mean"][estimates.index], estimates, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("written", "fitted_then"),
+    [
+        ("y ~ {(x-5)^2}", "y ~ {x - 5 ^ 2}"),
+        ("y ~ I((`a (b)`-5)^2)", "y ~ I(`a (b)` - 5 ^ 2)"),
+        ("y ~ gp(x,z):log(k)", "y ~ gp(x,(z) * log(k))"),
+        ("y ~ gp(x+1):z:np.log(k*k) + z", "y ~ gp((x+1) * z * np.log(k*k)) + z"),
+    ],
+)
+def test_each_misreading_is_repeated(written, fitted_then):
+    """Folders that 9fa3a61 wrote for formulas like these predict as those on the right do."""
+    with pytest.warns(DataWarning, match="misread"):
+        assert as_it_was_read(Specification(written), None, None, False).formula == fitted_then
+
+
+def test_a_fit_that_could_not_be_opened_is_not_saved(tmp_path):
+    fit = load_regression(shutil.copytree(FIXTURES / "regression_v2", tmp_path / "fit"))
+    fit._draws.posterior["term"] = fit._draws.posterior["term"].values[::-1]
+    with pytest.raises(ValueError, match="Nothing was saved"):
+        fit.save(tmp_path / "fit", pointwise=False)
+    assert len(load_regression(tmp_path / "fit").predict())
 
 
 @pytest.mark.parametrize(

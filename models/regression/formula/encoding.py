@@ -99,7 +99,8 @@ class Encoding:
         recipes = [self.recipes[place] for place in places]
         needed = {node for recipe in recipes for node in recipe.parts}
         variables = [variable for variable in self.variables if variable.node in needed]
-        return replace(self, variables=variables, recipes=recipes)
+        across_rows = [recipe.name for recipe in recipes if recipe.name in self.across_rows]
+        return replace(self, variables=variables, recipes=recipes, across_rows=across_rows)
 
     def matrix(self, table: pd.DataFrame) -> np.ndarray:
         """Compute the matrix of new rows."""

@@ -15,7 +15,7 @@ from .terms.group import Group
 
 
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
-    zeros, ones = (int(rows.sum()) for rows in response.at_ends())
+    zeros, ones = (np.count_nonzero(response.weights[rows]) for rows in response.at_ends())
     scored = response.resolution or (family.scores_ends and response.low is None) or ends.labels
     if zeros + ones and not scored:
         raise ValueError(

@@ -50,14 +50,17 @@ class Likelihood:
     @classmethod
     def of(cls, law: ResponseLaw, response: Response) -> Self:
         zero, one = response.at_ends()
+        is_ignored = (zero | one) & (response.weights == 0)
         zero, one = zero & law.ends.zero, one & law.ends.one
-        # The family never sees a row that only a mass explains: it may have no density there.
+        # The family never sees an end that it need not explain: it may have no density there.
         if response.low is None or response.high is None:
             inside = ~(zero | one)
-            data = law.family.prepare(np.where(inside, response.y, 0.5))
+            data = law.family.prepare(np.where(inside & ~is_ignored, response.y, 0.5))
         else:
-            inside = response.low < response.high
-            low, high = np.where(inside, response.low, 0.5), np.where(inside, response.high, 0.51)
+            has_width = response.low < response.high
+            inside = has_width | is_ignored
+            low = np.where(has_width, response.low, 0.5)
+            high = np.where(has_width, response.high, 0.51)
             data = law.family.prepare_cells(low, high)
         return cls(law, response.low is not None, data, Ways(zero, inside, one), response.weights)
 

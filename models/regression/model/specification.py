@@ -60,6 +60,8 @@ class Specification:
     interval: tuple[str, str] | None = None
     percent: bool = False
     allow_collinear: bool = False
+    weightless_ends: bool = False
+    """Whether an end gets a mass from rows of weight 0 alone, as in fits of format 1."""
 
     def __post_init__(self) -> None:
         one_of("family", self.family, sorted(FAMILIES))
@@ -120,7 +122,8 @@ class Specification:
         context.unit = float(typical * (1 - typical) / slope)
         family = FAMILIES[self.family](self.link, int(self.max_order))
         at_ends = np.array(response.at_ends())
-        reached = [bool(rows.any()) for rows in at_ends]
+        counted = (weights > 0) | self.weightless_ends
+        reached = [bool((rows & counted).any()) for rows in at_ends]
         ends = ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
         checks.check_ends(response, family, ends)
 

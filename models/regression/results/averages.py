@@ -29,6 +29,8 @@ MOST_DRAWS = 1000
 _MOST_ROWS, _FEWEST_ROWS = 2000, 200
 _BUDGET = 2**25
 """Settings × draws × rows, which take half a second. Many settings get fewer rows."""
+_NUDGE = 1e-3
+"""As a share of the gap to the next value: too little to reach another level of C(x // 5)."""
 
 Setting = Mapping[str, Any]
 """For each column that is set, one value, or an array with a value for each row of the fit."""
@@ -52,7 +54,7 @@ def with_columns(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFram
 
 
 @dataclass(frozen=True)
-class Part:
+class ChangedTerm:
     """What the columns that are set change of one term."""
 
     predictor: int
@@ -63,7 +65,7 @@ class Part:
     reads: frozenset[str]
 
     @classmethod
-    def all_of(cls, built: Built, columns: Collection[str]) -> Iterator["Part"]:
+    def all_of(cls, built: Built, columns: Collection[str]) -> Iterator["ChangedTerm"]:
         # The formula may spell one column in two letter cases.
         wanted = {column_name(built.table, name) for name in columns}
         for predictor, terms in enumerate(built.model.predictors):
@@ -126,7 +128,7 @@ class Averager:
     def __init__(self, built: Built, posterior: Posterior) -> None:
         self.built, self.posterior = built, posterior.at_most(MOST_DRAWS)
         self.covariates = covariates_of(built.model)
-        self.levels = {
+        self._labels = {
             name: levels
             for encoding in covariate_encodings(built.model)
             for name, levels in encoding.levels.items()
@@ -143,6 +145,23 @@ class Averager:
     def column(self, covariate: str) -> pd.Series:
         return find_column(self.built.table, covariate)
 
+    def levels(self, covariate: str) -> pd.Index | None:
+        """Those of a factor, or of a number that the model knows only at its values: C(k + 1)."""
+        column = self.column(covariate)
+        if covariate in self._labels or column.dtype.kind not in "iuf":
+            return self._labels.get(covariate)
+        values = np.unique(column)
+        if len(values) == 1:
+            return None
+        just_above = values[0] + _NUDGE * (values[1] - values[0])
+        trial = with_columns(self.built.table.iloc[:1], {covariate: just_above})
+        try:
+            for part in ChangedTerm.all_of(self.built, [covariate]):
+                part.matrix(trial)
+        except ValueError:
+            return pd.Index(values)
+        return None
+
     def means(self, settings: Sequence[Setting], factors: Any = 1.0) -> np.ndarray:
         """The average under each setting, of shape (settings, draws).
 
@@ -152,7 +171,7 @@ class Averager:
         All draws are averaged over a subset of the rows, if there are many. The subset's error is
         then measured at the posterior mean, against all rows, and taken off.
         """
-        parts = list(Part.all_of(self.built, settings[0]))
+        parts = list(ChangedTerm.all_of(self.built, settings[0]))
         shares = self.built.response.weights / self.built.response.weights.sum()
         centre = self.posterior.centre()
         every = self._rows(centre, slice(None), shares * factors, parts)
@@ -189,12 +208,12 @@ class Averager:
             return places[weights > 0], weights[weights > 0]
         # Half of the rows go where the factors are large, as near the 0 of a logarithm.
         chances = (shares + weights / weights.sum()) / 2
-        predictor = self.posterior.centre().predictors(self.built.designs)[0][0]
+        predictor = self.posterior.central_predictor(self.built.designs)
         chosen = spread_evenly(np.argsort(predictor[places]), chances, count)
         return places[chosen], weights[chosen] / (count * chances[chosen])
 
     def _rows(
-        self, posterior: Posterior, places: Any, weights: np.ndarray, parts: list[Part]
+        self, posterior: Posterior, places: Any, weights: np.ndarray, parts: list[ChangedTerm]
     ) -> _Rows:
         predictors = posterior.predictors(take_rows(self.built.designs, places))
         for part in parts:
@@ -202,7 +221,7 @@ class Averager:
             predictors[part.predictor] = predictors[part.predictor] - own
         return _Rows(posterior, places, weights, predictors)
 
-    def _average(self, rows: _Rows, changed: list[tuple[Part, Any]]) -> np.ndarray:
+    def _average(self, rows: _Rows, changed: list[tuple[ChangedTerm, Any]]) -> np.ndarray:
         predictors = list(rows.unchanged)
         for part, design in changed:
             is_one_row = isinstance(design, np.ndarray) and len(design) == 1

@@ -23,12 +23,15 @@ _SPREAD_OF_CURVES = 0.7
 
 def draw(averager: Averager, covariate: str, by: str | None, prob: float) -> Figure:
     built, ends = averager.built, interval_ends(prob)
-    rows = typical_rows(built, averager.posterior, _MOST_DOTS)
+    rows = np.flatnonzero(built.response.weights)
+    if len(rows) > _MOST_DOTS:
+        rows = typical_rows(built, averager.posterior, _MOST_DOTS)
     fitted = averager.posterior.at_most(100).fitted(built.designs, rows)
     residuals = built.response.y.to_numpy()[rows] - fitted
     x = averager.column(covariate).iloc[rows]
     values, curve_of = _curves(averager, by, rows)
-    grid = _grid(averager, covariate)
+    levels = averager.levels(covariate)
+    grid = _grid(averager.column(covariate)) if levels is None else levels
 
     figure, (panel,) = panels(size=(6, 4))
     for number, value in enumerate(values):
@@ -38,18 +41,18 @@ def draw(averager: Averager, covariate: str, by: str | None, prob: float) -> Fig
         shown = f"{value:.4g}" if isinstance(value, float) else value
         label = f"the mean, with {prob:.0%} interval" if by is None else literal(f"{by} = {shown}")
         style, mine = {"color": f"C{number}", "label": label}, curve_of == number
-        if covariate in averager.levels:
+        if levels is not None:
             level = codes(x[mine], grid)
-            at = _bars(panel, mean, band, level, (number, len(values)), style)
+            at: Any = _bars(panel, mean, band, level, (number, len(values)), style)
             on_curve = mean[level]
         else:
-            at = x[mine].to_numpy()
+            at = pd.Index(x[mine])
             on_curve = _line(panel, grid, mean, band, at, style)
         dots: dict[str, Any] = {"color": style["color"], "alpha": 0.3}
         if by is None:
             dots = {"color": "0.6", "label": "partial residuals"}
         panel.plot(at, on_curve + residuals[mine], ".", markersize=3, zorder=0, **dots)
-    if covariate in averager.levels:
+    if levels is not None:
         panel.set_xticks(range(len(grid)), map(literal, grid), rotation=90 if len(grid) > 12 else 0)
     panel.set(xlabel=literal(covariate), ylabel=literal(built.response.y.name))
     panel.set_title("Averaged over the other covariates", fontsize=9)
@@ -57,10 +60,7 @@ def draw(averager: Averager, covariate: str, by: str | None, prob: float) -> Fig
     return figure
 
 
-def _grid(averager: Averager, covariate: str) -> pd.Index:
-    if covariate in averager.levels:
-        return averager.levels[covariate]
-    column = averager.column(covariate)
+def _grid(column: pd.Series) -> pd.Index:
     # Quantiles of the two ends space numbers and dates alike.
     extent = pd.Series([column.min(), column.max()])
     return pd.Index(extent.quantile(np.linspace(0, 1, _GRID_POINTS)))
@@ -71,7 +71,7 @@ def _curves(averager: Averager, by: str | None, rows: np.ndarray) -> tuple[list[
     if by is None:
         return [None], np.zeros(len(rows), int)
     column = averager.column(by).iloc[rows]
-    if (levels := averager.levels.get(by)) is not None:
+    if (levels := averager.levels(by)) is not None:
         if len(levels) > _MOST_CURVES:
             raise ValueError(
                 f"{by!r} has over {_MOST_CURVES} levels, too many curves for a picture."
@@ -79,6 +79,8 @@ def _curves(averager: Averager, by: str | None, rows: np.ndarray) -> tuple[list[
         return list(levels), codes(column, levels)
     # These are the middles of its thirds.
     values = np.unique(column.quantile([1 / 6, 1 / 2, 5 / 6], interpolation="nearest"))
+    if len(values) == 1:  # most rows have one value, as with a rare 1 among 0s
+        values = np.unique([column.min(), *values, column.max()])
     return list(values), np.abs(column.to_numpy()[:, None] - values).argmin(axis=1)
 
 
@@ -104,11 +106,12 @@ def _line(
     grid: pd.Index,
     mean: np.ndarray,
     band: np.ndarray,
-    at: np.ndarray,
+    at: pd.Index,
     style: dict[str, Any],
 ) -> np.ndarray:
     """Draw the curve, and give its heights at the rows' values."""
     panel.fill_between(grid, band[0], band[1], color=style["color"], alpha=0.3, linewidth=0)
     panel.plot(grid, mean, **style)
-    in_unit_of_rows = grid.to_numpy(at.dtype if at.dtype.kind == "M" else float)
-    return np.interp(at.astype(float), in_unit_of_rows.astype(float), mean)
+    extent = grid[-1] - grid[0]  # shares of it are plain numbers, also for dates
+    shares = (at - grid[0]) / extent if extent else np.zeros(len(at))
+    return np.interp(shares, np.linspace(0, 1, len(grid)), mean)

@@ -30,8 +30,7 @@ def change(averager: Averager, covariate: str, first: Any, second: Any) -> np.nd
 
 def marginal_effects(averager: Averager, covariate: str) -> dict[str, np.ndarray]:
     """The draws of a number's slope, or of each level of a factor less the first."""
-    if covariate in averager.levels:
-        levels = averager.levels[covariate]
+    if (levels := averager.levels(covariate)) is not None:
         first, *others = averager.means([{covariate: level} for level in levels])
         pairs = zip(levels[1:], others, strict=True)
         return {f"{covariate}[T.{level}]": mean - first for level, mean in pairs}

@@ -80,6 +80,10 @@ class Posterior:
         with progress_bar((), "predicting", self.progress, total=len(rows)) as bar:
             return np.concatenate(list(self._blocks(designs, rows, function, bar)), axis=-1)
 
+    def central_predictor(self, designs: Designs) -> np.ndarray:
+        """Each row's predictor of the mean, at the posterior mean."""
+        return self.centre().predictors(designs)[0][0]
+
     def over_new_rows(
         self, table: pd.DataFrame, function: OfRows, groups: Groups = Groups.KNOWN, seed: int = 0
     ) -> np.ndarray:

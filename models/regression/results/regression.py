@@ -1,6 +1,7 @@
 """A fitted regression."""
 
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,7 @@ class Regression:
         prob: float = 0.9,
         *,
         new_groups: bool = False,
-        seed: int = 0,
+        seed: Any = 0,
         unseen: str = "error",
         groups: bool = True,
     ) -> pd.DataFrame:
@@ -125,6 +126,8 @@ class Regression:
         Raises:
             ValueError: if a value is missing, or a level is new.
         """
+        if not isinstance(seed, Integral):  # None, a generator, or whatever else NumPy takes
+            seed = int(np.random.default_rng(seed).integers(2**63))
         which = prediction.choose_groups(groups, new_groups, unseen)
         summarised = prediction.summariser(self._built.model.law, prob, seed)
         table = self._built.table if new_data is None else as_table(new_data)

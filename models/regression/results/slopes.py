@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...data.tables import find_column
 from ..model.specification import Built
-from .averages import Part, with_columns
+from .averages import ChangedTerm, with_columns
 
 _STEPS = 10.0 ** -np.arange(5, 19, 2)
 """As shares of the covariate's range. A logarithm over many decades needs the small ones."""
@@ -28,26 +28,30 @@ class Dependence:
 
     def __init__(self, built: Built, covariate: str) -> None:
         self.table, self.covariate = built.table, covariate
-        self.parts = list(Part.all_of(built, [covariate]))
+        self.parts = list(ChangedTerm.all_of(built, [covariate]))
         self.x = find_column(built.table, covariate).to_numpy(float)
         self.low, self.high = self.x.min(), self.x.max()
-        self.sizes = np.ones(())
-        largest = np.abs(self.at(np.arange(len(self.x)), self.x)).max(axis=0)
+        largest = np.abs(self._terms(np.arange(len(self.x)), self.x)).max(axis=0)
         self.sizes = np.where(largest > 0, largest, 1.0)
+
+    def _terms(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        table = with_columns(self.table.iloc[rows], {self.covariate: values})
+        return np.hstack([part.matrix(table) for part in self.parts])
 
     def at(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The terms, as shares of their largest size in the data."""
-        table = with_columns(self.table.iloc[rows], {self.covariate: values})
-        return np.hstack([part.matrix(table) for part in self.parts]) / self.sizes
+        return self._terms(rows, values) / self.sizes
 
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row, a value below its own and one above, between which the terms are straight.
 
-        At a jump one of the two is the row's own. Both are NaN where the slope is not finite.
+        At a jump both lie on one side of it. Both are NaN where the slope is not finite.
         """
         below, above = np.full((2, len(self.x)), np.nan)
         both_sides = [(step, step) for step in _STEPS]
-        for shares in [*both_sides, (0, _STEPS[0]), (_STEPS[0], 0)]:
+        first = _STEPS[0]
+        one_side = [(0, first), (first, 0), (-first, 2 * first), (2 * first, -first)]
+        for shares in [*both_sides, *one_side]:
             if not len(rows := np.flatnonzero(np.isnan(below))):
                 break
             lower, upper = self._around(rows, shares, 1)
@@ -61,11 +65,11 @@ class Dependence:
     ) -> tuple[np.ndarray, np.ndarray]:
         x, least = self.x[rows], _SMALLEST_STEP * np.abs(self.x[rows])
         down, up = (
-            part * np.maximum(share * (self.high - self.low), least) if share else 0.0
+            part * share * np.maximum(self.high - self.low, least / abs(share)) if share else 0.0
             for share in shares
         )
         # Beyond the data a spline or a logarithm may have no value.
-        return np.maximum(x - down, self.low), np.minimum(x + up, self.high)
+        return np.clip(x - down, self.low, self.high), np.clip(x + up, self.low, self.high)
 
     def _is_straight(
         self, rows: np.ndarray, long: tuple[np.ndarray, ...], short: tuple[np.ndarray, ...]

@@ -22,6 +22,6 @@ def typical_rows(built: Built, posterior: Posterior, most: int) -> np.ndarray:
     response = built.response
     # Weights that add up to 1 still describe as many rows as there are.
     count = max(round(response.weights.sum()), int(np.count_nonzero(response.weights)))
-    predictor = posterior.centre().predictors(built.designs)[0][0]
+    predictor = posterior.central_predictor(built.designs)
     order = np.lexsort([response.y.to_numpy(), predictor])
     return spread_evenly(order, response.weights, min(count, most))

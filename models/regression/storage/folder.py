@@ -15,6 +15,7 @@ from ...messages import listing
 from ..model.specification import Built, Specification
 from ..results.posterior import Posterior
 from . import tables, version1
+from .agreement import TOLERANCE, has_labels_of, spaced_rows
 
 FORMAT, VERSION = "cb-ppl regression", 2
 MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "posterior.nc"
@@ -22,8 +23,6 @@ MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "
 _RESERVED = {"zeros": None, "ones": None}
 """The specification's places for formulas of the ends' masses."""
 _CHECKED_ROWS, _CHECKED_DRAWS = 20, 4
-_AGREEMENT = 1e-6
-"""Another machine's rounding passes, even through a spline; a changed term does not."""
 
 
 class Saved(NamedTuple):
@@ -35,10 +34,15 @@ class Saved(NamedTuple):
 
 def write(folder: Path, fit: Saved) -> None:
     require_arrow()
+    if not has_labels_of(fit.built.model, fit.idata.posterior):
+        raise ValueError(
+            "This fit's draws are for other terms than its formula gives, so it could not be "
+            "opened again. Nothing was saved. Fit it again."
+        )
     table, description = tables.encode(fit.built.table)
     data = io.BytesIO()
     table.to_parquet(data)
-    rows = np.unique(np.linspace(0, len(table) - 1, _CHECKED_ROWS).astype(int))
+    rows = spaced_rows(len(table), _CHECKED_ROWS)
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -91,8 +95,6 @@ def _predictions(fit: Saved, rows: np.ndarray) -> np.ndarray:
 
 
 def _predicts_as_saved(fit: Saved, rows: list[int], means: list[float]) -> bool:
-    coords = fit.idata.posterior.coords
-    for axis, labels in fit.built.model.labels().items():
-        if axis in coords and not arviz.spelt(coords[axis].values).equals(arviz.spelt(labels)):
-            return False
-    return np.allclose(_predictions(fit, np.array(rows)), means, _AGREEMENT, 0)
+    if not has_labels_of(fit.built.model, fit.idata.posterior):
+        return False
+    return np.allclose(_predictions(fit, np.array(rows)), means, TOLERANCE, 0)

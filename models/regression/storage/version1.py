@@ -4,7 +4,6 @@ Parquet gave a categorical of numbers back as plain numbers, and mixed labels we
 The labels along the posterior's axes still tell what the levels were.
 """
 
-import ast
 import itertools
 import re
 from collections.abc import Iterator
@@ -22,12 +21,10 @@ from ..model.specification import Built, Specification
 from ..model.terms.base import as_suffix
 from ..model.terms.group import Group
 from ..results.posterior import Posterior
+from .agreement import TOLERANCE, has_labels_of, spaced_rows
+from .misread import as_it_was_read
 
 _CHECKED_ROWS = 200
-_AGREEMENT = 1e-6
-"""Far above rounding, and far below what a level in the wrong place does to a score."""
-_CALL = re.compile(r"(?<![\w.])[\w.]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
-"""A call with up to two more levels of brackets inside."""
 _MOST_ORDERS = 120
 """So many orders of a factor's levels are tried at most, which is all those of five levels."""
 
@@ -38,23 +35,16 @@ def restore(
     """The parts of a fit, so that it predicts as it did before it was saved."""
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
     table, unnamed = _with_levels(data, posterior)
-    as_read = _as_it_was_read(specification, table, posterior, trusted)
-    if as_read != specification:
-        warn_of_data(
-            f"An earlier release misread {specification.formula!r}, and fitted "
-            f"{as_read.formula!r}{_dispersion_of(as_read)}. It opens as that. Fit it again."
-        )
-    specification = as_read
+    specification = replace(specification, weightless_ends=True)
+    specification = as_it_was_read(specification, table, posterior, trusted)
+    scores_as_stored = True
     for candidate in _in_other_orders(table, unnamed):
         built = specification.build(candidate, trusted=trusted)
         if _scores_as_stored(idata, posterior.isel(_places(posterior, built)), built):
             break
     else:
         built = specification.build(table, trusted=trusted)
-        warn_of_data(
-            f"The fit in {data.parent} no longer scores its rows as it did: the order of a "
-            "factor's levels is lost, or an earlier release misread its formula. Fit it again."
-        )
+        scores_as_stored = False
     places = _places(posterior, built)
     for name, pair in facts.get("estimates", {}).items():
         if (axis := posterior[name].dims[-1]) in places:
@@ -63,43 +53,12 @@ def restore(
     for term in built.model.random_terms:
         for axes in term.axes().values():
             posterior = arviz.labelled(posterior, axes)
+    if not (scores_as_stored and has_labels_of(built.model, posterior)):
+        warn_of_data(
+            f"The fit in {data.parent} no longer scores its rows as it did: the order of a "
+            "factor's levels is lost, or an earlier release misread its formula. Fit it again."
+        )
     return arviz.with_posterior(idata, posterior), specification, built, facts
-
-
-def _as_it_was_read(
-    specification: Specification, table: pd.DataFrame, posterior: xr.Dataset, trusted: bool
-) -> Specification:
-    """With a formula that says what was fitted, where format 1 read one otherwise than we do."""
-    # gp(x):log(z) was a process on the product.
-    formula = re.sub(r"\bgp\((\w+)\)\s*:\s*([\w.]+\(\w+\))", r"gp(\1 * \2)", specification.formula)
-    formula = _without_lost_brackets(formula)
-    dispersion = specification.dispersion and _without_lost_brackets(specification.dispersion)
-    specification = replace(specification, formula=formula, dispersion=dispersion)
-    # A dot stood for the columns of a computed response too.
-    if not re.search(r"(?<![\w.])\.(?![\w.])", formula):
-        return specification
-    without_priors = replace(specification, priors={})  # one may name a lost column
-    names = without_priors.build(table, trusted=trusted).model.labels()["term"]
-    lost = [f"`{x}`" for x in posterior["term"].values if x not in names and x in table]
-    return replace(specification, formula=" + ".join([formula, *lost]))
-
-
-def _dispersion_of(specification: Specification) -> str:
-    return f" with the dispersion {specification.dispersion!r}" if specification.dispersion else ""
-
-
-def _without_lost_brackets(formula: str) -> str:
-    """Python's ^ binds loosely, so the brackets of I((x - 5)^2) were dropped as needless."""
-
-    def respelt(call: re.Match) -> str:
-        try:
-            printed = ast.unparse(ast.parse(call[0]))
-        except (SyntaxError, RecursionError):
-            return call[0]
-        is_misread = "^" in printed and printed.count("(") < call[0].count("(")
-        return printed if is_misread else call[0]
-
-    return _CALL.sub(respelt, formula)
 
 
 def _with_levels(data: Path, posterior: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
@@ -186,8 +145,8 @@ def _scores_as_stored(idata: Any, posterior: xr.Dataset, built: Built) -> bool:
     """Score some rows again, at the first draw. The largest fits stored no scores."""
     if not hasattr(idata, "log_likelihood"):
         return True
-    rows = np.unique(np.linspace(0, len(built.table) - 1, _CHECKED_ROWS).astype(int))
+    rows = spaced_rows(len(built.table), _CHECKED_ROWS)
     first_draw = {str(name): x.values[0, :1] for name, x in posterior.data_vars.items()}
     scores = Posterior(built.model, first_draw).log_likelihood(built.designs, built.response, rows)
     stored = idata.log_likelihood["y"].values[0, :1, rows].T
-    return np.allclose(scores, stored, _AGREEMENT, _AGREEMENT)
+    return np.allclose(scores, stored, TOLERANCE, TOLERANCE)

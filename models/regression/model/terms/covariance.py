@@ -16,8 +16,6 @@ _LKJ = 2.0
 """The shape of the correlations' prior, which leans a little towards none."""
 _START = 0.3
 """An sd starts at this share of its prior's scale, which is typical of real groups."""
-_JITTER = 1e-12
-"""It lets correlations of ±1 be factored despite their rounding."""
 
 
 @dataclass(frozen=True)
@@ -133,9 +131,11 @@ class Covariance:
     def draw(self, reported: Values, rng: np.random.Generator) -> np.ndarray:
         """Draw a new level's effects for each reported draw, in the shape (draws, effects)."""
         sds = np.stack([reported[name] for name in self._sd_names], axis=-1)
-        identity = np.eye(len(self.suffixes))
-        correlations = np.tile(identity, (len(sds), 1, 1))
+        correlations = np.tile(np.eye(len(self.suffixes)), (len(sds), 1, 1))
         for name, (i, j) in self._pairs().items():
             correlations[:, i, j] = correlations[:, j, i] = reported[name]
-        roots = np.linalg.cholesky(correlations + _JITTER * identity)
+        # Far from the origin a correlation is ±1 but for its last digits, and those matter. So
+        # nothing may be added to the diagonal, as Cholesky's method would need.
+        variances, axes = np.linalg.eigh(correlations)
+        roots = (axes * np.sqrt(variances.clip(0))[:, None, :]) @ axes.transpose(0, 2, 1)
         return sds * np.einsum("dij,dj->di", roots, rng.normal(size=sds.shape))

@@ -20,9 +20,12 @@ def check_rank(x: np.ndarray, terms: list[str]) -> None:
     _, strengths, directions = np.linalg.svd(np.linalg.qr(x / np.where(norms > 0, norms, 1), "r"))
     involved = (np.abs(directions[strengths < 1e-9]) > 1e-6).any(axis=0)
     if involved.any():
+        named, advice = np.array(terms)[involved], "Remove one."
+        if "Intercept" in named and any(name.startswith(("cr(", "cs(", "cc(")) for name in named):
+            advice = "A cubic spline holds a constant, unless you give it constraints='center'."
         raise ValueError(
-            f"The terms {listing(np.array(terms)[involved])} are collinear or all zero, so the "
-            "data cannot tell their effects apart. Remove one."
+            f"The terms {listing(named)} are collinear or all zero, so the data cannot tell their "
+            f"effects apart. {advice}"
         )
 
 

@@ -9,7 +9,7 @@ from .support import ROOT, python
 SOURCES = {"cb_ppl": ROOT / "cb_ppl", "cb_models": ROOT / "models"}
 FAMILIES = ["cb_models.bayes", "cb_models.mixture", "cb_models.regression", "cb_models.vae"]
 LAYERS = [
-    ["cb_ppl.core"],
+    ["cb_ppl.core", "cb_ppl.compiled"],
     ["cb_ppl.laws"],
     ["cb_ppl.heads"],
     ["cb_ppl.methods"],

@@ -25,6 +25,10 @@ class Parts(NamedTuple):
     def of(cls, z: np.ndarray) -> "Parts":
         return cls(z.real.copy(), z.imag.copy())
 
+    def joined(self) -> np.ndarray:
+        """As one flat complex array."""
+        return (self.real + 1j * self.imag).ravel()
+
     def like(self, x: Array) -> tuple[Array, Array]:
         return like(self.real, x), like(self.imag, x)
 
@@ -51,12 +55,12 @@ class Hyperbola(NamedTuple):
 
 
 # The constants are a fit.
-_SINGLE, _DOUBLE = Hyperbola.of(16, 1, 5.2, 0.512, 0.163), Hyperbola.of(32, 1.5, 7.43, 0.59, 0.0887)
+SINGLE, DOUBLE = Hyperbola.of(16, 1, 5.2, 0.512, 0.163), Hyperbola.of(32, 1.5, 7.43, 0.59, 0.0887)
 
 
 def hyperbola(x: Array) -> Hyperbola:
     """The one for the precision of x."""
-    return _DOUBLE if is_double(x) else _SINGLE
+    return DOUBLE if is_double(x) else SINGLE
 
 
 def log_present(p: Array) -> Array:

@@ -88,13 +88,17 @@ class Design:
 
     def law(self, outputs: Array, widths: Array | None) -> laws.Law:
         """From outputs along the first axis. With levels, it is the law of the level's number."""
+        return self.law_between(outputs, None if widths is None else edges_of(widths))
+
+    def law_between(self, outputs: Array, edges: Array | None) -> laws.Law:
+        """As `law`, given the learned cells' edges."""
         xp, count, size = namespace(outputs), self.components, self.family.size
         own = outputs if self.outputs == size else outputs[: count * size]
         if count > 1:
             own = xp.reshape(own, (size, count, *own.shape[1:]))
         law = self.family.law(own, self.levels)
         if self.levels:
-            law = laws.Binned(law, self.levels, None if widths is None else edges_of(widths))
+            law = laws.Binned(law, self.levels, edges)
         if count > 1:
             law = laws.Mixture(law, log_softmax(outputs[count * size :][:count]))
         if self.ends:

@@ -14,6 +14,9 @@ from ..core.recipe import inverse_sinh_link
 from ..laws.library import library_of
 from .moments import PILE, Moments
 
+LOG_SCALES = -9.0, 5.0
+"""The range of a logistic's log scale: from 1/30 of an 8-bit level to flat."""
+
 
 @dataclass(frozen=True)
 class Family:
@@ -153,7 +156,7 @@ class Logistic(Family):
 
     def law(self, outputs: Array, levels: int) -> laws.Law:
         loc, log_scale = outputs
-        scale = namespace(loc).exp(log_scale.clip(-9, 5))  # from 1/30 of an 8-bit level to flat
+        scale = namespace(loc).exp(log_scale.clip(*LOG_SCALES))
         if not levels:
             return laws.Logistic(loc, scale)
         # Equal cells then lie around the levels, as those of the usual discretised logistic do.

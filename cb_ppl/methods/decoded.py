@@ -100,13 +100,17 @@ class DecodedMethods(Methods):
             valid = _can_be_scored(self.design, x, precision) if is_traced(x) else None
             if valid is not None:
                 x = xp.where(valid, x - stop_gradient(x - x.clip(0, 1)), filler)
-            values = self._scored(x, precision)
 
-        extra_axes = max(0, x.ndim + 1 - self.output.ndim)
-        score = self._law_of(self.output[(None,) * extra_axes]).log_prob(values)
+        score = self._score(x, precision)
         if valid is not None:
             score = xp.where(valid, score, xp.nan)
         return self._at_least_batched(score if mask is None else xp.where(mask, score, 0.0))
+
+    def _score(self, x: Array, precision: float) -> Array:
+        with self._constants(x):
+            values = self._scored(x, precision)
+        extra_axes = max(0, x.ndim + 1 - self.output.ndim)
+        return self._law_of(self.output[(None,) * extra_axes]).log_prob(values)
 
     def _in_unit_interval(self, x: Array) -> Array:
         """With `_unit`, this lets a subclass score the levels' numbers, as the VAE's site does."""

@@ -20,7 +20,7 @@ def range_slack(precision: float) -> float:
     return max(_OVERSHOOT, precision)
 
 
-def _level_slack(levels: int, precision: float) -> float:
+def level_slack(levels: int, precision: float) -> float:
     """How far from its level a value may lie, as a share of the step between two."""
     return max(0.05, precision * levels / 4)
 
@@ -28,7 +28,7 @@ def _level_slack(levels: int, precision: float) -> float:
 def is_off_levels(x: Array, levels: int, precision: float) -> Array:
     """NaN is not."""
     steps = x * (levels - 1)
-    return abs(steps - namespace(x).round(steps)) > _level_slack(levels, precision)
+    return abs(steps - namespace(x).round(steps)) > level_slack(levels, precision)
 
 
 def checked_targets(target: Array, message: str, precision: float) -> Array:
@@ -48,7 +48,7 @@ def level_index(target: Array, levels: int, precision: float | None, message: st
     steps = stop_gradient(target) * (levels - 1)
     index = namespace(target).round(steps)
     if precision is not None and not is_traced(steps) and 0 not in target.shape:
-        slack = _level_slack(levels, precision)
+        slack = level_slack(levels, precision)
         steps -= index
         if max(map(abs, extremes(steps))) > slack:
             message = message or f"Targets must lie on {levels} even levels from 0 to 1"

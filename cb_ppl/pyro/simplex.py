@@ -1,14 +1,15 @@
 """The continuous categorical for Pyro."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core.simplex_draws import MAX_REPARAMETERISED
-from ..methods.simplex import ContinuousCategoricalMethods
-from ..torch import simplex
+from ..methods.simplex import TOLERANCE, ContinuousCategoricalMethods
+from ..torch import compiled, simplex
 from ..torch.base import derived
 from .base import Distribution
 
@@ -61,6 +62,11 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
     def _distinct_logits(self) -> Tensor:
         name, value = self._source
         return value if name == "logits" else self._logits_of(value)
+
+    def log_prob(self, value: Any) -> Tensor:
+        """The log density of shares of shape (…, parts). It is finite where some are 0."""
+        score = compiled.cc_log_prob(self._distinct_logits(), value, TOLERANCE)
+        return super().log_prob(value) if score is None else self._at_least_batched(score)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Exact draws."""

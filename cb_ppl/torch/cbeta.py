@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..core import cbeta, cbeta_constants, cbeta_quantiles
 from ..core.arrays import like, to_numpy
-from .fused import plain_gradients, through_numpy
+from .fused import through_numpy
+from .gradients import plain_gradients
 
 
 def log_prob(logits: Tensor, density: cbeta.Density) -> Tensor:

@@ -11,6 +11,7 @@ from .. import core
 from ..core.quantiles import draw
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from ..methods.rescaled import RescaledMethods
+from . import compiled
 from .base import Distribution, Tilted
 from .devices import on_one_device
 
@@ -81,6 +82,8 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return self.batch_shape
 
     def log_prob(self, value: Any) -> Tensor:
+        if (score := compiled.cb_log_prob(self.logits, value)) is not None:
+            return score
         return self._law.log_prob(self._in_unit(value, self.logits))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:

@@ -17,7 +17,8 @@ from .. import core
 from ..core import cells, density
 from ..core.arrays import floats, is_plain, like, to_numpy
 from ..core.cells import Cell
-from . import kernels
+from . import compiled, kernels
+from .gradients import plain_gradients
 
 
 def serves(*tensors: Tensor) -> bool:
@@ -49,6 +50,8 @@ def through_numpy(
 
 
 def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
+    if (score := compiled.cb_log_prob(logits, x, scale=1.0 if summed else None)) is not None:
+        return score
     if logits.requires_grad and not serves(logits, x) and is_tiny(logits, x):
         return through_numpy(core.log_prob, density.score, logits, x, summed=summed)
     return _apply(core.log_prob, kernels.density, logits, x, summed=summed)
@@ -56,6 +59,9 @@ def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
 
 def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -> Tensor:
     """To the rounding of 1, where the core also keeps the digits of a probability near 1."""
+    score = compiled.cb_log_level(logits, index.detach(), count, 1.0 if summed else None)
+    if score is not None:
+        return score
 
     def plain(logits: Tensor, index: Tensor) -> Tensor:
         return cells.log_prob(logits, Cell.of_index(index, count))
@@ -73,17 +79,6 @@ def log_cell(logits: Tensor, cell: Cell) -> Tensor:
 
 def sinh_link(output: Tensor) -> Tensor:
     return _apply(core.sinh_link, kernels.sinh_link, output)
-
-
-def plain_gradients(plain: Callable, tensors: Any, needed: Any, grad: Tensor) -> list[Any]:
-    """With a graph of their own where a higher derivative may follow."""
-    higher = torch.is_grad_enabled()
-    with torch.enable_grad():
-        inputs = [x.view_as(x) for x in tensors]  # so that one tensor given twice counts once
-        value = plain(*inputs)
-        wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
-        found = iter(torch.autograd.grad(value, wanted, grad.expand_as(value), create_graph=higher))
-    return [next(found) if need else None for need in needed]
 
 
 class _Tuned(torch.autograd.Function):

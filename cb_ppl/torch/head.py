@@ -10,6 +10,7 @@ from torch.distributions import constraints
 from ..heads import Design
 from ..methods.decoded import DecodedMethods
 from ..methods.head import HeadMethods
+from . import compiled
 from .base import Distribution
 from .inflated import UNIT_WITH_MASSES
 from .library import Noise
@@ -44,6 +45,10 @@ class Decoded(DecodedMethods, Distribution):
     def _checks(self, value: Tensor) -> bool:
         """On an accelerator a check waits for the result, so there it can be turned off."""
         return self._validate_args or value.is_cpu
+
+    def _score(self, x: Tensor, precision: float) -> Tensor:
+        score = compiled.head_log_prob(self.design, self.output, self.widths, x)
+        return super()._score(x, precision) if score is None else score
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         self._check_score_is_used()

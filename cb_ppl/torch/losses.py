@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from ..core.arrays import floats
 from ..methods.base import precision_of
 from ..methods.losses import check_levels, checked_targets, level_index
-from ..methods.simplex import check_parts, check_shares, log_prob
-from . import fused, simplex
+from ..methods.simplex import check_parts, check_shares, log_prob, tolerance_for
+from . import compiled, fused, simplex
 from .base import Distribution
 
 
@@ -69,6 +69,12 @@ def cb_loss_with_logits(
     """
     check_shapes(input, target)
     check_levels(levels)
+    summed = reduction in ("sum", "mean") and weight is None and mask is None
+    if summed:  # the usual call, which a compiled kernel does whole
+        scale = -1 / max(input.numel(), 1) if reduction == "mean" else -1.0
+        if (loss := compiled.cb_log_prob(input, target, levels or 0, scale)) is not None:
+            return loss
+
     precision = precision_of(target)
     logits, x = floats(input, target)
     if mask is not None:
@@ -76,7 +82,6 @@ def cb_loss_with_logits(
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
     if _checks(x):
         x = checked_targets(x, "Targets must lie in [0, 1], or be masked", precision)
-    summed = reduction != "none" and weight is None and mask is None
     if levels is None:
         log_probs = fused.log_prob(logits, x, summed)
     else:
@@ -140,7 +145,9 @@ def cc_loss_with_logits(
     check_shapes(input, target)
     logits, x = (x.movedim(dim, -1) if x.ndim > 1 else x for x in floats(input, target))
     check_parts(logits, "The input")
-    if _checks(x):
-        check_shares(x, "Targets", target)
-    log_probs = log_prob(logits, x, simplex.log_normalizer)
+    log_probs = compiled.cc_log_prob(logits, x, tolerance_for(target))
+    if log_probs is None:
+        if _checks(x):
+            check_shares(x, "Targets", target)
+        log_probs = log_prob(logits, x, simplex.log_normalizer)
     return reduce(log_probs, reduction, log_probs.numel())

@@ -1,0 +1,187 @@
+"""A head's score: a mixture of CBs or logistics, on levels or not, from the network's outputs.
+
+Outputs have the shape (rows, outputs, columns), and are scored a tile of a row at a time. Each step
+is a short loop over the tile, whose intermediate results stay in the processor's cache.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .building import kernel, loop
+from .components import Scores, score_cb, score_logistic
+from .elementary import ONE, ZERO, decay, f32, log
+from .memory import NOTHING, empty
+from .options import Grid, Reading
+from .reductions import are_moderate
+from .targets import Cells, edges_around, find_cells
+from .threads import all_succeed
+
+_TILE = 272
+"""Values at once: three components then fit a first cache of 32 kB. Rows of a power of 2 would
+compete for the same places in it."""
+
+
+class _Arrays(NamedTuple):
+    """What the kernel reads and writes. Those that are not given or not wanted are empty."""
+
+    outputs: np.ndarray
+    x: np.ndarray
+    edges: np.ndarray
+    values: np.ndarray
+    slopes: np.ndarray
+    edge_slopes: np.ndarray
+    """For each value's low edge, and for its high one."""
+
+
+@loop
+def _mix(scores: Scores, weights: np.ndarray, sums: np.ndarray, values: np.ndarray) -> None:
+    """The factors become the responsibilities, and the log weights their own slopes.
+
+    Both sums of exponentials are taken relative to their largest exponent, so neither vanishes.
+    """
+    exponents, terms, count, size = scores.exponent, scores.factor, len(weights), len(values)
+    top_weight, top_term, all_weights, all_terms = sums[0], sums[1], sums[2], sums[3]
+    for i in range(size):
+        top_weight[i] = top_term[i] = -np.inf
+        all_weights[i] = all_terms[i] = ZERO
+    for k in range(count):
+        for i in range(size):
+            top_weight[i] = max(top_weight[i], weights[k, i])
+    for k in range(count):
+        for i in range(size):
+            weights[k, i] -= top_weight[i]
+            exponents[k, i] += weights[k, i]
+            top_term[i] = max(top_term[i], exponents[k, i])
+
+    for k in range(count):
+        for i in range(size):
+            weights[k, i] = decay(-weights[k, i])
+            terms[k, i] *= decay(top_term[i] - exponents[k, i])
+            all_weights[i] += weights[k, i]
+            all_terms[i] += terms[k, i]
+    for i in range(size):
+        values[i] = top_term[i] + log(all_terms[i] / all_weights[i])
+
+    for k in range(count):
+        for i in range(size):
+            terms[k, i] /= all_terms[i]
+            weights[k, i] = terms[k, i] - weights[k, i] / all_weights[i]
+
+
+@loop
+def _take_alone(scores: Scores, values: np.ndarray) -> None:
+    """As `_mix`, for a single component."""
+    for i in range(len(values)):
+        values[i] = scores.exponent[0, i] + log(scores.factor[0, i])
+        scores.factor[0, i] = ONE
+
+
+@loop
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """As much as both hold. Numba's own assignment to a slice divides for each element."""
+    for i in range(min(len(source), len(target))):
+        target[i] = source[i]
+
+
+@loop
+def _weigh(responsibilities: np.ndarray, own: np.ndarray, k: int, slopes: np.ndarray) -> None:
+    """The mixture's slopes in an output of component k."""
+    for i in range(len(slopes)):
+        slopes[i] = responsibilities[k, i] * own[k, i]
+
+
+@loop
+def _average(responsibilities: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> None:
+    """The mixture's slopes in what all components share."""
+    _weigh(responsibilities, own, 0, slopes)
+    for k in range(1, len(own)):
+        for i in range(len(slopes)):
+            slopes[i] += responsibilities[k, i] * own[k, i]
+
+
+@kernel
+def _tiles(arrays: _Arrays, reading: Reading, grid: Grid, first: int, stop: int) -> bool:
+    outputs, x, edges, values, slopes, edge_slopes = arrays
+    count = reading.components
+    first_weight = 2 * count if reading.is_logistic else count
+    room, rows = np.empty((7, count, _TILE), f32), np.empty((7, _TILE), f32)
+    scores, weights = Scores(room[0], room[1], room[2], room[3], room[4], room[5]), room[6]
+    cells, sums = Cells(rows[0], rows[1], rows[2]), rows[3:]
+
+    for tile in range(first, stop):
+        row, place = divmod(tile, -(-x.shape[1] // _TILE))
+        span = slice(place * _TILE, (place + 1) * _TILE)
+        if not find_cells(x[row][span], grid, edges, cells):
+            return False
+        for number in range(outputs.shape[1]):
+            if not are_moderate(outputs[row, number][span]):
+                return False
+
+        for k in range(count):
+            own = outputs[row, k][span]
+            if reading.is_logistic:
+                score_logistic(own, outputs[row, count + k][span], reading, grid, cells, scores, k)
+            else:
+                score_cb(own, reading, grid, cells, scores, k)
+            if count > 1:
+                _copy(outputs[row, first_weight + k][span], weights[k])
+        value = values[row][span]
+        if count > 1:
+            _mix(scores, weights, sums, value)
+        else:
+            _take_alone(scores, value)
+        if grid.levels:
+            for i in range(len(value)):
+                value[i] = min(value[i], ZERO)  # rounding may pass 0
+
+        if len(slopes):
+            for k in range(count):
+                _weigh(scores.factor, scores.for_first, k, slopes[row, k][span])
+                if reading.is_logistic:
+                    _weigh(scores.factor, scores.for_second, k, slopes[row, count + k][span])
+                if count > 1:
+                    _copy(weights[k], slopes[row, first_weight + k][span])
+        if len(edge_slopes):
+            _average(scores.factor, scores.for_low, edge_slopes[0, row][span])
+            _average(scores.factor, scores.for_high, edge_slopes[1, row][span])
+    return True
+
+
+def score(
+    outputs: np.ndarray,
+    x: np.ndarray,
+    edges: np.ndarray | None,
+    reading: Reading,
+    grid: Grid,
+    with_slopes: bool,
+    threads: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The log probabilities of x, and their slopes in the outputs and in their cells' edges."""
+    rows, columns = x.shape
+    arrays = _Arrays(
+        outputs,
+        x,
+        edges=NOTHING if edges is None else edges,
+        values=empty(rows, columns),
+        slopes=empty(rows if with_slopes else 0, *outputs.shape[1:]),
+        edge_slopes=empty(2 if with_slopes and edges is not None else 0, rows, columns),
+    )
+    work = partial(_tiles, arrays, reading, grid)
+    if not all_succeed(work, rows * -(-columns // _TILE), outputs.size, threads):
+        return None
+    return arrays.values, arrays.slopes, arrays.edge_slopes
+
+
+@kernel
+def edge_gradient(
+    grid: Grid, x: np.ndarray, grad: np.ndarray, for_low: np.ndarray, for_high: np.ndarray
+) -> np.ndarray:
+    """For each edge, the sum of its values' slopes times `grad`. The arrays are flat."""
+    totals = np.zeros(grid.levels + 1)
+    for i in range(len(x)):
+        low, high = edges_around(x[i], grid)
+        totals[low] += grad[i] * for_low[i]
+        totals[high] += grad[i] * for_high[i]
+    return totals.astype(f32)

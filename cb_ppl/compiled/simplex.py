@@ -1,0 +1,172 @@
+"""The continuous categorical's log density and its slopes, a row at a time.
+
+docs/simplex.md derives the contour integral, with these names. The factors 1 + qw are multiplied
+out in float64, which has the digits and the range for it, so that a node needs few logarithms.
+"""
+
+import cmath
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .building import kernel, loop
+from .elementary import ONE, ZERO, f32, log
+from .memory import empty
+from .reductions import are_moderate, largest, total
+from .threads import all_succeed
+
+_GROUP = 4
+"""So many factors make one polynomial, whose coefficients serve every node."""
+_FACTORS_AT_ONCE = 256
+"""The squares of all q add up to 1 and |w| < 30, so a product of this many is below 1e120."""
+_NEAR_SADDLE = 1e-3
+"""How close Σp must come to 1. An inexact saddle only moves the contour."""
+_WORK_OF_A_PART = 4
+"""Beside that of one value's CB density."""
+
+
+class Curve(NamedTuple):
+    """The contour's upper half, with an entry for each node w."""
+
+    nodes: np.ndarray
+    log_weights: np.ndarray
+    real_powers: np.ndarray
+    imag_powers: np.ndarray
+    """Rows for w, w², … up to the size of a group."""
+
+    @classmethod
+    def of(cls, nodes: np.ndarray, log_weights: np.ndarray) -> "Curve":
+        powers = nodes ** np.arange(1, _GROUP + 1)[:, None]
+        return cls(nodes, log_weights, powers.real.copy(), powers.imag.copy())
+
+
+@loop
+def _find_gaps(logits: np.ndarray, x: np.ndarray, tolerance: float, gaps: np.ndarray) -> bool:
+    """How far each logit lies below the largest, if the row is an ordinary one."""
+    has_shares = abs(total(x) - 1) <= tolerance
+    for k in range(len(x)):
+        has_shares &= x[k] >= ZERO
+    if not (has_shares and are_moderate(logits)):
+        return False
+    top = largest(logits)
+    for k in range(len(logits)):
+        gaps[k] = top - logits[k]
+    return True
+
+
+@loop
+def _find_saddle(gaps: np.ndarray, p: np.ndarray, squares: np.ndarray) -> tuple[f32, f32]:
+    """t and σ, by Newton's method on 1/Σp, which rises to the root without passing it."""
+    t = ONE
+    while True:
+        for k in range(len(gaps)):
+            p[k] = ONE / (gaps[k] + t)
+            squares[k] = p[k] * p[k]
+        of_p, of_squares = total(p), total(squares)
+        if of_p - 1 < _NEAR_SADDLE:
+            return t, f32(math.sqrt(of_squares))
+        t += f32(of_p * (of_p - 1) / of_squares)
+
+
+@loop
+def _multiply(
+    p: np.ndarray, scale: float, curve: Curve, real: np.ndarray, imag: np.ndarray
+) -> None:
+    """Multiply each node's number by the factors of whole groups, whose q is p·scale."""
+    across, up = curve.real_powers, curve.imag_powers
+    for group in range(len(p) // _GROUP):
+        k = _GROUP * group
+        a, b, c, d = p[k] * scale, p[k + 1] * scale, p[k + 2] * scale, p[k + 3] * scale
+        first, second = (a + b) + (c + d), a * b + c * d + (a + b) * (c + d)
+        third, fourth = a * b * (c + d) + c * d * (a + b), (a * b) * (c * d)
+        for n in range(len(real)):
+            u = first * across[0, n] + second * across[1, n] + third * across[2, n]
+            u = 1 + u + fourth * across[3, n]
+            v = first * up[0, n] + second * up[1, n] + third * up[2, n] + fourth * up[3, n]
+            real[n], imag[n] = real[n] * u - imag[n] * v, real[n] * v + imag[n] * u
+
+
+@loop
+def _find_terms(
+    p: np.ndarray, sigma: f32, curve: Curve, work: np.ndarray, terms: np.ndarray
+) -> float:
+    """Each node's term, which is its weight times exp(w/σ) / Π(1 + qw). Returns their integral."""
+    real, imag, log_size, scale = work[0], work[1], work[2], 1 / float(sigma)
+    real[:], imag[:], log_size[:] = 1.0, 0.0, 0.0
+    for first in range(0, len(p), _FACTORS_AT_ONCE):
+        for n in range(len(terms) if first else 0):
+            size = math.sqrt(real[n] ** 2 + imag[n] ** 2)
+            real[n], imag[n] = real[n] / size, imag[n] / size
+            log_size[n] += math.log(size)
+        _multiply(p[first : first + _FACTORS_AT_ONCE], scale, curve, real, imag)
+    integral = 0.0
+    for n in range(len(terms)):
+        numerator = cmath.exp(curve.log_weights[n] + curve.nodes[n] * scale - log_size[n])
+        size = real[n] ** 2 + imag[n] ** 2
+        terms[n] = numerator * complex(real[n] / size, -imag[n] / size)
+        integral += terms[n].real
+    return integral
+
+
+@loop
+def _subtract_mean(
+    p: np.ndarray, sigma: f32, curve: Curve, terms: np.ndarray, x: np.ndarray, slopes: np.ndarray
+) -> None:
+    """x less the mean, which is p·⟨z/(p + z)⟩ for z = σ/w. The terms must have a sum of 1."""
+    averages = slopes
+    averages[:] = ZERO
+    for n in range(len(terms)):
+        z = sigma / curve.nodes[n]
+        across, up_squared = f32(z.real), f32(z.imag**2)
+        slope, offset = f32((terms[n] * z).real), f32(terms[n].real * (z.real**2 + z.imag**2))
+        for k in range(len(x)):
+            averages[k] += (p[k] * slope + offset) / ((p[k] + across) ** 2 + up_squared)
+    for k in range(len(x)):
+        slopes[k] = x[k] - p[k] * averages[k]
+
+
+@kernel
+def _rows(
+    logits: np.ndarray,
+    x: np.ndarray,
+    tolerance: float,
+    curve: Curve,
+    values: np.ndarray,
+    slopes: np.ndarray,
+    first: int,
+    stop: int,
+) -> bool:
+    parts, nodes = x.shape[1], len(curve.nodes)
+    gaps, each = np.empty(parts, f32), np.empty(parts, f32)
+    p = np.zeros(parts + -parts % _GROUP, f32)  # zeros fill the last group, as factors of 1
+    work, terms = np.empty((3, nodes)), np.empty(nodes, np.complex128)
+    for row in range(first, stop):
+        if not _find_gaps(logits[row], x[row], tolerance, gaps):
+            return False
+        t, sigma = _find_saddle(gaps, p, each)
+        integral = _find_terms(p, sigma, curve, work, terms)
+        for k in range(parts):
+            each[k] = gaps[k] * x[row, k] + log(p[k])
+        values[row] = -(total(each) + t + math.log(integral / sigma))
+        if len(slopes):
+            for n in range(nodes):
+                terms[n] *= 1 / integral
+            _subtract_mean(p, sigma, curve, terms, x[row], slopes[row])
+    return True
+
+
+def score(
+    logits: np.ndarray,
+    x: np.ndarray,
+    tolerance: float,
+    curve: Curve,
+    with_slopes: bool,
+    threads: int,
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The log density of each row of shares, and its slopes in the logits."""
+    rows, parts = logits.shape
+    values, slopes = empty(rows), empty(rows if with_slopes else 0, parts)
+    work = partial(_rows, logits, x, tolerance, curve, values, slopes)
+    return (values, slopes) if all_succeed(work, rows, _WORK_OF_A_PART * x.size, threads) else None

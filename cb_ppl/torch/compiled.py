@@ -1,0 +1,199 @@
+"""The scores that have a compiled kernel.
+
+Each function gives None where no kernel serves, and its caller then goes on as without Numba. That
+depends on the arguments alone, so a resumed run repeats its digits.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import core
+from ..compiled.options import Grid, Reading
+from ..core import cells
+from ..core.recipe import BEND
+from ..core.simplex_contour import SINGLE
+from ..heads import Design, families
+from ..heads.design import edges_of
+from ..methods.losses import level_index, level_slack
+from ..methods.simplex import log_prob as simplex_log_prob
+from . import simplex
+from .one_pass import Score, Walk, is_readable, serves
+
+_LEAST_COLUMNS = 128
+"""Shorter rows would leave a head's vectors half empty, so then all rows are joined into one."""
+_LEAST_PARTS = 16
+"""With fewer, torch's kernel is as fast, since it works on many rows at once."""
+
+
+@cache
+def _kernels(name: str) -> Any:
+    """Importing one of these modules imports Numba."""
+    return import_module(f"..compiled.{name}", __package__)
+
+
+@cache
+def _grid(levels: int) -> Grid:
+    """For data in [0, 1]. What came in half precision may miss this, and is then checked anew."""
+    return Grid(int(levels), 1.0, float(level_slack(levels, torch.finfo(torch.float32).eps)))
+
+
+def cb_log_prob(
+    logits: Tensor, x: Any, levels: int = 0, scale: float | None = None
+) -> Tensor | None:
+    """The CB's log densities at x in [0, 1], or the log probabilities of x's levels.
+
+    Given a scale, it is their sum times that.
+    """
+    return _CB(_grid(levels), scale)(logits, x) if serves(logits, x, logits.shape) else None
+
+
+def cb_log_level(logits: Tensor, index: Tensor, count: int, scale: float | None) -> Tensor | None:
+    """As `cb_log_prob`, for the numbers of `count` equal cells."""
+    if count == 1 or not serves(logits, index, logits.shape):
+        return None
+    return _CB(Grid(int(count), count - 1.0, 0.0), scale)(logits, index)
+
+
+@dataclass
+class _CB(Score):
+    grid: Grid
+    scale: float | None
+
+    def plain(self, *tensors: Tensor) -> Tensor:
+        (logits, x), (levels, top, _) = tensors, self.grid
+        if levels:
+            index = (x * ((levels - 1) / top)).round()
+            scores = cells.log_prob(logits, cells.Cell.of_index(index, levels))
+        else:
+            scores = core.log_prob(logits, x)
+        return scores if self.scale is None else self.scale * scores.sum()
+
+    def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        walk = Walk.through(tensors[0])
+        logits, x = (walk.array(tensor, -1) for tensor in tensors)
+        threads = torch.get_num_threads()
+        found = _kernels("cb").score(logits, x, self.grid, self.scale, with_slopes, threads)
+        if found is None:
+            return None
+        values, slopes = found
+        value = walk.tensor(values) if self.scale is None else torch.from_numpy(values)
+        return [value, walk.tensor(slopes)] if with_slopes else [value]
+
+
+def head_log_prob(
+    design: Design, output: Tensor, widths: Tensor | None, x: Tensor
+) -> Tensor | None:
+    """For an output of shape (…, outputs), and x in [0, 1]."""
+    if design.ends or not serves(output, x, output.shape[:-1]):
+        return None
+    if (reading := _reading(design)) is None:
+        return None
+    score = _Head(design, reading, _grid(design.levels))
+    if widths is None:
+        return score(output, x)
+    return score(output, x, edges_of(widths)) if is_readable(widths) and widths.ndim == 1 else None
+
+
+def _reading(design: Design) -> Reading | None:
+    """None for a family that has no kernel, or a subclass that reads its outputs otherwise."""
+    family, components = design.family, int(design.components)
+
+    def inherits(parent: type, *methods: str) -> bool:
+        return all(getattr(type(family), name, None) is getattr(parent, name) for name in methods)
+
+    if inherits(families.Logistic, "law"):
+        return Reading(True, components, 0.0, *families.LOG_SCALES)
+    if isinstance(family, families.CB) and inherits(families.CB, "law", "logits", "capped"):
+        cap = math.inf if family.max_logit is None else float(family.max_logit)
+        return Reading(False, components, BEND if family.link == "sinh" else 0.0, -cap, cap)
+    return None
+
+
+@dataclass
+class _Head(Score):
+    design: Design
+    reading: Reading
+    grid: Grid
+
+    def plain(self, *tensors: Tensor) -> Tensor:
+        output, x, *edges = tensors
+        law = self.design.law_between(output.movedim(-1, 0), edges[0] if edges else None)
+        return law.log_prob(level_index(x, self.grid.levels, None) if self.grid.levels else x)
+
+    @staticmethod
+    def _walk(output: Tensor) -> tuple[Walk, int]:
+        """With the number of columns: the values that lie side by side for each output."""
+        walk, last = Walk.through(output), output.ndim - 1
+        after = walk.order[walk.order.index(last) + 1 :]
+        columns = math.prod(output.shape[axis] for axis in after)
+        if columns >= _LEAST_COLUMNS:
+            return walk, columns
+        joined = Walk(output.shape, [last, *walk.without_last_axis().order])
+        return joined, math.prod(output.shape[:-1])
+
+    def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        output, x, *edges = tensors
+        walk, columns = self._walk(output)
+        of_values = walk.without_last_axis()
+        found = _kernels("heads").score(
+            walk.array(output, -1, output.shape[-1], columns),
+            of_values.array(x, -1, columns),
+            edges[0].numpy(force=True) if edges else None,
+            self.reading,
+            self.grid,
+            with_slopes,
+            torch.get_num_threads(),
+        )
+        if found is None:
+            return None
+        values, slopes, edge_slopes = found
+        if not with_slopes:
+            return [of_values.tensor(values)]
+        return [of_values.tensor(values), walk.tensor(slopes), *map(of_values.tensor, edge_slopes)]
+
+    def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor | None]:
+        output, x, *edges = tensors
+        if not edges:
+            return [None]
+        walk = self._walk(output)[0].without_last_axis()
+        arrays = (walk.array(tensor, -1) for tensor in (x, grad, *kept))
+        return [None, torch.from_numpy(_kernels("heads").edge_gradient(self.grid, *arrays))]
+
+
+def cc_log_prob(logits: Tensor, x: Any, tolerance: float) -> Tensor | None:
+    """The continuous categorical's log density, at shares that add up to 1 within a tolerance."""
+    if not serves(logits, x, logits.shape) or x.shape[-1:] != logits.shape[-1:]:
+        return None
+    return _Simplex(tolerance)(logits, x) if logits.shape[-1] >= _LEAST_PARTS else None
+
+
+@cache
+def _curve() -> Any:
+    return _kernels("simplex").Curve.of(SINGLE.nodes.joined(), SINGLE.log_weights.joined())
+
+
+@dataclass
+class _Simplex(Score):
+    tolerance: float
+
+    def plain(self, *tensors: Tensor) -> Tensor:
+        logits, x = tensors
+        return simplex_log_prob(logits, x, simplex.log_normalizer)
+
+    def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        shape = tensors[0].shape
+        walk = Walk(shape, list(range(len(shape))))
+        logits, x = (walk.array(tensor, -1, shape[-1]) for tensor in tensors)
+        threads = torch.get_num_threads()
+        found = _kernels("simplex").score(logits, x, self.tolerance, _curve(), with_slopes, threads)
+        if found is None:
+            return None
+        value = walk.without_last_axis().tensor(found[0])
+        return [value, walk.tensor(found[1])] if with_slopes else [value]

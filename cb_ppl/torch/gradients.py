@@ -1,0 +1,18 @@
+"""Derivatives that a tuned kernel does not have, from its plain twin."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def plain_gradients(plain: Callable, tensors: Any, needed: Any, grad: Tensor) -> list[Any]:
+    """With a graph of their own where a higher derivative may follow."""
+    higher = torch.is_grad_enabled()
+    with torch.enable_grad():
+        inputs = [x.view_as(x) for x in tensors]  # so that one tensor given twice counts once
+        value = plain(*inputs)
+        wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
+        found = iter(torch.autograd.grad(value, wanted, grad.expand_as(value), create_graph=higher))
+    return [next(found) if need else None for need in needed]

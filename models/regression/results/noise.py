@@ -69,7 +69,11 @@ class SharedNoise(Noise):
         scale = shape - 1 / 3
         first = self._proposals(len(shape), side, 0)
         cubes = _cubes(scale, first.normal)
-        doubtful = first.doubtful
+        # What the least shape accepts, every larger one does.
+        least, doubtful = scale.min(keepdims=True), first.doubtful
+        normal, log_uniform = first.normal[doubtful], first.log_uniform[doubtful]
+        of_least = _cubes(np.broadcast_to(least, normal.shape), normal)
+        doubtful = doubtful[_is_refused(least, of_least, normal, log_uniform)[:, 0]]
         refused = _is_refused(
             scale[doubtful], cubes[doubtful], first.normal[doubtful], first.log_uniform[doubtful]
         )

@@ -19,7 +19,7 @@ from ..model.sites import Values
 from ..model.terms.base import Term
 from ..model.terms.group import Group
 
-NUMBERS_AT_ONCE = 2**15
+NUMBERS_AT_ONCE = 2**16
 """So many draws × rows, and the arrays made from them, stay in the processor's cache."""
 _ROWS_ENCODED_AT_ONCE = 2**13
 """Making a design has a fixed cost of milliseconds, and takes 8 kB a row at the most terms."""

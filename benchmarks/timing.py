@@ -1,9 +1,11 @@
 """Timing that compares like with like."""
 
 import argparse
+import itertools
 import random
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,6 +28,25 @@ def race(
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
+def each_alone(
+    runners: Mapping[str, Callable[[], Any]], turns: int = 5, seconds: float = 0.25
+) -> dict[str, float]:
+    """Median seconds by the clock, for work so short that the allocator's state would decide.
+
+    In each turn, each runs again and again on its own, as in a training loop.
+    """
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(turns):
+        for name, run in runners.items():
+            run()
+            run()
+            first = time.perf_counter()
+            while (start := time.perf_counter()) < first + seconds:
+                run()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
 def show(title: str, seconds: Mapping[str, float]) -> None:
     """Times, and their ratios to the first."""
     first = next(iter(seconds.values()))
@@ -45,11 +66,14 @@ def mnist() -> Dataset:
 
 
 def peak_bytes(run: Callable[[], Any]) -> int:
-    """The most that torch holds at once during a call."""
+    """The most that torch holds at once during a call, plus the most that NumPy does."""
     import torch
 
     with torch.profiler.profile(profile_memory=True) as profile:
+        tracemalloc.start()
         run()
+        _, in_numpy = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
     changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
-    return int(torch.tensor(changes).cumsum(0).max())
+    return in_numpy + max(itertools.accumulate(changes, initial=0))

@@ -54,6 +54,12 @@ def cubic(coefficients: tuple[f32, ...], x: f32) -> f32:
 
 
 @inline
+def larger(a: f32, b: f32) -> f32:
+    """To update an array. Without the sum it would become a masked store, which is slow on AMD."""
+    return max(a, b) + ZERO
+
+
+@inline
 def clip(x: f32, low: f32, high: f32) -> f32:
     return min(max(x, low), high)
 

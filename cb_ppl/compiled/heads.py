@@ -11,7 +11,7 @@ import numpy as np
 
 from .building import kernel, loop
 from .components import Scores, score_cb, score_logistic
-from .elementary import ONE, ZERO, decay, f32, log
+from .elementary import ONE, ZERO, decay, f32, larger, log
 from .memory import NOTHING, empty
 from .options import Grid, Reading
 from .reductions import are_moderate
@@ -43,17 +43,18 @@ def _mix(scores: Scores, weights: np.ndarray, sums: np.ndarray, values: np.ndarr
     """
     exponents, terms, count, size = scores.exponent, scores.factor, len(weights), len(values)
     top_weight, top_term, all_weights, all_terms = sums[0], sums[1], sums[2], sums[3]
+    per_weight, per_term = sums[4], sums[5]
     for i in range(size):
         top_weight[i] = top_term[i] = -np.inf
         all_weights[i] = all_terms[i] = ZERO
     for k in range(count):
         for i in range(size):
-            top_weight[i] = max(top_weight[i], weights[k, i])
+            top_weight[i] = larger(top_weight[i], weights[k, i])
     for k in range(count):
         for i in range(size):
             weights[k, i] -= top_weight[i]
             exponents[k, i] += weights[k, i]
-            top_term[i] = max(top_term[i], exponents[k, i])
+            top_term[i] = larger(top_term[i], exponents[k, i])
 
     for k in range(count):
         for i in range(size):
@@ -62,12 +63,13 @@ def _mix(scores: Scores, weights: np.ndarray, sums: np.ndarray, values: np.ndarr
             all_weights[i] += weights[k, i]
             all_terms[i] += terms[k, i]
     for i in range(size):
-        values[i] = top_term[i] + log(all_terms[i] / all_weights[i])
+        per_weight[i], per_term[i] = ONE / all_weights[i], ONE / all_terms[i]
+        values[i] = top_term[i] + log(all_terms[i] * per_weight[i])
 
     for k in range(count):
         for i in range(size):
-            terms[k, i] /= all_terms[i]
-            weights[k, i] = terms[k, i] - weights[k, i] / all_weights[i]
+            terms[k, i] *= per_term[i]
+            weights[k, i] = terms[k, i] - weights[k, i] * per_weight[i]
 
 
 @loop
@@ -106,7 +108,7 @@ def _tiles(arrays: _Arrays, reading: Reading, grid: Grid, first: int, stop: int)
     outputs, x, edges, values, slopes, edge_slopes = arrays
     count = reading.components
     first_weight = 2 * count if reading.is_logistic else count
-    room, rows = np.empty((7, count, _TILE), f32), np.empty((7, _TILE), f32)
+    room, rows = np.empty((7, count, _TILE), f32), np.empty((9, _TILE), f32)
     scores, weights = Scores(room[0], room[1], room[2], room[3], room[4], room[5]), room[6]
     cells, sums = Cells(rows[0], rows[1], rows[2]), rows[3:]
 
@@ -134,7 +136,7 @@ def _tiles(arrays: _Arrays, reading: Reading, grid: Grid, first: int, stop: int)
             _take_alone(scores, value)
         if grid.levels:
             for i in range(len(value)):
-                value[i] = min(value[i], ZERO)  # rounding may pass 0
+                value[i] = -larger(-value[i], ZERO)  # rounding may pass 0
 
         if len(slopes):
             for k in range(count):

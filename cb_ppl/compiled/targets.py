@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .building import inline, loop
-from .elementary import ONE, ZERO, f32
+from .elementary import HALF, ONE, ZERO, f32
 from .options import Grid
 
 
@@ -62,6 +62,6 @@ def find_cells(x: np.ndarray, grid: Grid, edges: np.ndarray, cells: Cells) -> bo
 
 @inline
 def edges_around(x: f32, grid: Grid) -> tuple[np.uint32, np.uint32]:
-    """Their places, for a target that is right. Numba would test a signed index for a minus."""
-    level = np.uint32(level_of(x, grid)[0])
+    """Their places, for a target in [0, 1]. Numba would test a signed index for a minus."""
+    level = np.uint32(x * f32(grid.levels - 1) + HALF)
     return level, level + np.uint32(1)

@@ -34,6 +34,21 @@ def test_torchs_compiler_takes_a_marked_result_as_given():
     assert scaled(torch.tensor(3.0)) == 1.5
 
 
+def test_torch_tells_of_dispatch_modes_and_batched_gradients():
+    """`torch.one_pass`."""
+    torch, found = pytest.importorskip("torch"), []
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with FlopCounterMode(display=False):
+        assert torch._C._len_torch_dispatch_stack() == 1
+    assert torch._C._len_torch_dispatch_stack() == 0
+    x = torch.ones(2, requires_grad=True)
+    (y := 2 * x).register_hook(lambda grad: found.append(torch._C._has_storage(grad)))
+    torch.autograd.grad(y, x, torch.ones(2), retain_graph=True)
+    torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True)
+    assert found == [True, False]
+
+
 def test_jax_computes_on_constants_while_it_traces():
     """`jax.library.at_once_if_constant`."""
     pytest.importorskip("jax")

@@ -18,8 +18,8 @@ from .reductions import are_moderate
 from .targets import Cells, edges_around, find_cells
 from .threads import all_succeed
 
-_TILE = 272
-"""Values at once: three components then fit a first cache of 32 kB. Rows of a power of 2 would
+_TILE = 1040
+"""Values at once: three components then need 125 kB of the cache. Rows of a power of 2 would
 compete for the same places in it."""
 
 

@@ -9,7 +9,7 @@ import numba
 
 # Division must not raise, or no loop is vectorised. Of `fastmath` we take only fused multiply-adds,
 # since the rest would assume away the NaN that the checks look for.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]

@@ -10,7 +10,7 @@ from .options import Grid
 
 
 @inline
-def is_in_range(x: f32, grid: Grid) -> bool:
+def is_in_range(x: f32, grid: Grid) -> np.bool_:
     """NaN is not."""
     return (x >= ZERO) & (x <= f32(grid.top))
 

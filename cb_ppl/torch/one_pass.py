@@ -61,7 +61,7 @@ class Walk:
         """As x lies in memory, so that a permuted tensor needs no copy."""
         axes = list(range(x.ndim))
         if not x.is_contiguous():
-            axes.sort(key=lambda axis: -(x.stride(axis) or math.inf))
+            axes.sort(key=lambda axis: -(x.stride()[axis] or math.inf))
         return cls(x.shape, axes)
 
     def without_last_axis(self) -> Self:

@@ -7,11 +7,14 @@ from torch import Tensor
 
 from .. import core, laws
 from ..core.arrays import counting, is_constant, is_plain
+from ..core.logits import reflect
 from ..laws.library import LIBRARIES, Library
 from . import fused
 
 _DRAWS_AT_ONCE = 50
 """For each value, in a trace: a long loop would make it long, and one step would make it large."""
+_BLOCK = 2**17
+"""Draws at once on a CPU, where so many stay in the cache. An accelerator takes 64 times that."""
 
 
 class Torch(Library):
@@ -47,6 +50,8 @@ class Noise(laws.Noise):
         return super().cb_quantile(logits, u) if is_constant(logits) else core.icdf(logits, u)
 
     def mean_of_draws(self, order: Tensor, logits: Tensor, largest: int) -> Tensor:
+        if is_constant(order) and is_constant(logits):
+            return _mean_of_constant_draws(order, logits, largest)
         if is_plain(order) and is_plain(logits):
             return super().mean_of_draws(order, logits, largest)
         # A trace must not keep the orders that it saw, so all draws are made, and some are masked.
@@ -56,3 +61,27 @@ class Noise(laws.Noise):
             draws = laws.CB(logits.expand(counted.shape)).draw(self)
             total = total + draws.where(counted, 0.0).sum(dim=0)
         return total / order
+
+
+def _mean_of_constant_draws(order: Tensor, logits: Tensor, largest: int) -> Tensor:
+    """Cobin draws that need no gradient, at one uniform number and one logarithm for each CB draw.
+
+    With a = |η|, a CB draw lies −log(1 + u·(e^−a − 1)) / a from its peak, as in `quantiles.draw`.
+    An order is a sum of powers of 2, so each of its bits asks for one rectangle of such draws.
+    """
+    order, logits = torch.broadcast_tensors(order, logits)
+    positive, a = reflect(logits)
+    a = a + 1e-20  # at 0 the distance would be 0/0
+    falls = torch.expm1(-a).flatten()
+    counts = order.flatten().long()
+    totals = torch.zeros_like(falls)
+    block = _BLOCK if logits.is_cpu else 64 * _BLOCK
+    for bit in range(largest.bit_length()):
+        draws = 2**bit
+        having = (counts & draws).nonzero()[:, 0]
+        for places in having.split(block // draws):
+            u = torch.rand(draws, len(places), dtype=a.dtype, device=a.device)
+            logs = u.mul_(falls[places]).log1p_()
+            totals.index_add_(0, places, logs.sum(dim=0))
+    distance = (-totals.reshape(order.shape) / order / a).clamp_max(1)
+    return torch.where(positive, 1 - distance, distance)

@@ -45,22 +45,26 @@ def impute(vae: VAE, items: Items, prob: float, draws: int, seed: int) -> np.nda
     with seeded(seed, device=next(vae.parameters()).device):
         for batch in progress_bar(list(items.batches(size)), "imputing"):
             x = batch.read()
-            gaps = np.isnan(x)
-            found = (
-                _predicted(vae, batch, prob, draws) if gaps.any() else np.zeros((3, 1, 1), x.dtype)
-            )
-            parts.append(np.where(gaps, found, x))
+            filled = np.stack([x, x, x])
+            rows, columns = np.nonzero(np.isnan(x))
+            if len(rows):
+                filled[:, rows, columns] = _predicted(vae, batch, rows, columns, prob, draws)
+            parts.append(filled)
     return np.concatenate(parts, axis=1)
 
 
-def _predicted(vae: VAE, items: Items, prob: float, draws: int) -> np.ndarray:
+def _predicted(
+    vae: VAE, items: Items, rows: np.ndarray, columns: np.ndarray, prob: float, draws: int
+) -> np.ndarray:
+    """The mean and the interval's ends for some cells, of shape (3, cells)."""
     condition = conditions(vae, items)
-    output = vae.decode(vae.posterior(prepare(vae, items), condition).sample((draws,)), condition)
-    mean = shown(vae, output[:_MEAN_DRAWS], "mean").mean(dim=0).cpu().numpy()
-    values = shown(vae, output, "sample").cpu().numpy()
+    z = vae.posterior(prepare(vae, items), condition).sample((draws,))
+    output = vae.decode(z, condition)
+    mean = shown(vae, output[:_MEAN_DRAWS], "mean").mean(dim=0).cpu().numpy()[rows, columns]
+    values = vae.likelihood.draw_cells(output, rows, columns).cpu().numpy()
     # These ranks hold a further draw with the probability asked for.
     ends = np.quantile(values, [0.5 - prob / 2, 0.5 + prob / 2], axis=0, method="weibull")
-    levels = items.levels[:, None]
-    if levels.all() and not vae.likelihood.discrete:  # from the cells back to their levels
+    levels = items.levels[rows]
+    if items.levels.all() and not vae.likelihood.discrete:  # from the cells back to their levels
         mean, ends = (mean * levels - 0.5) / (levels - 1), np.floor(ends * levels) / (levels - 1)
     return np.stack([mean, *ends]).clip(0, 1).astype(np.float32)

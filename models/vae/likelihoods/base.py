@@ -103,6 +103,10 @@ class Likelihood:
         """In the data's units."""
         return self.in_data_units(self.distribution(output).mean)
 
+    def draw_cells(self, output: Array, items: np.ndarray, columns: np.ndarray) -> Array:
+        """Draws in the data's units, with a last axis for these pairs of an item and a column."""
+        return self.in_data_units(self.distribution(output).sample())[..., items, columns]
+
     def for_encoder(self, x: Array) -> Array:
         """The data as the encoder may see it."""
         return x

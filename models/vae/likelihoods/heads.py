@@ -154,13 +154,21 @@ class HeadLikelihood(Likelihood):
         return start.ravel()
 
     def _site(self, design: Design, output: Array) -> Distribution:
-        module = import_module(".pyro_site" if is_torch(output) else ".numpyro_site", __package__)
-        by_value = move_axis(self.split(output), 0, -1)
-        widths, orders = self.weights.get("widths"), self.weights.get("log_order")
-        return module.Site(design, by_value, widths, orders)
+        return self._site_of(design, self.split(output), self.weights.get("log_order"))
+
+    def _site_of(self, design: Design, outputs: Array, orders: Array | None) -> Distribution:
+        """For outputs along the first axis."""
+        module = import_module(".pyro_site" if is_torch(outputs) else ".numpyro_site", __package__)
+        return module.Site(design, move_axis(outputs, 0, -1), self.weights.get("widths"), orders)
 
     def distribution(self, output: Array) -> Distribution:
         return self._site(self.design, output)
+
+    def draw_cells(self, output: Array, items: np.ndarray, columns: np.ndarray) -> Array:
+        """The values are independent, so no others are drawn."""
+        outputs = self.split(output)[..., items, columns]
+        orders = self.weights["log_order"][columns] if self._has_column_orders else None
+        return self.in_data_units(self._site_of(self.design, outputs, orders).sample())
 
     def mean(self, output: Array) -> Array:
         if self._shows_the_mean_before_rounding:

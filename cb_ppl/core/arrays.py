@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -19,6 +20,8 @@ Array: TypeAlias = Any
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PLAIN = np.ndarray, np.generic, float
+_MOST_FILLED = 2**15
+"""Every float type holds this. `torch.full` raises for a number that overflows."""
 
 
 def is_torch(x: object) -> bool:
@@ -59,12 +62,20 @@ def floats(*values: Any) -> list[Array]:
         return [
             value.to(device if _is_one_number(value, device) else value.device, dtype)
             if is_torch(value)
-            else torch.tensor(value, dtype=dtype, device=device)
+            else _new_tensor(value, dtype, device)
             for value in values
         ]
     inexact = [value for value in typed if xp.issubdtype(value.dtype, xp.floating)]
     dtype = xp.result_type(xp.result_type(*inexact or [float]), xp.float32)
     return [xp.asarray(value, dtype=dtype) for value in values]
+
+
+def _new_tensor(value: Any, dtype: Any, device: Any) -> Array:
+    """An accelerator fills a single number in itself, where a copy would make the host wait."""
+    torch = sys.modules["torch"]
+    if device.type != "cpu" and isinstance(value, int | float) and abs(value) < _MOST_FILLED:
+        return torch.full((), value, dtype=dtype, device=device)
+    return torch.tensor(value, dtype=dtype, device=device)
 
 
 def _is_one_number(x: Array, device: Any) -> bool:
@@ -80,9 +91,42 @@ def like(constant: Any, x: Array) -> Array:
         torch = sys.modules["torch"]
         # Tables are large, so their memory is shared where torch allows it.
         shared = isinstance(constant, np.ndarray) and (_is_compiling() or constant.flags.writeable)
-        convert = torch.as_tensor if shared else torch.tensor
-        return convert(constant, dtype=x.dtype, device=x.device)
+        if shared:
+            return torch.as_tensor(constant, dtype=x.dtype, device=x.device)
+        return _new_tensor(constant, x.dtype, x.device)
     return namespace(x).asarray(constant, dtype=x.dtype)
+
+
+def table_like(table: Any, x: Array) -> Array:
+    """As `like`, for a lasting table that nobody changes. An accelerator gets it only once."""
+    if is_remote(x) and is_plain(x):
+        return _uploaded(_ByIdentity(table), x.dtype, x.device)
+    return like(table, x)
+
+
+class _ByIdentity:
+    """A key for an array or a list. It keeps that alive, so that no other can take its id."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __hash__(self) -> int:
+        return id(self.table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.table is self.table
+
+
+@lru_cache(maxsize=64)
+def _uploaded(key: _ByIdentity, dtype: Any, device: Any) -> Array:
+    torch = sys.modules["torch"]
+    with torch.inference_mode(False):  # or no later gradient could pass through it
+        return torch.tensor(key.table, dtype=dtype, device=device)
+
+
+def is_remote(x: Array) -> bool:
+    """Whether x is a tensor on an accelerator, so that reading it makes the host wait."""
+    return is_torch(x) and not x.is_cpu
 
 
 def counting(count: int, x: Array) -> Array:
@@ -215,9 +259,20 @@ def add_at(values: Array, places: Array, count: int) -> Array:
 
 def extremes(x: Array) -> tuple[float, float]:
     """The least and the greatest value; NaN if there is one."""
+    if is_remote(x):
+        return extremes_of_each(x)[0]
     x = np.asarray(x) if is_jax(x) else x  # under jit, JAX would trace even a constant's
     least, most = x.detach().aminmax() if is_torch(x) else (x.min(), x.max())
     return least.item(), most.item()
+
+
+def extremes_of_each(*arrays: Array) -> list[tuple[float, float]]:
+    """The `extremes` of arrays of one type and device. The host waits once for them all."""
+    if not is_remote(arrays[0]):
+        return [extremes(x) for x in arrays]
+    ends = [end for x in arrays for end in x.detach().aminmax()]
+    pairs = sys.modules["torch"].stack(ends).reshape(-1, 2).tolist()
+    return [(least, most) for least, most in pairs]
 
 
 def move_axis(x: Array, source: int, target: int) -> Array:
@@ -233,8 +288,8 @@ def exact_matmul(constant: Any, x: Array) -> Array:
     """In full precision, whatever autocast or an accelerator would do to float32."""
     if is_jax(x):
         return namespace(x).matmul(like(constant, x), x, precision="highest")
-    if is_torch(x) and not x.is_cpu:  # where float64 is slow or missing
-        columns = like(constant, x).T
+    if is_remote(x):  # where float64 is slow or missing
+        columns = table_like(constant, x).T
         return sum(column[:, None] * row for column, row in zip(columns, x, strict=True))
     wide = x.double() if is_torch(x) else x
     return namespace(x).astype(like(constant, wide) @ wide, x.dtype, copy=False)

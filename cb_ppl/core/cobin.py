@@ -16,6 +16,7 @@ from .arrays import (
     clamp,
     counting,
     indices,
+    is_remote,
     logsumexp,
     namespace,
     repeat,
@@ -38,7 +39,7 @@ and so the density stays smooth in its parameters."""
 
 def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
     """log hₖ(y) for each k of `order`, which must be among `orders`."""
-    if size_of(broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
+    if is_remote(y) or size_of(broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
         return irwin_hall.log_density(y, order, orders)
     return of_data(irwin_hall.log_density, orders, y, order)
 

@@ -7,14 +7,25 @@ mass, however steep the logit is. Panels cover that stretch, and break at the de
 from functools import partial
 
 from . import irwin_hall
-from .arrays import Array, clamp, counting, frozen, like, logsumexp, namespace, sort, stop_gradient
+from .arrays import (
+    Array,
+    clamp,
+    counting,
+    frozen,
+    logsumexp,
+    namespace,
+    sort,
+    stop_gradient,
+    table_like,
+)
 from .density import log_prob, mean
 from .orders import Neighbours, Orders
 from .quadrature import boundary, panels
 
 _DEPTH = 26.0
 """The density counts as 0 where its logarithm has fallen by this much."""
-_FRACTIONS = [0.0, 0.15, 0.45, 1.0]
+_FRACTIONS = [0.15, 0.45]
+"""Where panels break, on the way from the centre to each end of the stretch."""
 _NODES = 12
 _KINKED = 14
 """Above this order the density is so smooth at its knots that a panel may span them."""
@@ -36,7 +47,7 @@ def _edges(logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, 
     reach = boundary(has_mass, xp.full_like(room, 1e-12), xp.ones_like(room), bits=8)
     first = xp.where(reach[0] > 0.999, low, centre + reach[0] * room[0])[..., None]
     last = xp.where(reach[1] > 0.999, high, centre + reach[1] * room[1])[..., None]
-    fractions, centre = like(_FRACTIONS[1:-1], centre), centre[..., None]
+    fractions, centre = table_like(_FRACTIONS, centre), centre[..., None]
     kinked = max([1, *(order for order in orders if order <= _KINKED)])
     knots = (1 + counting(kinked - 1, centre)) / k[..., None]
     sides = [centre + (end - centre) * fractions for end in (first, last)]

@@ -18,9 +18,9 @@ from .arrays import (
     Array,
     indices,
     is_double,
-    like,
     namespace,
     stop_gradient,
+    table_like,
     take_last,
     take_rows,
     untraced,
@@ -71,7 +71,7 @@ def _table(orders: tuple[int, ...], double: bool) -> tuple[np.ndarray, np.ndarra
 def log_density(y: Array, k: Array, orders: tuple[int, ...]) -> Array:
     """log hₖ(y). The floats k broadcast with y, and must be among `orders`."""
     xp = namespace(y)
-    rows, starts = (like(part, y) for part in _table(orders, is_double(y)))
+    rows, starts = (table_like(part, y) for part in _table(orders, is_double(y)))
     x = k * xp.where(y > 0.5, 1 - y, y)
     inside = x > 0
     x = xp.where(inside, x, 0.5)

@@ -5,7 +5,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Array, clamp, is_constant, is_traced, namespace, stop_gradient, to_numpy
+from .arrays import (
+    Array,
+    clamp,
+    is_constant,
+    is_remote,
+    is_traced,
+    namespace,
+    stop_gradient,
+    to_numpy,
+)
 from .irwin_hall import MAX_ORDER
 
 EVERY_ORDER = tuple(range(1, MAX_ORDER + 1))
@@ -39,6 +48,11 @@ class Orders(NamedTuple):
             lower = Neighbours.of(values).lower
             values = np.append(lower, lower + 1)
         return cls(tuple(np.unique(values).astype(int).tolist()) or (1,), whole)
+
+    @classmethod
+    def at_hand(cls, order: Array) -> Self:
+        """As `of`, without reading orders on an accelerator, for which the host would wait."""
+        return cls(EVERY_ORDER, whole=False) if is_remote(order) else cls.of(order)
 
     def log_average(self, log_quantity: Callable[[Array], Array], order: Array) -> Array:
         """A log density or a log probability at these orders, from that at whole ones."""

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from .arrays import Array, counting, like, namespace, repeat, size_of, untraced
+from .arrays import Array, counting, namespace, repeat, size_of, table_like, untraced
 
 
 @untraced
@@ -19,7 +19,7 @@ def unit_rule(count: int) -> tuple[list[float], list[float]]:
 
 def panels(starts: Array, ends: Array, count: int) -> tuple[Array, Array]:
     """Each panel's nodes and weights, along a new last axis."""
-    nodes, weights = (like(part, starts) for part in unit_rule(count))
+    nodes, weights = (table_like(part, starts) for part in unit_rule(count))
     widths = (ends - starts)[..., None]
     return starts[..., None] + widths * nodes, widths * weights
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, exact_matmul, is_double, like, namespace, repeat
+from .arrays import Array, exact_matmul, is_double, namespace, repeat, table_like
 
 _GROUP = 8
 """So many factors 1 + qw are multiplied out before one logarithm is taken."""
@@ -26,7 +26,7 @@ class Parts(NamedTuple):
         return cls(z.real.copy(), z.imag.copy())
 
     def like(self, x: Array) -> tuple[Array, Array]:
-        return like(self.real, x), like(self.imag, x)
+        return table_like(self.real, x), table_like(self.imag, x)
 
 
 class Hyperbola(NamedTuple):
@@ -34,8 +34,8 @@ class Hyperbola(NamedTuple):
 
     nodes: Parts
     log_weights: Parts
-    powers: Parts
-    """w, w², … up to the size of a group."""
+    powers: list[np.ndarray]
+    """For each size of a group from 1, w, w², … up to it: real parts above imaginary ones."""
     inverses: Parts
     poles: list[complex]
     """The inverses again, as plain numbers."""
@@ -45,8 +45,9 @@ class Hyperbola(NamedTuple):
         tau, sin, cos = (np.arange(count)[:, None] + 0.5) * h, math.sin(alpha), math.cos(alpha)
         nodes = b + a * (sin * (1 - np.cosh(tau)) + 1j * cos * np.sinh(tau))
         weights = h * a / math.pi * (cos * np.cosh(tau) + 1j * sin * np.sinh(tau))
-        columns = nodes, np.log(weights), nodes ** np.arange(1, _GROUP + 1), 1 / nodes
-        w, log_weights, powers, inverses = map(Parts.of, columns)
+        w, log_weights, inverses = map(Parts.of, (nodes, np.log(weights), 1 / nodes))
+        every_power = np.concatenate(Parts.of(nodes ** np.arange(1, _GROUP + 1)))
+        powers = [every_power[:, :size].copy() for size in range(1, _GROUP + 1)]
         return cls(w, log_weights, powers, inverses, (1 / nodes[:, 0]).tolist())
 
 
@@ -108,7 +109,7 @@ class Contour(NamedTuple):
         products = _products(p / sigma)
         size, *groups = products.shape
         flat = xp.reshape(products, (size, math.prod(groups)))
-        u = exact_matmul(np.concatenate(curve.powers)[:, :size], flat)
+        u = exact_matmul(curve.powers[size - 1], flat)
         x, y = xp.reshape(u, (2, len(curve.poles), *groups))
 
         # Each group's qw − log(1 + qw) is formed first, since the two sums would cancel.

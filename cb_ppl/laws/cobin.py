@@ -31,7 +31,7 @@ class Cobin(Tilted):
     def with_order(self, *others: Array) -> tuple[Orders, list[Array]]:
         """What is known of the order, and then it and the others as arrays of one type."""
         with self.library.constants(self.order):
-            orders = self.integers or Orders.of(self.order)
+            orders = self.integers or Orders.at_hand(self.order)
             order = stop_gradient(self.order) if self.integers else self.order
         with self.library.constants((order, others)):
             return orders, floats(order, *others)

@@ -1,10 +1,18 @@
 """What the mixins ask of a back end, and the checks that they share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, broadcast_shapes, extremes, floats, is_traced, like, namespace
+from ..core.arrays import (
+    Array,
+    broadcast_shapes,
+    extremes_of_each,
+    floats,
+    is_traced,
+    like,
+    namespace,
+)
 from ..laws import Law
 
 
@@ -32,13 +40,34 @@ def precision_of(value: Any) -> float:
     return float(xp.finfo(dtype).eps) if is_float else 0.0
 
 
+class Range(NamedTuple):
+    """A demand that low ≤ values ≤ high, with the message for values that fail it."""
+
+    values: Array
+    message: str
+    low: float
+    high: float
+
+
+def can_be_read(values: Array) -> bool:
+    """Whether there are values, and Python may look at them."""
+    return not is_traced(values) and 0 not in values.shape
+
+
+def check_ranges(*ranges: Range) -> None:
+    """As `check_range` for each, with a single wait for an accelerator where all is well."""
+    readable = [one for one in ranges if can_be_read(one.values)]
+    if not readable:
+        return
+    found = extremes_of_each(*(one.values for one in readable))
+    for (values, message, low, high), (least, most) in zip(readable, found, strict=True):
+        if not low <= least <= most <= high:
+            check((values >= low) & (values <= high), message, values)
+
+
 def check_range(values: Array, message: str, low: float, high: float) -> None:
     """As `check` for low ≤ values ≤ high, in one pass where all is well. NaN fails."""
-    if is_traced(values) or 0 in values.shape:
-        return
-    least, most = extremes(values)
-    if not low <= least <= most <= high:
-        check((values >= low) & (values <= high), message, values)
+    check_ranges(Range(values, message, low, high))
 
 
 def check_finite(values: Array, name: str) -> None:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from ..core import simplex
 from ..core.arrays import Array, clamp, floats, is_double, namespace, repeat
-from .base import Methods, check, check_finite, check_range, precision_of, weighted
+from .base import Methods, Range, check, check_finite, check_ranges, precision_of, weighted
 
 TOLERANCE = 1e-4
 """Of the sum of the shares."""
@@ -18,9 +18,11 @@ def tolerance_for(given: Any) -> float:
 def check_shares(x: Array, name: str, given: Any) -> None:
     """`given` is x as it came, before it was widened."""
     tolerance = tolerance_for(given)
-    check_range(x, f"{name} must lie in [0, 1]", 0, 1 + tolerance)
     total = namespace(x).sum(x, axis=-1)
-    check_range(total, f"{name} must add up to 1 along the last axis", 1 - tolerance, 1 + tolerance)
+    check_ranges(
+        Range(x, f"{name} must lie in [0, 1]", 0, 1 + tolerance),
+        Range(total, f"{name} must add up to 1 along the last axis", 1 - tolerance, 1 + tolerance),
+    )
 
 
 def check_parts(x: Array, name: str, count: int | None = None) -> None:

@@ -18,7 +18,14 @@ from ..core.arrays import (
 from ..heads import Design
 from ..laws import Law, Noise
 from .base import Methods, check, precision_of
-from .losses import checked_targets, is_off_levels, level_index, range_slack
+from .losses import (
+    checked_index,
+    checked_targets,
+    is_off_levels,
+    level_index,
+    lies_inside,
+    range_slack,
+)
 
 _OUT_OF_RANGE = (
     "Divide 8-bit pixels by 255, and leave missing values out with log_prob(x, mask=present), or "
@@ -31,13 +38,15 @@ def scored_values(design: Design, x: Array, precision: float) -> Array:
 
     `precision` is that of the type that the data came in.
     """
-    x = checked_targets(x, _OUT_OF_RANGE, precision)
     if design.levels:
         message = (
             "Give the head the data's number of levels, or levels=None for resized or other "
             f"continuous data. With levels={design.levels} it must lie on k/{design.top}"
         )
-        return level_index(x, design.levels, precision, message)
+        return checked_index(x, design.levels, precision, _OUT_OF_RANGE, message)
+    if not design.scores_ends and lies_inside(x):
+        return x
+    x = checked_targets(x, _OUT_OF_RANGE, precision)
     if not design.scores_ends:
         message = (
             "Give the head ends=True, or the data's levels. Without them, the "

@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from ..core.arrays import floats
 from ..methods.base import precision_of
-from ..methods.losses import check_levels, checked_targets, level_index
+from ..methods.losses import check_levels, checked_index, checked_targets, level_index
 from ..methods.simplex import check_parts, check_shares, log_prob
 from . import fused, simplex
 from .base import Distribution
+
+_OUT_OF_RANGE = "Targets must lie in [0, 1], or be masked"
 
 
 def reduce(log_probs: Tensor, reduction: str, count: Tensor | int) -> Tensor:
@@ -74,14 +76,17 @@ def cb_loss_with_logits(
     if mask is not None:
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
-    if _checks(x):
-        x = checked_targets(x, "Targets must lie in [0, 1], or be masked", precision)
+    checks_levels = levels is not None and Distribution._validates(None)
+    if _checks(x) and not checks_levels:
+        x = checked_targets(x, _OUT_OF_RANGE, precision)
     summed = reduction != "none" and weight is None and mask is None
     if levels is None:
         log_probs = fused.log_prob(logits, x, summed)
-    else:
-        index = level_index(x, levels, precision if Distribution._validates(None) else None)
+    elif checks_levels:
+        index = checked_index(x, levels, precision, _OUT_OF_RANGE)
         log_probs = fused.log_level(logits, index, levels, summed)
+    else:
+        log_probs = fused.log_level(logits, level_index(x, levels, None), levels, summed)
     if weight is not None:
         log_probs = log_probs * weight.expand_as(log_probs)
     if mask is None:

@@ -14,17 +14,10 @@ from .threads import in_turn
 
 
 class OwnParameters(Messenger):
-    """Answers `pyro.param` with the module's own tensor, so that the store is never asked.
-
-    Only where they are `traced` do the parameters reach the ELBO, which costs time.
-    """
-
-    def __init__(self, traced: bool = False) -> None:
-        super().__init__()
-        self.traced = traced
+    """Answers `pyro.param` with the module's own tensor, so that the store is never asked."""
 
     def _pyro_param(self, message: dict[str, Any]) -> None:
-        message.update(value=message["args"][1], done=True, stop=not self.traced)
+        message.update(value=message["args"][1], done=True, stop=True)
 
 
 def validating() -> bool:

@@ -2,10 +2,12 @@
 
 Its tensors do not mix with the CPU's, but for single numbers and indices, as in CUDA. It has random
 numbers of its own, and autocast halves its matrix products. It cannot be taken out of a process
-again, so its tests run in their own.
+again, so its tests run in their own. `traffic` lists what would stall a real one.
 """
 
+import traceback
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
@@ -18,7 +20,35 @@ NAME = "simulated"
 aten = torch.ops.aten
 _TRANSFERS = aten.copy_, aten._to_copy, aten._has_compatible_shallow_copy_type
 _INDEXING = aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_
+_READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _LIBRARIES = []  # a library's kernels go when it does
+_RECORDS = []
+
+
+@dataclass
+class Traffic:
+    """Each event, as its operation and the lines that led to it."""
+
+    waits: list[str] = field(default_factory=list)
+    """The host needed a value, or a shape that depends on values."""
+    uploads: list[str] = field(default_factory=list)
+    """Copies from the host. Single numbers that a kernel takes as its arguments are none."""
+
+
+@contextmanager
+def traffic():
+    _RECORDS.append(Traffic())
+    try:
+        yield _RECORDS[-1]
+    finally:
+        _RECORDS.pop()
+
+
+def _note(kind, operation):
+    for record in _RECORDS:
+        frames = [frame for frame in traceback.extract_stack() if frame.filename != __file__]
+        places = [f"{frame.name}:{frame.lineno}" for frame in frames[-4:]]
+        getattr(record, kind).append(f"{operation} in {' > '.join(places)}")
 
 
 class Module(backend_registration._DummyBackendModule):
@@ -69,11 +99,13 @@ class OnDevice(torch.Tensor):
         return OnDevice, (self.held,)
 
     def tolist(self):
+        _note("waits", "tolist")
         return self.held.tolist()
 
     def numpy(self, force=False):
         if not force:
             raise TypeError(f"can't convert {NAME} device type tensor to numpy.")
+        _note("waits", "numpy")
         return self.held.numpy(force=True).copy()
 
     @classmethod
@@ -85,6 +117,7 @@ def _run(operation, *args, **kwargs):
     tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
     _check_devices(operation, tensors, args)
     leaves = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
+    _note_traffic(operation, args, leaves)
     if "device" in kwargs:
         kwargs["device"] = torch.device("cpu")
     inner, options = pytree.tree_map_only(OnDevice, lambda x: x.held, (args, kwargs))
@@ -114,8 +147,24 @@ def _check_devices(operation, tensors, args):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operation}.")
 
 
+def _note_traffic(operation, args, leaves):
+    if operation.overloadpacket is aten.copy_:
+        to_device, from_device = (isinstance(x, OnDevice) for x in args[:2])
+        if to_device != from_device:
+            _note("uploads" if to_device else "waits", operation)
+    elif operation.overloadpacket in _INDEXING:
+        for index in args[1]:
+            if isinstance(index, OnDevice) and index.dtype == torch.bool:
+                _note("waits", operation)
+            elif index is not None and not isinstance(index, OnDevice):
+                _note("uploads", operation)
+    elif leaves or _READS_VALUES.intersection(operation.tags):
+        _note("waits", operation)
+
+
 def _upload(source, target, non_blocking=False):
     """`torch.tensor` copies with Python's dispatch turned off."""
+    _note("uploads", "tensor")
     target.held.copy_(source)
     return target
 

@@ -124,7 +124,7 @@ class VAE(nn.Module):
             with pyro.plate("items", len(x)):
                 pyro.sample("z", posterior)
             if self.settings.free_bits:  # what a latent's KL lacks of them is charged all the same
-                each = kl_divergence(posterior.base_dist, dist.Normal(x.new_zeros(()), 1.0))
+                each = kl_divergence(posterior.base_dist, _standard_normal(x, ()))
                 unused = (self.settings.free_bits - each.mean(dim=0)).relu()
                 pyro.factor("free_bits", len(x) * unused.sum(), has_rsample=True)
 
@@ -135,7 +135,7 @@ class VAE(nn.Module):
         """p(z), with the type and device of a tensor."""
         if self.mixture_prior is not None and self.mixture_prior.fitted:
             return self.mixture_prior.distribution()
-        return dist.Normal(like.new_zeros(self.latent_dim), 1.0).to_event(1)
+        return _standard_normal(like, (self.latent_dim,)).to_event(1)
 
     @torch.no_grad()
     def fit_prior(self, batches: Iterable[Tensor | tuple[Tensor, Tensor | None]]) -> None:
@@ -184,7 +184,7 @@ class VAE(nn.Module):
         x = x.reshape(len(x), -1)
         if validating() and (fault := self.likelihood.fault_in(x)):
             raise ValueError(fault)
-        if not x.sum().isnan():
+        if not _may_have_gaps(x):
             return self.likelihood.observed(x), True
         return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
 
@@ -200,9 +200,8 @@ class VAE(nn.Module):
         ours = isinstance(self.encoder, networks.Encoder)
         if ours or self.settings.missing != "masked":
             rows = x.reshape(len(x), -1)
-            missing = (
-                rows.isnan() if rows.sum().isnan() or self.settings.missing == "masked" else None
-            )
+            is_masked = self.settings.missing == "masked"
+            missing = rows.isnan() if is_masked or _may_have_gaps(rows) else None
             rows = encoder_input(
                 self.likelihood.for_encoder(rows), missing, self.centre, self.spread, self.settings
             )
@@ -226,6 +225,18 @@ class VAE(nn.Module):
                 f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
                 "If the channels come first, pass x.permute(0, 2, 3, 1)."
             )
+
+
+def _standard_normal(like: Tensor, shape: tuple[int, ...]) -> dist.Normal:
+    """A plain number as the scale would be copied to an accelerator at every step."""
+    return dist.Normal(like.new_zeros(shape), like.new_ones(shape))
+
+
+def _may_have_gaps(x: Tensor) -> bool:
+    """In training on an accelerator, a mask costs less than the wait for the answer."""
+    if not x.is_cpu and torch.is_grad_enabled():
+        return True
+    return bool(x.sum().isnan())
 
 
 def _made_by(make: Callable[[int], nn.Module], outputs: int) -> nn.Module:

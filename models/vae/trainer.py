@@ -1,4 +1,4 @@
-"""The optimisation: Pyro's ELBO and one fused AdamW, on Lightning Fabric."""
+"""The optimisation: the objective and one fused AdamW, on Lightning Fabric."""
 
 import math
 from collections.abc import Iterator
@@ -7,44 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
-from pyro.infer import RenyiELBO, Trace_ELBO, TraceMeanField_ELBO
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..data import Items
-from ..isolation import OwnParameters, seeded, validation
+from ..isolation import seeded, validation
 from ..messages import progress_bar
 from .batches import conditions, prepare
 from .bounds import bounds
 from .criticism import active_latents
 from .folder import Checkpoint
 from .model import VAE
+from .objective import Batch, Objective
 
 _WARM_UP = 0.02
 """The share of all steps over which the cosine schedule rises."""
 _GENTLE_STEPS = 20
 """A new Adam first moves every weight by the whole rate, which would undo an earlier training."""
-
-
-class Batch:
-    """Fabric would round a bare tensor to the networks' mixed precision, and with it the data."""
-
-    def __init__(self, x: Tensor, condition: Tensor | None = None) -> None:
-        self.arguments = x, condition
-
-
-class Objective(nn.Module):
-    """The loss that `SVI` would give a batch, as a module that DistributedDataParallel can wrap."""
-
-    def __init__(self, vae: VAE) -> None:
-        super().__init__()
-        self.vae = vae
-        self.elbo = TraceMeanField_ELBO() if vae.settings.analytic_kl else Trace_ELBO()
-
-    def forward(self, batch: Batch) -> Tensor:
-        own = OwnParameters()
-        return self.elbo.differentiable_loss(
-            own(self.vae.model), own(self.vae.guide), *batch.arguments
-        )
 
 
 class Trainer:
@@ -61,10 +39,6 @@ class Trainer:
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
-        if not fused and self.settings.importance_samples > 1:
-            raise ValueError(
-                "The importance-weighted bound cannot be scaled for 16-mixed precision."
-            )
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
         self.adam = torch.optim.AdamW(vae.parameters(), rate, weight_decay=decay, fused=fused)
         self.optimizer: Any = fabric.setup_optimizers(self.adam)
@@ -81,22 +55,9 @@ class Trainer:
 
     def backward(self, batch: Batch, weight: float) -> Tensor:
         self.optimizer.zero_grad()
-        if self.settings.importance_samples > 1:
-            return self._weighted_backward(batch, weight)
         loss = self.objective(batch) * weight
         self.fabric.backward(loss)
         return loss.detach()
-
-    def _weighted_backward(self, batch: Batch, weight: float) -> Tensor:
-        """`RenyiELBO` takes its own gradients, so they are weighted and averaged here."""
-        own, draws = OwnParameters(traced=True), self.settings.importance_samples
-        elbo = RenyiELBO(0, draws, max_plate_nesting=1, vectorize_particles=True)
-        with self.fabric.autocast():
-            loss = elbo.loss_and_grads(own(self.vae.model), own(self.vae.guide), *batch.arguments)
-        for parameter in self.vae.parameters():
-            if parameter.grad is not None:
-                parameter.grad = self._sum(parameter.grad.mul_(weight / self.fabric.world_size))
-        return torch.tensor(loss * weight)
 
     def step(self, batch: Batch, weight: float, elapsed: float, pace: float = 1.0) -> Tensor:
         """One update, when a share `elapsed` of the training has passed. `pace` scales its rate."""

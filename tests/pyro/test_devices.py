@@ -32,6 +32,7 @@ def device(request):
     "tests",
     [
         pytest.param(["tests/pyro/test_devices.py", "-k", "loss or beside or mixed"], id="some"),
+        pytest.param(["tests/pyro/test_waits.py"], id="waits"),
         pytest.param(["tests/pyro/test_devices.py"], marks=pytest.mark.slow, id="devices"),
         pytest.param(
             ["tests/distributions", "-k", "not numpyro and not float64"],

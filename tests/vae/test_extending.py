@@ -11,7 +11,8 @@ from torch.testing import assert_close
 from cb_models import FitWarning
 from cb_models.data import load_data
 from cb_models.vae import VAE, load_run, train
-from cb_models.vae.trainer import Batch, Objective, Trainer
+from cb_models.vae.objective import Batch, Objective
+from cb_models.vae.trainer import Trainer
 
 from ..test_cli import run as command
 

@@ -13,7 +13,7 @@ from cb_models.vae.bounds import bits_per_dim, bounds
 from cb_models.vae.evaluation import inception_score
 from cb_models.vae.likelihoods.every import LIKELIHOODS
 from cb_models.vae.likelihoods.names import TO_USE
-from cb_models.vae.trainer import Batch, Objective
+from cb_models.vae.objective import Batch, Objective
 from cb_ppl import core
 
 X = torch.rand(6, 12, generator=torch.Generator().manual_seed(0))

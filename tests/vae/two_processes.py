@@ -8,7 +8,8 @@ from lightning_fabric import Fabric
 from cb_models.data import load_data
 from cb_models.vae import VAE
 from cb_models.vae.batches import prepare
-from cb_models.vae.trainer import Batch, Trainer
+from cb_models.vae.objective import Batch
+from cb_models.vae.trainer import Trainer
 
 
 def observe(fabric, **options):

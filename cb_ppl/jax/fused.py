@@ -55,7 +55,10 @@ def _slope(logits: Array, x: Array) -> Array:
 @jax.custom_jvp
 def _cell_value(a: Array, gap: Array, width: Array) -> Array:
     """For a cell that lies `gap` from the peak."""
-    return jnp.minimum(jnp.log(width * _peak(a) / _peak(a * width)) - a * gap, 0)
+    value = jnp.log(width * _peak(a) / _peak(a * width)) - a * gap
+    # On a CPU, XLA hands a sum and the arithmetic before it to a library, which needs each operand
+    # as a whole array. `minimum` would go there too; a `where` keeps it all in one loop.
+    return jnp.where(value > 0, 0, value)
 
 
 _distance.defjvps(lambda tangent, _, a: -tangent * core.variance(a))

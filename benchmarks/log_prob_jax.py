@@ -1,4 +1,4 @@
-"""Jitted value and gradient in float32, against optax's Bernoulli loss."""
+"""Jitted value and gradient in float32, against optax's and NumPyro's Bernoulli."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import optax
+from numpyro.distributions import Bernoulli
 
 from cb_ppl.jax import cb_loss_with_logits
 from cb_ppl.numpyro import Binned, ContinuousBernoulli
@@ -16,6 +17,10 @@ LOSSES: dict[str, Callable] = {
     "optax's Bernoulli loss": optax.sigmoid_binary_cross_entropy,
     "cb_loss_with_logits": cb_loss_with_logits,
     "the same, levels=256": partial(cb_loss_with_logits, levels=256),
+}
+LAWS: dict[str, Callable] = {
+    # Its check would make these values −∞, as they are not 0 or 1.
+    "Bernoulli": lambda logits, x: Bernoulli(logits=logits, validate_args=False).log_prob(x),
     "ContinuousBernoulli": lambda logits, x: ContinuousBernoulli(logits=logits).log_prob(x),
     "Binned": lambda logits, k: Binned(ContinuousBernoulli(logits=logits), 256).log_prob(k),
 }
@@ -26,12 +31,18 @@ def runner(loss: Callable, logits: jax.Array, x: jax.Array) -> Callable[[], Any]
     return lambda: jax.block_until_ready(step())
 
 
-for size in (200_000, 2_000_000):
+def alone(run: Callable[[], Any]) -> float:
+    """Taking turns with others, a contender would pay for the memory that they leave behind."""
+    return race({"alone": run}, 101)["alone"]
+
+
+for size in (100_000, 2_000_000):
     keys = jax.random.split(jax.random.key(0))
     logits = 5 * jax.random.normal(keys[0], [size])
     index = jax.random.randint(keys[1], [size], 0, 256)
-    runners = {
-        name: runner(loss, logits, index if name == "Binned" else index / 255)
-        for name, loss in LOSSES.items()
-    }
-    show(f"{size:,} values", race(runners, 101))
+    for title, contenders in {"Losses": LOSSES, "NumPyro's log_prob": LAWS}.items():
+        seconds = {
+            name: alone(runner(loss, logits, index if name == "Binned" else index / 255))
+            for name, loss in contenders.items()
+        }
+        show(f"{title}, {size:,} values", seconds)

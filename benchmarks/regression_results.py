@@ -5,19 +5,16 @@ python -m benchmarks.regression_results COMMIT
 
 import inspect
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-ROOT = Path(__file__).parent.parent
+from .commits import compare, pop_commit
 
 
 def fitted(rows, levels=4):
@@ -58,18 +55,8 @@ def measure():
     return seconds
 
 
-def measure_commit(commit):
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "cb_ppl", "models"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        Path(folder, "models").rename(Path(folder, "cb_models"))
-        environment = os.environ | {"PYTHONPATH": folder}
-        return json.loads(subprocess.check_output([sys.executable, __file__], env=environment))
-
-
 if __name__ == "__main__":
-    if commit := sys.argv[1:]:
-        table = pd.DataFrame({"here": measure(), commit[0]: measure_commit(commit[0])})
-        print(table.assign(ratio=table["here"] / table[commit[0]]).round(3))
+    if commit := pop_commit():
+        compare(measure, commit)
     else:
         print(json.dumps(measure()))

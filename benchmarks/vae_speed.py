@@ -1,4 +1,14 @@
-"""Training on MNIST with the paper's networks (dropout 0.1) in batches of 128, on one thread."""
+"""Training on MNIST in batches of 128, on one thread.
+
+python -m benchmarks.vae_speed: a step with the paper's networks (dropout 0.1).
+python -m benchmarks.vae_speed COMMIT: an epoch of the best likelihood, beside that commit's.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
 
 import pyro
 import torch
@@ -6,58 +16,92 @@ from lightning_fabric import Fabric
 from pyro.infer import SVI, Trace_ELBO
 from torchvision import datasets, transforms
 
+from cb_models.data import Items
 from cb_models.isolation import validation
-from cb_models.vae import VAE
+from cb_models.vae import VAE, train
 from cb_models.vae.trainer import Trainer
 
+from .commits import compare, pop_commit
 from .timing import data_dir, mnist, race, show
 
 STEPS = 20
+BEST: dict[str, Any] = {"likelihood": "cb-mixture", "cells": "learned", "centre": True}
 
 
 def paper_vae(**options: object) -> VAE:
     return VAE(activation="relu", dropout=0.1, **options)  # type: ignore[arg-type]
 
 
-def usual_script() -> None:
-    for x, _ in loader:
-        svi.step((255 * x + torch.rand_like(x)) / 256)
+def usual_script(items: Items) -> Callable[[], None]:
+    vae = paper_vae(likelihood="torch-cb", link="identity")
+    svi = SVI(vae.model, vae.guide, pyro.optim.Adam({"lr": 1e-3}), Trace_ELBO())
+    images = datasets.MNIST(data_dir(), transform=transforms.ToTensor())
+    subset = torch.utils.data.Subset(images, range(len(items)))
+    loader = torch.utils.data.DataLoader(subset, batch_size=128, shuffle=True)
+
+    def run() -> None:
+        for x, _ in loader:
+            svi.step((255 * x + torch.rand_like(x)) / 256)
+
+    return run
 
 
-def as_train_does(trainer: Trainer) -> None:
-    with validation(False):
-        trainer.epoch(items, 0, progress=False)
+def as_train_does(items: Items, compile: bool) -> Callable[[], None]:
+    trainer = Trainer(paper_vae(), Fabric(accelerator="cpu"), compile)
+
+    def run() -> None:
+        with validation(False):
+            trainer.epoch(items, 0, progress=False)
+
+    return run
 
 
-def bare_networks() -> None:
-    for _ in range(STEPS):
-        adam.zero_grad()
-        loc, scale = bare.encoder(batch)
-        bare.decoder(loc + scale).sum().backward()
-        adam.step()
+def bare_networks(items: Items) -> Callable[[], None]:
+    vae, batch = paper_vae(), torch.tensor(items[:128].read())
+    adam = torch.optim.Adam(vae.parameters(), 1e-6, fused=True)
+
+    def run() -> None:
+        for _ in range(STEPS):
+            adam.zero_grad()
+            loc, scale = vae.encoder(batch)
+            vae.decoder(loc + scale).sum().backward()
+            adam.step()
+
+    return run
+
+
+def show_steps() -> None:
+    items = mnist().train[: 128 * STEPS]
+    runners = {
+        "bare networks, fused Adam": bare_networks(items),
+        "ours": as_train_does(items, compile=False),
+        "ours with --compile": as_train_does(items, compile=True),
+        "the usual script": usual_script(items),
+    }
+    seconds = race(runners, rounds=7)
+    show("One step", {name: value / STEPS for name, value in seconds.items()})
+    rates = {name: round(len(items) / value) for name, value in seconds.items()}
+    print("Images per second:", rates)
+
+
+def measure_epoch() -> dict[str, float]:
+    """The steps of a run's one epoch, without the survey before and the scoring after."""
+    epoch, found = Trainer.epoch, {}
+
+    def timed(*arguments: Any) -> float:
+        start = time.process_time()
+        loss = epoch(*arguments)
+        found["CPU seconds"] = time.process_time() - start
+        return loss
+
+    with tempfile.TemporaryDirectory() as out, patch.object(Trainer, "epoch", timed):
+        run = train(mnist(), out, epochs=1, accelerator="cpu", progress=False, **BEST)
+    return found | {"bits per dim": run.metrics["bits_per_dim"]}
 
 
 torch.set_num_threads(1)
-items = mnist().train[: 128 * STEPS]
-
-usual = paper_vae(likelihood="torch-cb", link="identity")
-svi = SVI(usual.model, usual.guide, pyro.optim.Adam({"lr": 1e-3}), Trace_ELBO())
-images = datasets.MNIST(data_dir(), transform=transforms.ToTensor())
-subset = torch.utils.data.Subset(images, range(len(items)))
-loader = torch.utils.data.DataLoader(subset, batch_size=128, shuffle=True)
-
-bare, batch = paper_vae(), torch.tensor(items[:128].read())
-adam = torch.optim.Adam(bare.parameters(), 1e-6, fused=True)
-ours, compiled = (Trainer(paper_vae(), Fabric(accelerator="cpu"), flag) for flag in (False, True))
-
-seconds = race(
-    {
-        "ours": lambda: as_train_does(ours),
-        "the usual script": usual_script,
-        "bare networks, fused Adam": bare_networks,
-        "ours with --compile": lambda: as_train_does(compiled),
-    },
-    rounds=7,
-)
-show("One step", {name: value / STEPS for name, value in seconds.items()})
-print("Images per second:", {name: round(len(items) / value) for name, value in seconds.items()})
+if __name__ == "__main__":
+    if commit := pop_commit():
+        compare(measure_epoch, commit)
+    else:
+        show_steps()

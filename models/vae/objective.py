@@ -19,6 +19,7 @@ from torch.distributions import kl_divergence
 
 from ..isolation import OwnParameters
 from .model import VAE
+from .registry import unregistered
 
 Site = Any
 """What a trace holds of one `pyro.sample`."""
@@ -64,7 +65,8 @@ class Objective(nn.Module):
 
 
 def _trace(program: Callable[..., None], batch: Batch) -> poutine.Trace:
-    with poutine.trace() as tracer, OwnParameters():
+    """A user's networks may call `pyro.module` themselves, which must not reach the store."""
+    with poutine.trace() as tracer, OwnParameters(), unregistered():
         program(*batch.arguments)
     return tracer.trace
 

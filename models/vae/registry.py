@@ -1,15 +1,31 @@
 """Entering a VAE's weights in Pyro's parameter store, beside those of other VAEs."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from weakref import WeakSet
 
 import pyro
 from torch import nn
 
 _REGISTERED: WeakSet[nn.Module] = WeakSet()
+_IS_WANTED = ContextVar("is_wanted", default=True)
+
+
+@contextmanager
+def unregistered() -> Iterator[None]:
+    """For a loop in this thread whose optimiser holds the weights itself, and needs no store."""
+    token = _IS_WANTED.set(False)
+    try:
+        yield
+    finally:
+        _IS_WANTED.reset(token)
 
 
 def register(vae: nn.Module, part: str, module: nn.Module) -> None:
+    if not _IS_WANTED.get():
+        return
     _REGISTERED.add(vae)
     store = pyro.get_param_store()
     for name, weight in module.named_parameters(prefix=part):

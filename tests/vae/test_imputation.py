@@ -1,0 +1,26 @@
+"""Drawing only some cells, against the moments of the whole distribution."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from cb_models.vae import VAE
+
+DRAWS = 4000
+
+
+@pytest.mark.parametrize("name", ["cobin", "cobin-local", "beta", "cb-mixture", "gaussian"])
+@torch.no_grad()
+def test_each_cell_is_drawn_from_its_own_law(name):
+    likelihood = VAE(4, likelihood=name, hidden_dim=2).likelihood
+    if name == "cobin":
+        likelihood.weights["log_order"].copy_(torch.tensor([0.05, 0.2, 0.35, 0.5]))
+    output = torch.randn(3, 4 * likelihood.outputs) / 2
+    items, columns = np.array([0, 0, 2, 2]), np.array([1, 3, 0, 1])
+
+    draws = likelihood.draw_cells(output.expand(DRAWS, -1, -1), items, columns)
+    law = likelihood.distribution(output)
+    mean, sd = (likelihood.in_data_units(x)[items, columns] for x in (law.mean, law.stddev))
+    assert ((draws.mean(dim=0) - mean).abs() < 4.5 * sd / DRAWS**0.5).all()
+    assert_close(draws.std(dim=0), sd, rtol=0.1, atol=0)

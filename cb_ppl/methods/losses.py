@@ -8,6 +8,7 @@ from ..core.arrays import (
     clamp,
     extremes,
     extremes_of_each,
+    is_remote,
     is_traced,
     namespace,
     stop_gradient,
@@ -68,8 +69,8 @@ def level_index(target: Array, levels: int, precision: float | None, message: st
 def checked_index(
     target: Array, levels: int, precision: float, out_of_range: str, off_levels: str = ""
 ) -> Array:
-    """`checked_targets` and then `level_index`, with a single wait where all is well."""
-    if can_be_read(target):
+    """`checked_targets` and then `level_index`, with one wait for a device where all is well."""
+    if is_remote(target) and can_be_read(target):
         steps = stop_gradient(target) * (levels - 1)
         index = namespace(target).round(steps)
         steps -= index

@@ -84,4 +84,5 @@ def _mean_of_constant_draws(order: Tensor, logits: Tensor, largest: int) -> Tens
             logs = u.mul_(falls[places]).log1p_()
             totals.index_add_(0, places, logs.sum(dim=0))
     distance = (-totals.reshape(order.shape) / order / a).clamp_max(1)
+    distance = distance.where(order <= largest, torch.nan)  # its highest bits may not be drawn
     return torch.where(positive, 1 - distance, distance)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 import pyro
+import torch
 from pyro import poutine
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.util import site_is_subsample
@@ -42,7 +43,8 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         draws = self.vae.settings.importance_samples
         if draws == 1:
-            return -sum(term.sum() for term in self._terms(batch))
+            totals = [term.sum() for term in self._terms(batch)]
+            return -torch.stack(totals).sum()
         with pyro.plate("draws", draws, dim=-2):  # left of the items' plate
             log_weights: Any = sum(self._terms(batch))
         bounds = log_weights.logsumexp(dim=0) - math.log(draws)

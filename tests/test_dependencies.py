@@ -1,5 +1,6 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,15 @@ def test_torch_tells_of_dispatch_modes_and_batched_gradients():
     torch.autograd.grad(y, x, torch.ones(2), retain_graph=True)
     torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True)
     assert found == [True, False]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the kernels use a pool of threads")
+def test_torch_is_linked_to_openmp():
+    """`torch.threads`."""
+    pytest.importorskip("torch")
+    from cb_ppl.torch.threads import _openmp
+
+    assert _openmp().GOMP_parallel_end
 
 
 def test_jax_computes_on_constants_while_it_traces():

@@ -10,8 +10,8 @@ from .elementary import HALF, MODERATE, ONE, ZERO, cubic, decay_and_rise, f32, l
 from .memory import NOTHING, empty
 from .options import Grid
 from .reductions import total
+from .sharing import Threads, all_succeed
 from .targets import equal_cell, is_in_range, level_of
-from .threads import all_succeed
 
 _BLOCK = 2048
 """Values at once. Each block has its own sum, so the number of threads changes no digit."""
@@ -127,7 +127,7 @@ def score(
     grid: Grid,
     scale: float | None,
     with_slopes: bool,
-    threads: int,
+    threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The log probabilities of flat arrays, or their sum times a scale, and its slopes."""
     size = len(logits)

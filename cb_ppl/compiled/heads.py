@@ -15,8 +15,8 @@ from .elementary import ONE, ZERO, decay, f32, larger, log
 from .memory import NOTHING, empty
 from .options import Grid, Reading
 from .reductions import are_moderate
+from .sharing import Threads, all_succeed
 from .targets import Cells, edges_around, find_cells
-from .threads import all_succeed
 
 _TILE = 1040
 """Values at once: three components then need 125 kB of the cache. Rows of a power of 2 would
@@ -158,7 +158,7 @@ def score(
     reading: Reading,
     grid: Grid,
     with_slopes: bool,
-    threads: int,
+    threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """The log probabilities of x, and their slopes in the outputs and in their cells' edges."""
     rows, columns = x.shape

@@ -15,7 +15,7 @@ from .building import kernel, loop
 from .elementary import ONE, ZERO, f32, log
 from .memory import empty
 from .reductions import are_moderate, largest, total
-from .threads import all_succeed
+from .sharing import Threads, all_succeed
 
 _GROUP = 4
 """So many factors make one polynomial, whose coefficients serve every node."""
@@ -163,7 +163,7 @@ def score(
     tolerance: float,
     curve: Curve,
     with_slopes: bool,
-    threads: int,
+    threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The log density of each row of shares, and its slopes in the logits."""
     rows, parts = logits.shape

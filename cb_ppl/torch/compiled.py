@@ -25,6 +25,7 @@ from ..methods.losses import level_index, level_slack
 from ..methods.simplex import log_prob as simplex_log_prob
 from . import simplex
 from .one_pass import Score, Walk, is_readable, serves
+from .threads import TorchThreads
 
 _LEAST_COLUMNS = 128
 """Shorter rows would leave a head's vectors half empty, so then all rows are joined into one."""
@@ -78,7 +79,7 @@ class _CB(Score):
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
         walk = Walk.through(tensors[0])
         logits, x = (walk.array(tensor, -1) for tensor in tensors)
-        threads = torch.get_num_threads()
+        threads = TorchThreads()
         found = _kernels("cb").score(logits, x, self.grid, self.scale, with_slopes, threads)
         if found is None:
             return None
@@ -149,7 +150,7 @@ class _Head(Score):
             self.reading,
             self.grid,
             with_slopes,
-            torch.get_num_threads(),
+            TorchThreads(),
         )
         if found is None:
             return None
@@ -191,7 +192,7 @@ class _Simplex(Score):
         shape = tensors[0].shape
         walk = Walk(shape, list(range(len(shape))))
         logits, x = (walk.array(tensor, -1, shape[-1]) for tensor in tensors)
-        threads = torch.get_num_threads()
+        threads = TorchThreads()
         found = _kernels("simplex").score(logits, x, self.tolerance, _curve(), with_slopes, threads)
         if found is None:
             return None

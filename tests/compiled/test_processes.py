@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 from cb_ppl.torch import Head, cb_loss_with_logits, cc_loss_with_logits
+from cb_ppl.torch.threads import TorchThreads
 
 from ..support import ROOT, python
 
@@ -48,12 +50,30 @@ def results(seed):
     return found
 
 
-def test_threads_change_no_digit(threads):
+@pytest.mark.parametrize("count", [3, 16], ids=["in torch's team", "in the pool"])
+def test_threads_change_no_digit(threads, count):
     threads(1)
     alone = [results(seed) for seed in range(3)]
-    threads(3)
+    threads(count)
     with ThreadPoolExecutor(3) as callers:
         torch.testing.assert_close(list(callers.map(results, range(3))), alone, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_task_runs_in_two_threads_at_once_and_its_error_comes_back(threads, count):
+    threads(count)
+    both, callers = threading.Barrier(2, timeout=60), []
+
+    def task():
+        both.wait()
+        callers.append(threading.get_ident())
+        if threading.get_ident() != here:
+            raise MemoryError
+
+    here = threading.get_ident()
+    with pytest.raises(MemoryError):
+        TorchThreads().run(task, 2)
+    assert len(set(callers)) == 2
 
 
 def test_a_fault_in_another_threads_share_is_found(threads):
@@ -83,22 +103,26 @@ print("numba" in sys.modules, state() == before)
 def test_after_a_fork_and_at_exit():
     """The tensors are made beforehand, since torch's own threads do not survive a fork."""
     code = """
-import atexit, os, signal, threading
+import atexit, os, signal
 torch.set_num_threads(2)
 logits, x = torch.zeros(2**20, requires_grad=True), torch.zeros(2**20)
 def show():
     loss = cb_loss_with_logits(logits, x, levels=2)
     torch.autograd.grad(loss, logits)
-    print(f"{loss.item():.6f}", threading.active_count(), flush=True)
+    print(f"{loss.item():.6f}", flush=True)
 show()
+torch.set_num_threads(64)  # more than there is work for, so the pool serves
+show()
+torch.set_num_threads(2)
 if not os.fork():
     signal.alarm(60)
     show()
     os._exit(0)
 assert os.wait()[1] == 0
+torch.set_num_threads(64)
 atexit.register(show)
 """
-    assert python("-c", LOSS + code).split() == [LOG_2, "2", LOG_2, "2", LOG_2, "1"]
+    assert python("-c", LOSS + code).split() == [LOG_2] * 4
 
 
 @pytest.mark.slow

@@ -1,0 +1,38 @@
+"""Sharing a kernel's blocks among threads."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+_LEAST_SHARE = 2**15
+"""Numbers for each thread. Waking one takes about as long as half of these do."""
+
+
+class Threads(Protocol):
+    """Numba's own threads would set process-wide state, so the caller brings some."""
+
+    count: int
+
+    def run(self, task: Callable[[], None], wanted: int) -> None:
+        """Call the task in this thread and in up to `wanted` in all, and wait for them."""
+
+
+def all_succeed(
+    work: Callable[[int, int], bool], blocks: int, numbers: int, threads: Threads
+) -> bool:
+    """Call `work(first, stop)` on ranges that cover the blocks, which hold so many numbers."""
+    count = min(threads.count, blocks, numbers // _LEAST_SHARE)
+    if count < 2:
+        return work(0, blocks)
+    waiting, results = list(range(count)), []
+
+    def take_shares() -> None:
+        """A share that no thread has begun is quicker done than waited for."""
+        while True:
+            try:
+                share = waiting.pop()
+            except IndexError:
+                return
+            results.append(work(blocks * share // count, blocks * (share + 1) // count))
+
+    threads.run(take_shares, count)
+    return all(results)

@@ -1,11 +1,16 @@
 """How Python functions become vectorised machine code, and where that is kept."""
 
 import hashlib
+import os
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 # Division must not raise, or no loop is vectorised. Of `fastmath` we take only fused multiply-adds,
 # since the rest would assume away the NaN that the checks look for.
@@ -21,11 +26,36 @@ loop: Any = numba.njit(**_OPTIONS)
 """For a function of arrays that only kernels call."""
 
 
+if hasattr(os, "register_at_fork"):
+    # A child that was forked while another thread compiled would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class _OptionalCache(FunctionCache):
+    """Numba's cache on disk, except that a full disk or a damaged file only costs a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    """For a function that Python calls. It is compiled at its first call, and kept on disk."""
+    """Decorate a function that Python calls. It is compiled at its first call, and kept on disk."""
     # Numba would not notice a change to a function in another file, but it files code by name.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(**_OPTIONS, cache=True)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return loop(function)
+    compiled = loop(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled._cache = _OptionalCache(function)
+    return compiled

@@ -60,6 +60,12 @@ def larger(a: f32, b: f32) -> f32:
 
 
 @inline
+def smaller(a: f32, b: f32) -> f32:
+    """The counterpart of `larger`."""
+    return min(a, b) + ZERO
+
+
+@inline
 def clip(x: f32, low: f32, high: f32) -> f32:
     return min(max(x, low), high)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .building import kernel, loop
 from .components import Scores, score_cb, score_logistic
-from .elementary import ONE, ZERO, decay, f32, larger, log
+from .elementary import ONE, ZERO, decay, f32, larger, log, smaller
 from .memory import NOTHING, empty
 from .options import Grid, Reading
 from .reductions import are_moderate
@@ -136,7 +136,7 @@ def _tiles(arrays: _Arrays, reading: Reading, grid: Grid, first: int, stop: int)
             _take_alone(scores, value)
         if grid.levels:
             for i in range(len(value)):
-                value[i] = -larger(-value[i], ZERO)  # rounding may pass 0
+                value[i] = smaller(value[i], ZERO)  # rounding may pass 0
 
         if len(slopes):
             for k in range(count):

@@ -62,6 +62,9 @@ def find_cells(x: np.ndarray, grid: Grid, edges: np.ndarray, cells: Cells) -> bo
 
 @inline
 def edges_around(x: f32, grid: Grid) -> tuple[np.uint32, np.uint32]:
-    """Their places, for a target in [0, 1]. Numba would test a signed index for a minus."""
+    """Give the places of the edges around a checked target, on a grid whose top is 1.
+
+    This is `level_of` in unsigned numbers, since Numba would test a signed index for a minus.
+    """
     level = np.uint32(x * f32(grid.levels - 1) + HALF)
     return level, level + np.uint32(1)

@@ -9,7 +9,6 @@ from ..core.arrays import (
     extremes,
     extremes_of_each,
     is_remote,
-    is_traced,
     namespace,
     stop_gradient,
 )
@@ -40,6 +39,11 @@ def is_off_levels(x: Array, levels: int, precision: float) -> Array:
     return abs(steps - namespace(x).round(steps)) > level_slack(levels, precision)
 
 
+def _is_nearly_in_range(least: float, most: float, precision: float) -> bool:
+    slack = range_slack(precision)
+    return -slack <= least <= most <= 1 + slack
+
+
 def checked_targets(target: Array, message: str, precision: float) -> Array:
     """Targets in [0, 1]. One that rounding has taken past an end counts as that end."""
     if not can_be_read(target):
@@ -47,40 +51,41 @@ def checked_targets(target: Array, message: str, precision: float) -> Array:
     least, most = extremes(target)
     if 0 <= least <= most <= 1:
         return target
-    slack = range_slack(precision)
-    if not -slack <= least <= most <= 1 + slack:
+    if not _is_nearly_in_range(least, most, precision):
+        slack = range_slack(precision)
         check((target >= -slack) & (target <= 1 + slack), message, target)
     return target - stop_gradient(target - clamp(target, 0.0, 1.0))
 
 
-def level_index(target: Array, levels: int, precision: float | None, message: str = "") -> Array:
-    """k for the value k/(K − 1). Given the `precision` of its type, it must lie on a level."""
+def _nearest_level(target: Array, levels: int) -> tuple[Array, Array]:
+    """Give each target in steps between levels, as a new array, and the nearest whole number."""
     steps = stop_gradient(target) * (levels - 1)
-    index = namespace(target).round(steps)
-    if precision is not None and not is_traced(steps) and 0 not in target.shape:
+    return steps, namespace(target).round(steps)
+
+
+def level_index(target: Array, levels: int, precision: float | None, message: str = "") -> Array:
+    """Give k for the value k/(K − 1). Given the `precision` of its type, it must lie on a level."""
+    misses, index = _nearest_level(target, levels)
+    if precision is not None and can_be_read(misses):
+        misses -= index
         slack = level_slack(levels, precision)
-        steps -= index
-        if max(map(abs, extremes(steps))) > slack:
+        if max(map(abs, extremes(misses))) > slack:
             message = message or f"Targets must lie on {levels} even levels from 0 to 1"
-            check(abs(steps) <= slack, message, target)
+            check(abs(misses) <= slack, message, target)
     return index
 
 
 def checked_index(
     target: Array, levels: int, precision: float, out_of_range: str, off_levels: str = ""
 ) -> Array:
-    """`checked_targets` and then `level_index`, with one wait for a device where all is well."""
+    """Do `checked_targets` and `level_index`, with one wait for a device where all is well."""
     if is_remote(target) and can_be_read(target):
-        steps = stop_gradient(target) * (levels - 1)
-        index = namespace(target).round(steps)
-        steps -= index
-        (least, most), misses = extremes_of_each(target, steps)
-        if max(map(abs, misses)) <= level_slack(levels, precision):
-            if 0 <= least <= most <= 1:
-                return index
-            slack = range_slack(precision)
-            if -slack <= least <= most <= 1 + slack:
-                return index.clip(0, levels - 1)
+        misses, index = _nearest_level(target, levels)
+        misses -= index
+        (least, most), worst_misses = extremes_of_each(target, misses)
+        is_on_levels = max(map(abs, worst_misses)) <= level_slack(levels, precision)
+        if is_on_levels and _is_nearly_in_range(least, most, precision):
+            return index.clip(0, levels - 1)
     target = checked_targets(target, out_of_range, precision)
     return level_index(target, levels, precision, off_levels)
 

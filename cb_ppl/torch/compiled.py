@@ -99,7 +99,10 @@ def head_log_prob(
     score = _Head(design, reading, _grid(design.levels))
     if widths is None:
         return score(output, x)
-    return score(output, x, edges_of(widths)) if is_readable(widths) and widths.ndim == 1 else None
+    if not is_readable(widths) or widths.shape != (design.levels,):
+        return None
+    edges = edges_of(widths)
+    return score(output, x, edges) if edges.isfinite().all() else None
 
 
 def _reading(design: Design) -> Reading | None:

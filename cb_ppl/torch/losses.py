@@ -82,21 +82,26 @@ def cb_loss_with_logits(
     if mask is not None:
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
-    checks_levels = levels is not None and Distribution._validates(None)
-    if _checks(x) and not checks_levels:
-        x = checked_targets(x, _OUT_OF_RANGE, precision)
     if levels is None:
-        log_probs = fused.log_prob(logits, x, summed)
-    elif checks_levels:
-        index = checked_index(x, levels, precision, _OUT_OF_RANGE)
-        log_probs = fused.log_level(logits, index, levels, summed)
+        log_probs = fused.log_prob(logits, _in_range(x, precision), summed)
     else:
-        log_probs = fused.log_level(logits, level_index(x, levels, None), levels, summed)
+        log_probs = fused.log_level(logits, _index(x, levels, precision), levels, summed)
     if weight is not None:
         log_probs = log_probs * weight.expand_as(log_probs)
     if mask is None:
         return reduce(log_probs, reduction, x.numel())
     return reduce(log_probs.where(mask, 0.0), reduction, mask.sum().clamp_min(1))
+
+
+def _in_range(x: Tensor, precision: float) -> Tensor:
+    return checked_targets(x, _OUT_OF_RANGE, precision) if _checks(x) else x
+
+
+def _index(x: Tensor, levels: int, precision: float) -> Tensor:
+    """Number the targets' levels. Only validation checks that they lie on those."""
+    if Distribution._validates(None):
+        return checked_index(x, levels, precision, _OUT_OF_RANGE)
+    return level_index(_in_range(x, precision), levels, None)
 
 
 class CBWithLogitsLoss(nn.Module):

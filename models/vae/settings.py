@@ -68,7 +68,7 @@ class TrainingSettings:
     kl_warmup: float = _option(0.0, "epochs over which that weight rises from 0", "[0, inf)")
     free_bits: float = _option(0.0, "nats of KL that each latent may use at no cost", "[0, inf)")
     importance_samples: int = _option(1, "above 1, train the importance-weighted bound", "[1, inf)")
-    analytic_kl: bool = _option(False, "use the closed-form KL, by TraceMeanField_ELBO")
+    analytic_kl: bool = _option(False, "use the closed-form KL in place of a sampled one")
 
     warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
     clip_data: float = _option(0.0, "move values at least this far from 0 and 1", "[0, 0.5)")

@@ -204,3 +204,18 @@ def test_a_recorded_graph_holds_no_result(data):
 
     logits, x = data
     close(make_fx(score)(-logits, x)(logits, x), score(logits, x))
+
+
+@pytest.mark.parametrize("family", ["cb", "logistic"])
+def test_cells_that_have_diverged_give_nan(family):
+    head = Head(family, levels=256, cells="learned")
+    head.widths.data[3] = torch.nan
+    law = head(torch.zeros(2**14, head.outputs))
+    assert law.log_prob(torch.full((2**14, 1), 100 / 255)).isnan().all()
+
+
+def test_no_kernel_reads_past_too_few_cells(served):
+    head = Head("logistic", levels=256, cells="learned")
+    head.widths = torch.nn.Parameter(torch.zeros(16))
+    head(torch.zeros(2**14, 2)).log_prob(torch.zeros(2**14, 1))
+    assert not served

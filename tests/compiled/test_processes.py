@@ -149,6 +149,36 @@ print(sum(_blocks.stats.cache_hits.values()), len(_blocks.signatures))
     with (package / "compiled" / "elementary.py").open("a") as source:
         source.write("# changed\n")
     assert run(tmp_path / "home") == compiled
+    for index in (tmp_path / "home").rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert [run(tmp_path / "home"), run(tmp_path / "home")] == [compiled, loaded]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_fork_during_compilation_and_a_full_disk(tmp_path):
+    code = """
+import os, resource, signal, threading, time
+from cb_ppl.compiled.cb import _blocks
+from numba.core.compiler_lock import global_compiler_lock
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+torch.set_num_threads(1)
+compiling = threading.Event()
+def compile_slowly():
+    with global_compiler_lock:
+        compiling.set()
+        time.sleep(1)
+threading.Thread(target=compile_slowly).start()
+compiling.wait()
+if not os.fork():
+    signal.alarm(120)
+    print(f"{loss():.6f}", flush=True)
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert python("-c", LOSS + code, env=env).split() == [LOG_2]
 
 
 @pytest.mark.slow

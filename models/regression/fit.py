@@ -56,6 +56,8 @@ def regress(
     interval: tuple[str, str] | None = None,
     percent: bool = False,
     missing: str = "refuse",
+    zeros: str | None = None,
+    ones: str | None = None,
 ) -> Regression:
     """Regression of a response in [0, 1].
 
@@ -80,6 +82,8 @@ def regress(
         interval: two columns, such as the ends of cover classes, between which the response lies.
         percent: the response, and any interval or resolution, runs to 100. Results run to 1.
         missing: `refuse` rows that lack a value that the model uses, or `drop` them with a warning.
+        zeros, ones: a formula such as `"~ x"`, for the log odds of that end against the inside. The
+            other end then has a constant mass, if the data reaches it.
 
     Returns:
         The fit, with its summary, predictions, effects and checks.
@@ -110,6 +114,8 @@ def regress(
         resolution,
         interval,
         percent,
+        zeros=zeros,
+        ones=ones,
     )
     fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
     return fit(specification, table, method, backend, fitting, drop=missing == "drop")
@@ -152,6 +158,7 @@ def fit(
     checks.check_separation(
         model, designs, response, () if flat else specification.priors or (), flat
     )
+    checks.check_formulas_of_ends(model, designs, response, flat)
     likelihood = Likelihood.of(model.law, response)
 
     attrs = {name: getattr(specification, name) for name in ("formula", "family", "link")}
@@ -213,12 +220,12 @@ def _approximate(
         "parameters": len(laplace.mode),
     }
     if flat:
-        facts["estimates"] = _estimates(laplace, built.model, draws)
+        facts |= _estimates(laplace, built.model, draws)
     return Draws({name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}), facts
 
 
-def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, list[Any]]:
-    """Give each name its estimates and their standard errors, by the delta method."""
+def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, Any]:
+    """Each name's estimates with their standard errors, and the coefficients' covariances."""
     family = model.law.family
 
     def report(values: Values) -> Values:
@@ -232,4 +239,8 @@ def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, list[
     errors = {name: np.linalg.norm(slope, axis=0) for name, slope in slopes.items()}
     # A random effect is uncertain even where the parameters are known, and its draws show both.
     errors |= {name: draws[name].std(axis=0) for name in laplace.effect_names}
-    return {name: [estimates[name].tolist(), errors[name].tolist()] for name in estimates}
+    coefficients = (term.sites[0].name for term in model.fixed_terms.values())
+    return {
+        "estimates": {name: [x.tolist(), errors[name].tolist()] for name, x in estimates.items()},
+        "covariances": {name: (slopes[name].T @ slopes[name]).tolist() for name in coefficients},
+    }

@@ -27,11 +27,14 @@ class Piece(NamedTuple):
     multiplier: float
 
 
-def pieces(terms: list[Interaction], spanning: Collection[Node], budget: Budget) -> list[Piece]:
+def pieces(
+    terms: list[Interaction], spanning: Collection[Node], budget: Budget
+) -> list[tuple[Interaction, Piece]]:
     """Code the terms in turn. The `spanning` variables have columns that sum to the intercept."""
     spanned: set[frozenset[Coded]] = set()
     found = []
-    for variables, multiplier in terms:
+    for term in terms:
+        variables, multiplier = term
         choices = [
             (Coded(one, True), None) if one in spanning else (Coded(one, False),)
             for one in variables
@@ -40,7 +43,7 @@ def pieces(terms: list[Interaction], spanning: Collection[Node], budget: Budget)
         subsets = (tuple(filter(None, choice)) for choice in itertools.product(*choices))
         new = [Piece(subset, multiplier) for subset in subsets if frozenset(subset) not in spanned]
         spanned.update(frozenset(piece.variables) for piece in new)
-        found += _joined(new, budget)
+        found += [(term, piece) for piece in _joined(new, budget)]
     return found
 
 

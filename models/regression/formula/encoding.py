@@ -34,6 +34,7 @@ class Recipe(NamedTuple):
 
     multiplier: float
     parts: dict[Node, Part]
+    term: Interaction
 
     @property
     def name(self) -> str:
@@ -154,7 +155,7 @@ def _too_wide(width: int, term: str) -> ValueError:
 
 
 def _recipes(
-    coded: list[Piece], variables: Mapping[Node, Variable], budget: Budget
+    coded: list[tuple[Interaction, Piece]], variables: Mapping[Node, Variable], budget: Budget
 ) -> list[Recipe]:
     @functools.cache
     def parts_of(node: Node, reduced: bool) -> list[Part]:
@@ -162,7 +163,7 @@ def _recipes(
         return variables[node].parts(reduced)
 
     recipes: list[Recipe] = []
-    for piece in coded:
+    for term, piece in coded:
         nodes = [one.variable for one in piece.variables]
         parts = [parts_of(*one) for one in piece.variables]
         width = math.prod(map(len, parts))
@@ -171,7 +172,7 @@ def _recipes(
         budget.spend(Cost.PRODUCT, width * len(nodes))
         for backwards in itertools.product(*reversed(parts)):  # the first variable varies fastest
             chosen = dict(zip(nodes, reversed(backwards), strict=True))
-            recipes.append(Recipe(piece.multiplier, chosen))
+            recipes.append(Recipe(piece.multiplier, chosen, term))
     return recipes
 
 

@@ -39,6 +39,10 @@ class Grouping:
         return cls(list(columns), tuples[order])
 
     @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    @property
     def labels(self) -> pd.Index:
         """Each level as text, such as "north:3". Two tuples may have the same."""
         return _joined(self.levels)
@@ -70,7 +74,7 @@ class Grouping:
             found = factors.places(values[0], self.levels)
         if (unseen := found == UNSEEN).any() and not allow_unseen:
             new = _joined(pd.MultiIndex.from_arrays([column[unseen] for column in values]).unique())
-            raise factors.unseen_levels(":".join(self.columns), new, self.labels, _HINT)
+            raise factors.unseen_levels(self.name, new, self.labels, _HINT)
         return found
 
 

@@ -11,7 +11,11 @@ from .ends import Ends
 from .families.base import Family
 from .model import Designs, Model
 from .response import Response
+from .terms.fixed import Fixed
 from .terms.group import Group
+
+_TRIAL_ROWS = 2000
+"""If no terms separate so many rows, none separate all, and the large search is spared."""
 
 
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
@@ -57,7 +61,7 @@ def check_separation(
     side, encoding = (1.0 * one - zero) * counted, model.terms[0].encoding
     if not side.any() or encoding is None:
         return
-    x = designs[0][0] / np.maximum(np.abs(designs[0][0]).max(axis=0), 1e-300)
+    x = _in_unit_range(designs[0][0])
     x[~counted] = 0  # a row of weight 0 bounds nothing
     unbounded = response.low is None and not model.law.ends.labels
     if (direction := _separating_direction(x, side)) is not None:
@@ -84,3 +88,32 @@ def check_separation(
                 f"In the groups {groups} every response is 0, or every one is 1. "
                 'That pulls their effects without bound: use ends="ordered".'
             )
+
+
+def check_formulas_of_ends(model: Model, designs: Designs, response: Response, flat: bool) -> None:
+    """As in any logistic regression, terms may tell without fail which rows are at an end."""
+    counted, at_ends = response.weights > 0, response.at_ends()
+    for (term,), (design,) in zip(model.predictors[2:], designs[2:], strict=True):
+        if not isinstance(term, Fixed) or term.encoding is None:
+            continue
+        end = int(term.of == "ones")
+        x, side = _in_unit_range(design)[counted], np.where(at_ends[end], 1.0, -1.0)[counted]
+        some = slice(None, None, -(-len(x) // _TRIAL_ROWS))
+        has_all_terms = np.linalg.matrix_rank(x[some]) == x.shape[1]
+        if has_all_terms and _separating_direction(x[some], side[some]) is None:
+            continue
+        if (direction := _separating_direction(x, side)) is None:
+            continue
+        terms = np.array(term.encoding.names)[np.abs(direction) > 1e-6]
+        rows = response.y.index[counted][np.abs(x @ direction) > 1e-6]
+        cause = (
+            f"In the formula of {term.of}, the terms {listing(terms)} tell without fail whether "
+            f"{len(rows)} rows ({listing(rows, 3)}) are {end}, so the data puts no bound on them. "
+        )
+        if flat:
+            raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
+        warn_of_fit(cause + "Their priors alone decide.")
+
+
+def _in_unit_range(x: np.ndarray) -> np.ndarray:
+    return x / np.maximum(np.abs(x).max(axis=0), 1e-300)

@@ -1,6 +1,7 @@
 """Masses at exactly 0 and 1, around any family."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Ends:
 
     zero: bool = False
     one: bool = False
+
+    has_formulas: ClassVar[bool] = False
 
     @property
     def labels(self) -> list[str]:
@@ -72,13 +75,17 @@ class Ordered(Ends):
         return [cuts[..., 0], *np.moveaxis(np.log(np.diff(cuts)), -1, 0)]
 
 
+def log_odds(shares: np.ndarray) -> dict[str, float]:
+    """Of each end against the inside, from the shares of 0s and of 1s."""
+    inside = max(1 - shares.sum(), 1e-3)
+    return dict(zip(("zero", "one"), np.log(shares / inside), strict=True))
+
+
 class Inflated(Ends):
     """Constant probabilities, as log odds against the inside."""
 
     def sites(self, priors: Priors, shares: np.ndarray, centre: float, unit: float) -> list[Site]:
-        starts = dict(
-            zip(("zero", "one"), np.log(shares / max(1 - shares.sum(), 1e-3)), strict=True)
-        )
+        starts = log_odds(shares)
         return [
             Site.of(f"{end}_logits", "Normal", priors.pair(f"{end}_logits", (0, 3)), starts[end])
             for end in self.labels
@@ -94,6 +101,12 @@ class Inflated(Ends):
     def from_report(self, sample: Values) -> list[Array]:
         shares = sample["end_probabilities"]
         return list(np.moveaxis(np.log(shares / (1 - shares.sum(axis=-1, keepdims=True))), -1, 0))
+
+
+class Regressed(Inflated):
+    """Each end's log odds have a formula, whose coefficients are reported as any others."""
+
+    has_formulas = True
 
 
 ENDS = {"ordered": Ordered, "inflated": Inflated}

@@ -26,9 +26,14 @@ class ResponseLaw:
     def mean(self, predictors: list[np.ndarray]) -> np.ndarray:
         return self.shares(predictors).mean(self.family.mean(predictors[0]))
 
+    def variance(self, predictors: list[np.ndarray]) -> np.ndarray:
+        return self._law(predictors).variance
+
+    def _law(self, predictors: list[np.ndarray]) -> WithEnds:
+        return WithEnds(self.family.law(predictors[0], predictors[1]), self.shares(predictors))
+
     def draw(self, predictors: list[np.ndarray], noise: Noise) -> np.ndarray:
-        inside = self.family.law(predictors[0], predictors[1])
-        return WithEnds(inside, self.shares(predictors)).draw(noise)
+        return self._law(predictors).draw(noise)
 
     def mean_and_draw(
         self, predictors: list[np.ndarray], noise: Noise

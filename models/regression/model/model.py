@@ -12,7 +12,9 @@ from cb_ppl.core.arrays import Array, logsumexp, namespace
 from .likelihood import Likelihood, ResponseLaw, SharedOrder
 from .sites import Site, Values
 from .terms.base import RandomTerm, Term
+from .terms.fixed import Fixed
 from .terms.gaussian_process import GaussianProcess
+from .terms.group import Group
 
 Designs = tuple[tuple[Any, ...], ...]
 """For each predictor, the design of each of its terms."""
@@ -32,6 +34,15 @@ class Model:
     @property
     def random_terms(self) -> list[RandomTerm]:
         return [term for term in self.terms if isinstance(term, RandomTerm)]
+
+    @property
+    def fixed_terms(self) -> dict[str, Fixed]:
+        """By the option that gave each formula, which for the mean's is empty."""
+        return {term.of: term for term in self.terms if isinstance(term, Fixed)}
+
+    @property
+    def groups(self) -> list[Group]:
+        return [term for term in self.terms if isinstance(term, Group)]
 
     @property
     def spatial_terms(self) -> list[GaussianProcess]:
@@ -72,6 +83,10 @@ class Model:
         for term in (*mean, *dispersion):
             own = term.report(values)
             reported |= self.law.family.report(own) if term is next(iter(dispersion), None) else own
+        if self.law.ends.has_formulas:
+            return reported | {
+                name: x for (term,) in ends for name, x in term.report(values).items()
+            }
         free = [site.free(values[site.name]) for (term,) in ends for site in term.sites]
         return reported | (self.law.ends.report(free) if free else {})
 
@@ -86,6 +101,9 @@ class Model:
         elif self.predictors[1]:
             pairs = zip(self.predictors[1], designs[1], strict=True)
             spread = spread + sum(term.value(sample, design) for term, design in pairs)
+        if self.law.ends.has_formulas:
+            of_ends = zip(self.predictors[2:], designs[2:], strict=True)
+            return [mean, spread, *(term.value(sample, design) for (term,), (design,) in of_ends)]
         ends = self.law.ends.from_report(sample) if self.law.ends.labels else []
         return [mean, spread, *(free[:, None] for free in ends)]
 

@@ -20,7 +20,7 @@ from ..formula.limits import Budget
 from ..formula.parser import Formula, parse_formula, parse_predictor
 from ..formula.tree import Bar, Call, Column, Node, Sum, Summand, dotted_name
 from . import checks, links
-from .ends import ENDS, Ends
+from .ends import ENDS, Ends, Regressed, log_odds
 from .families import FAMILIES
 from .families.base import Family
 from .likelihood import ResponseLaw
@@ -62,18 +62,29 @@ class Specification:
     allow_collinear: bool = False
     weightless_ends: bool = False
     """Whether an end gets a mass from rows of weight 0 alone, as in fits of format 1."""
+    zeros: str | None = None
+    ones: str | None = None
 
     def __post_init__(self) -> None:
         one_of("family", self.family, sorted(FAMILIES))
         one_of("link", self.link, REGRESSION_LINKS)
         if self.ends is not None:
             one_of("ends", self.ends, ENDS)
+        if self.ends == "ordered" and self._has_formulas_for_ends:
+            raise ValueError(
+                'With ends="ordered" the masses follow the formula of the mean. Leave that out, or '
+                "leave out zeros and ones."
+            )
         if isinstance(self.priors, str):
             one_of("priors, unless they are a mapping,", self.priors, ["flat"])
         if self.max_order not in range(1, MAX_ORDER + 1):
             raise ValueError(f"max_order must be a whole number from 1 to {MAX_ORDER}.")
         if self.resolution is not None and self.interval is not None:
             raise ValueError("Give either a resolution or the columns of an interval.")
+
+    @property
+    def _has_formulas_for_ends(self) -> bool:
+        return self.zeros is not None or self.ones is not None
 
     @cached_property
     def _formula(self) -> Formula:
@@ -82,7 +93,7 @@ class Specification:
     @cached_property
     def _predictors(self) -> dict[str, Sum]:
         """The formulas of parameters other than the mean, by the option that gives each."""
-        texts = {"dispersion": self.dispersion}
+        texts = {"dispersion": self.dispersion, "zeros": self.zeros, "ones": self.ones}
         return {of: parse_predictor(text, of) for of, text in texts.items() if text is not None}
 
     def label_columns(self) -> list[str]:
@@ -121,21 +132,13 @@ class Specification:
         centre, slope = links.linearise(self.link, typical)
         context.unit = float(typical * (1 - typical) / slope)
         family = FAMILIES[self.family](self.link, int(self.max_order))
-        at_ends = np.array(response.at_ends())
-        counted = (weights > 0) | self.weightless_ends
-        reached = [bool((rows & counted).any()) for rows in at_ends]
-        ends = ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
+        ends = self._ends(response)
         checks.check_ends(response, family, ends)
 
-        mean = self._terms(self._formula.predictor, context, centre, context.unit)
-        dispersion = self._dispersion(family, context)
-        # The shares only start the fit, and must have finite log odds.
-        end_shares = np.average(at_ends, axis=1, weights=weights).clip(1e-3, 0.99)
-        sites = ends.sites(priors, end_shares, centre, context.unit)
-        groups: list[Any] = [
-            mean,
-            dispersion,
-            *([(Constant((site,), None), None)] for site in sites),
+        groups = [
+            self._terms(self._formula.predictor, context, centre, context.unit),
+            self._dispersion(family, context),
+            *self._terms_of_ends(ends, response, context, centre),
         ]
         order_prior = family.order_prior(priors) if hasattr(family, "order_prior") else None
         priors.check_all_used()
@@ -213,6 +216,35 @@ class Specification:
             raise ValueError(f"The {self.family} family has no dispersion that rows can differ in.")
         side = self._predictors["dispersion"]
         return self._terms(side, context, float(site.start), 1.0, "dispersion")
+
+    def _ends(self, response: Response) -> Ends:
+        """A mass for each end that the data reaches, if any are asked for."""
+        counted = (response.weights > 0) | self.weightless_ends
+        reached = [bool((rows & counted).any()) for rows in response.at_ends()]
+        for end, option in enumerate(("zeros", "ones")):
+            if option in self._predictors and not reached[end]:
+                raise ValueError(
+                    f"{response.y.name!r} is never exactly {end}, so there is nothing for the "
+                    f"formula of {option} to fit. Leave it out."
+                )
+        if self._has_formulas_for_ends:
+            return Regressed(*reached)
+        return ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
+
+    def _terms_of_ends(
+        self, ends: Ends, response: Response, context: Context, centre: float
+    ) -> list[list[tuple[Term, Any]]]:
+        """Those of each of the ends' predictors."""
+        # The shares only place the start and the priors, and must have finite log odds.
+        shares = np.average(response.at_ends(), axis=1, weights=response.weights).clip(1e-3, 0.99)
+        if not ends.has_formulas:
+            sites = ends.sites(context.priors, shares, centre, context.unit)
+            return [[(Constant((site,), None), None)] for site in sites]
+        found = []
+        for end in ends.labels:
+            side = self._predictors.get(f"{end}s", Sum("1", ()))
+            found.append(self._terms(side, context, log_odds(shares)[end], 1.0, f"{end}s"))
+        return found
 
 
 def _labelled(side: Node) -> list[str]:

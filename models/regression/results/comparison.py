@@ -17,7 +17,8 @@ _RESCORED_DRAWS = 1000
 
 
 def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
-    listed, facts = list(fits), ["family", "link", "formula", "dispersion", "ends", "resolution"]
+    listed = list(fits)
+    facts = ["family", "link", "formula", "dispersion", "ends", "zeros", "ones", "resolution"]
     table = pd.DataFrame(
         [[str(getattr(f._specification, x) or "") for x in facts] for f in listed], columns=facts
     )

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ...data.factors import codes
 from ...plotting import literal, panels
 from .averages import Averager
-from .effects import interval_ends
+from .intervals import interval_ends
 from .subsets import typical_rows
 
 _MOST_CURVES = 10

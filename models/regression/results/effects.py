@@ -3,23 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...messages import listing, warn_of_fit
 from .averages import Averager
 from .slopes import Dependence
-
-
-def interval_ends(prob: float) -> list[float]:
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
-    return [0.5 - prob / 2, 0.5 + prob / 2]
-
-
-def summarise(draws: dict[Any, np.ndarray], prob: float) -> pd.DataFrame:
-    ends = interval_ends(prob)
-    rows = {name: [x.mean(), x.std(ddof=1), *np.quantile(x, ends)] for name, x in draws.items()}
-    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
 
 
 def change(averager: Averager, covariate: str, first: Any, second: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a fit's draws say about rows: their predictors, new responses and scores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -49,12 +49,14 @@ class Posterior:
     sample: Values
     """The reported parameters, with the draws of all chains along one axis."""
     progress: bool = True
+    estimates: Mapping[str, Any] | None = None
+    """By maximum likelihood, each name's estimates and their standard errors."""
 
     @classmethod
-    def of(cls, model: Model, idata: Any, progress: bool = False) -> Self:
+    def of(cls, model: Model, idata: Any, progress: bool = False, estimates: Any = None) -> Self:
         variables = idata.posterior.data_vars.items()
         sample = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
-        return cls(model, sample, progress)
+        return cls(model, sample, progress, estimates)
 
     def __len__(self) -> int:
         return len(self.sample["coefficients"])
@@ -70,6 +72,13 @@ class Posterior:
         """The posterior mean, as a single draw."""
         means = {name: x.mean(axis=0, keepdims=True) for name, x in self.sample.items()}
         return replace(self, sample=means)
+
+    def best(self) -> Self:
+        """The estimates of maximum likelihood, or else the posterior mean, as a single draw."""
+        found = {name: np.array(pair[0])[None] for name, pair in (self.estimates or {}).items()}
+        if "real_order" in found:
+            found["order"] = found["real_order"]
+        return replace(self, sample=self.centre().sample | found)
 
     def predictors(self, designs: Designs) -> list[np.ndarray]:
         """Each is of shape (draws, rows), or (draws, 1) if all rows share it."""

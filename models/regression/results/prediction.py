@@ -7,7 +7,7 @@ import numpy as np
 from ...choices import UNSEEN_LEVELS
 from ...messages import one_of
 from ..model.likelihood import ResponseLaw
-from .effects import interval_ends
+from .intervals import interval_ends
 from .noise import SharedNoise
 from .posterior import Groups, OfRows
 

@@ -1,5 +1,6 @@
 """A fitted regression."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -16,12 +17,25 @@ from ...files import user_path
 from ...inference import arviz
 from ...messages import warn_of_data
 from ...threads import keeping_filters
+from ..model import nesting
 from ..model.specification import Built, Specification, as_table
 from ..storage import folder as storage
-from . import criticism, effect_plot, pictures, prediction
+from . import (
+    criticism,
+    effect_plot,
+    explained,
+    marginal_means,
+    parameters,
+    pictures,
+    prediction,
+    significance,
+)
 from .averages import Averager
-from .effects import change, marginal_effects, summarise
+from .effects import change, marginal_effects
+from .intervals import summarise
+from .marginal_means import Grid, Names, as_list
 from .posterior import Posterior
+from .report import Report
 from .subsets import typical_rows
 
 _PLOTTED_ROWS = 5000
@@ -32,6 +46,8 @@ _LARGE_BYTES = 10**8
 @keeping_filters
 class Regression:
     """What `regress` and `load_regression` return. Results are on the scale of 0 to 1.
+
+    `print(fit)` shows a report, and so does a notebook.
 
     Attributes:
         log_likelihood: at the mode, with random effects integrated out; None unless by `laplace`.
@@ -51,12 +67,22 @@ class Regression:
         self._built = _built
         self._facts = _facts
         self.log_likelihood, self.dropped = _facts.get("log_likelihood"), _facts["dropped"]
-        self._posterior = Posterior.of(_built.model, idata, _progress)
+        self._posterior = Posterior.of(_built.model, idata, _progress, _facts.get("estimates"))
 
     def __repr__(self) -> str:
         return "Regression({formula!r}, {family}, by {method})".format(
             **self._draws.posterior.attrs
         )
+
+    def __str__(self) -> str:
+        return self._report.text()
+
+    def _repr_html_(self) -> str:
+        return self._report.html()
+
+    @cached_property
+    def _report(self) -> Report:
+        return Report.of(self._draws, self._specification, self._built, self._facts, self.r2())
 
     @cached_property
     def idata(self) -> Any:
@@ -79,25 +105,14 @@ class Regression:
     @property
     def aic(self) -> float | None:
         """Akaike's information criterion, from `log_likelihood`; lower is better."""
-        return self.log_likelihood and 2 * (self._facts["parameters"] - self.log_likelihood)
+        return None if self.log_likelihood is None else parameters.aic(self._facts)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Each parameter's mean, sd, central interval, ESS and R-hat; not each random effect's.
 
         With flat priors, `mean` and `sd` are the estimate and its standard error.
         """
-        hidden = ("coefficients", "group_effects", "gp_weights")
-        names = [
-            "coefficients",
-            *sorted(n for n in self._posterior.sample if not n.startswith(hidden)),
-        ]
-        table = arviz.summary(self._draws, names, prob)
-        terms = self._draws.posterior["term"].values.tolist()
-        for name, pair in self._facts.get("estimates", {}).items():
-            if (rows := table.index.str.partition("[").get_level_values(0) == name).any():
-                table.loc[rows, ["mean", "sd"]] = np.reshape(pair, (2, -1)).T
-        others = (f"({name})" if name in terms else name for name in table.index[len(terms) :])
-        return table.set_axis([*terms, *others])
+        return parameters.summary(self._draws, self._facts, prob)
 
     def predict(
         self,
@@ -157,6 +172,96 @@ class Regression:
         averager = Averager(self._built, self._posterior)
         draws = change(averager, averager.known(covariate), first, second)
         return summarise({f"{covariate}: {second} − {first}": draws}, prob).iloc[0]
+
+    def means(
+        self,
+        covariates: Names,
+        prob: float = 0.9,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = False,
+    ) -> pd.DataFrame:
+        """Marginal means: the average response when all rows are given the same values.
+
+        Args:
+            covariates: one name or several. Each combination of their values gets a row.
+            prob: of the central intervals.
+            by: more covariates, which come first in the index.
+            at: the values of some of them. By default a factor takes all its levels, and a number
+                its values if it has at most ten, or else its quartiles.
+            simultaneous: widen the intervals so that all of them hold together with `prob`.
+
+        Returns:
+            The columns `mean`, `sd`, `lower` and `upper`. By maximum likelihood, `mean` is taken
+            at the estimates.
+        """
+        averager = Averager(self._built, self._posterior)
+        grid = Grid.of(averager, [*as_list(by), *as_list(covariates)], at)
+        return marginal_means.means(averager, grid, prob, simultaneous)
+
+    def contrasts(
+        self,
+        covariate: str,
+        prob: float = 0.9,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = False,
+    ) -> pd.DataFrame:
+        """Differences of `means`: each level less each earlier one, within each level of `by`.
+
+        The arguments and the columns are those of `means`. A row is labelled as `b − a`.
+        """
+        averager = Averager(self._built, self._posterior)
+        grid = Grid.of(averager, [*as_list(by), covariate], at)
+        return marginal_means.contrasts(averager, grid, prob, simultaneous)
+
+    def tests(self) -> pd.DataFrame:
+        """A joint Wald test of each fixed term, of type II: its χ² `statistic`, `df` and `p`.
+
+        The terms of other formulas are labelled as `dispersion: x` and `zeros: x`.
+
+        Raises:
+            ValueError: if the fit is not by maximum likelihood.
+        """
+        self._require_maximum_likelihood()
+        return significance.wald_tests(self._posterior, self._facts)
+
+    def test_against(self, smaller: "Regression") -> pd.Series:
+        """The likelihood-ratio test of a nested fit: its χ² `statistic`, `df` and `p`.
+
+        A variance of 0 lies on a boundary, so the p of a random term is up to twice too large.
+
+        Raises:
+            ValueError: if the fits are not both by maximum likelihood, are of other rows, or if
+                this model does not contain the smaller one.
+        """
+        for fit in (self, smaller):
+            fit._require_maximum_likelihood()
+        nesting.check_same_rows(self._built, smaller._built)
+        if cause := nesting.why_not_nested(smaller._built, self._built):
+            is_reversed = not nesting.why_not_nested(self._built, smaller._built)
+            advice = "Call larger.test_against(smaller)" if is_reversed else "Use aic or compare()"
+            raise ValueError(
+                f"The smaller fit is not nested in this one: it has {cause}. {advice}."
+            )
+        return significance.likelihood_ratio(self._facts, smaller._facts)
+
+    def _require_maximum_likelihood(self) -> None:
+        if self._posterior.estimates is None:
+            raise ValueError(
+                'Tests need maximum likelihood: fit with method="laplace" and priors="flat". '
+                "With priors, read the intervals, or use compare()."
+            )
+
+    def r2(self) -> pd.Series:
+        """The shares of the response's variance that the model explains, on its own scale.
+
+        `marginal` is that of the fixed terms, and `conditional` adds the groups' effects. Both
+        are variances under the fit, after Nakagawa and Schielzeth; the manual defines them.
+        """
+        return explained.r2(self._built, self._posterior)
 
     def residuals(self, seed: int = 0) -> pd.Series:
         """Each row's randomised quantile residual, standard normal if the model is right."""

@@ -20,8 +20,6 @@ from .agreement import TOLERANCE, has_labels_of, spaced_rows
 FORMAT, VERSION = "cb-ppl regression", 2
 MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "posterior.nc"
 
-_RESERVED = {"zeros": None, "ones": None}
-"""The specification's places for formulas of the ends' masses."""
 _CHECKED_ROWS, _CHECKED_DRAWS = 20, 4
 
 
@@ -46,7 +44,7 @@ def write(folder: Path, fit: Saved) -> None:
     content = {
         "format": FORMAT,
         "version": VERSION,
-        "specification": _RESERVED | asdict(fit.specification),
+        "specification": asdict(fit.specification),
         "facts": fit.facts,
         "table": description,
         "predictions": {"rows": rows, "means": _predictions(fit, rows)},
@@ -70,11 +68,7 @@ def read(folder: Path, trusted: bool) -> Saved:
 
 
 def _read(folder: Path, content: dict[str, Any], trusted: bool) -> Saved:
-    given = dict(content["specification"])
-    formulas_of_ends = [given.pop(name, None) for name in _RESERVED]
-    if any(formulas_of_ends):
-        raise ValueError(f"{folder} has a formula for an end's mass. Upgrade cb-ppl to open it.")
-    specification, facts = Specification(**given), content["facts"]
+    specification, facts = Specification(**content["specification"]), content["facts"]
     data, draws = (find_member(folder / name, content["sha256"][name]) for name in FILES[1:])
     idata = arviz.read(draws)
     if content["version"] == 1:

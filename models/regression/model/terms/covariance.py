@@ -128,12 +128,27 @@ class Covariance:
             reported[name] = clamp(covariance / (sds[..., i] * sds[..., j]), -1.0, 1.0)
         return reported
 
-    def draw(self, reported: Values, rng: np.random.Generator) -> np.ndarray:
-        """Draw a new level's effects for each reported draw, in the shape (draws, effects)."""
+    def labels(self, terms: list[str]) -> dict[str, str]:
+        """What each reported name means, given the names of the effects' terms."""
+        sds = {name: f"sd of {term}" for name, term in zip(self._sd_names, terms, strict=True)}
+        pairs = self._pairs().items()
+        return sds | {name: f"correlation of {terms[i]} and {terms[j]}" for name, (i, j) in pairs}
+
+    def _sds_and_correlations(self, reported: Values) -> tuple[np.ndarray, np.ndarray]:
         sds = np.stack([reported[name] for name in self._sd_names], axis=-1)
         correlations = np.tile(np.eye(len(self.suffixes)), (len(sds), 1, 1))
         for name, (i, j) in self._pairs().items():
             correlations[:, i, j] = correlations[:, j, i] = reported[name]
+        return sds, correlations
+
+    def matrices(self, reported: Values) -> np.ndarray:
+        """The effects' covariance for each reported draw."""
+        sds, correlations = self._sds_and_correlations(reported)
+        return sds[:, :, None] * correlations * sds[:, None, :]
+
+    def draw(self, reported: Values, rng: np.random.Generator) -> np.ndarray:
+        """Draw a new level's effects for each reported draw, in the shape (draws, effects)."""
+        sds, correlations = self._sds_and_correlations(reported)
         # Far from the origin a correlation is ±1 but for its last digits, and those matter. So
         # nothing may be added to the diagonal, as Cholesky's method would need.
         variances, axes = np.linalg.eigh(correlations)

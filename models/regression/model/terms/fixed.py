@@ -43,7 +43,8 @@ class Fixed(Term):
 
     matrix: np.ndarray
     shift: np.ndarray
-    axis: str = field(compare=False)
+    of: str = field(compare=False)
+    """The name of the parameter that it predicts, unless that is the mean."""
 
     @classmethod
     def fit(
@@ -55,7 +56,6 @@ class Fixed(Term):
         unit: float,
         of: str = "",
     ) -> Self:
-        """`of` is the name of the parameter that it predicts, unless that is the mean."""
         if not encoding.names:
             raise ValueError("The formula must give at least one term that is not random.")
         name = f"{of}_coefficients" if of else "coefficients"
@@ -73,9 +73,7 @@ class Fixed(Term):
         pairs = map(context.priors.pair, labels, ((0, 2.5 * unit / width) for width in widths))
         start = intercept * (0 if centred else centre * scales)
         site = Site.of(name, "Normal", np.transpose(list(pairs)) * scales, start)
-        return cls(
-            (site,), encoding, matrix, centre * centred * intercept, f"{of}_term".lstrip("_")
-        )
+        return cls((site,), encoding, matrix, centre * centred * intercept, of)
 
     def report(self, values: Values) -> Values:
         name = self.sites[0].name
@@ -86,7 +84,8 @@ class Fixed(Term):
 
     def axes(self) -> dict[str, dict[str, Any]]:
         assert self.encoding is not None
-        return {self.sites[0].name: {self.axis: self.encoding.names}}
+        axis = f"{self.of}_term" if self.of else "term"
+        return {self.sites[0].name: {axis: self.encoding.names}}
 
 
 @dataclass(frozen=True)

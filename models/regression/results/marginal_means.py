@@ -1,0 +1,114 @@
+"""Marginal means and their pairwise contrasts, on the response's scale."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...messages import listing
+from .averages import Averager
+from .intervals import summarise_rows
+
+MAX_ROWS = 20_000
+"""Of a table of means or contrasts. All pairs of 200 levels fit."""
+_MOST_VALUES = 10
+"""A number with more different values is shown at its quartiles."""
+
+Names = str | Sequence[str] | None
+
+
+class Grid(NamedTuple):
+    """All combinations of some covariates' values. The last covariate varies fastest."""
+
+    names: list[str]
+    values: list[pd.Index]
+
+    @classmethod
+    def of(cls, averager: Averager, names: list[str], at: Mapping[str, Any] | None) -> "Grid":
+        names = [averager.known(name) for name in names]
+        if not names or len(set(names)) < len(names):
+            raise ValueError(f"Name at least one covariate, and each only once, not {names}.")
+        given = {averager.known(name): values for name, values in (at or {}).items()}
+        if unnamed := given.keys() - set(names):
+            raise ValueError(f"`at` has values for {listing(unnamed)}. Name that in `by` too.")
+        grid = cls(names, [_values(averager, name, given.get(name)) for name in names])
+        _check_size(math.prod(map(len, grid.values)), "means", names)
+        return grid
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.names, one, strict=True)) for one in itertools.product(*self.values)]
+
+    @property
+    def index(self) -> pd.Index:
+        if len(self.names) == 1:
+            return self.values[0].rename(self.names[0])
+        return pd.MultiIndex.from_product(self.values, names=self.names)
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the last covariate's values: earlier ones, and later ones."""
+        count, others = len(self.values[-1]), math.prod(map(len, self.values[:-1]))
+        if count < 2:
+            raise ValueError(f"{self.names[-1]!r} has only one value, and so no contrast.")
+        _check_size(others * math.comb(count, 2), "contrasts", self.names)
+        return np.triu_indices(count, 1)
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else list(names)
+
+
+def _values(averager: Averager, covariate: str, given: Any) -> pd.Index:
+    if given is not None:
+        values = pd.Index(given if pd.api.types.is_list_like(given) else [given])
+        if values.empty or not values.is_unique:
+            raise ValueError(f"`at` must give {covariate!r} at least one value, and each once.")
+        return values
+    if (levels := averager.levels(covariate)) is not None:
+        return levels
+    column = averager.column(covariate).sort_values()
+    if column.nunique() > _MOST_VALUES:
+        reached = averager.column(covariate).argsort().to_numpy()
+        shares = averager.built.response.weights[reached].cumsum()
+        column = column.iloc[np.searchsorted(shares / shares[-1], [0.25, 0.5, 0.75])]
+    return pd.Index(column).unique()
+
+
+def _check_size(rows: int, what: str, names: list[str]) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(
+            f"{listing(names)} would give {rows:,} {what}, over {MAX_ROWS:,}. "
+            "Choose some of the values with `at`."
+        )
+
+
+def _averages(averager: Averager, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Each setting's best estimate, and its draws."""
+    draws = averager.means(grid.settings)
+    if averager.posterior.estimates is None:
+        return draws.mean(axis=1), draws
+    at_estimates = Averager(averager.built, averager.posterior.best())
+    return at_estimates.means(grid.settings)[:, 0], draws
+
+
+def means(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
+    best, draws = _averages(averager, grid)
+    table = summarise_rows(draws, grid.index, prob, simultaneous)
+    return table.assign(mean=best).clip(0, 1)  # a widened interval may pass an end
+
+
+def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
+    """Of the grid's last covariate, within each combination of the others."""
+    (earlier, later), levels = grid.pairs(), grid.values[-1]
+
+    def differences(averages: np.ndarray) -> np.ndarray:
+        by_level = averages.reshape(-1, len(levels), *averages.shape[1:])
+        return np.concatenate(by_level[:, later] - by_level[:, earlier])
+
+    labels = [f"{b} − {a}" for a, b in zip(levels[earlier], levels[later], strict=True)]
+    rows = Grid(grid.names, [*grid.values[:-1], pd.Index(labels)])
+    best, draws = map(differences, _averages(averager, grid))
+    return summarise_rows(draws, rows.index, prob, simultaneous).assign(mean=best).clip(-1, 1)

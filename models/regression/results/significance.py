@@ -1,0 +1,87 @@
+"""Wald tests of terms, and likelihood-ratio tests, for fits by maximum likelihood."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ...messages import warn_of_fit
+from ..formula.encoding import Encoding
+from .posterior import Posterior
+
+_SEARCH_ERROR = 0.01
+"""A log likelihood may fall short of its maximum by this, with no sign of another peak."""
+
+
+def wald_tests(posterior: Posterior, facts: Mapping[str, Any]) -> pd.DataFrame:
+    """Each term's test, in the formula of the mean and then in the others."""
+    rows = {}
+    for of, term in posterior.model.fixed_terms.items():
+        name = term.sites[0].name
+        estimates = posterior.best().sample[name][0]
+        covariance = _covariance(posterior, facts, name)
+        assert term.encoding is not None
+        for label, test in _type_two(term.encoding, estimates, covariance).items():
+            rows[f"{of}: {label}" if of else label] = test
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["statistic", "df"])
+    table = table.astype({"statistic": float, "df": int})
+    return table.assign(p=chdtrc(table["df"], table["statistic"]))
+
+
+def _covariance(posterior: Posterior, facts: Mapping[str, Any], name: str) -> np.ndarray:
+    """Fits of format 1 did not store it, but enough of their draws have it exactly."""
+    if "covariances" in facts:
+        return np.array(facts["covariances"][name])
+    if len(posterior) <= 2 * facts["parameters"]:
+        raise ValueError("This saved fit has too few draws for a test of its terms. Fit it again.")
+    return np.atleast_2d(np.cov(posterior.sample[name].T))
+
+
+def _type_two(
+    encoding: Encoding, estimates: np.ndarray, covariance: np.ndarray
+) -> dict[str, tuple[float, int]]:
+    """Each term is tested beside all others, except the interactions that contain it.
+
+    Its statistic is that of the term with those interactions, less that of the interactions
+    alone. No choice of contrasts, and no origin of a covariate, changes it.
+    """
+    of_column = [recipe.term for recipe in encoding.recipes]
+    variables = [frozenset(term.variables) for term in of_column]
+    tests = {}
+    for term in dict.fromkeys(term for term in of_column if term.variables):
+        tested = frozenset(term.variables)
+        own = np.array([tested == others for others in variables])
+        higher = np.array([tested < others for others in variables])
+        both, alone = (_wald(estimates, covariance, places) for places in (own | higher, higher))
+        tests[term.text] = np.maximum(both - alone, 0.0), int(own.sum())
+    return tests
+
+
+def _wald(estimates: np.ndarray, covariance: np.ndarray, places: np.ndarray) -> float:
+    """NaN if some of them are held, and so have no standard error."""
+    errors = np.sqrt(np.diag(covariance)[places])
+    if not errors.all():
+        return np.nan
+    z = estimates[places] / errors
+    correlations = covariance[np.ix_(places, places)] / np.outer(errors, errors)
+    try:
+        return float(np.sum(np.linalg.solve(np.linalg.cholesky(correlations), z) ** 2))
+    except np.linalg.LinAlgError:
+        return np.nan
+
+
+def likelihood_ratio(larger: Mapping[str, Any], smaller: Mapping[str, Any]) -> pd.Series:
+    """From the facts of two nested fits."""
+    gain = larger["log_likelihood"] - smaller["log_likelihood"]
+    df = larger["parameters"] - smaller["parameters"]
+    if df <= 0:
+        raise ValueError("The two fits are of the same model, so there is nothing to test.")
+    if gain < -_SEARCH_ERROR:
+        warn_of_fit(
+            f"The larger fit's log likelihood is {-gain:.3g} below the smaller one's, so its "
+            "search has ended at a lesser peak. Do not trust this test."
+        )
+    statistic = 2 * max(gain, 0.0)
+    return pd.Series({"statistic": statistic, "df": df, "p": chdtrc(df, statistic)})

@@ -1,6 +1,7 @@
 """What all pictures share. Figures are made without pyplot, so no global state changes."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,11 @@ def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (3.8, 3.
 def literal(text: object) -> str:
     """A user's label, kept from being read as TeX."""
     return str(text).replace("$", r"\$")
+
+
+def wrapped(text: object, width: int = 30) -> str:
+    """As `literal`, on lines of at most so many letters."""
+    return literal(textwrap.fill(str(text), width))
 
 
 def draw_items(

@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 from cb_ppl import core
 from cb_ppl.core import cbeta
 
-from ..plotting import literal, panels
+from ..plotting import literal, panels, wrapped
 from .exact import tabulate
 
 _MOST_LABELS = 60
+_MOST_COLOURS = 10
+"""As many as matplotlib has."""
 
 
 def plot_lambda(idata: Any) -> Figure:
@@ -28,11 +30,9 @@ def plot_lambda(idata: Any) -> Figure:
 
     low, high = np.quantile(logits, [0.001, 0.999])
     grid = np.linspace(1.5 * low - high / 2, 1.5 * high - low / 2, 300)
-    for column in logits.T[:_MOST_LABELS]:
-        axes[0].hist(column, 50, density=True, color="C0", alpha=0.7)
-    axes[0].patches[0].set_label("posterior")
+    _draw_posteriors(axes[0], logits, posterior[name])
     prior = np.exp(cbeta.log_prob(tabulate(*posterior.attrs["prior"]), grid))
-    axes[0].plot(grid, prior, color="C1", label="prior")
+    axes[0].plot(grid, prior, color="black", linestyle="--", label="prior")
     axes[0].set(xlabel=name.replace("_", " "), ylabel="density", title="Prior and posterior")
 
     x = idata.observed_data["x"].values.ravel()
@@ -52,6 +52,23 @@ def plot_lambda(idata: Any) -> Figure:
     for panel in axes[:2]:
         panel.legend(frameon=False)
     return figure
+
+
+def _draw_posteriors(panel: Any, logits: np.ndarray, variable: Any) -> None:
+    """A few columns get a colour and a name each. Of more, the panel of means has the names."""
+    count = logits.shape[1]
+    if variable.ndim > 2 and count <= _MOST_COLOURS:
+        names = variable[variable.dims[-1]].values
+        for place, (column, name) in enumerate(zip(logits.T, names, strict=True)):
+            # matplotlib leaves a label that starts with _ out of the legend.
+            label = f" {wrapped(name, 20)}"
+            colours = {"facecolor": (f"C{place}", 0.4), "edgecolor": f"C{place}"}
+            panel.hist(column, 50, density=True, histtype="stepfilled", label=label, **colours)
+        return
+    for column in logits.T[:_MOST_LABELS]:
+        panel.hist(column, 50, density=True, color="C0", alpha=0.7)
+    shown = f", {min(count, _MOST_LABELS)} of {count} columns" if count > 1 else ""
+    panel.patches[0].set_label(f"posterior{shown}")
 
 
 def _draw_means(panel: Any, means: Any) -> None:

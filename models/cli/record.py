@@ -15,10 +15,13 @@ FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))
 _SAVED_FIT = "regression.json", "regression_data.parquet", "posterior.nc"
 _REPORT = "summary.csv", "check.png", "residuals.png", "effects.csv", "map.png"
 _OF_A_FIT = *_SAVED_FIT, *_REPORT, "effect_[0-9]*_*.png"
+_ALWAYS_RECORDED = "report.txt", "tests.csv", "means.csv", "contrasts.csv"
+"""No release wrote these without a record, so one that has none is the user's."""
+_OF_REGRESS = [folder + name for folder in FIT_FOLDERS for name in (*_OF_A_FIT, *_ALWAYS_RECORDED)]
 PATTERNS = {
     "estimate": ["posterior.nc", "fit.png"],
     "mixture": ["assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"],
-    "regress": ["comparison.csv", *(folder + name for folder in FIT_FOLDERS for name in _OF_A_FIT)],
+    "regress": ["comparison.csv", *_OF_REGRESS],
 }
 """All that each command may write. No other name is looked up, so a record cannot lead astray."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import choices
-from ..files import write_figure
+from ..files import write_atomically, write_figure
 from ..messages import warn_of_fit
 from ..reading import TABLE_OPTIONS, take
 from ..threads import ignoring
@@ -20,9 +20,17 @@ from .record import FIT_FOLDERS
 if TYPE_CHECKING:
     from ..regression import Regression
     from ..regression.model.model import Model
+    from ..regression.model.specification import Built
 
 Report = dict[str, Callable[["Regression"], Any]]
-"""For each file's name, what makes its table or its figure from a fit."""
+"""For each file's name, what makes its text, its table or its figure from a fit."""
+
+_MOST_PRINTED_ROWS = 60
+_PRINTED = {
+    "tests.csv": "Wald tests of the terms, of type II",
+    "means.csv": "Marginal means, with 90% intervals",
+    "contrasts.csv": "Contrasts, with 90% intervals",
+}
 
 
 def add_parser(commands: Any) -> None:
@@ -42,6 +50,8 @@ def add_parser(commands: Any) -> None:
     add("--group", metavar="NAME", help="a column, for a random intercept")
     add("--dispersion", metavar="FORMULA", help='such as "~ z"')
     add("--ends", type=str.lower, choices=choices.ENDS, help="masses at exactly 0 and 1")
+    add("--zeros", metavar="FORMULA", help='for the log odds of a 0, such as "~ x"')
+    add("--ones", metavar="FORMULA", help="for the log odds of a 1")
     add("--priors", type=str.lower, choices=["flat"], help="maximum likelihood, with laplace")
     add("--max-order", type=int, metavar="K", help="of cobin and micobin (200)")
     add = parser.add_argument_group("the response").add_argument
@@ -50,6 +60,11 @@ def add_parser(commands: Any) -> None:
     add("--percent", action="store_true", help="it runs to 100")
     add("--weights", metavar="NAME", help="a column that multiplies each row's log likelihood")
     add("--missing", type=str.lower, choices=choices.MISSING_ROWS, help="incomplete rows (refuse)")
+    add = parser.add_argument_group("more results").add_argument
+    add("--means", nargs="+", action="extend", metavar="NAME", help="marginal means of covariates")
+    add("--contrasts", metavar="NAME", help="each level of this less each earlier one")
+    add("--by", nargs="+", action="extend", metavar="NAME", help="contrasts within these levels")
+    add("--simultaneous", action="store_true", help="the intervals of each table hold together")
     add_out(parser)
     parser.add_argument(
         "--no-pointwise",
@@ -67,9 +82,17 @@ def run(
     out: Path,
     family: Sequence[str] = ("micobin",),
     pointwise: bool = True,
+    means: Sequence[str] = (),
+    contrasts: str | None = None,
+    by: Sequence[str] = (),
+    simultaneous: bool = False,
     **options: Any,
 ) -> None:
     """Regress a proportion on covariates."""
+    if by and not contrasts:
+        raise ValueError("--by needs --contrasts. For means within levels, name both in --means.")
+    if simultaneous and not (means or contrasts):
+        raise ValueError("--simultaneous needs --means or --contrasts.")
     results = Results(out, "regress", [file])
 
     from ..data.stored import require_arrow
@@ -88,17 +111,19 @@ def run(
     reports, drop = {}, options.get("missing") == "drop"
     with ignoring(Warning):  # the fits give them
         for name in dict.fromkeys(family):
-            reports[name] = _report(Specification(formula, name, **model).build(table, drop).model)
+            built = Specification(formula, name, **model).build(table, drop)
+            reports[name] = _report(built.model, is_flat=options.get("priors") == "flat")
+            reports[name] |= _marginal_tables(built, means, contrasts, by, simultaneous)
     several = len(reports) > 1
     folders = {name: f"{name}/" if several else "" for name in reports}
     files = [file for name in reports for file in _files(reports[name], folders[name])]
     results.claim([*files, "comparison.csv"] if several else files)
 
-    fits = {}
+    fits, printed = {}, []
     for name, report in reports.items():
         fits[name] = regress(formula, table, name, **options)
         with results.writing(_files(report, folders[name])):
-            _write(fits[name], report, out / folders[name], pointwise)
+            printed += _write(fits[name], report, out / folders[name], pointwise)
     if several:
         comparison = compare(fits)
         with results.writing(["comparison.csv"]):
@@ -106,26 +131,25 @@ def run(
     results.remove_stale()
     warn_of_outdated(out, [folder + predict.FILE for folder in FIT_FOLDERS], "cb-ppl predict")
 
-    for name, fit in fits.items():
-        print(f"\n{name}, {options.get('link', 'logit')} link: {formula}")
-        show(fit.summary())
-        if options.get("priors") == "flat":
-            print(f"log likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}")
+    print(*printed, sep="\n\n")
     if several:
         print("\nLeave-one-out comparison")
         show(comparison)
-    print(f"Wrote the fit, its tables and its plots to {out}")
+    print(f"\nWrote the fit, its tables and its plots to {out}")
 
 
-def _report(model: "Model") -> Report:
+def _report(model: "Model", is_flat: bool) -> Report:
     """The tables and figures that a fit of this model gets."""
-    from ..regression.results.averages import covariates_of
+    from ..regression.results.covariates import covariates_of
 
     report: Report = {
+        "report.txt": str,
         "summary.csv": lambda fit: fit.summary().rename_axis("term"),
         "check.png": methodcaller("plot_check"),
         "residuals.png": methodcaller("plot_residuals"),
     }
+    if is_flat:
+        report["tests.csv"] = methodcaller("tests")
     if model.spatial_terms:
         report["map.png"] = methodcaller("plot_map")
     if any(term.encoding and term.encoding.across_rows for term in model.terms):
@@ -137,6 +161,23 @@ def _report(model: "Model") -> Report:
     return report
 
 
+def _marginal_tables(
+    built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], together: bool
+) -> Report:
+    """Their names and sizes are checked here, before the fit."""
+    from ..regression.results.covariates import Covariates
+    from ..regression.results.marginal_means import Grid
+
+    report: Report = {}
+    if means:
+        Grid.of(Covariates(built), list(means))
+        report["means.csv"] = methodcaller("means", means, simultaneous=together)
+    if contrasts:
+        Grid.of(Covariates(built), [*by, contrasts]).pairs()
+        report["contrasts.csv"] = methodcaller("contrasts", contrasts, by=by, simultaneous=together)
+    return report
+
+
 def _files(report: Report, folder: str) -> list[str]:
     """The names of a fit's files, as seen from the output folder."""
     from ..regression.storage.folder import FILES
@@ -144,12 +185,25 @@ def _files(report: Report, folder: str) -> list[str]:
     return [folder + name for name in (*FILES, *report)]
 
 
-def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> None:
+def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> list[str]:
+    """Returns the parts to print."""
     from ..data.tables import write_table
+    from ..regression.results.report import as_text
 
     fit.save(folder, pointwise=pointwise)
     if "effects.csv" not in report:
         warn_of_fit("No effects are written, since a term's value depends on the other rows.")
+    printed = []
     for name, make in report.items():
-        write = write_table if name.endswith(".csv") else write_figure
-        write(folder / name, make(fit))
+        made = make(fit)
+        if name.endswith(".txt"):
+            write_atomically(folder / name, f"{made}\n".encode())
+            printed.append(made)
+        elif name.endswith(".csv"):
+            write_table(folder / name, made)
+        else:
+            write_figure(folder / name, made)
+        if name in _PRINTED and len(made):
+            table = as_text(made).to_string(max_rows=_MOST_PRINTED_ROWS)
+            printed.append(f"{_PRINTED[name]}\n{table}")
+    return printed

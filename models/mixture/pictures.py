@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from ..plotting import draw_items, literal, panels
@@ -28,7 +29,7 @@ def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) ->
         return figure
 
     figure, (panel,) = panels(size=(7, min(2 + 0.3 * len(means), 12)))
-    image = panel.imshow(means, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    image = panel.imshow(means, norm=_colour_scale(means), aspect="auto", interpolation="nearest")
     figure.colorbar(image, label="mean")
     panel.set_yticks(np.arange(len(means)), titles)
     panel.set(xlabel="column", ylabel="component: weight")
@@ -36,3 +37,11 @@ def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) ->
     if 0 < len(names) <= 40:
         panel.set_xticks(np.arange(len(names)), map(literal, names), rotation=90)
     return figure
+
+
+def _colour_scale(means: np.ndarray) -> Normalize:
+    """From 0 to the largest mean; by decades where most would then share the darkest colour."""
+    largest, typical = means.max(), np.median(means)
+    if 0 < typical < largest / 20:
+        return LogNorm(max(means.min(), typical / 100), largest, clip=True)
+    return Normalize(0, largest or 1)

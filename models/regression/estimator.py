@@ -24,7 +24,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
     """`regress` by Laplace's method, for pipelines and cross-validation. It needs no back end.
 
     Args:
-        family, link, dispersion, ends, resolution, priors: as for `regress`.
+        family, link, dispersion, ends, zeros, ones, resolution, priors: as for `regress`.
         formula: the right side of one. An array's columns are named x0, x1 and so on.
         random_state: the seed of the draws that predictions average over, a `RandomState` to take
             it from, or None for a new one in each fit.
@@ -52,6 +52,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         priors: Any = None,
         random_state: int | np.random.RandomState | None = 0,
         unseen: str = "error",
+        zeros: str | None = None,
+        ones: str | None = None,
     ) -> None:
         self.family = family
         self.link = link
@@ -62,6 +64,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         self.priors = priors
         self.random_state = random_state
         self.unseen = unseen
+        self.zeros = zeros
+        self.ones = ones
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to covariates of shape (rows, columns), and a response in [0, 1] of shape (rows,)."""

@@ -139,7 +139,7 @@ def test_a_fit_that_could_not_be_opened_is_not_saved(tmp_path):
     [
         ('"link": "logit"', '"link": "cobit"', "does not predict as it did"),
         ('"20": 20,\n          "5": 5', '"5": 5, "20": 20', "does not predict as it did"),
-        ('"zeros": null', '"zeros": "~ dose"', "Upgrade cb-ppl"),
+        ('"zeros": null', '"zeros": "~ dose"', "never exactly 0"),
         ('"table"', '"chair"', "is damaged"),
         ('"version": 2', '"version": 3', "newer version"),
     ],

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...messages import listing
 from .averages import Averager
+from .covariates import Covariates
 from .intervals import summarise_rows
 
 MAX_ROWS = 20_000
@@ -27,14 +28,16 @@ class Grid(NamedTuple):
     values: list[pd.Index]
 
     @classmethod
-    def of(cls, averager: Averager, names: list[str], at: Mapping[str, Any] | None) -> "Grid":
-        names = [averager.known(name) for name in names]
+    def of(
+        cls, covariates: Covariates, names: list[str], at: Mapping[str, Any] | None = None
+    ) -> "Grid":
+        names = [covariates.known(name) for name in names]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"Name at least one covariate, and each only once, not {names}.")
-        given = {averager.known(name): values for name, values in (at or {}).items()}
+        given = {covariates.known(name): values for name, values in (at or {}).items()}
         if unnamed := given.keys() - set(names):
             raise ValueError(f"`at` has values for {listing(unnamed)}. Name that in `by` too.")
-        grid = cls(names, [_values(averager, name, given.get(name)) for name in names])
+        grid = cls(names, [_values(covariates, name, given.get(name)) for name in names])
         _check_size(math.prod(map(len, grid.values)), "means", names)
         return grid
 
@@ -61,20 +64,20 @@ def as_list(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else [] if names is None else list(names)
 
 
-def _values(averager: Averager, covariate: str, given: Any) -> pd.Index:
+def _values(covariates: Covariates, covariate: str, given: Any) -> pd.Index:
     if given is not None:
         values = pd.Index(given if pd.api.types.is_list_like(given) else [given])
         if values.empty or not values.is_unique:
             raise ValueError(f"`at` must give {covariate!r} at least one value, and each once.")
         return values
-    if (levels := averager.levels(covariate)) is not None:
+    if (levels := covariates.levels(covariate)) is not None:
         return levels
-    column = averager.column(covariate).sort_values()
+    column = covariates.column(covariate)
+    order = column.argsort().to_numpy()
     if column.nunique() > _MOST_VALUES:
-        reached = averager.column(covariate).argsort().to_numpy()
-        shares = averager.built.response.weights[reached].cumsum()
-        column = column.iloc[np.searchsorted(shares / shares[-1], [0.25, 0.5, 0.75])]
-    return pd.Index(column).unique()
+        reached = covariates.built.response.weights[order].cumsum()
+        order = order[np.searchsorted(reached / reached[-1], [0.25, 0.5, 0.75])]
+    return pd.Index(column.iloc[order]).unique()
 
 
 def _check_size(rows: int, what: str, names: list[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
 from ...plotting import literal, panels
 
@@ -38,9 +38,13 @@ def prior_check(y: pd.Series, drawn: np.ndarray) -> Figure:
 
 def residuals(values: np.ndarray, fitted: np.ndarray) -> Figure:
     figure, (left, right) = panels(1, 2, size=(4.2, 3.4))
-    left.plot(
-        ndtri((np.arange(len(values)) + 0.5) / len(values)), np.sort(values), ".", markersize=4
-    )
+    ranks, count = np.arange(1, len(values) + 1), len(values)
+    expected = ndtri((ranks - 0.5) / count)
+    # The k-th of n uniform numbers is Beta(k, n + 1 − k).
+    envelope = (ndtri(betaincinv(ranks, count + 1 - ranks, end)) for end in (0.025, 0.975))
+    left.fill_between(expected, *envelope, color="0.88", label="pointwise 95% envelope")
+    left.plot(expected, np.sort(values), ".", markersize=4)
+    left.legend(frameon=False, loc="upper left", fontsize=9)
     left.axline((0, 0), slope=1, color="0.5", linewidth=0.8)
     left.set(xlabel="normal quantile", ylabel="quantile residual", title="Their distribution")
     right.plot(fitted, values, ".", markersize=4)

@@ -284,14 +284,17 @@ class Regression:
         """
         return self._replicate(self._prior(draws, seed), self._all_rows(), seed)
 
-    def plot_effect(self, covariate: str, prob: float = 0.9, *, by: str | None = None) -> Figure:
+    def plot_effect(
+        self, covariate: str, prob: float = 0.9, *, by: str | None = None, residuals: bool = True
+    ) -> Figure:
         """The mean response along one covariate, averaged over the others, with partial residuals.
 
         `by` draws a curve for each level of a second covariate, or for three of its quantiles.
+        `residuals=False` leaves the dots out.
         """
         averager = Averager(self._built, self._posterior)
         covariate, by = averager.known(covariate), by and averager.known(by)
-        return effect_plot.draw(averager, covariate, by, prob)
+        return effect_plot.draw(averager, covariate, by, prob, residuals)
 
     def plot_check(self) -> Figure:
         """The data beside data sets drawn from the fit, and each row against its fitted mean."""
@@ -305,7 +308,7 @@ class Regression:
         return pictures.prior_check(self._built.response.y.iloc[rows], drawn)
 
     def plot_residuals(self) -> Figure:
-        """The quantile residuals against the normal's quantiles, and against the fitted mean."""
+        """The quantile residuals against the normal's, with an envelope, and against the fit."""
         rows = self._typical(_PLOTTED_ROWS)
         ranks = criticism.ranks(self._built, self._posterior, rows)
         fitted = self._posterior.at_most(100).fitted(self._built.designs, rows)

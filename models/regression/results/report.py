@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from ..model.specification import Built, Specification
 from ..model.terms.fixed import Fixed
@@ -22,20 +22,32 @@ _TITLES = {
     "ones": "Log odds of a 1, against the inside",
 }
 _PROB = 0.9
+_HELD_DIGITS = 6
 _SMALLEST_P = 1e-4
 """Below it, a p value says more about the normal approximation than about the data."""
 
 
-def p_value(p: float) -> str:
+def _p_value(p: float) -> str:
     return f"<{_SMALLEST_P:g}" if p < _SMALLEST_P else f"{p:.4f}"
 
 
-_FORMATS = {"z": "{:.2f}".format, "p": p_value, "ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
+def _four_digits(number: float) -> str:
+    return f"{number:#.4g}".removesuffix(".")
+
+
+_FORMATS = {
+    "z": "{:.2f}".format,
+    "statistic": "{:.2f}".format,
+    "df": str,
+    "p": _p_value,
+    "ess": "{:.0f}".format,
+    "r_hat": "{:.3f}".format,
+}
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Each number with the digits that its column needs."""
-    columns = {name: x.map(_FORMATS.get(str(name), "{:.5g}".format)) for name, x in table.items()}
+    columns = {name: x.map(_FORMATS.get(str(name), _four_digits)) for name, x in table.items()}
     return pd.DataFrame(columns, table.index)
 
 
@@ -145,6 +157,8 @@ def _tables(
         labels = group.covariance.labels(_names(group))
         others = [name for name in others if name not in labels]
         rows = table(list(labels), list(labels.values()))
+        if "se" in rows:  # an sd that is held at 0 is stored as a trace
+            rows.loc[rows["se"] == 0] = rows.round(_HELD_DIGITS)
         by_group.setdefault(group.grouping.name, []).append(rows)
     for name, parts in by_group.items():
         yield f"Random effects of {name}", pd.concat(parts)
@@ -158,10 +172,14 @@ def _names(term: Fixed | Group) -> list[str]:
 
 
 def _with_tests(coefficients: pd.DataFrame) -> pd.DataFrame:
+    """The intervals become exact too, so that they agree with p."""
     if "se" not in coefficients:
         return coefficients
-    z = coefficients["estimate"] / coefficients["se"].replace(0, np.nan)  # one that is held
-    return coefficients.assign(z=z, p=2 * ndtr(-z.abs()))
+    estimate, error, lower, upper = coefficients.columns
+    centre, reach = coefficients[estimate], coefficients[error] * ndtri(0.5 + _PROB / 2)
+    z = centre / coefficients[error].replace(0, np.nan)  # one that is held has none
+    ends = {lower: centre - reach, upper: centre + reach}
+    return coefficients.assign(**ends, z=z, p=2 * ndtr(-z.abs()))
 
 
 def _measures(

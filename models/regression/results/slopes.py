@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...data.tables import find_column
 from ..model.specification import Built
-from .averages import ChangedTerm, with_columns
+from .covariates import ChangedTerm, with_columns
 
 _STEPS = 10.0 ** -np.arange(5, 19, 2)
 """As shares of the covariate's range. A logarithm over many decades needs the small ones."""

@@ -90,6 +90,13 @@ def test_exact_results_carry_labels_and_work_in_arviz(tmp_path):
     assert len(plot_lambda(reopened).axes) == 3
 
 
+@quiet
+def test_the_picture_names_each_columns_posterior():
+    table = pd.DataFrame(draws(np.array([-3.0, 2.0]), 30), columns=["clay", "_sand"])
+    legend = plot_lambda(fit_lambda(table, draws=50)).axes[0].get_legend()
+    assert [text.get_text().strip() for text in legend.get_texts()] == ["clay", "_sand", "prior"]
+
+
 def test_arviz_plots_take_the_result():
     idata = fit_lambda(draws(-3.0, 30), draws=50)
     az.plot_trace(idata)

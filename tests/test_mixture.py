@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cb_models import FitWarning
 from cb_models.inference import arviz
-from cb_models.mixture import CBMixture
+from cb_models.mixture import CBMixture, plot_components
 from cb_models.mixture.families import FAMILIES
 from cb_models.mixture.posterior import relabel
 from cb_ppl import core
@@ -380,3 +380,11 @@ def test_a_mixture_of_format_2_still_opens():
     mixture, x = CBMixture.load(FIXTURES / "mixture_v2.json"), tight()
     np.testing.assert_allclose(mixture.means_, [x[:180].mean(0), x[180:].mean(0)])
     assert mixture.score(x) == pytest.approx(mixture.objectives_[-1])
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+@pytest.mark.parametrize("last", [0.004, 0.9])
+def test_small_proportions_get_colours_of_their_own(last):
+    means = np.array([0.001, 0.002, 0.004, last])
+    image = plot_components(CBMixture(1).fit(np.outer([0.95, 1.05], means))).axes[0].images[0]
+    assert np.diff(image.norm(means[:3])).min() > 0.1

@@ -27,6 +27,7 @@ PUBLIC = [
     "fusarium_far_origin",
     "germination_small_variance",
     "lodging_crossed",
+    "lodging_zeros",
     "jurors_interaction",
 ]
 EVERY_CASE = [*SIMULATED, *(pytest.param(name, marks=pytest.mark.slow) for name in PUBLIC)]
@@ -129,6 +130,23 @@ def test_the_fitted_values(name):
     assert means.mean() == pytest.approx(r["average_fitted"], rel=0.15)
     if name in PUBLIC:
         assert fit.predict(data)["mean"].mean() == pytest.approx(r["average_fitted"], rel=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_tests_and_the_marginal_means(name):
+    r, data, fit = case_of(name)
+    for term, theirs in dict(r["wald"]).items():
+        ours = fit.tests().loc[term, ["statistic", "df"]]
+        assert list(ours) == pytest.approx([theirs["chi2"], theirs["df"]], rel=0.005)
+    if "means" in r:
+        theirs = pd.DataFrame(r["means"])
+        names = list(theirs.columns.drop("mean"))
+        ratios = fit.means(names)["mean"] / theirs.set_index(names)["mean"]
+        np.testing.assert_allclose(ratios, 1, rtol=0.001)
+    if smaller := r.get("without"):
+        statistic = fit.test_against(maximum(smaller["formula"], data))["statistic"]
+        assert statistic == pytest.approx(2 * (r["loglik"] - smaller["loglik"]), abs=0.005)
 
 
 @pytest.mark.parametrize("name", SIMULATED)

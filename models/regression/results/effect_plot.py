@@ -140,8 +140,8 @@ def _bars(
     bars = axes.panel.hlines if axes.is_sideways else axes.panel.vlines
     bars(places, band[0], band[1], style["color"], linewidth=3.5)
     # A stroke marks the mean, since a disc would cover a short interval.
-    stroke = {"marker": "|" if axes.is_sideways else "_", "markersize": 10, "linestyle": ""}
-    axes.panel.plot(*axes.ordered(places, mean), **stroke, **style)
+    stroke = "|" if axes.is_sideways else "_"
+    axes.panel.plot(*axes.ordered(places, mean), stroke, markersize=10, **style)
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(level))
     return places[level] + jitter / count
 

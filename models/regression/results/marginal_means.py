@@ -46,7 +46,7 @@ class Grid(NamedTuple):
         return [dict(zip(self.names, one, strict=True)) for one in itertools.product(*self.values)]
 
     @property
-    def index(self) -> pd.Index:
+    def labels(self) -> pd.Index:
         if len(self.names) == 1:
             return self.values[0].rename(self.names[0])
         return pd.MultiIndex.from_product(self.values, names=self.names)
@@ -99,7 +99,7 @@ def _averages(averager: Averager, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
 def means(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
     best, draws = _averages(averager, grid)
-    table = summarise_rows(draws, grid.index, prob, simultaneous)
+    table = summarise_rows(draws, grid.labels, prob, simultaneous)
     return table.assign(mean=best).clip(0, 1)  # a widened interval may pass an end
 
 
@@ -114,4 +114,4 @@ def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -
     labels = [f"{b} − {a}" for a, b in zip(levels[earlier], levels[later], strict=True)]
     rows = Grid(grid.names, [*grid.values[:-1], pd.Index(labels)])
     best, draws = map(differences, _averages(averager, grid))
-    return summarise_rows(draws, rows.index, prob, simultaneous).assign(mean=best).clip(-1, 1)
+    return summarise_rows(draws, rows.labels, prob, simultaneous).assign(mean=best).clip(-1, 1)

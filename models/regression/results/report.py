@@ -1,7 +1,7 @@
 """What a printed fit shows, as text or as a notebook's tables."""
 
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ def _four_digits(number: float) -> str:
     return f"{number:#.4g}".removesuffix(".")
 
 
-_FORMATS = {
+_FORMATS: dict[str, Callable[[float], str]] = {
     "z": "{:.2f}".format,
     "statistic": "{:.2f}".format,
     "df": str,

@@ -19,7 +19,8 @@ test-all: test
 
 test-gpu: $(INSTALLED)
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
-	$(BIN)/pytest tests/distributions tests/pyro/test_devices.py --device cuda -m "not slow" -k "not numpyro"
+	$(BIN)/pytest $(addprefix tests/cb_ppl/,core laws heads methods pyro/test_devices.py) \
+		--device cuda -m "not slow" -k "not numpyro"
 	$(BIN)/python -m benchmarks.log_prob_torch cuda
 
 # The quick tests with every dependency at its lower bound, in an environment of their own.

@@ -4,7 +4,7 @@ import numpy as np
 
 from cb_ppl.core import cbeta
 from tests.backends import BACKENDS
-from tests.distributions.test_accuracy import NAMES, sweep, worst
+from tests.cb_ppl.core.test_accuracy import NAMES, sweep, worst
 
 
 def cbeta_summaries(parameters: np.ndarray, at: np.ndarray) -> np.ndarray:

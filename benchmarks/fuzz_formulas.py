@@ -7,8 +7,8 @@ import random
 import sys
 import time
 
-from tests.regression.formulas import hostile
-from tests.regression.fuzzing import NAMES, build_untrusted
+from tests.models.regression.formula.formulas import hostile
+from tests.models.regression.formula.fuzzing import NAMES, build_untrusted
 
 SLOW = 2.0
 """In CPU seconds."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from cb_models.inference.arviz import worst_diagnostics
 from cb_models.mixture import CBMixture
-from tests.test_mixture import recovery_errors, simulate
+from tests.models.mixture.test_mixture import recovery_errors, simulate
 
 warnings.simplefilter("ignore")
 EFFORT = {"chains": 2, "warmup": 80, "draws": 220, "steps": 400, "progress": False}

@@ -17,9 +17,9 @@ from pyro.infer import SVI, Trace_ELBO
 from torchvision import datasets, transforms
 
 from cb_models.data import Items
-from cb_models.isolation import validation
+from cb_models.support.isolation import validation
 from cb_models.vae import VAE, train
-from cb_models.vae.trainer import Trainer
+from cb_models.vae.training.trainer import Trainer
 
 from .commits import compare, pop_commit
 from .timing import data_dir, mnist, race, show

@@ -1,5 +1,5 @@
 """Models on the continuous Bernoulli: see `bayes`, `mixture`, `regression` and `vae`."""
 
-from .messages import DataWarning, FitWarning
+from .support.messages import DataWarning, FitWarning
 
 __all__ = ["DataWarning", "FitWarning"]

@@ -1,8 +1,13 @@
 import ast
+import graphlib
 import importlib.util
 import tomllib
+from collections import defaultdict
 
 import pytest
+
+from cb_models.support import choices
+from cb_models.support.registry import Registry
 
 from .support import ROOT, python
 
@@ -15,11 +20,7 @@ LAYERS = [
     ["cb_ppl.methods"],
     ["cb_ppl.torch", "cb_ppl.jax"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
-    [
-        f"cb_models.{name}"
-        for name in ("choices", "files", "imports", "messages", "precision", "reading", "threads")
-    ],
-    ["cb_models.isolation", "cb_models.plotting"],
+    ["cb_models.support"],
     ["cb_models.data", "cb_models.inference"],
     FAMILIES,
     ["cb_models.paper"],
@@ -54,6 +55,24 @@ def test_imports_run_one_way():
             assert library not in ("torch", "jax", "pyro", "numpyro"), module
         assert library != "arviz" or module == "cb_models.inference.arviz"
     assert checked > 100
+
+
+def test_no_imports_form_a_cycle():
+    """Among the files and folders of each package, be it within a function or only for types."""
+    pairs = list(imports())
+    modules = {module for module, _ in pairs}
+    needs = defaultdict(set)
+    for module, target in pairs:
+        while target and not {target, f"{target}.__init__"} & modules:
+            target = target.rpartition(".")[0]
+        if target and target not in modules:
+            target += ".__init__"
+        source, sink = module.split("."), target.split(".")
+        if target and source != sink:
+            shared = next(i for i, name in enumerate(source) if name != sink[i])
+            needs[".".join(source[: shared + 1])].add(".".join(sink[: shared + 1]))
+    assert len(needs) > 200
+    graphlib.TopologicalSorter(needs).prepare()
 
 
 def test_every_folder_is_in_the_wheel():
@@ -138,9 +157,8 @@ print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
     assert python("-c", code).strip() == "[]"
 
 
-def test_the_commands_choices_are_the_librarys():
-    from cb_models import choices
-    from cb_models.mixture.families import FAMILIES
-    from cb_models.regression.model.ends import ENDS
-
-    assert (tuple(FAMILIES), tuple(ENDS)) == (choices.MIXTURE_FAMILIES, choices.ENDS)
+def test_every_entry_of_a_registry_exists():
+    pytest.importorskip("pyro")
+    registries = [table for table in vars(choices).values() if isinstance(table, Registry)]
+    assert len(registries) > 5
+    assert all(entry is not None for table in registries for entry in table.values())

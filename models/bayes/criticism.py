@@ -6,7 +6,7 @@ from cb_ppl import core
 from cb_ppl.core.cbeta import logit_moments
 
 from ..inference import spread
-from ..messages import in_columns, warn_of_fit
+from ..support.messages import in_columns, warn_of_fit
 from .exact import Prior, posterior
 
 

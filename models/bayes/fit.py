@@ -10,14 +10,14 @@ from cb_ppl.core import cbeta
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.core.quantiles import draw
 
-from ..choices import BACKENDS, LAMBDA_METHODS
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import Draws, FitOptions, choose_backend, load
-from ..messages import one_of
-from ..threads import in_turn, keeping_filters
+from ..support.choices import BACKENDS, LAMBDA_METHODS
+from ..support.messages import one_of
+from ..support.threads import in_turn, keeping_filters
 from . import criticism, exact
 from .exact import Prior
 from .hyperprior import STRENGTH, pseudo_counts

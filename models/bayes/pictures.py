@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from cb_ppl import core
 from cb_ppl.core import cbeta
 
-from ..plotting import literal, panels, wrapped
+from ..support.plotting import literal, panels, wrapped
 from .exact import tabulate
 
 _MOST_LABELS = 60

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from .. import choices
-from ..files import write_figure
-from ..reading import TABLE_OPTIONS, take
+from ..support import choices
+from ..support.files import write_figure
+from ..support.reading import TABLE_OPTIONS, take
 from .options import add_inference, add_out, add_table, command, show
 from .outputs import Results
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from cb_ppl._extras import require
 
-from .. import choices
-from ..files import write_figure
-from ..reading import DATA_OPTIONS, take
+from ..support import choices
+from ..support.files import write_figure
+from ..support.reading import DATA_OPTIONS, take
 from .options import add_inference, add_out, add_reading, command, show
 from .outputs import Results
 
@@ -38,11 +38,12 @@ def add_parser(commands: Any) -> None:
         metavar="A",
         help="cap on |logit| (1000)",
     )
-    summaries = (f"{name} {family.summary}" for name, family in choices.MIXTURE_TABLE.items())
+    families = choices.MIXTURE_FAMILIES
+    summaries = (f"{name} {families.summary(name)}" for name in families)
     parser.add_argument(
         "--likelihood",
         type=str.lower,
-        choices=choices.MIXTURE_FAMILIES,
+        choices=list(families),
         help="; ".join(summaries) + " (cb)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
@@ -63,10 +64,10 @@ def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> N
     items = load_data(data, **take(options, DATA_OPTIONS)).train
     if scheduler is not None:
         require("dask")
-        from ..mixture.partitioned import on_cluster
+        from ..mixture.cluster import on_cluster
 
-        with on_cluster(items, scheduler) as x:
-            _fit(x, items, results, **options)
+        with on_cluster(items, scheduler) as rows:
+            _fit(rows, items, results, **options)
     elif len(items) * math.prod(items.shape) > MAX_VALUES:
         raise ValueError(
             f"{data} has over {MAX_VALUES:,} values: give the --scheduler of a cluster."

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..choices import BACKENDS
-from ..files import user_path
+from ..support.choices import BACKENDS
+from ..support.files import user_path
 
 
 def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..files import check_writable, digest, protect
-from ..messages import listing, warn_of_data
+from ..support.files import check_writable, digest, protect
+from ..support.messages import listing, warn_of_data
 from . import record
 
 

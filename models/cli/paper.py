@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..files import check_writable, user_path
+from ..support.files import check_writable, user_path
 from .options import add_out, command
 
 

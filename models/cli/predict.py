@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..choices import UNSEEN_LEVELS
-from ..files import protect, user_path
-from ..messages import warn_of_data
-from ..reading import TABLE_OPTIONS, take
+from ..support.choices import UNSEEN_LEVELS
+from ..support.files import protect, user_path
+from ..support.messages import warn_of_data
+from ..support.reading import TABLE_OPTIONS, take
 from .options import add_table, command, show
 from .outputs import target
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import choices
-from ..files import digest, read_json, read_versioned, write_json
+from ..support import choices
+from ..support.files import digest, read_json, read_versioned, write_json
 
 FILE, FORMAT, VERSION = ".cb-ppl-files.json", "cb-ppl written files", 1
 FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))

@@ -7,11 +7,11 @@ from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import choices
-from ..files import write_atomically, write_figure
-from ..messages import warn_of_fit
-from ..reading import TABLE_OPTIONS, take
-from ..threads import ignoring
+from ..support import choices
+from ..support.files import write_atomically, write_figure
+from ..support.messages import warn_of_fit
+from ..support.reading import TABLE_OPTIONS, take
+from ..support.threads import ignoring
 from . import predict
 from .options import add_inference, add_out, add_table, command, show
 from .outputs import Results, warn_of_outdated
@@ -43,13 +43,14 @@ def add_parser(commands: Any) -> None:
         nargs="+",
         action="extend",
         type=str.lower,
-        choices=choices.REGRESSION_FAMILIES,
+        choices=list(choices.REGRESSION_FAMILIES),
         help="several are compared by LOO (micobin)",
     )
     add("--link", type=str.lower, choices=choices.REGRESSION_LINKS, help="default: logit")
     add("--group", metavar="NAME", help="a column, for a random intercept")
     add("--dispersion", metavar="FORMULA", help='such as "~ z"')
-    add("--ends", type=str.lower, choices=choices.ENDS, help="masses at exactly 0 and 1")
+    ends = list(choices.REGRESSION_ENDS)
+    add("--ends", type=str.lower, choices=ends, help="masses at exactly 0 and 1")
     add("--zeros", metavar="FORMULA", help='for the log odds of a 0, such as "~ x"')
     add("--ones", metavar="FORMULA", help="for the log odds of a 1")
     add("--priors", type=str.lower, choices=["flat"], help="maximum likelihood, with laplace")

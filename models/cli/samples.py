@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..files import check_writable, digest, write_figure, write_with
-from ..messages import warn_of_data
+from ..support.files import check_writable, digest, write_figure, write_with
+from ..support.messages import warn_of_data
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,7 +48,7 @@ def write(paths: dict[str, Path], samples: "np.ndarray", columns: list[str] | No
     import pandas as pd
 
     from ..data.tables import write_table
-    from ..vae.pictures import samples_figure
+    from ..vae.results.pictures import samples_figure
 
     for path in paths.values():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import vae
-from ..files import check_writable, protect, user_path, write_figure, write_json, write_with
+from ..support.files import check_writable, protect, user_path, write_figure, write_json, write_with
 from ..vae.settings import PRECISIONS, ModelSettings, Settings, kind_of
 from . import samples
 from .options import add_out, add_reading, command
@@ -117,7 +117,7 @@ def train(out: Path, data: str | None = None, **options: Any) -> None:
         data = "digits"
     check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
-    from ..vae.hardware import is_first_process
+    from ..vae.training.hardware import is_first_process
 
     if not is_first_process(options.get("devices", 1), options.get("nodes", 1)):
         return
@@ -142,7 +142,7 @@ def sample(
 
 
 def _inputs(run: Any, data: str | None = None) -> list[Any]:
-    from ..vae.folder import FILES
+    from ..vae.storage.folder import FILES
 
     return [data, run._description["source"], *(run.path / name for name in FILES)]
 

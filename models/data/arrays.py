@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, progress_bar, warn_of_data
+from ..support.messages import listing, progress_bar, warn_of_data
 from .cells import look_like_dates, look_like_numbers
 from .checks import complete, numbers, rounding, unit_values
 from .items import LEVELS, Items, check_size

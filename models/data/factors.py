@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, warn_of_data
+from ..support.messages import listing, warn_of_data
 
 
 def levels(column: pd.Series) -> pd.Index:

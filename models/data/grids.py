@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, warn_of_data
+from ..support.messages import listing, warn_of_data
 from . import cells, formats, layout
 
 Grid = tuple[pd.DataFrame, layout.Header]

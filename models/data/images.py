@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
-from ..messages import listing, progress_bar, warn_of_data
+from ..support.messages import listing, progress_bar, warn_of_data
 from . import tiff
 from .items import LEVELS, Items, check_size
 

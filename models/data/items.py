@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..messages import progress_bar
+from ..support.messages import progress_bar
 
 LEVELS = {"bool": 2, "uint8": 256, "uint16": 65536}
 """The types whose number of levels needs no telling."""

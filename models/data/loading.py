@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..files import user_path
-from ..messages import one_of
-from ..reading import TABLE_OPTIONS
-from ..threads import keeping_filters
+from ..support.files import user_path
+from ..support.messages import one_of
+from ..support.reading import TABLE_OPTIONS
+from ..support.threads import keeping_filters
 from . import arrays, images, tables
 from .items import Dataset, Items
 from .named import NAMES, named_set

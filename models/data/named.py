@@ -8,8 +8,8 @@ import numpy as np
 
 from cb_ppl._extras import require
 
-from ..files import user_path
-from ..imports import keeping_seeds
+from ..support.files import user_path
+from ..support.imports import keeping_seeds
 from .arrays import from_array
 from .items import Dataset
 

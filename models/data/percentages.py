@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, warn_of_data
+from ..support.messages import listing, warn_of_data
 from .checks import numbers, place_of, rounding
 
 

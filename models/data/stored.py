@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..messages import listing, warn_of_data
+from ..support.messages import listing, warn_of_data
 from . import formats
 from .cells import ROW, whole_as_integers
 

@@ -9,9 +9,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ..files import user_path, write_atomically
-from ..messages import listing, warn_of_data
-from ..threads import keeping_filters
+from ..support.files import user_path, write_atomically
+from ..support.messages import listing, warn_of_data
+from ..support.threads import keeping_filters
 from . import cells, formats, grids, layout, stored
 
 _SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)?")  # or a lone sign

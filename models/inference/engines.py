@@ -9,8 +9,8 @@ import numpy as np
 
 from cb_ppl._extras import installed, require
 
-from ..choices import BACKENDS
-from ..messages import one_of
+from ..support.choices import BACKENDS
+from ..support.messages import one_of
 
 TARGET_ACCEPTANCE = 0.9
 

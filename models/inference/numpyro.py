@@ -25,8 +25,8 @@ from numpyro.infer.util import potential_energy
 
 from cb_ppl.numpyro import LogitCBeta
 
-from ..messages import progress_bar
-from ..threads import in_turn
+from ..support.messages import progress_bar
+from ..support.threads import in_turn
 from . import trees
 from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
 

@@ -14,8 +14,8 @@ from torch.distributions import biject_to
 
 from cb_ppl.pyro import LogitCBeta
 
-from ..isolation import seeded
-from ..messages import progress_bar
+from ..support.isolation import seeded
+from ..support.messages import progress_bar
 from . import trees
 from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cb_ppl import core
 
-from ..messages import in_columns, warn_of_fit
+from ..support.messages import in_columns, warn_of_fit
 
 
 def warn(

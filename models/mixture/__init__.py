@@ -1,6 +1,6 @@
 """Mixtures of continuous Bernoullis. The model/guide pairs are in `.pyro` and `.numpyro`."""
 
-from ..imports import keeping_seeds
+from ..support.imports import keeping_seeds
 
 with keeping_seeds():
     from .estimator import CBMixture

@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -68,3 +69,10 @@ class ClusterRows(Rows):
             f"The cluster lost a part of the data {_ATTEMPTS} times in a row ({lost}). Its "
             "workers may lack the memory for it: see their logs."
         ) from lost
+
+
+@contextmanager
+def on_cluster(items: Items, address: str) -> Iterator[ClusterRows]:
+    """Send the items to the workers of the scheduler at this address, for a fit."""
+    with Client(address) as client:
+        yield ClusterRows(items, client)

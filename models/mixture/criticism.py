@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..messages import listing, warn_of_data, warn_of_fit
+from ..support.messages import listing, warn_of_data, warn_of_fit
 from . import em
 from .families.base import Family, Terms
 from .rows import Rows

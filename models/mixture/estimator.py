@@ -14,16 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from cb_ppl import core
 from cb_ppl.core.logits import sigmoid
 
-from ..choices import MIXTURE_METHODS
 from ..data.checks import cbeta_prior
-from ..files import read_versioned, write_json
 from ..inference.engines import FitOptions, choose_backend
-from ..messages import listing, one_of, progress_bar, warn_of_fit
-from ..threads import ignoring, in_turn, keeping_filters
+from ..support.choices import MIXTURE_METHODS
+from ..support.files import read_versioned, write_json
+from ..support.messages import listing, one_of, progress_bar, warn_of_fit
+from ..support.threads import ignoring, in_turn, keeping_filters
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
 from .families.base import Family, of_components
-from .rows import Rows, is_dask_array, is_dask_frame, row_weights, rows_of
+from .rows import Rows, is_dask_array, is_dask_frame, row_weights
+from .sources import rows_of
 
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
 FORMAT = "cb-ppl mixture"

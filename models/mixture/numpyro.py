@@ -10,7 +10,7 @@ from numpyro.distributions import constraints
 
 from cb_ppl.numpyro import LogitCBeta
 
-from ..precision import narrowed
+from ..support.precision import narrowed
 from .pair import Pair
 
 __all__ = ["Mixture"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from cb_ppl.core.arrays import Array, clamp
 
-from ..messages import listing, one_of
+from ..support.messages import listing, one_of
 from .families import FAMILIES
 from .families.base import Parameters
 

@@ -1,8 +1,7 @@
 """Rows in a Dask array or data frame. Work goes to each chunk, and only its results travel."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import dask
@@ -10,7 +9,6 @@ import dask.array
 import numpy as np
 
 from ..data.checks import unit_values
-from ..data.items import Items
 from .rows import Rows, Work, add, checked_part, each_of, is_dask_frame, total_of
 
 
@@ -63,14 +61,3 @@ class PartitionedRows(Rows):
 
     def each(self, work: Work) -> np.ndarray:
         return np.concatenate(dask.compute(*self._tasks(each_of, work)))
-
-
-@contextmanager
-def on_cluster(items: Items, address: str) -> Iterator[Any]:
-    """The items, for a fit on the workers of the scheduler at this address."""
-    from distributed import Client
-
-    from .cluster import ClusterRows
-
-    with Client(address) as client:
-        yield ClusterRows(items, client)

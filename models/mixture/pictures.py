@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from ..plotting import draw_items, literal, panels
+from ..support.plotting import draw_items, literal, panels
 from .estimator import CBMixture
 
 

@@ -13,7 +13,7 @@ import cb_ppl.pyro
 from cb_ppl.core.arrays import floats
 from cb_ppl.pyro import LogitCBeta
 
-from ..precision import narrowed
+from ..support.precision import narrowed
 from .families.base import Parameters
 from .pair import Pair
 

@@ -122,16 +122,3 @@ def is_dask_array(x: Any) -> bool:
 
 def is_dask_frame(x: Any) -> bool:
     return hasattr(x, "to_delayed") and hasattr(x, "merge")
-
-
-def rows_of(x: Any, weights: Any = None) -> Rows:
-    """The data behind the class that reads its kind a block at a time."""
-    if isinstance(x, Rows):
-        return x
-    if is_dask_array(x) or is_dask_frame(x):
-        from .partitioned import PartitionedRows
-
-        return PartitionedRows(x, weights)
-    if isinstance(x, np.memmap) and x.ndim == 2 and x.size and x.dtype.kind in "fiub":
-        return MappedRows(x, weights)
-    return Rows(x, weights)

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from ..messages import as_trials, progress_bar
+from ..support.messages import as_trials, progress_bar
 from .estimator import CBMixture
 
 

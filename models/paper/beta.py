@@ -1,6 +1,6 @@
 """The β-VAE sweep."""
 
-from ..plotting import panels
+from ..support.plotting import panels
 from .findings import Findings, Section
 from .presets import Preset
 from .trials import Trial

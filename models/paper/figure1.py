@@ -5,7 +5,7 @@ import numpy as np
 from cb_ppl import core
 from cb_ppl.core.logits import logit
 
-from ..plotting import panels
+from ..support.plotting import panels
 from .findings import Claim, Findings, Section, verdict
 
 

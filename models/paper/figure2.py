@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..plotting import draw_items, panels
+from ..support.plotting import draw_items, panels
 from .findings import NAMES, Claim, Estimate, Findings, Section
 from .presets import Preset
 from .trials import Trial, dataset

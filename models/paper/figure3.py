@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import warp
-from ..plotting import panels
+from ..support.plotting import panels
 from .findings import Findings, Section
 
 

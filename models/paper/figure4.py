@@ -1,6 +1,6 @@
 """Figure 4: the CB against the Bernoulli loss, on warped data."""
 
-from ..plotting import panels
+from ..support.plotting import panels
 from .findings import NAMES, Claim, Estimate, Findings, Section
 from .presets import Preset
 from .trials import Trial

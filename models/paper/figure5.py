@@ -1,6 +1,6 @@
 """Figure 5: Gaussian and beta likelihoods, with and without their normalising constants."""
 
-from ..plotting import panels
+from ..support.plotting import panels
 from .figure4 import MEASURES
 from .findings import Findings, Section
 from .presets import Preset

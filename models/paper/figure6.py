@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ..files import read_json, write_json
-from ..messages import as_trials, progress_bar
 from ..mixture import CBMixture, em
 from ..mixture.estimator import COMPARISONS
 from ..mixture.families import FAMILIES
-from ..plotting import panels
+from ..support.files import read_json, write_json
+from ..support.messages import as_trials, progress_bar
+from ..support.plotting import panels
 from .findings import NAMES, Claim, Estimate, Findings, Section, verdict
 
 _COLUMNS, _TEST_ROWS = 50, 20_000

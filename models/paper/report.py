@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..files import write_atomically, write_figure
+from ..support.files import write_atomically, write_figure
 from .findings import Findings, Section
 from .presets import CLIP
 from .trials import dataset

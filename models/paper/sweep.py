@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 
 from cb_ppl._extras import require
 
-from ..files import user_path
-from ..messages import one_of, progress_bar
+from ..support.files import user_path
+from ..support.messages import one_of, progress_bar
 from . import (
     beta,
     beyond,

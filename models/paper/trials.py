@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
-from ..files import read_json, write_json
-from ..messages import as_trials
+from ..support.files import read_json, write_json
+from ..support.messages import as_trials
 from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
 _classifiers: dict[tuple[Dataset, float, float], Any] = {}
@@ -68,7 +68,7 @@ class Trial:
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
-        from ..vae import description
+        from ..vae.storage import description
 
         run = description.read(path.parent)
         if not self.settings(preset).items() <= run["settings"].items():
@@ -80,7 +80,8 @@ class Trial:
         return [asdict(self) | row for row in read_json(path)["rows"]]
 
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
-        from ..vae import folder, load_run, train
+        from ..vae import load_run, train
+        from ..vae.storage import folder
 
         data = dataset(*preset.data(self.colour), data_dir)
         path, settings = self.folder(out), self.settings(preset)
@@ -98,7 +99,7 @@ class Trial:
         (path / folder.CHECKPOINT).unlink(missing_ok=True)
 
     def _measure(self, run: Any, data: Dataset, preset: Preset) -> dict[str, Any]:
-        from ..vae.evaluation import evaluate, fit_classifier
+        from ..vae.results.evaluation import evaluate, fit_classifier
 
         assert data.test is not None
         key = data, self.warp, run.vae.settings.clip_data

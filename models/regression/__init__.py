@@ -1,9 +1,9 @@
 """Regression for proportions."""
 
-from ..imports import keeping_seeds
+from ..support.imports import keeping_seeds
+from .comparison import compare
 from .fit import regress
-from .results.comparison import compare
-from .results.regression import Regression, load_regression
+from .regression import Regression, load_regression
 
 with keeping_seeds():
     from .estimator import ProportionRegressor

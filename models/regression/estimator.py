@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..inference.engines import FitOptions
-from ..messages import warn_of_data
-from ..threads import keeping_filters
+from ..support.messages import warn_of_data
+from ..support.threads import keeping_filters
 from .fit import fit
 from .model.specification import Specification
 from .results.prediction import choose_groups

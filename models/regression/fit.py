@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from cb_ppl.core import cobin
 
-from ..choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
-from ..messages import one_of, warn_of_data
-from ..threads import in_turn, keeping_filters
+from ..support.choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
+from ..support.messages import one_of, warn_of_data
+from ..support.threads import in_turn, keeping_filters
 from .fitting.diagnosis import criticise
 from .fitting.laplace import Laplace
 from .fitting.marginal import Marginal
@@ -26,7 +26,7 @@ from .model.likelihood import Likelihood
 from .model.model import Model, Problem
 from .model.sites import Values
 from .model.specification import Built, Specification, as_table
-from .results.regression import Regression
+from .regression import Regression
 
 _GIVEN_WEIGHTS = "(weights)"
 

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from cb_ppl._extras import require
 
-from ..imports import keeping_seeds
+from ..support.imports import keeping_seeds
 from .settings import Settings
 
 if TYPE_CHECKING:
-    from .model import VAE
-    from .run import Imputation, Run, load_run
-    from .training import train
+    from .model.pyro import VAE
+    from .results.run import Imputation, Run, load_run
+    from .training.session import train
 
 __all__ = ["VAE", "Imputation", "Run", "Settings", "load_run", "train"]
 _HOMES = {
-    "VAE": ".model",
-    "Run": ".run",
-    "Imputation": ".run",
-    "load_run": ".run",
-    "train": ".training",
+    "VAE": ".model.pyro",
+    "Run": ".results.run",
+    "Imputation": ".results.run",
+    "load_run": ".results.run",
+    "train": ".training.session",
 }
 
 

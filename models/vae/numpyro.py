@@ -19,13 +19,14 @@ from jax import Array
 
 from cb_ppl.core.arrays import is_traced
 
-from ..files import user_path
-from ..messages import one_of, warn_of_data
-from ..precision import narrowed
-from . import jax_networks, numpyro_settings, shapes
-from .inputs import encoder_input, is_centred
+from ..support.files import user_path
+from ..support.messages import one_of, warn_of_data
+from ..support.precision import narrowed
 from .likelihoods.base import Likelihood, levels_for
+from .likelihoods.families import positive
 from .likelihoods.heads import HeadLikelihood
+from .model import jax_networks, numpyro_settings, shapes
+from .model.inputs import encoder_input, is_centred
 from .settings import Settings
 
 __all__ = ["VAE"]
@@ -198,7 +199,7 @@ class VAE:
         if self._own_encoder:
             return output
         loc, scale = jnp.split(output, 2, axis=-1)
-        return loc, 1e-6 + jax.nn.softplus(scale)
+        return loc, positive(scale)
 
     def _decoded(
         self, params: Params, z: Array, condition: Array | None, item: tuple[int, ...] | None = None
@@ -238,7 +239,7 @@ class VAE:
         """
         from safetensors.numpy import load_file
 
-        from . import description
+        from .storage import description
 
         path = user_path(path)
         described = description.read(path)

@@ -6,9 +6,12 @@ from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
-from ..messages import one_of
-from .likelihoods.names import FOR_THE_PAPER, MIXTURES, TO_USE
+from ..support.choices import VAE_COMPARISONS, VAE_HEADS, VAE_MIXTURES
+from ..support.messages import one_of
 
+AUTO = "auto"
+LIKELIHOOD_OPTIONS = ("likelihood", "components", "cells", "ends", "link", "max_logit")
+"""The settings that make up a likelihood."""
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 
 
@@ -24,9 +27,10 @@ class ModelSettings:
     likelihood: str = _option(
         "cb",
         "the decoder's distribution. Take auto, which chooses it from the data, or one of "
-        f"{', '.join(TO_USE)}. Kept for the paper's comparisons are {', '.join(FOR_THE_PAPER)}",
+        f"{', '.join(VAE_HEADS)}. Kept for the paper's comparisons are "
+        f"{', '.join(VAE_COMPARISONS)}",
     )
-    components: int = _option(3, f"of {' and '.join(MIXTURES)}", "[1, 32]")
+    components: int = _option(3, f"of {' and '.join(VAE_MIXTURES)}", "[1, 32]")
     cells: str = _option(
         "equal", "the levels' shares of [0, 1], where levels are scored", ("equal", "learned")
     )
@@ -101,12 +105,12 @@ class Settings(TrainingSettings, ModelSettings):
                 one_of(option.name, value, valid)
             elif valid and value is not None and not _within(value, valid):
                 raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
-        if self.likelihood in MIXTURES and self.components < 2:
+        if self.likelihood in VAE_MIXTURES and self.components < 2:
             raise ValueError(f"For {self.likelihood}, components must lie in [2, 32], not 1.")
-        if self.ends and self.likelihood in FOR_THE_PAPER:
+        if self.ends and self.likelihood in VAE_COMPARISONS:
             raise ValueError(
                 f"{self.likelihood} is kept as it is for the paper's comparisons, so it takes no "
-                f"--ends. Use --likelihood auto, or one of {', '.join(TO_USE)}."
+                f"--ends. Use --likelihood auto, or one of {', '.join(VAE_HEADS)}."
             )
         if self.analytic_kl and self.flows:
             raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
@@ -117,6 +121,16 @@ class Settings(TrainingSettings, ModelSettings):
                 "The importance-weighted bound has no KL term to compute or to free: "
                 "with --importance-samples, give --no-analytic-kl and --free-bits 0."
             )
+
+
+def refuse_auto(name: str) -> None:
+    """Raise if a model that has no data is asked to choose its likelihood."""
+    if name == AUTO:
+        raise ValueError(
+            'likelihood="auto" is chosen from the data, which a VAE on its own does not have. Use '
+            'train(data, out, likelihood="auto"), or name a likelihood. Head.for_data(x) shows '
+            "which family and options suit some data."
+        )
 
 
 def kind_of(option: Field) -> Any:

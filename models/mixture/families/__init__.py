@@ -1,14 +1,9 @@
-"""The laws that a mixture's components can have: each a file, and a line of `MIXTURE_TABLE`."""
+"""The laws of a mixture's components. Each is a file here, and a line of `MIXTURE_FAMILIES`."""
 
-from importlib import import_module
-
-from ...choices import MIXTURE_TABLE
+from ...support.choices import MIXTURE_FAMILIES
 from .base import Family
 from .cb import Bernoulli
 
-FAMILIES: dict[str, Family] = {
-    name: getattr(import_module(f".{entry.module}", __name__), entry.class_name)()
-    for name, entry in MIXTURE_TABLE.items()
-}
+FAMILIES: dict[str, Family] = {name: make() for name, make in MIXTURE_FAMILIES.items()}
 BERNOULLI = Bernoulli()
 """The paper's comparison: an objective for EM, and no density."""

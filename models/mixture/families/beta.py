@@ -15,8 +15,8 @@ from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, to_numpy
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.laws.beta import Logs
 
-from ...messages import in_columns, listing, warn_of_fit
-from ...precision import off_the_ends
+from ...support.messages import in_columns, listing, warn_of_fit
+from ...support.precision import off_the_ends
 from ..rows import Rows
 from .base import Family, Parameters, Statistics, Sums, fill_missing
 

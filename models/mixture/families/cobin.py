@@ -9,7 +9,7 @@ from cb_ppl.core import irwin_hall
 from cb_ppl.core.arrays import Array, is_traced, to_numpy
 from cb_ppl.core.orders import Orders
 
-from ...messages import in_columns, listing, warn_of_fit
+from ...support.messages import in_columns, listing, warn_of_fit
 from .base import Parameters, Statistics, Sums
 from .cb import CB
 

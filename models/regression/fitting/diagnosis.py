@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...messages import listing, warn_of_fit
+from ...support.messages import listing, warn_of_fit
 from ..model.terms.group import Group
 from .boundaries import nearest_edge
 from .laplace import Laplace

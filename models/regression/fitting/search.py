@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from ...messages import progress_bar
+from ...support.messages import progress_bar
 from .chart import Chart
 from .marginal import SAFE_GAIN, Marginal, Point
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ...data import factors
-from ...messages import listing
-from ...threads import ignoring
+from ...support.messages import listing
+from ...support.threads import ignoring
 from .coding import Piece, pieces
 from .columns import Columns
 from .evaluation import Evaluator, Memory

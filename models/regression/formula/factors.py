@@ -9,7 +9,7 @@ from formulaic.transforms import TRANSFORMS
 
 from ...data.cells import look_like_dates, look_like_numbers
 from ...data.checks import numbers
-from ...messages import listing, warn_of_data
+from ...support.messages import listing, warn_of_data
 from .arguments import Array
 
 

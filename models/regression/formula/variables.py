@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-from ...messages import listing
+from ...support.messages import listing
 from .arguments import Array
 from .evaluation import explained
 from .factors import Labels, advice_on_dates

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize
 
-from ...messages import listing, warn_of_fit
+from ...support.messages import listing, warn_of_fit
 from .ends import Ends
 from .families.base import Family
 from .model import Designs, Model

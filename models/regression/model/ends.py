@@ -9,6 +9,8 @@ from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import softplus
 from cb_ppl.laws import Shares
 
+from ...support.choices import REGRESSION_ENDS
+from ...support.registry import Registry
 from .sites import Priors, Site, Values
 
 
@@ -109,4 +111,4 @@ class Regressed(Inflated):
     has_formulas = True
 
 
-ENDS = {"ordered": Ordered, "inflated": Inflated}
+ENDS: Registry[type[Ends]] = REGRESSION_ENDS

@@ -10,7 +10,7 @@ from scipy import special
 from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import sigmoid
 
-from ...messages import listing
+from ...support.messages import listing
 
 Values = dict[str, Array]
 """Arrays by name. Each may have leading axes, such as those of draws."""

@@ -10,11 +10,11 @@ import pandas as pd
 
 from cb_ppl.core.irwin_hall import MAX_ORDER
 
-from ...choices import REGRESSION_LINKS
 from ...data.checks import MissingValues
 from ...data.percentages import from_percentages
 from ...data.tables import column_name
-from ...messages import one_of, warn_of_data
+from ...support.choices import REGRESSION_LINKS
+from ...support.messages import one_of, warn_of_data
 from ..formula.functions import LABELLING
 from ..formula.limits import Budget
 from ..formula.parser import Formula, parse_formula, parse_predictor

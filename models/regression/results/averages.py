@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.tables import column_name
-from ...messages import progress_bar
+from ...support.messages import progress_bar
 from ..model.specification import Built
 from .covariates import ChangedTerm, Covariates, Setting
 from .posterior import NUMBERS_AT_ONCE, Posterior, take_rows

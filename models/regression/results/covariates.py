@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.tables import column_name, find_column
-from ...messages import listing
+from ...support.messages import listing
 from ..formula.encoding import Encoding
 from ..model.model import Model
 from ..model.sites import Values

@@ -5,7 +5,7 @@ from scipy.special import betainc
 
 from cb_ppl import laws
 
-from ...messages import warn_of_fit
+from ...support.messages import warn_of_fit
 from ..model.families.beta import Beta
 from ..model.likelihood import ResponseLaw
 from ..model.response import Response

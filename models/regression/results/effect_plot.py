@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from ...data.factors import codes
-from ...plotting import literal, panels, wrapped
+from ...support.plotting import literal, panels, wrapped
 from .averages import Averager
 from .intervals import interval_ends
 from .subsets import typical_rows

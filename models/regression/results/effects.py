@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...messages import listing, warn_of_fit
+from ...support.messages import listing, warn_of_fit
 from .averages import Averager
 from .slopes import Dependence
 

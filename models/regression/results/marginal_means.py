@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...messages import listing
+from ...support.messages import listing
 from .averages import Averager
 from .covariates import Covariates
 from .intervals import summarise_rows

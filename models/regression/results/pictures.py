@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.special import betaincinv, ndtri
 
-from ...plotting import literal, panels
+from ...support.plotting import literal, panels
 
 
 def _replicates(panel: Any, y: pd.Series, drawn: np.ndarray, source: str) -> None:

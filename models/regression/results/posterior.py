@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...inference import trees
-from ...messages import progress_bar
+from ...support.messages import progress_bar
 from ..formula.grouping import UNSEEN
 from ..model.likelihood import Likelihood
 from ..model.model import Designs, Model

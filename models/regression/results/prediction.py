@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...choices import UNSEEN_LEVELS
-from ...messages import one_of
+from ...support.choices import UNSEEN_LEVELS
+from ...support.messages import one_of
 from ..model.likelihood import ResponseLaw
 from .intervals import interval_ends
 from .noise import SharedNoise

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ...messages import warn_of_fit
+from ...support.messages import warn_of_fit
 from ..formula.encoding import Encoding
 from .posterior import Posterior
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ...data.stored import require_arrow
-from ...files import find_member, read_versioned, write_together
 from ...inference import arviz
-from ...messages import listing
+from ...support.files import find_member, read_versioned, write_together
+from ...support.messages import listing
 from ..model.specification import Built, Specification
 from ..results.posterior import Posterior
 from . import tables, version1

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pandas as pd
 import xarray as xr
 
-from ...messages import warn_of_data
+from ...support.messages import warn_of_data
 from ..formula.scanner import QUOTED
 from ..model.specification import Specification
 

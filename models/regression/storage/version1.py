@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from ...inference import arviz
-from ...messages import warn_of_data
+from ...support.messages import warn_of_data
 from ..model.specification import Built, Specification
 from ..model.terms.base import as_suffix
 from ..model.terms.group import Group

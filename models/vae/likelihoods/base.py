@@ -1,4 +1,4 @@
-"""What a decoder's likelihood is. A new one is a row of `heads.py`, or else a subclass."""
+"""What a decoder's likelihood is. A new one is a recipe of `recipes.py`, or else a subclass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

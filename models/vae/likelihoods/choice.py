@@ -5,10 +5,11 @@ from typing import Any
 
 from cb_ppl.heads import Tally, choose
 
+from ...support.choices import VAE_MIXTURES
 from ..settings import Settings
 from .base import Likelihood
-from .heads import HEADS, HeadLikelihood
-from .names import MIXTURES
+from .heads import HeadLikelihood
+from .recipes import HEADS
 
 
 def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict
     if name not in HEADS:
         raise ValueError(
             f"For this data, auto chooses {design.family.name}, which the trainer does not mix. "
-            f"Leave out --components, or name {' or '.join(MIXTURES)}."
+            f"Leave out --components, or name {' or '.join(VAE_MIXTURES)}."
         )
     if chosen["cells"] == "learned" and not levels:
         raise ValueError(
@@ -49,7 +50,7 @@ def as_flags(likelihood: Likelihood) -> str:
     """The flags that ask for this likelihood."""
     settings = likelihood.settings
     flags = [f"--likelihood {settings.likelihood}"]
-    if settings.likelihood in MIXTURES:
+    if settings.likelihood in VAE_MIXTURES:
         flags.append(f"--components {settings.components}")
     if _learns_cells(likelihood):
         flags.append("--cells learned")
@@ -62,8 +63,8 @@ def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str
     """A sentence for each given setting that this likelihood does not act on."""
     name, found = likelihood.settings.likelihood, []
     # A stored run's settings, given whole, hold the default whatever their likelihood is.
-    if given.get("components", 1) not in (1, Settings.components) and name not in MIXTURES:
-        found.append(f"--components has no effect on {name}, only on {' and '.join(MIXTURES)}.")
+    if given.get("components", 1) not in (1, Settings.components) and name not in VAE_MIXTURES:
+        found.append(f"--components has no effect on {name}, only on {' and '.join(VAE_MIXTURES)}.")
     if given.get("cells") == "learned" and not _learns_cells(likelihood):
         found.append(
             f"--cells learned has no effect on {name} here. It needs data on levels, and a "

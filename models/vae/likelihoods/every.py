@@ -1,30 +1,16 @@
 """Every likelihood of the Pyro VAE, by name."""
 
-from ...messages import one_of
-from ..settings import Settings
-from . import paper
+from ...support.choices import VAE_COMPARISONS, VAE_HEADS
+from ...support.messages import one_of
+from ..settings import Settings, refuse_auto
 from .base import Likelihood, levels_for
-from .heads import HEADS, HeadLikelihood
-from .names import refuse_auto
-
-LIKELIHOODS: dict[str, type[Likelihood]] = {
-    **dict.fromkeys(HEADS, HeadLikelihood),
-    "bernoulli": paper.Bernoulli,
-    "bernoulli-corrected": paper.CorrectedBernoulli,
-    "bernoulli-binarised": paper.Binarised,
-    "gaussian": paper.Gaussian,
-    "gaussian-unnormalised": paper.UnnormalisedGaussian,
-    "gaussian-fixed": paper.FixedGaussian,
-    "gaussian-truncated": paper.TruncatedGaussian,
-    "beta-unnormalised": paper.UnnormalisedBeta,
-    "categorical": paper.Categorical,
-    "torch-cb": paper.TorchCB,
-}
+from .heads import HeadLikelihood
 
 
 def likelihood_for(settings: Settings, levels: int | None, shape: tuple[int, ...]) -> Likelihood:
-    """The likelihood that the settings name, for items of this shape on so many levels."""
-    refuse_auto(settings.likelihood)
-    one_of("likelihood", settings.likelihood, LIKELIHOODS)
-    make = LIKELIHOODS[settings.likelihood]
+    """Make the likelihood that the settings name, for items of this shape on so many levels."""
+    name = settings.likelihood
+    refuse_auto(name)
+    one_of("likelihood", name, [*VAE_HEADS, *VAE_COMPARISONS])
+    make = HeadLikelihood if name in VAE_HEADS else VAE_COMPARISONS[name]
     return make(settings, levels_for(settings, levels), colour=shape[2:] == (3,))

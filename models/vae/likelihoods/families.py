@@ -11,7 +11,7 @@ from cb_ppl.heads.design import PACE
 from cb_ppl.heads.families import CB, Beta, Cobin
 
 _LEAST = 1e-6
-"""It keeps a shape positive where the softplus underflows."""
+"""It keeps a scale or a shape positive where the softplus underflows."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,15 @@ class SoftplusBeta(Beta):
     """The beta under `link="identity"`: as in the paper, a softplus makes its shapes."""
 
     def shapes(self, outputs: Array) -> Array:
-        return _LEAST - log_sigmoid(-outputs)
+        return positive(outputs)
 
     def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
         return inverse_softplus(shapes)
+
+
+def positive(output: Array) -> Array:
+    """Make a scale or a shape from a network's output, by a softplus."""
+    return _LEAST - log_sigmoid(-output)
 
 
 def inverse_softplus(y: np.ndarray) -> np.ndarray:

@@ -1,11 +1,9 @@
-"""The likelihoods to use, for torch and JAX alike. Each is a row that makes a head's design."""
+"""The likelihoods to use, for torch and JAX alike. Each has a recipe that makes a head's design."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,59 +11,18 @@ from cb_ppl.core.arrays import Array, is_torch, move_axis
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.heads import Design, Moments
 from cb_ppl.heads.design import PACE
-from cb_ppl.heads.families import CB, Beta, Cobin, Family, Logistic
+from cb_ppl.heads.families import CB, Cobin
 from cb_ppl.methods.losses import is_off_levels
 
-from ..settings import Settings
+from ...support.choices import VAE_MIXTURES
 from .base import Distribution, Likelihood
-from .families import ColumnCobin, InkCB, SoftplusBeta
+from .families import ColumnCobin
+from .recipes import HEADS, Recipe
 
 _FIRST_ORDER = 4
 """Cobin's order, where it is not started from the data."""
 _FINE_LEVELS = 256
 """From so many levels on, rounding moves a mean by 0.002 at most."""
-
-
-def _cb(settings: Settings) -> Family:
-    return InkCB(settings.link, settings.max_logit)
-
-
-def _column_cobin(settings: Settings) -> Family:
-    return ColumnCobin(settings.link, settings.max_logit)
-
-
-def _local_cobin(settings: Settings) -> Family:
-    return Cobin(settings.link, settings.max_logit)
-
-
-def _beta(settings: Settings) -> Family:
-    return Beta() if settings.link == "sinh" else SoftplusBeta()
-
-
-def _logistic(settings: Settings) -> Family:
-    return Logistic()
-
-
-class Row(NamedTuple):
-    family: Callable[[Settings], Family]
-    levels: Literal["dequantised", "scored", "needed"]
-    """What becomes of the data's levels. With masses at the ends they are always scored."""
-    is_mixture: bool = False
-    ends: bool = False
-    """Whether it has masses at the ends without being asked."""
-
-
-HEADS = {
-    "cb": Row(_cb, "dequantised"),
-    "cb-binned": Row(_cb, "needed"),
-    "cb-inflated": Row(_cb, "scored", ends=True),
-    "cb-mixture": Row(_cb, "scored", is_mixture=True),
-    "cobin": Row(_column_cobin, "dequantised"),
-    "cobin-local": Row(_local_cobin, "dequantised"),
-    "beta": Row(_beta, "dequantised"),
-    "logistic": Row(_logistic, "scored"),
-    "logistic-mixture": Row(_logistic, "scored", is_mixture=True),
-}
 
 
 @dataclass(frozen=True)
@@ -75,20 +32,20 @@ class _RunDesign(Design):
 
 
 class HeadLikelihood(Likelihood):
-    """The likelihood of the row that the settings name."""
+    """The likelihood of the recipe that the settings name."""
 
     @property
-    def row(self) -> Row:
+    def recipe(self) -> Recipe:
         return HEADS[self.settings.likelihood]
 
     @cached_property
     def design(self) -> Design:
-        row, settings = self.row, self.settings
-        ends = row.ends or settings.ends
-        scores_levels = self.levels >= 2 and (ends or row.levels != "dequantised")
+        recipe, settings = self.recipe, self.settings
+        ends = recipe.ends or settings.ends
+        scores_levels = self.levels >= 2 and (ends or recipe.levels != "dequantised")
         return _RunDesign(
-            row.family(settings),
-            components=settings.components if row.is_mixture else 1,
+            recipe.family(settings),
+            components=settings.components if settings.likelihood in VAE_MIXTURES else 1,
             levels=self.levels if scores_levels else 0,
             cells=settings.cells if scores_levels else "equal",
             ends=ends,
@@ -96,7 +53,7 @@ class HeadLikelihood(Likelihood):
 
     @property
     def needs_levels(self) -> bool:
-        return self.row.levels == "needed"
+        return self.recipe.levels == "needed"
 
     @property
     def scores_ends(self) -> bool:

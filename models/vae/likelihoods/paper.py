@@ -13,11 +13,11 @@ from cb_ppl.heads import Moments
 from cb_ppl.heads.families import CB, Beta
 from cb_ppl.pyro import ContinuousBernoulli
 
-from ..networks import positive
 from .base import Likelihood
-from .families import inverse_softplus
-from .heads import HEADS, HeadLikelihood, Row, cb_meaning
+from .families import inverse_softplus, positive
+from .heads import HeadLikelihood, cb_meaning
 from .paper_laws import TruncatedNormal, Unnormalised
+from .recipes import BETA, Recipe
 
 
 class _OneLogit(Likelihood):
@@ -190,8 +190,8 @@ class UnnormalisedBeta(HeadLikelihood):
     """Trained without the beta function, and scored with it."""
 
     @property
-    def row(self) -> Row:
-        return HEADS["beta"]
+    def recipe(self) -> Recipe:
+        return BETA
 
     def objective(self, output: Tensor) -> TorchDistribution:
         family = self.design.family

@@ -1,9 +1,7 @@
-"""The response's laws. Every module here that defines a `Family` with a `name` adds one."""
+"""The response's laws. Each is a file here, and a line of `choices.REGRESSION_FAMILIES`."""
 
-import pkgutil
-from importlib import import_module
+from ....support.choices import REGRESSION_FAMILIES
+from ....support.registry import Registry
+from .base import Family
 
-from .base import FAMILIES as FAMILIES
-
-for _module in pkgutil.iter_modules(__path__):
-    import_module(f".{_module.name}", __name__)
+FAMILIES: Registry[type[Family]] = REGRESSION_FAMILIES

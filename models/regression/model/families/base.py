@@ -12,8 +12,6 @@ from cb_ppl.laws import Law
 from .. import links
 from ..sites import Priors, Site, Values
 
-FAMILIES: dict[str, type["Family"]] = {}
-
 
 @dataclass(frozen=True)
 class Family:
@@ -31,10 +29,6 @@ class Family:
     """Whether exact 0s and 1s have a density."""
     has_order: ClassVar[bool] = False
     """Whether all rows share a whole number, which samplers sum out; see `cobin.py`."""
-
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            FAMILIES[cls.name] = cls
 
     def dispersion(self, priors: Priors) -> Site | None:
         """Its name, prior and start, where all rows share it."""

@@ -4,7 +4,7 @@ from cb_ppl import laws
 from cb_ppl.core.arrays import Array
 from cb_ppl.core.irwin_hall import MAX_ORDER
 
-from ....messages import warn_of_fit
+from ....support.messages import warn_of_fit
 from .. import links
 from .base import Family
 

@@ -11,6 +11,8 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array, namespace
 
+from ....support.choices import REGRESSION_TERMS
+from ....support.registry import Registry
 from ...formula import spelling
 from ...formula.encoding import Encoding
 from ...formula.expansion import expand
@@ -18,7 +20,7 @@ from ...formula.limits import Budget
 from ...formula.tree import Call, Node, Number, Sum, Summand
 from ..sites import Priors, Site, Values
 
-KINDS: list[type["Term"]] = []
+_KINDS: Registry[type["Term"]] = REGRESSION_TERMS
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Context:
 
 def kind_of(node: Node) -> type["Term"] | None:
     """Find the kind of term that claims a node of a formula."""
-    return next((kind for kind in KINDS if kind.claims(node)), None)
+    return next((kind for kind in _KINDS.values() if kind.claims(node)), None)
 
 
 def as_suffix(text: str) -> str:
@@ -90,10 +92,6 @@ class Term:
 
     function: ClassVar[str]
     """The name of the call that asks for this term, unless it has a `claims` of its own."""
-
-    def __init_subclass__(cls) -> None:
-        if "function" in vars(cls) or "claims" in vars(cls):
-            KINDS.append(cls)
 
     @classmethod
     def claims(cls, node: Node) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cb_ppl.core.arrays import Array
 
-from ....messages import listing
+from ....support.messages import listing
 from ...formula.encoding import Encoding
 from ..sites import Site, Values
 from .base import Context, Term, times

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array
 
-from ....messages import warn_of_data
+from ....support.messages import warn_of_data
 from ...formula.limits import Cost
 from ...formula.tree import Call, Constant
 from ..sites import Site, Values

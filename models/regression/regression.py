@@ -1,0 +1,399 @@
+"""A fitted regression."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from cb_ppl.laws import Noise
+
+from ..inference import arviz
+from ..support.files import user_path
+from ..support.messages import warn_of_data
+from ..support.threads import keeping_filters
+from .model import nesting
+from .model.specification import Built, Specification, as_table
+from .results import (
+    criticism,
+    effect_plot,
+    explained,
+    marginal_means,
+    parameters,
+    pictures,
+    prediction,
+    significance,
+)
+from .results.averages import Averager
+from .results.effects import change, marginal_effects
+from .results.intervals import summarise
+from .results.marginal_means import Grid, Names, as_list
+from .results.posterior import Posterior
+from .results.report import Report
+from .results.subsets import typical_rows
+from .storage import folder as storage
+
+_PLOTTED_ROWS = 5000
+_REPLICATED_ROWS, _REPLICATES = 20_000, 400
+_LARGE_BYTES = 10**8
+
+
+@keeping_filters
+class Regression:
+    """What `regress` and `load_regression` return. Results are on the scale of 0 to 1.
+
+    `print(fit)` shows a report, and so does a notebook.
+
+    Attributes:
+        log_likelihood: at the mode, with random effects integrated out; None unless by `laplace`.
+        dropped: the number of rows that `missing="drop"` left out.
+    """
+
+    def __init__(
+        self,
+        idata: Any,
+        _specification: Specification,
+        _built: Built,
+        _facts: dict[str, Any],
+        _progress: bool = True,
+    ) -> None:
+        self._draws = idata
+        self._specification = _specification
+        self._built = _built
+        self._facts = _facts
+        self.log_likelihood, self.dropped = _facts.get("log_likelihood"), _facts["dropped"]
+        self._posterior = Posterior.of(_built.model, idata, _progress, _facts.get("estimates"))
+
+    def __repr__(self) -> str:
+        return "Regression({formula!r}, {family}, by {method})".format(
+            **self._draws.posterior.attrs
+        )
+
+    def __str__(self) -> str:
+        return self._report.text()
+
+    def _repr_html_(self) -> str:
+        return self._report.html()
+
+    @cached_property
+    def _report(self) -> Report:
+        return Report.of(self._draws, self._specification, self._built, self._facts, self.r2())
+
+    @cached_property
+    def idata(self) -> Any:
+        """ArviZ data. Its pointwise likelihood and predictive draws are made on first use."""
+        if hasattr(self._draws, "posterior_predictive"):
+            return self._draws
+        built, size, rows = self._built, self._draws.posterior.sizes, self._all_rows()
+        places = np.arange(len(self._posterior)).reshape(size["chain"], size["draw"])
+
+        def log_likelihood() -> np.ndarray:
+            scores = self._posterior.log_likelihood(built.designs, built.response, rows)
+            return scores.reshape(*places.shape, -1)
+
+        def predict(draws: int) -> np.ndarray:
+            drawn = self._replicate(self._posterior.take(places[:, :draws].ravel()), rows)
+            return built.response.as_observed(drawn).reshape(len(places), -1, len(rows))
+
+        return arviz.with_pointwise(self._draws, log_likelihood, predict)
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's information criterion, from `log_likelihood`; lower is better."""
+        return None if self.log_likelihood is None else parameters.aic(self._facts)
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """Each parameter's mean, sd, central interval, ESS and R-hat; not each random effect's.
+
+        With flat priors, `mean` and `sd` are the estimate and its standard error.
+        """
+        return parameters.summary(self._draws, self._facts, prob)
+
+    def predict(
+        self,
+        new_data: Any = None,
+        prob: float = 0.9,
+        *,
+        new_groups: bool = False,
+        seed: Any = 0,
+        unseen: str = "error",
+        groups: bool = True,
+    ) -> pd.DataFrame:
+        """For each row: the `mean` with its interval, and `lower` and `upper` for a new value.
+
+        Args:
+            new_data: a data frame, or a mapping of columns, with the covariates. Without it, the
+                fit's own rows are predicted.
+            prob: of the central intervals.
+            new_groups: each row belongs to new groups, and needs no columns for them.
+            unseen: for a group's level that the fit has not seen, raise an `error`, or `draw` its
+                effects. Known levels keep theirs, so a new plot keeps the effect of its site.
+            groups: if False, the groups' effects are 0, and need no columns. A `gp` term stays.
+
+        Returns:
+            A data frame with the columns `mean`, `mean_lower`, `mean_upper`, `lower` and `upper`.
+
+        Raises:
+            ValueError: if a value is missing, or a level is new.
+        """
+        if not isinstance(seed, Integral):  # None, a generator, or whatever else NumPy takes
+            seed = int(np.random.default_rng(seed).integers(2**63))
+        which = prediction.choose_groups(groups, new_groups, unseen)
+        summarised = prediction.summariser(self._built.model.law, prob, seed)
+        table = self._built.table if new_data is None else as_table(new_data)
+        if not len(table):
+            raise ValueError("There are no rows to predict.")
+        if new_data is None:
+            found = self._posterior.over_own_rows(self._built.designs, summarised, which, seed)
+        else:
+            found = self._posterior.over_new_rows(table, summarised, which, seed)
+        return pd.DataFrame(found.T, table.index, prediction.COLUMNS)
+
+    def effects(self, prob: float = 0.9) -> pd.DataFrame:
+        """Average marginal effects on the mean response, with their `sd`, `lower` and `upper`.
+
+        A number has its slope, a column of 0s and 1s the change from 0 to 1, and a factor a row
+        for each level less the first. They are averaged over the fit's rows with their weights,
+        and each row keeps its groups. A warning tells of a term that jumps, such as `I(x > 5)`.
+        """
+        averager = Averager(self._built, self._posterior)
+        draws: dict[str, np.ndarray] = {}
+        for covariate in averager.covariates:
+            draws |= marginal_effects(averager, covariate)
+        return summarise(draws, prob).rename_axis("covariate")
+
+    def contrast(self, covariate: str, first: Any, second: Any, prob: float = 0.9) -> pd.Series:
+        """The change in the average response when all rows go from one value to another."""
+        averager = Averager(self._built, self._posterior)
+        draws = change(averager, averager.known(covariate), first, second)
+        return summarise({f"{covariate}: {second} − {first}": draws}, prob).iloc[0]
+
+    def means(
+        self,
+        covariates: Names,
+        prob: float = 0.9,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = False,
+    ) -> pd.DataFrame:
+        """Marginal means: the average response when all rows are given the same values.
+
+        Args:
+            covariates: one name or several. Each combination of their values gets a row.
+            prob: of the central intervals.
+            by: more covariates, which come first in the index.
+            at: the values of some of them. By default a factor takes all its levels, and a number
+                its values if it has at most ten, or else its quartiles.
+            simultaneous: widen the intervals so that all of them hold together with `prob`.
+
+        Returns:
+            The columns `mean`, `sd`, `lower` and `upper`. By maximum likelihood, `mean` is taken
+            at the estimates.
+        """
+        averager = Averager(self._built, self._posterior)
+        grid = Grid.of(averager, [*as_list(by), *as_list(covariates)], at)
+        return marginal_means.means(averager, grid, prob, simultaneous)
+
+    def contrasts(
+        self,
+        covariate: str,
+        prob: float = 0.9,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = False,
+    ) -> pd.DataFrame:
+        """Differences of `means`: each level less each earlier one, within each level of `by`.
+
+        The arguments and the columns are those of `means`. A row is labelled as `b − a`.
+        """
+        averager = Averager(self._built, self._posterior)
+        grid = Grid.of(averager, [*as_list(by), covariate], at)
+        return marginal_means.contrasts(averager, grid, prob, simultaneous)
+
+    def tests(self) -> pd.DataFrame:
+        """A joint Wald test of each fixed term, of type II: its χ² `statistic`, `df` and `p`.
+
+        The terms of other formulas are labelled as `dispersion: x` and `zeros: x`.
+
+        Raises:
+            ValueError: if the fit is not by maximum likelihood.
+        """
+        self._require_maximum_likelihood()
+        return significance.wald_tests(self._posterior, self._facts)
+
+    def test_against(self, smaller: "Regression") -> pd.Series:
+        """The likelihood-ratio test of a nested fit: its χ² `statistic`, `df` and `p`.
+
+        A variance of 0 lies on a boundary, so the p of a random term is up to twice too large.
+
+        Raises:
+            ValueError: if the fits are not both by maximum likelihood, are of other rows, or if
+                this model does not contain the smaller one.
+        """
+        for fit in (self, smaller):
+            fit._require_maximum_likelihood()
+        nesting.check_same_rows(self._built, smaller._built)
+        if cause := nesting.why_not_nested(smaller._built, self._built):
+            is_reversed = not nesting.why_not_nested(self._built, smaller._built)
+            advice = "Call larger.test_against(smaller)" if is_reversed else "Use aic or compare()"
+            raise ValueError(
+                f"The smaller fit is not nested in this one: it has {cause}. {advice}."
+            )
+        return significance.likelihood_ratio(self._facts, smaller._facts)
+
+    def _require_maximum_likelihood(self) -> None:
+        if self._posterior.estimates is None:
+            raise ValueError(
+                'Tests need maximum likelihood: fit with method="laplace" and priors="flat". '
+                "With priors, read the intervals, or use compare()."
+            )
+
+    def r2(self) -> pd.Series:
+        """The shares of the response's variance that the model explains, on its own scale.
+
+        `marginal` is that of the fixed terms, and `conditional` adds the groups' effects. Both
+        are variances under the fit, after Nakagawa and Schielzeth; the manual defines them.
+        """
+        return explained.r2(self._built, self._posterior)
+
+    def residuals(self, seed: int = 0) -> pd.Series:
+        """Each row's randomised quantile residual, standard normal if the model is right."""
+        ranks = criticism.ranks(self._built, self._posterior, self._all_rows(), seed)
+        return pd.Series(ndtri(ranks), self._built.table.index, name="residual")
+
+    def check_ends(self, prob: float = 0.9) -> pd.DataFrame:
+        """The `observed` shares of 0s and of 1s, beside those of data sets drawn from the fit."""
+        response, drawn = self._built.response, self._replicates(self._typical(_REPLICATED_ROWS))
+        shares = {"zero": (drawn == 0).mean(axis=1), "one": (drawn == 1).mean(axis=1)}
+        table = summarise(shares, prob).drop(columns="sd").rename(columns={"mean": "predicted"})
+        table.insert(0, "observed", np.average(response.at_ends(), 1, response.weights))
+        return table
+
+    def prior_predictive(self, draws: int = 200, seed: int = 0) -> np.ndarray:
+        """Data sets drawn from the priors alone, of shape (draws, rows).
+
+        Raises:
+            ValueError: if the priors are flat.
+        """
+        return self._replicate(self._prior(draws, seed), self._all_rows(), seed)
+
+    def plot_effect(
+        self, covariate: str, prob: float = 0.9, *, by: str | None = None, residuals: bool = True
+    ) -> Figure:
+        """The mean response along one covariate, averaged over the others, with partial residuals.
+
+        `by` draws a curve for each level of a second covariate, or for three of its quantiles.
+        `residuals=False` leaves the dots out.
+        """
+        averager = Averager(self._built, self._posterior)
+        covariate, by = averager.known(covariate), by and averager.known(by)
+        return effect_plot.draw(averager, covariate, by, prob, residuals)
+
+    def plot_check(self) -> Figure:
+        """The data beside data sets drawn from the fit, and each row against its fitted mean."""
+        rows = self._typical(_PLOTTED_ROWS)
+        return pictures.check(self._built.response.y.iloc[rows], self._replicates(rows))
+
+    def plot_prior_check(self) -> Figure:
+        """The data beside data sets drawn from the priors."""
+        rows = self._typical(_PLOTTED_ROWS)
+        drawn = self._replicate(self._prior(60, seed=0), rows, seed=0)
+        return pictures.prior_check(self._built.response.y.iloc[rows], drawn)
+
+    def plot_residuals(self) -> Figure:
+        """The quantile residuals against the normal's, with an envelope, and against the fit."""
+        rows = self._typical(_PLOTTED_ROWS)
+        ranks = criticism.ranks(self._built, self._posterior, rows)
+        fitted = self._posterior.at_most(100).fitted(self._built.designs, rows)
+        return pictures.residuals(ndtri(ranks), fitted)
+
+    def plot_map(self) -> Figure:
+        """The posterior mean and sd of the effect of a term `gp(east, north)`.
+
+        Raises:
+            ValueError: if the model has no such term.
+        """
+        if not (terms := self._built.model.spatial_terms):
+            raise ValueError("A map needs a term such as gp(east, north).")
+        term: Any = terms[0]
+        places = term.encoding.matrix(self._built.table)
+        sample = self._posterior.at_most(400).sample
+        names = [name.removeprefix("I(").removesuffix(")") for name in term.encoding.names]
+        return pictures.surface(lambda x: term.value(sample, term.sines(x)), places, names)
+
+    def save(self, folder: str | Path, *, pointwise: bool = True) -> None:
+        """Write the model, its draws and the data's columns in use, for `load_regression`.
+
+        An earlier fit in the folder is replaced as a whole or not at all. Other files stay.
+
+        Args:
+            folder: it is made if need be.
+            pointwise: also store each row's log likelihood and predictive draws, as ArviZ's LOO
+                needs them in posterior.nc. Without them, a loaded fit makes them on first use.
+        """
+        size = arviz.pointwise_bytes(len(self._posterior), len(self._built.table))
+        if pointwise and size > _LARGE_BYTES:
+            warn_of_data(
+                f"The fit's pointwise arrays take about {size / 1e6:,.0f} MB. To leave them out, "
+                "pass pointwise=False (--no-pointwise): they are then made on first use."
+            )
+        idata = self.idata if pointwise else arviz.without_pointwise(self._draws)
+        saved = storage.Saved(idata, self._specification, self._built, self._facts)
+        storage.write(user_path(folder), saved)
+
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self._built.table))
+
+    def _typical(self, most: int) -> np.ndarray:
+        return typical_rows(self._built, self._posterior, most)
+
+    def _prior(self, draws: int, seed: int) -> Posterior:
+        if self._specification.priors == "flat":
+            raise ValueError(
+                "Flat priors have no draws. Fit with the default priors to check those."
+            )
+        model, rng = self._built.model, np.random.default_rng(seed)
+        sample = model.report({site.name: site.draw_prior(draws, rng) for site in model.sites})
+        if model.order_prior is not None:
+            probabilities = np.exp(model.order_prior)
+            sample["order"] = 1 + rng.choice(len(probabilities), draws, p=probabilities)
+        return Posterior(model, sample)
+
+    def _replicate(
+        self, posterior: Posterior, rows: np.ndarray, seed: int | None = None
+    ) -> np.ndarray:
+        noise = Noise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
+        law = self._built.model.law
+        return posterior.over_rows(self._built.designs, rows, lambda _, x: law.draw(x, noise))
+
+    def _replicates(self, rows: np.ndarray) -> np.ndarray:
+        drawn = self._replicate(self._posterior.at_most(_REPLICATES), rows)
+        return self._built.response.as_observed(drawn)
+
+    def _criticise(self) -> None:
+        criticism.criticise(self._built, self._posterior)
+
+
+@keeping_filters
+def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
+    """Open what `Regression.save`, or `cb-ppl regress`, wrote.
+
+    Args:
+        folder: the fit's folder.
+        trust: a formula is code. Without this, one with anything but arithmetic and known
+            transforms is refused.
+
+    Returns:
+        The `Regression`, which predicts as the saved one did.
+
+    Raises:
+        ValueError: if a file is damaged or from a newer release, or the formula is not trusted.
+    """
+    return Regression(*storage.read(user_path(folder), trust))

@@ -1,0 +1,84 @@
+"""The options' values and the registries, which the command can load without any framework."""
+
+from .registry import Entry, Registry
+
+BACKENDS = ("numpyro", "pyro")
+LAMBDA_METHODS = ("exact", "svi", "nuts")
+MIXTURE_METHODS = ("em", "svi", "nuts")
+REGRESSION_METHODS = ("nuts", "svi", "laplace")
+REGRESSION_LINKS = ("logit", "cobit")
+UNSEEN_LEVELS = ("error", "draw")
+MISSING_ROWS = ("refuse", "drop")
+
+MIXTURE_FAMILIES: Registry = Registry(
+    "cb_models.mixture.families",
+    {
+        "cb": Entry("cb", "CB", "slopes towards 0 or 1"),
+        "cb-inflated": Entry("inflated", "Inflated", "has masses at 0 and 1"),
+        "cobin": Entry("cobin", "Cobin", "suits tight clusters"),
+        "beta": Entry("beta", "Beta", "has a precision for each component and column"),
+    },
+)
+
+REGRESSION_FAMILIES: Registry = Registry(
+    "cb_models.regression.model.families",
+    {
+        "beta": Entry("beta", "Beta"),
+        "cb": Entry("cb", "CB"),
+        "cobin": Entry("cobin", "Cobin"),
+        "micobin": Entry("micobin", "Micobin"),
+    },
+)
+
+REGRESSION_ENDS: Registry = Registry(
+    "cb_models.regression.model",
+    {
+        "ordered": Entry("ends", "Ordered"),
+        "inflated": Entry("ends", "Inflated"),
+    },
+)
+
+REGRESSION_TERMS: Registry = Registry(
+    "cb_models.regression.model.terms",
+    {
+        "gp": Entry("gaussian_process", "GaussianProcess"),
+        "group": Entry("group", "Group"),
+        "offset": Entry("offset", "Offset"),
+    },
+)
+
+VAE_HEADS: Registry = Registry(
+    "cb_models.vae.likelihoods",
+    {
+        "cb": Entry("recipes", "PLAIN_CB"),
+        "cb-binned": Entry("recipes", "BINNED_CB"),
+        "cb-inflated": Entry("recipes", "INFLATED_CB"),
+        "cb-mixture": Entry("recipes", "MIXED_CB"),
+        "cobin": Entry("recipes", "COLUMN_COBIN"),
+        "cobin-local": Entry("recipes", "LOCAL_COBIN"),
+        "beta": Entry("recipes", "BETA"),
+        "logistic": Entry("recipes", "LOGISTIC"),
+        "logistic-mixture": Entry("recipes", "LOGISTIC"),
+    },
+)
+"""The VAE's likelihoods to use, which serve both back ends."""
+
+VAE_MIXTURES = tuple(name for name in VAE_HEADS if name.endswith("-mixture"))
+"""Those that have several components."""
+
+VAE_COMPARISONS: Registry = Registry(
+    "cb_models.vae.likelihoods",
+    {
+        "bernoulli": Entry("paper", "Bernoulli"),
+        "bernoulli-corrected": Entry("paper", "CorrectedBernoulli"),
+        "bernoulli-binarised": Entry("paper", "Binarised"),
+        "gaussian": Entry("paper", "Gaussian"),
+        "gaussian-unnormalised": Entry("paper", "UnnormalisedGaussian"),
+        "gaussian-fixed": Entry("paper", "FixedGaussian"),
+        "gaussian-truncated": Entry("paper", "TruncatedGaussian"),
+        "beta-unnormalised": Entry("paper", "UnnormalisedBeta"),
+        "categorical": Entry("paper", "Categorical"),
+        "torch-cb": Entry("paper", "TorchCB"),
+    },
+)
+"""The likelihoods that the paper compares with, which serve Pyro alone."""

@@ -1,0 +1,1 @@
+"""From stored items and their conditions to what the model is given."""

@@ -1,0 +1,115 @@
+"""One pass over the training items: their moments, and which likelihood suits them."""
+
+import functools
+import operator
+
+import numpy as np
+
+from cb_ppl import core
+from cb_ppl.heads import Moments, Tally
+from cb_ppl.heads.choice import find_levels
+
+from ...data import Items
+from ...support.choices import VAE_COMPARISONS
+from ...support.messages import listing, progress_bar, warn_of_data
+from ..likelihoods.choice import as_flags
+from ..model.pyro import VAE
+from ..settings import Settings
+from .batches import prepare, prepared_rows
+
+_NARROW = 1.25
+"""A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
+_PILED = 0.05
+"""The share of values at 0 or 1 from which the plain CB is advised against."""
+
+
+def tally_of(items: Items, settings: Settings, levels: int) -> Tally:
+    """The sums of the values that a likelihood on so many levels would score."""
+    batches = progress_bar(list(items.batches()), "choosing the likelihood")
+    rows = (prepared_rows(batch, settings, discrete=levels > 0) for batch in batches)
+    return functools.reduce(operator.add, map(Tally.of, rows))
+
+
+def survey(vae: VAE, items: Items) -> Moments:
+    """The moments that a run starts from. It warns where the data cannot be fitted as it is."""
+    tally, scored_ends = Tally.of(np.empty((0, int(np.prod(items.shape))))), 0
+    for batch in progress_bar(list(items.batches()), "surveying"):
+        x = prepare(vae, batch).flatten(1).cpu().numpy()
+        tally += Tally.of(x, stored=batch.read())
+        scored_ends += int(np.count_nonzero((x == 0) | (x == 1)))
+    _warn_if_unbounded(vae, scored_ends, float(tally.count.sum()))
+    if (empty := tally.count == 0).any():
+        warn_of_data(
+            f"{places_in_words(items, empty)} have no value in any training item, so the model "
+            "learns nothing of them, and gives about 0.5. Remove them."
+        )
+    return tally.moments
+
+
+def places_in_words(items: Items, which: np.ndarray) -> str:
+    """Name the columns of a table, or else count through an item's values."""
+    if items.columns:
+        return f"The columns {listing(np.array(items.columns)[which])}"
+    return f"The positions {listing(np.flatnonzero(which))}"
+
+
+def check_ends(vae: VAE, parts: list[Items]) -> None:
+    """Raise if the likelihood cannot score an item, be it for training or held out."""
+    if vae.likelihood.scores_ends:
+        return
+    count, first = 0, ""
+    for batch in (batch for items in parts for batch in items.batches()):
+        x = prepare(vae, batch).flatten(1).cpu().numpy()
+        at_ends = (x == 0) | (x == 1)
+        if at_ends.any() and not count:
+            first = batch.names[at_ends.any(axis=1)][0]
+        count += int(at_ends.sum())
+    if count:
+        raise ValueError(
+            f"The data has {count:,} values of exactly 0 or 1, the first in item {first}, where a "
+            f"{vae.settings.likelihood} density is 0 or infinite. {_for_the_ends(vae)} If the data "
+            "lies on even levels, give their number (--levels); or move it inside (--clip-data)."
+        )
+
+
+def _for_the_ends(vae: VAE) -> str:
+    if vae.settings.likelihood in VAE_COMPARISONS:
+        return "Use --likelihood auto, which gives the ends masses."
+    return "Use --likelihood auto, or give the ends masses with --ends."
+
+
+def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
+    likelihood = vae.likelihood
+    bounded = likelihood.discrete or likelihood.has_masses or vae.settings.max_logit is not None
+    if ends > 0.01 * values and not bounded:
+        warn_of_data(
+            f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
+            f"and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on even "
+            "levels, give their number (--levels); or cap the logits (--max-logit)."
+        )
+
+
+def advice(vae: VAE, moments: Moments) -> str | None:
+    """One line for a run that has the default likelihood, on data that another suits better."""
+    if vae.settings.likelihood != Settings.likelihood or vae.settings.ends:
+        return None
+    ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
+    narrowness = core.variance(core.inverse_mean(moments.mean)) / moments.variance
+    if levels or ends > _PILED:
+        fact = f"lies on {levels} levels and " * bool(levels)
+        fact += f"has {ends:.0%} of its values at 0 or 1"
+    elif np.median(narrowness) > _NARROW:
+        fact = "varies less than a CB with its mean does"
+    else:
+        return None
+    return f"This data {fact}: --likelihood auto suits it better than cb."
+
+
+def choice_in_words(vae: VAE, items: Items) -> str:
+    """What `auto` chose, and whether the values lie on levels that it was not told of."""
+    line = f"For this data, auto chose {as_flags(vae.likelihood)}."
+    if items.levels.any() or vae.settings.warp or vae.settings.clip_data:
+        return line
+    if levels := find_levels(batch.read() for batch in items.batches()):
+        line += f" Its values lie on {levels} even levels, which --levels {levels} would score."
+    return line

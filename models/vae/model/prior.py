@@ -1,0 +1,51 @@
+"""A Gaussian mixture over the latents, fitted to the training items' after training."""
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from pyro.distributions import TorchDistribution
+from torch import Tensor, nn
+
+from ...support.threads import ignoring
+
+_ITEMS_PER_COMPONENT = 100
+
+
+class MixturePrior(nn.Module):
+    """Until it is fitted every weight is 0, and the VAE uses the standard normal."""
+
+    weights: Tensor
+    means: Tensor
+    scale_trils: Tensor
+
+    def __init__(self, components: int, latent_dim: int) -> None:
+        super().__init__()
+        self.register_buffer("weights", torch.zeros(components))
+        self.register_buffer("means", torch.zeros(components, latent_dim))
+        self.register_buffer("scale_trils", torch.eye(latent_dim).repeat(components, 1, 1))
+
+    @property
+    def fitted(self) -> bool:
+        return bool(self.weights.any())
+
+    def forget(self) -> None:
+        self.weights.zero_()
+
+    def distribution(self) -> TorchDistribution:
+        used = self.weights > 0
+        normals = dist.MultivariateNormal(self.means[used], scale_tril=self.scale_trils[used])
+        return dist.MixtureSameFamily(dist.Categorical(self.weights[used]), normals)
+
+    def fit(self, draws: np.ndarray, items: int, seed: int) -> None:
+        """To draws from the posteriors of so many items. Few items get fewer components."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.mixture import GaussianMixture
+
+        count = int(np.clip(items // _ITEMS_PER_COMPONENT, 1, len(self.weights)))
+        mixture = GaussianMixture(count, max_iter=40, tol=0.01, random_state=seed % 2**32)
+        with ignoring(ConvergenceWarning):
+            mixture.fit(draws.astype(float))
+        self.forget()
+        self.weights[:count] = torch.tensor(mixture.weights_)
+        self.means[:count] = torch.tensor(mixture.means_)
+        self.scale_trils[:count] = torch.tensor(np.linalg.cholesky(mixture.covariances_))

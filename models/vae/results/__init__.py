@@ -1,0 +1,1 @@
+"""What a trained VAE is asked: bounds, latents, samples, imputations and pictures."""

@@ -1,0 +1,277 @@
+"""A trained VAE, loaded from its folder."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from torch import nn
+
+from ...data import Dataset, Items
+from ...data.checks import numbers
+from ...data.percentages import to_percentages
+from ...support.files import read_json, user_path
+from ...support.isolation import seeded
+from ...support.messages import warn_of_data, warn_of_fit
+from ...support.threads import keeping_filters
+from ..items.batches import hold_out
+from ..model.pyro import VAE, OwnDecoder
+from ..storage import description, folder, opening
+from ..storage.description import Description
+from . import evaluation, generation, imputation, pictures
+from .bounds import bounds
+
+
+class Imputation(NamedTuple):
+    """Tables of shape (items, values). In all three, an observed cell is as it was."""
+
+    filled: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+
+
+@keeping_filters
+@dataclass(frozen=True)
+class Run:
+    """What `train` and `load_run` return.
+
+    In its methods, `data` is anything that `load_data` takes. It is read as the training data was,
+    unless `**reading` gives other options of `load_data`. A run that was trained with a condition
+    finds it in the data as before; or give `condition`, as one value for all items, one for each,
+    or a mapping from names to either.
+
+    Attributes:
+        vae: the model, on the CPU and in evaluation mode.
+        path: the run folder.
+        metrics: the held-out ELBO and bits per dimension; empty until training has ended.
+
+    >>> from cb_models.vae import train
+    >>> run = train("digits", "runs/digits", epochs=1, hidden_dim=32, progress=False)
+    >>> run.sample(3).shape, run.encode("digits").shape
+    ((3, 8, 8), (1797, 20))
+    """
+
+    vae: VAE
+    path: Path
+    metrics: dict[str, Any]
+    _description: Description
+
+    def sample(
+        self, count: int = 64, *, kind: str = "mean", seed: int = 0, condition: Any = None
+    ) -> np.ndarray:
+        """New items, of shape `(count, *item)`: one for each z drawn from the prior.
+
+        Args:
+            kind: the decoder's `mean`, its `parameter` (the paper's λ), or a `sample` from it.
+            condition: by default, drawn from those of the training items.
+        """
+        return generation.generate(self.vae, count, kind, seed, self._coded(condition, count, seed))
+
+    def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
+        """From z of shape (…, latents) to the decoder's mean in the data's units, `(…, *item)`."""
+        z = numbers(z.numpy(force=True) if hasattr(z, "requires_grad") else z)
+        if z.shape[-1:] != (self.vae.latent_dim,):
+            raise ValueError(f"z must have shape (…, {self.vae.latent_dim}), not {z.shape}.")
+        if condition is None and self.vae.conditions:
+            raise ValueError("This run was trained with a condition: give one for these latents.")
+        rows = z.reshape(-1, z.shape[-1])
+        x = generation.decode(self.vae, rows, "mean", self._coded(condition, len(rows)))
+        return x.reshape(*z.shape[:-1], *self.vae.shape)
+
+    def encode(self, data: Any, *, condition: Any = None, **reading: Any) -> pd.DataFrame:
+        """The latent means, of shape (items, latents) and indexed by the items' names."""
+        parts = self._open(data, reading, condition).parts
+        return pd.DataFrame(self._latents(parts), index=_names(parts)).add_prefix("z")
+
+    def reconstruct(self, data: Any, *, condition: Any = None, **reading: Any) -> pd.DataFrame:
+        """The decoder's mean at each latent mean, of shape (items, values).
+
+        Items that bring their own conditions are encoded with those, and decoded with any that
+        you give: the result shows each item as it would be under that condition.
+        """
+        parts = self._open(data, reading, condition, prefer_own=True).parts
+        z, coded = self._latents(parts), None
+        if condition is not None:
+            coded = self._coded(condition, len(z))
+        elif self.vae.conditions:
+            coded = np.vstack([part.conditions for part in parts])  # type: ignore[misc]
+        return self._table(generation.decode(self.vae, z, "mean", coded), parts)
+
+    def impute(
+        self,
+        data: Any,
+        prob: float = 0.9,
+        *,
+        draws: int = 200,
+        seed: int = 0,
+        condition: Any = None,
+        **reading: Any,
+    ) -> Imputation:
+        """Fill the missing cells, and keep the others.
+
+        Args:
+            prob: of each cell's central interval.
+            draws: from the model, for each item that has a gap.
+
+        Returns:
+            The tables `filled`, with each gap's mean, and `lower` and `upper`. They hold
+            percentages if the data does.
+        """
+        parts = self._open(data, reading, condition).parts
+        imputation.warn_of_unlearned_columns(self.vae, parts)
+        each = [imputation.impute(self.vae, part, prob, draws, seed) for part in parts]
+        tables = np.concatenate(each, axis=1)
+        if opening.options_for(self._description, reading).get("percent"):
+            tables = to_percentages(tables)
+        return Imputation(*(self._table(x, parts) for x in tables))
+
+    def score(
+        self, data: Any, *, draws: int = 100, seed: int = 0, condition: Any = None, **reading: Any
+    ) -> pd.DataFrame:
+        """Each item's importance-weighted `log_likelihood`, its `elbo` and that one's two parts.
+
+        Anomalies tend to score low.
+        """
+        parts = self._open(data, reading, condition).parts
+        table = pd.concat([bounds(self.vae, part, draws, seed, progress=True) for part in parts])
+        return table[["log_likelihood", "elbo", "reconstruction", "kl"]].set_axis(_names(parts))
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        draws: int = 100,
+        weighted_items: int | None = None,
+        condition: Any = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """The paper's measures by name, on the held-out part of the training data or on other data.
+
+        Other data is scored whole, or by its test part if it has one; `scored` says which.
+        `weighted_items` limits the costly importance-weighted estimate to so many items.
+        """
+        source = self._description["source"] if data is None else data
+        if source is None:
+            raise ValueError("Give the training data: this run was not started from a file.")
+        dataset, settings = self._open(source, reading, condition), self.vae.settings
+        if opening.is_training_data(dataset, self._description):
+            train, watched = hold_out(dataset, settings)
+            test, scored = dataset.test or watched, "the held-out part of the training data"
+        else:
+            train, test = dataset.train, dataset.parts[-1]
+            scored = "the test part of other data" if dataset.test else "all of other data"
+            if (description.source_of(source) or "") == self._description["source"]:
+                warn_of_data(
+                    f"{source} has changed since training, so its held-out part is not known. "
+                    "What is scored may include items that were trained on."
+                )
+        results = evaluation.evaluate(
+            self.vae, train, test, draws, weighted_items, settings.seed, progress=True
+        )
+        return results | {"scored": scored}
+
+    def plot_latents(self, data: Any, *, condition: Any = None, **reading: Any) -> Figure:
+        """The latent means of up to 5,000 items, on their two main axes and coloured by label."""
+        parts = [part.at_most(2500) for part in self._open(data, reading, condition).parts]
+        known = [part.labels for part in parts if part.labels is not None]
+        labels = np.concatenate(known) if len(known) == len(parts) else None
+        return pictures.latents_figure(self._latents(parts), labels)
+
+    def _open(self, data: Any, reading: dict[str, Any], condition: Any, **how: bool) -> Dataset:
+        return opening.open_like(self._description, data, reading, condition, **how)
+
+    def _coded(self, condition: Any, count: int, seed: int = 0) -> np.ndarray | None:
+        if conditions := description.conditions_of(self._description):
+            return conditions.for_new_items(condition, count, seed)
+        if condition is not None:
+            raise ValueError("This run was trained without a condition.")
+        return None
+
+    def _latents(self, parts: list[Items]) -> np.ndarray:
+        return np.concatenate([generation.encode(self.vae, part, progress=True) for part in parts])
+
+    def _table(self, x: np.ndarray, parts: list[Items]) -> pd.DataFrame:
+        return pd.DataFrame(x.reshape(len(x), -1), _names(parts), self._description["columns"])
+
+
+def _names(parts: list[Items]) -> pd.Index:
+    if len(parts) == 1:
+        return pd.Index(parts[0].names, name="name")
+    split = zip(("train", "test"), parts, strict=True)
+    return pd.Index(
+        [f"{part}/{name}" for part, items in split for name in items.names], name="name"
+    )
+
+
+def build(described: Description, networks: dict[str, Any], **changes: Any) -> VAE:
+    """The model that a description is of, with new weights in the networks that are ours."""
+    own = {name: module for name, module in networks.items() if module is not None}
+    if sorted(own) != sorted(described["own_networks"]):
+        needed = " and ".join(f"{name}=" for name in described["own_networks"])
+        raise ValueError(
+            f"This run has your own networks, and stores no code. From Python, pass {needed}."
+            if needed
+            else "This run was trained with our networks: pass no encoder or decoder."
+        )
+    conditions, settings = description.conditions_of(described), described["settings"] | changes
+    with seeded(settings["seed"]):
+        return VAE(
+            tuple(described["shape"]),
+            levels=described["levels"],
+            conditions=conditions.size if conditions else 0,
+            **own,
+            **settings,
+        )
+
+
+@keeping_filters
+def load_run(
+    path: str | Path,
+    *,
+    corrected: bool = False,
+    encoder: nn.Module | None = None,
+    decoder: OwnDecoder | None = None,
+) -> Run:
+    """Open a run folder; an unfinished one, with a warning, at its last checkpoint.
+
+    Args:
+        path: the folder. No code in it is run.
+        corrected: apply μ⁻¹ to the decoder of a run that was trained with the Bernoulli loss.
+        encoder, decoder: modules like those that you gave `train`. Copies of them get the weights.
+
+    Returns:
+        The `Run`.
+
+    Raises:
+        FileNotFoundError: if the folder holds no run, or no weights yet.
+        ValueError: if a file is damaged or from a newer release, or the networks do not fit.
+    """
+    path = user_path(path)
+    described = description.read(path)
+    settings, changes = described["settings"], {}
+    if corrected:
+        if settings["likelihood"] not in ("bernoulli", "bernoulli-corrected"):
+            raise ValueError(f"Only a Bernoulli decoder can be corrected, and {path} has none.")
+        changes["likelihood"] = "bernoulli-corrected"
+    if (path / folder.WEIGHTS).exists():
+        weights, _ = folder.read_tensors(path / folder.WEIGHTS)
+    elif checkpoint := folder.read_checkpoint(path):
+        weights = checkpoint.best or checkpoint.weights
+        warn_of_fit(
+            f"The run in {path} is unfinished: these are its weights after "
+            f"{len(checkpoint.history)} of {settings['epochs']} epochs. Finish it with --resume."
+        )
+    else:
+        raise FileNotFoundError(f"{path} has no weights yet. Train it with --resume.")
+    vae = build(described, copy.deepcopy({"encoder": encoder, "decoder": decoder}), **changes)
+    try:
+        vae.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise ValueError(f"The weights in {path} do not fit its networks and settings.") from error
+    finished = (path / folder.METRICS).exists() and not corrected
+    return Run(
+        vae.cpu().eval(), path, read_json(path / folder.METRICS) if finished else {}, described
+    )

@@ -1,0 +1,140 @@
+"""The files of a run folder, as docs/commands.md describes them. None holds pickled code."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from ...support.files import read_json, remove_partials, write_atomically
+from ...support.messages import listing, warn_of_data
+from . import description
+
+METRICS, LOG = "metrics.json", "logs/csv/metrics.csv"
+EVENTS, EVENTS_SUFFIX = "logs/tensorboard", ".cb-ppl"
+WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+PICTURES = "samples.png", "reconstructions.png", "learning_curve.png", "latents.png"
+_EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
+_VIEWS = (LOG, *_EVALUATIONS, *PICTURES)
+"""The files that people open to look at, and that no run depends on."""
+# The settings go last, so that an interrupted clearing still shows as a run.
+FILES = (CHECKPOINT, WEIGHTS, METRICS, *_VIEWS, description.FILE)
+
+
+@dataclass
+class Checkpoint:
+    """The state after a whole epoch. Random numbers follow from the seed and the epoch."""
+
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    precision: dict[str, Any] = field(default_factory=dict)
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether the folder has a run's settings, which are written before any other file."""
+    try:
+        content = read_json(folder / description.FILE)
+    except (FileNotFoundError, ValueError):
+        return False
+    return isinstance(content, dict) and content.get("format") == description.FORMAT
+
+
+def check_free(folder: Path) -> None:
+    """Raise if a folder that holds no run has files under the names of a run's."""
+    if taken := [name for name in FILES if os.path.lexists(folder / name)]:
+        raise FileExistsError(
+            f"{folder} holds {listing(taken)}, which a run would replace, but no readable "
+            f"{description.FILE} of an earlier run. Move them away, or choose another --out."
+        )
+
+
+@contextmanager
+def unless_held_open(path: Path) -> Iterator[None]:
+    """Go on if a file that is only for looking at cannot be replaced or removed.
+
+    Windows refuses both while another program, such as a spreadsheet, has the file open.
+    """
+    try:
+        yield
+    except PermissionError:
+        warn_of_data(
+            f"{path} is out of date: it cannot be changed, perhaps since another program has it "
+            "open. Training goes on. Close the file; if the run has ended by then, --resume "
+            "writes its log and its pictures again."
+        )
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """The system holds the lock for the process, so a killed run leaves none behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise FileExistsError(
+            f"Another training is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        for name in (CHECKPOINT, WEIGHTS):  # the large ones, which only a training writes
+            remove_partials(folder / name)
+        yield
+
+
+def start(folder: Path, described: dict[str, Any]) -> None:
+    """Begin a run. An earlier run's files go; no other file is touched."""
+    for name in FILES:
+        with unless_held_open(folder / name) if name in _VIEWS else nullcontext():
+            (folder / name).unlink(missing_ok=True)
+    description.write(folder, described)
+
+
+def clear_events(folder: Path) -> None:
+    for path in (folder / EVENTS).glob(f"events.*{EVENTS_SUFFIX}"):
+        with unless_held_open(path):
+            path.unlink()
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
+    plain = {
+        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+    }
+    write_atomically(path, safetensors.torch.save(plain, metadata or None))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is truncated or damaged: {error}") from error
+
+
+def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    tensors = {
+        f"{part}/{name}": tensor
+        for part in ("weights", "best", "optimizer")
+        for name, tensor in getattr(checkpoint, part).items()
+    }
+    progress = {"history": checkpoint.history, "precision": checkpoint.precision}
+    write_tensors(folder / CHECKPOINT, tensors, progress=json.dumps(progress))
+
+
+def read_checkpoint(folder: Path) -> Checkpoint | None:
+    if not (folder / CHECKPOINT).exists():
+        return None
+    tensors, metadata = read_tensors(folder / CHECKPOINT)
+    checkpoint = Checkpoint(**json.loads(metadata["progress"]))
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        getattr(checkpoint, part)[name] = tensor
+    return checkpoint

@@ -1,0 +1,1 @@
+"""Training: `planning` describes a run, `trainer` optimises it, and `session` joins the two."""

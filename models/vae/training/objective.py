@@ -1,0 +1,89 @@
+"""The training loss, from the traces of the VAE's Pyro model and guide.
+
+It is the loss of Pyro's `Trace_ELBO`, `TraceMeanField_ELBO` or `RenyiELBO`. Those read each site's
+score on the host, to report it and to look for NaN, and so wait for a GPU a dozen times in a step.
+The guide's draws are reparameterised, so none needs their score terms.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pyro
+import torch
+from pyro import poutine
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor, nn
+from torch.distributions import kl_divergence
+
+from ...support.isolation import OwnParameters
+from ..model.parameter_store import unregistered
+from ..model.pyro import VAE
+
+Site = Any
+"""What a trace holds of one `pyro.sample`."""
+
+
+class Batch:
+    """Fabric would round a bare tensor to the networks' mixed precision, and with it the data."""
+
+    def __init__(self, x: Tensor, condition: Tensor | None = None) -> None:
+        self.arguments = x, condition
+
+
+class Objective(nn.Module):
+    """The loss that `SVI` would give a batch, as a module that DistributedDataParallel can wrap."""
+
+    def __init__(self, vae: VAE) -> None:
+        super().__init__()
+        self.vae = vae
+
+    def forward(self, batch: Batch) -> Tensor:
+        draws = self.vae.settings.importance_samples
+        if draws == 1:
+            totals = [term.sum() for term in self._terms(batch)]
+            return -torch.stack(totals).sum()
+        with pyro.plate("draws", draws, dim=-2):  # left of the items' plate
+            log_weights: Any = sum(self._terms(batch))
+        bounds = log_weights.logsumexp(dim=0) - math.log(draws)
+        return -bounds.sum()
+
+    def _terms(self, batch: Batch) -> list[Tensor]:
+        """They add up to log p(x, z) − log q(z | x), for a draw of z from the guide."""
+        guide_trace = _trace(self.vae.guide, batch)
+        model_trace = _trace(poutine.replay(self.vae.model, guide_trace), batch)
+        of_guide, of_model = _samples(guide_trace), _samples(model_trace)
+        terms = []
+        if self.vae.settings.analytic_kl:
+            with suppress(NotImplementedError):  # as for a fitted mixture; the draw then serves
+                kl = kl_divergence(of_guide["z"]["fn"], of_model["z"]["fn"])
+                terms.append(-_scaled(kl, of_guide["z"]))
+                del of_guide["z"], of_model["z"]
+        terms += [_log_prob(site) for site in of_model.values()]
+        terms += [-_log_prob(site) for site in of_guide.values()]
+        return terms
+
+
+def _trace(program: Callable[..., None], batch: Batch) -> poutine.Trace:
+    """A user's networks may call `pyro.module` themselves, which must not reach the store."""
+    with poutine.trace() as tracer, OwnParameters(), unregistered():
+        program(*batch.arguments)
+    return tracer.trace
+
+
+def _samples(trace: poutine.Trace) -> dict[str, Site]:
+    return {
+        name: site
+        for name, site in trace.nodes.items()
+        if site["type"] == "sample" and not site_is_subsample(site)
+    }
+
+
+def _log_prob(site: Site) -> Tensor:
+    return _scaled(site["fn"].log_prob(site["value"]), site)
+
+
+def _scaled(term: Tensor, site: Site) -> Tensor:
+    return scale_and_mask(term, site["scale"], site["mask"])

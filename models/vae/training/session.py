@@ -1,0 +1,228 @@
+"""From data to a finished run folder, by way of checkpoints."""
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ...data import Items
+from ...support.files import check_writable, protect, user_path, write_json
+from ...support.isolation import seeded
+from ...support.messages import warn_of_fit
+from ...support.threads import keeping_filters
+from ..items.batches import batch_size, conditions, hold_out, prepare
+from ..items.conditions import stated_kinds
+from ..model.pyro import VAE, OwnDecoder
+from ..results.bounds import bits_per_dim, bounds
+from ..results.pictures import draw_run
+from ..results.run import Run, build, load_run
+from ..storage import description, folder
+from ..storage.description import Description
+from ..storage.logs import Logs
+from . import hardware, planning
+from .criticism import warn_if_unlearned
+from .starting import start
+from .trainer import Trainer
+
+
+@keeping_filters
+def train(
+    data: Any,
+    out: str | Path,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    devices: int = 1,
+    nodes: int = 1,
+    accelerator: str = "auto",
+    precision: str = "32-true",
+    compile: bool = False,
+    tensorboard: bool = False,
+    progress: bool = True,
+    encoder: nn.Module | None = None,
+    decoder: OwnDecoder | None = None,
+    condition: Any = None,
+    init_from: str | Path | None = None,
+    factors: Sequence[str] = (),
+    amounts: Sequence[str] = (),
+    **options: Any,
+) -> Run:
+    """Train a VAE, with a checkpoint after every epoch, and return the finished run.
+
+    Args:
+        data: anything that `cb_models.data.load_data` takes.
+        out: the run folder.
+        resume: go on from the folder's checkpoint, with its settings.
+        overwrite: replace a run that the folder holds.
+        devices, nodes, accelerator, precision: for Lightning Fabric.
+        compile: use `torch.compile` on the networks.
+        tensorboard: log for TensorBoard as well as to a CSV file.
+        encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
+            gets batches of shape `(items, *shape)`, and the items may have any shape. With
+            `likelihood="auto"`, give a function that makes the decoder from the number of outputs
+            for each value. Pass them again to resume.
+        condition: what both networks are given beside each item: `"labels"`, the names of a
+            table's columns, or an array or a data frame with a row for each item.
+        init_from: a finished run's folder. Training goes on from its weights, with its data and
+            its settings unless you give others. With another likelihood, it keeps the layers that
+            still fit.
+        factors, amounts: the conditions that hold labels, and those that hold amounts. An array's
+            columns are named "0", "1" and so on. Of any other condition, its values decide.
+        **options: fields of `Settings`, and the options of `load_data`.
+
+    Returns:
+        The `Run`, as `load_run` would open it.
+
+    Raises:
+        FileExistsError: if `out` holds a run or is being written, unless you resume or overwrite;
+            or if it holds other files under the names of a run's.
+        OSError: if `out` cannot be written.
+        ValueError: if the data or an option is bad, or differs from that of the run to resume.
+        FloatingPointError: if the loss is not finite. The last checkpoint is kept.
+
+    >>> run = train("digits", "runs/digits", epochs=2, hidden_dim=32, progress=False)
+    >>> sorted(run.metrics)
+    ['bits_per_dim', 'elbo', 'epochs', 'items']
+    """
+    out, own = user_path(out), {"encoder": encoder, "decoder": decoder}
+    earlier = None if init_from is None else user_path(init_from)
+    kinds = stated_kinds(factors, amounts)
+    for name in (description.FILE, folder.LOG):  # one file of each folder
+        check_writable(out / name)
+    stored = _run_to_resume(out, resume, overwrite)
+    if resume and not stored and data is None and init_from is None:
+        raise FileNotFoundError(f"{out} holds no run to resume. Check --out, or give the data.")
+    inputs = [data, earlier and earlier / description.FILE]
+    protect(inputs, [] if stored else [out / name for name in folder.FILES])
+    fabric = hardware.connect(accelerator, devices, nodes, precision)
+    with seeded(0):  # a dataset's random transforms must not advance the caller's generator
+        if stored:
+            dataset, described = planning.describe_resumed(stored, data, condition, kinds, options)
+        elif earlier is not None:
+            dataset, described = planning.describe_continued(
+                earlier, data, condition, kinds, options
+            )
+        else:
+            given = {name: module for name, module in own.items() if module is not None}
+            dataset, described = planning.describe_new(data, condition, kinds, given, options)
+    described["hardware"] = {"processes": devices * nodes, "precision": precision}
+    if stored and stored["hardware"] != described["hardware"]:
+        warn_of_fit(
+            f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
+        )
+    vae, is_first = build(described, own), fabric.is_global_zero
+    training, watched = hold_out(dataset, vae.settings)
+    if not (stored and (out / folder.CHECKPOINT).exists()):
+        remarks = start(vae, dataset, training, described)
+        if remarks and progress and is_first and not stored:
+            print(*remarks, sep="\n", file=sys.stderr)
+
+    with ExitStack() as held:
+        if is_first:
+            held.enter_context(folder.sole_writer(out))
+            if _run_to_resume(out, resume, overwrite) != stored:  # while the data was checked
+                raise FileExistsError(f"Another training has written to {out} meanwhile.")
+        held.enter_context(seeded(0))
+        held.enter_context(hardware.ranked_by(fabric))
+        checkpoint = folder.read_checkpoint(out) if stored else None
+        fabric.launch()
+        continued, writes = described["init_from"] is not None, fabric.is_global_zero
+        if accelerator == "auto" and progress and writes:
+            print(f"Training on {fabric.device}; --accelerator chooses another.", file=sys.stderr)
+        trainer = Trainer(vae, fabric, compile, continued)
+        if compile and fabric.device.type == "cpu":
+            warn_of_fit(
+                "compile will not pay on a CPU: it takes a minute, and steps get no faster."
+            )
+        if checkpoint is not None:
+            trainer.restore(checkpoint)
+        checkpoint = checkpoint or folder.Checkpoint()
+        if writes and not stored:
+            folder.start(out, described)
+        logs = held.enter_context(closing(Logs(out, tensorboard))) if writes else None
+        _run_epochs(trainer, checkpoint, training, watched, out, logs, progress and writes)
+        if writes:
+            _finish(vae, checkpoint, training, dataset.test or watched, out)
+            if not continued:
+                warn_if_unlearned(vae, dataset.test or watched, checkpoint.history, len(training))
+        fabric.barrier()
+        return load_run(out, encoder=encoder, decoder=decoder)
+
+
+def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | None:
+    if resume and overwrite:
+        raise ValueError("Choose either to resume or to overwrite.")
+    if resume and (out / description.FILE).exists():
+        return description.read(out)
+    if not folder.holds_run(out):
+        folder.check_free(out)
+    elif not overwrite:
+        raise FileExistsError(f"{out} already holds a run. Add --resume or --overwrite.")
+    return None
+
+
+def _run_epochs(
+    trainer: Trainer,
+    checkpoint: folder.Checkpoint,
+    training: Items,
+    watched: Items,
+    out: Path,
+    logs: Logs | None,
+    progress: bool,
+) -> None:
+    settings, history = trainer.settings, checkpoint.history
+
+    def since_best() -> int:
+        return len(history) - 1 - int(np.argmax([record["elbo"] for record in history]))
+
+    if logs is not None:
+        logs.update(history)
+    for epoch in range(len(history), settings.epochs):
+        if history and since_best() == settings.patience:
+            break
+        began = time.perf_counter()
+        loss = trainer.epoch(training, epoch, progress)
+        held_out = trainer.held_out(watched)
+        if not math.isfinite(loss + (elbo := held_out["elbo"])):
+            kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
+            raise FloatingPointError(
+                f"The loss is not finite in epoch {epoch + 1}. {kept}"
+                "Try a lower --learning-rate, or --max-logit."
+            )
+        seconds = time.perf_counter() - began
+        history.append({"epoch": epoch + 1, "loss": loss, **held_out, "seconds": seconds})
+        if settings.patience and since_best() == 0:
+            checkpoint.best = {k: v.clone() for k, v in trainer.vae.state_dict().items()}
+        if logs is not None:
+            trainer.store(checkpoint)
+            folder.write_checkpoint(out, checkpoint)
+            logs.update(history)
+        if progress:
+            line = (
+                f"epoch {epoch + 1}/{settings.epochs}: held-out ELBO {elbo:.2f} ({seconds:.1f} s)"
+            )
+            print(line, file=sys.stderr)
+
+
+def _finish(
+    vae: VAE, checkpoint: folder.Checkpoint, training: Items, held_out: Items, out: Path
+) -> None:
+    if checkpoint.best:
+        vae.load_state_dict(checkpoint.best)
+    vae.eval()
+    if vae.mixture_prior is not None:
+        with seeded(vae.settings.seed, device=next(vae.parameters()).device) as rng:
+            batches = training.at_most(60_000).batches(batch_size(vae))
+            vae.fit_prior((prepare(vae, batch, rng), conditions(vae, batch)) for batch in batches)
+    folder.write_tensors(out / folder.WEIGHTS, vae.state_dict())
+    draw_run(vae, held_out, checkpoint.history, out)
+    table = bounds(vae, held_out, seed=vae.settings.seed)
+    metrics = {"elbo": table.elbo.mean(), "bits_per_dim": bits_per_dim(vae, table)}
+    sizes = {"items": len(held_out), "epochs": len(checkpoint.history)}
+    write_json(out / folder.METRICS, metrics | sizes)

@@ -1,0 +1,67 @@
+"""A run's first weights: from the data, or from an earlier run."""
+
+from pathlib import Path
+
+import torch
+
+from cb_ppl.heads import Moments
+
+from ...data import Dataset, Items
+from ...support.isolation import seeded
+from ..items.codings import in_words
+from ..items.survey import advice, check_ends, choice_in_words, survey
+from ..likelihoods.choice import as_flags
+from ..model import networks
+from ..model.inputs import spread_for
+from ..model.pyro import VAE
+from ..results.bounds import bounds
+from ..storage import description
+from ..storage.description import Description
+from . import inheriting
+
+
+@torch.no_grad()
+def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list[str]:
+    """Check the data and the networks, and set the first weights from the training `items`.
+
+    Returns the lines that tell the user of what was decided.
+    """
+    is_auto, init_from = described["auto_likelihood"], described["init_from"]
+    with seeded(0):
+        check_ends(vae, data.parts)
+        moments = survey(vae, items)
+        _try_networks(vae, items[:2], is_auto)
+        remarks = [choice_in_words(vae, items)] if is_auto else []
+        _start_from_data(vae, moments)
+        if init_from is not None:
+            return [*remarks, *inheriting.inherit(vae, Path(init_from))]
+    if line := advice(vae, moments):
+        remarks.append(line)
+    if coded := description.conditions_of(described):
+        remarks.extend(map(in_words, coded.codings))
+    return remarks
+
+
+def _try_networks(vae: VAE, items: Items, is_auto: bool) -> None:
+    try:
+        bounds(vae.eval(), items)
+    except ValueError as error:
+        if not is_auto:
+            raise
+        # The user could not know how many outputs the decoder would need.
+        raise ValueError(
+            f"For this data, auto chose {as_flags(vae.likelihood)}. {error}"
+        ) from error
+
+
+def _start_from_data(vae: VAE, moments: Moments) -> None:
+    if vae.centre is not None:
+        vae.centre.copy_(torch.from_numpy(moments.mean))
+    if vae.spread is not None:
+        vae.spread.copy_(torch.from_numpy(spread_for(moments.variance)))
+    if not vae.settings.mean_bias:
+        return
+    if isinstance(vae.decoder, networks.Decoder):
+        vae.decoder.bias.copy_(torch.from_numpy(vae.likelihood.bias(moments)))
+    for name, weight in vae.likelihood.weights_for(moments).items():
+        vae.likelihood_weights[name].copy_(torch.from_numpy(weight))

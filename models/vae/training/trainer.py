@@ -1,0 +1,131 @@
+"""The optimisation: the objective and one fused AdamW, on Lightning Fabric."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor
+
+from ...data import Items
+from ...support.isolation import seeded, validation
+from ...support.messages import progress_bar
+from ..items.batches import conditions, prepare
+from ..model.pyro import VAE
+from ..results.bounds import bounds
+from ..storage.folder import Checkpoint
+from .criticism import active_latents
+from .objective import Batch, Objective
+
+_WARM_UP = 0.02
+"""The share of all steps over which the cosine schedule rises."""
+_GENTLE_STEPS = 20
+"""A new Adam first moves every weight by the whole rate, which would undo an earlier training."""
+
+
+class Trainer:
+    def __init__(
+        self, vae: VAE, fabric: Fabric, compile: bool = False, continued: bool = False
+    ) -> None:
+        self.vae, self.fabric, self.settings = vae, fabric, vae.settings
+        self.continued = continued
+        self.precision = fabric.strategy.precision
+        if compile:
+            with validation(False):  # or the compiler turns the checks off for every thread
+                vae.encoder.compile()
+                vae.decoder.compile()
+        self.objective = fabric.setup_module(Objective(vae))
+        # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
+        fused = getattr(self.precision, "scaler", None) is None
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        self.adam = torch.optim.AdamW(vae.parameters(), rate, weight_decay=decay, fused=fused)
+        self.optimizer: Any = fabric.setup_optimizers(self.adam)
+
+    def shares(self, items: Items, epoch: int) -> Iterator[tuple[Items, float]]:
+        """This process's part of each batch, and the weight that makes the average a mean."""
+        order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(items))
+        rank, processes = self.fabric.global_rank, self.fabric.world_size
+        for start in range(0, len(items), self.settings.batch_size):
+            batch = order[start : start + self.settings.batch_size]
+            share = batch[rank::processes]
+            # A process with no share must still take part in the averaging.
+            yield (items[share], processes / len(batch)) if len(share) else (items[batch[:1]], 0.0)
+
+    def backward(self, batch: Batch, weight: float) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = self.objective(batch) * weight
+        self.fabric.backward(loss)
+        return loss.detach()
+
+    def step(self, batch: Batch, weight: float, elapsed: float, pace: float = 1.0) -> Tensor:
+        """One update, when a share `elapsed` of the training has passed. `pace` scales its rate."""
+        rate = pace * self.settings.learning_rate
+        if self.settings.schedule == "cosine":
+            rate *= min(1, elapsed / _WARM_UP) * (1 + math.cos(math.pi * elapsed)) / 2
+        self.adam.param_groups[0]["lr"] = rate
+        warm_up = self.settings.kl_warmup / self.settings.epochs
+        self.vae.kl_weight = min(1.0, elapsed / warm_up) if warm_up else 1.0
+        loss = self.backward(batch, weight)
+        if self.settings.clip_gradient == "value":
+            self.fabric.clip_gradients(self.objective, self.optimizer, clip_val=1.0)
+        else:
+            self.fabric.clip_gradients(
+                self.objective, self.optimizer, max_norm=1.0, error_if_nonfinite=False
+            )
+        self.optimizer.step()
+        return loss
+
+    def epoch(self, items: Items, epoch: int, progress: bool) -> float:
+        """Train on every item once, and return the mean loss of a step."""
+        steps = math.ceil(len(items) / self.settings.batch_size)
+        label = f"epoch {epoch + 1}/{self.settings.epochs}"
+        shares = progress_bar(self.shares(items, epoch), label, progress, total=steps)
+        total = 0.0
+        self.vae.train()
+        key = self.settings.seed, epoch, self.fabric.global_rank, 1
+        with seeded(*key, device=self.fabric.device) as rng:
+            for step, (share, weight) in enumerate(shares):
+                elapsed = (epoch + (step + 0.5) / steps) / self.settings.epochs
+                batch = Batch(prepare(self.vae, share, rng), conditions(self.vae, share))
+                pace = min(1, (epoch * steps + step + 1) / _GENTLE_STEPS) if self.continued else 1
+                loss = self.step(batch, weight, elapsed, pace)
+                total += float(self._sum(loss)) / self.fabric.world_size
+                if not math.isfinite(total):
+                    break
+        self.vae.eval()
+        return total / steps
+
+    def held_out(self, items: Items) -> dict[str, float]:
+        """The plain ELBO, its parts and the number of active latents, whatever was trained."""
+        share = (self.fabric.global_rank, self.fabric.world_size)
+        names = ["elbo", "reconstruction", "kl"]
+        table = bounds(self.vae, items, seed=self.settings.seed, share=share)
+        totals = table[names].sum(skipna=False)
+        means = self._sum(torch.tensor(totals.to_numpy() / len(items), dtype=torch.float32))
+        return dict(zip(names, means.tolist(), strict=True), active=active_latents(self.vae, items))
+
+    def _sum(self, value: Tensor) -> Tensor:
+        if self.fabric.world_size == 1:
+            return value
+        return self.fabric.strategy.all_reduce(value.to(self.fabric.device), reduce_op="sum")
+
+    def store(self, checkpoint: Checkpoint) -> None:
+        checkpoint.weights = self.vae.state_dict()
+        checkpoint.precision = self.precision.state_dict()
+        checkpoint.optimizer = {
+            f"{index}/{name}": value
+            for index, state in self.adam.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.vae.load_state_dict(checkpoint.weights)
+        if checkpoint.precision:
+            self.precision.load_state_dict(checkpoint.precision)
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in checkpoint.optimizer.items():
+            index, _, name = key.partition("/")
+            state.setdefault(int(index), {})[name] = value
+        self.adam.load_state_dict({**self.adam.state_dict(), "state": state})

@@ -1,0 +1,74 @@
+"""The joint densities of release 0.1, and the same density in both back ends for every part."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from cb_models.inference import trees
+from cb_models.regression.model.likelihood import Likelihood
+from cb_models.regression.model.model import Problem
+from cb_models.regression.model.specification import Specification
+
+from ....support import FIXTURES, joint_densities
+
+FROZEN = json.loads((FIXTURES / "regression_densities.json").read_text())
+PRIORS = {
+    "Normal": stats.norm,
+    "HalfNormal": lambda scale: stats.halfnorm(0, scale),
+    "LogNormal": lambda loc, scale: stats.lognorm(scale, 0, np.exp(loc)),
+    "Beta": stats.beta,
+}
+
+
+def problem_of(data, formula, **options):
+    built = Specification(formula, max_order=30, **options).build(data)
+    likelihood = Likelihood.of(built.model.law, built.response)
+    return Problem.for_sampling(built.model, built.designs, likelihood)
+
+
+def densities(problem, at):
+    def bind(module, engine):
+        return partial(module.model, trees.convert(problem, engine.array))
+
+    return joint_densities("cb_models.regression.fitting", bind, at)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(c, marks=[pytest.mark.slow] * bool(i % 5))
+        for i, c in enumerate(FROZEN["cases"])
+    ],
+    ids=lambda case: f"{case['family']}-{case['link']}-{case['group']}",
+)
+def test_the_released_joint_density_stands(case):
+    options = {name: case[name] for name in ("family", "link", "group", "priors")}
+    problem = problem_of(FROZEN["data"], "y ~ x", **options)
+    shapes = {site.name: site.shape for site in problem.model.sampled_sites}
+    at = {name: np.reshape(case["at"][name], shape) for name, shape in shapes.items()}
+    np.testing.assert_allclose(densities(problem, at), case["log_density"], rtol=1e-10)
+    reported = problem.model.terms[0].report(at)["coefficients"]
+    np.testing.assert_allclose(reported, case["coefficients"], rtol=1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["micobin", "cobin", "cb", "beta"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + (1 + x | site) + offset(x / 500)", {"ends": "ordered", "weights": "x"}),
+        ("y ~ gp(x, k=8) + (x || site)", {"ends": "inflated", "resolution": 0.01}),
+    ],
+)
+def test_every_part_has_one_density_in_all_three_libraries(family, formula, options):
+    data = pd.DataFrame(FROZEN["data"])
+    data.loc[[0, 7], "y"] = 0, 1
+    problem, rng = problem_of(data, formula, family=family, **options), np.random.default_rng(0)
+    sites = problem.model.sampled_sites
+    at = {site.name: site.value(site.start + rng.normal(0, 0.3, site.shape)) for site in sites}
+    prior = sum(PRIORS[site.law](*site.prior).logpdf(at[site.name]).sum() for site in sites)
+    np.testing.assert_allclose(densities(problem, at), prior + problem.log_likelihood(at), 1e-9)

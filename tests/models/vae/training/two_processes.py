@@ -1,0 +1,35 @@
+"""Each process of a torchrun job stores what it sees and computes."""
+
+import sys
+
+import torch
+from lightning_fabric import Fabric
+
+from cb_models.data import load_data
+from cb_models.vae import VAE
+from cb_models.vae.items.batches import prepare
+from cb_models.vae.training.objective import Batch
+from cb_models.vae.training.trainer import Trainer
+
+
+def observe(fabric, **options):
+    torch.manual_seed(0)
+    trainer = Trainer(VAE((8, 8), hidden_dim=8, latent_dim=2, batch_size=7, **options), fabric)
+    # With no noise in z, the gradient does not depend on who draws which random numbers.
+    torch.distributions.Normal.rsample = lambda self, shape=(): self.loc.expand(
+        *shape, *self.loc.shape
+    )
+    digits, names, gradients = load_data("digits"), [], []
+    for share, weight in trainer.shares(digits.train[:15], epoch=0):
+        names += share.names.tolist() if weight else []
+        trainer.backward(Batch(prepare(trainer.vae, share)), weight)
+        gradients.append([p.grad.clone() for p in trainer.vae.parameters()])
+    return {"names": names, "gradients": gradients, "elbo": trainer.held_out(digits.test)["elbo"]}
+
+
+processes = int(sys.argv[2])
+fabric = Fabric(accelerator="cpu", devices=processes, strategy="ddp" if processes > 1 else "auto")
+fabric.launch()
+seen = observe(fabric)
+seen["gradients"] += observe(fabric, importance_samples=2)["gradients"]
+torch.save(seen, f"{sys.argv[1]}/{fabric.global_rank}_of_{processes}.pt")

@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from ..regression.model.model import Model
     from ..regression.model.specification import Built
 
-Report = dict[str, Callable[["Regression"], Any]]
+Contents = dict[str, Callable[["Regression"], Any]]
 """For each file's name, what makes its text, its table or its figure from a fit."""
 
 _MOST_PRINTED_ROWS = 60
 _PRINTED = {
     "tests.csv": "Wald tests of the terms, of type II",
-    "means.csv": "Marginal means, with 90% intervals",
-    "contrasts.csv": "Contrasts, with 90% intervals",
+    "means.csv": "Marginal means, with {intervals}",
+    "contrasts.csv": "Contrasts, with {intervals}",
 }
 
 
@@ -120,11 +120,12 @@ def run(
     files = [file for name in reports for file in _files(reports[name], folders[name])]
     results.claim([*files, "comparison.csv"] if several else files)
 
+    intervals = "simultaneous 90% intervals" if simultaneous else "90% intervals"
     fits, printed = {}, []
     for name, report in reports.items():
         fits[name] = regress(formula, table, name, **options)
         with results.writing(_files(report, folders[name])):
-            printed += _write(fits[name], report, out / folders[name], pointwise)
+            printed += _write(fits[name], report, out / folders[name], pointwise, intervals)
     if several:
         comparison = compare(fits)
         with results.writing(["comparison.csv"]):
@@ -139,11 +140,11 @@ def run(
     print(f"\nWrote the fit, its tables and its plots to {out}")
 
 
-def _report(model: "Model", is_flat: bool) -> Report:
+def _report(model: "Model", is_flat: bool) -> Contents:
     """The tables and figures that a fit of this model gets."""
     from ..regression.results.covariates import covariates_of
 
-    report: Report = {
+    report: Contents = {
         "report.txt": str,
         "summary.csv": lambda fit: fit.summary().rename_axis("term"),
         "check.png": methodcaller("plot_check"),
@@ -164,12 +165,12 @@ def _report(model: "Model", is_flat: bool) -> Report:
 
 def _marginal_tables(
     built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], together: bool
-) -> Report:
+) -> Contents:
     """Their names and sizes are checked here, before the fit."""
     from ..regression.results.covariates import Covariates
     from ..regression.results.marginal_means import Grid
 
-    report: Report = {}
+    report: Contents = {}
     if means:
         Grid.of(Covariates(built), list(means))
         report["means.csv"] = methodcaller("means", means, simultaneous=together)
@@ -179,15 +180,17 @@ def _marginal_tables(
     return report
 
 
-def _files(report: Report, folder: str) -> list[str]:
+def _files(report: Contents, folder: str) -> list[str]:
     """The names of a fit's files, as seen from the output folder."""
     from ..regression.storage.folder import FILES
 
     return [folder + name for name in (*FILES, *report)]
 
 
-def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> list[str]:
-    """Returns the parts to print."""
+def _write(
+    fit: "Regression", report: Contents, folder: Path, pointwise: bool, intervals: str
+) -> list[str]:
+    """Write a fit's files, and return the parts to print. `intervals` is for their headings."""
     from ..data.tables import write_table
     from ..regression.results.report import as_text
 
@@ -206,5 +209,6 @@ def _write(fit: "Regression", report: Report, folder: Path, pointwise: bool) -> 
             write_figure(folder / name, made)
         if name in _PRINTED and len(made):
             table = as_text(made).to_string(max_rows=_MOST_PRINTED_ROWS)
-            printed.append(f"{_PRINTED[name]}\n{table}")
+            heading = _PRINTED[name].format(intervals=intervals)
+            printed.append(f"{heading}\n{table}")
     return printed

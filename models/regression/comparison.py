@@ -16,12 +16,19 @@ from .regression import Regression
 _RESCORED_DRAWS = 1000
 
 
+def _describe(fit: Regression, option: str) -> str:
+    """Give an option's value, and for the formula of an end also which end."""
+    value = getattr(fit._specification, option)
+    if not value:
+        return ""
+    return f"{option} {value}" if option in ("zeros", "ones") else str(value)
+
+
 def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
+    """Name each fit by its family, and by the options in which the fits differ."""
     listed = list(fits)
-    facts = ["family", "link", "formula", "dispersion", "ends", "zeros", "ones", "resolution"]
-    table = pd.DataFrame(
-        [[str(getattr(f._specification, x) or "") for x in facts] for f in listed], columns=facts
-    )
+    options = ["family", "link", "formula", "dispersion", "ends", "zeros", "ones", "resolution"]
+    table = pd.DataFrame({name: [_describe(fit, name) for fit in listed] for name in options})
     telling = table.loc[:, (table.nunique() > 1) | (table.columns == "family")]
     names = [", ".join(filter(None, row)) for row in telling.to_numpy()]
     if len(set(names)) < len(names):

@@ -239,8 +239,13 @@ def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, Any]:
     errors = {name: np.linalg.norm(slope, axis=0) for name, slope in slopes.items()}
     # A random effect is uncertain even where the parameters are known, and its draws show both.
     errors |= {name: draws[name].std(axis=0) for name in laplace.effect_names}
-    coefficients = (term.sites[0].name for term in model.fixed_terms.values())
+    covariances = {}
+    for term in model.fixed_terms.values():
+        # The slopes' six digits would not do for a test of a covariate that lies far from 0.
+        name = term.sites[0].name
+        root = term.matrix @ laplace.root[laplace.marginal.layout.places[name]]
+        covariances[name] = (root @ root.T).tolist()
     return {
         "estimates": {name: [x.tolist(), errors[name].tolist()] for name, x in estimates.items()},
-        "covariances": {name: (slopes[name].T @ slopes[name]).tolist() for name in coefficients},
+        "covariances": covariances,
     }

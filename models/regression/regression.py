@@ -110,7 +110,8 @@ class Regression:
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Each parameter's mean, sd, central interval, ESS and R-hat; not each random effect's.
 
-        With flat priors, `mean` and `sd` are the estimate and its standard error.
+        With flat priors, `mean` and `sd` are the estimate and its standard error, and a
+        coefficient's interval is Wald's.
         """
         return parameters.summary(self._draws, self._facts, prob)
 
@@ -211,8 +212,10 @@ class Regression:
     ) -> pd.DataFrame:
         """Differences of `means`: each level less each earlier one, within each level of `by`.
 
-        The arguments and the columns are those of `means`. A row is labelled as `b − a`.
+        The other arguments and the columns are those of `means`. A row is labelled as `b − a`.
         """
+        if not isinstance(covariate, str):
+            raise TypeError("contrasts takes the name of one covariate. Give any others as `by`.")
         averager = Averager(self._built, self._posterior)
         grid = Grid.of(averager, [*as_list(by), covariate], at)
         return marginal_means.contrasts(averager, grid, prob, simultaneous)
@@ -226,7 +229,7 @@ class Regression:
             ValueError: if the fit is not by maximum likelihood.
         """
         self._require_maximum_likelihood()
-        return significance.wald_tests(self._posterior, self._facts)
+        return significance.wald_tests(self._built, self._posterior, self._facts)
 
     def test_against(self, smaller: "Regression") -> pd.Series:
         """The likelihood-ratio test of a nested fit: its χ² `statistic`, `df` and `p`.
@@ -237,6 +240,8 @@ class Regression:
             ValueError: if the fits are not both by maximum likelihood, are of other rows, or if
                 this model does not contain the smaller one.
         """
+        if not isinstance(smaller, Regression):
+            raise TypeError("test_against takes a fit: call regress with the smaller formula.")
         for fit in (self, smaller):
             fit._require_maximum_likelihood()
         nesting.check_same_rows(self._built, smaller._built)

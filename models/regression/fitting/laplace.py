@@ -9,7 +9,7 @@ import numpy as np
 
 from ..model.sites import Values
 from .boundaries import Scale, find_undetermined, move_to_boundaries
-from .marginal import Marginal, Point
+from .marginal import Marginal, Point, mean_of_effects
 from .search import climb, find_mode, measure_peak, root_of_inverse
 
 Report = Callable[[Values], Values]
@@ -107,7 +107,8 @@ class Laplace:
         # The effects are drawn in the predictor's units, in which the data holds them in place.
         # Multiplying standardised effects by drawn sds would tear them from the data.
         spread = self.point.curvature.colour(rng.standard_normal((len(self.drift), count))).T
-        given_mode = self._report_effects(self._values(self.mode, self.point.effects + spread))
+        centre = mean_of_effects(self.point.derivatives, self.point.curvature, self.point.effects)
+        given_mode = self._report_effects(self._values(self.mode, centre + spread))
         _, slopes = self.linearise(self._report_effects)
         for name, effects in given_mode.items():
             draws[name] = effects + np.tensordot(noise, slopes[name], axes=1)

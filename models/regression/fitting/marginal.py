@@ -65,6 +65,17 @@ class Point(NamedTuple):
     """None where no effects were integrated out."""
 
 
+def _adjoint(curvature: Curvature, direct: np.ndarray) -> np.ndarray:
+    """Solve for the pull of the determinant on the effects, given each row's share of it."""
+    return curvature.solve(curvature.loadings.transposed_times(direct[0]))
+
+
+def mean_of_effects(derivatives: Derivatives, curvature: Curvature, mode: np.ndarray) -> np.ndarray:
+    """Move from the standardised effects' mode to their mean, to the first order in their skew."""
+    leverage = curvature.solve_rows().row_products(curvature.loadings)
+    return mode + _adjoint(curvature, leverage * derivatives.third / 2)
+
+
 class Marginal:
     """The function that Laplace's method maximises. It holds no state between evaluations.
 
@@ -188,7 +199,7 @@ class Marginal:
 
         # A predictor changes its row's bend directly, and all rows' bends by moving the mode.
         direct = leverage * derivatives.third / 2
-        adjoint = curvature.solve(loadings.transposed_times(direct[0]))
+        adjoint = _adjoint(curvature, direct)
         through_mode = loadings.times(adjoint) * derivatives.second[0]
         slopes = derivatives.first + direct + through_mode
         gradient = self._pull_back(slopes)

@@ -103,13 +103,17 @@ class Encoding:
         across_rows = [recipe.name for recipe in recipes if recipe.name in self.across_rows]
         return replace(self, variables=variables, recipes=recipes, across_rows=across_rows)
 
-    def matrix(self, table: pd.DataFrame) -> np.ndarray:
-        """Compute the matrix of new rows."""
+    def check_is_by_row(self) -> None:
+        """Refuse terms that have no value for a row on its own."""
         if self.across_rows:
             raise ValueError(
                 f"In the terms {listing(self.across_rows)} a row's value depends on the other "
                 "rows, so new rows cannot be predicted. Compute them as columns of the table."
             )
+
+    def matrix(self, table: pd.DataFrame) -> np.ndarray:
+        """Compute the matrix of new rows."""
+        self.check_is_by_row()
         columns = Columns(table, self.levels)
         prepared = {variable.node: self._prepare(variable, columns) for variable in self.variables}
         return self._finite(_assemble(self.recipes, prepared, len(table)), table.index)

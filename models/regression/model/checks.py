@@ -1,5 +1,6 @@
 """Data that a model cannot fit, found before the fit."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -16,6 +17,8 @@ from .terms.group import Group
 
 _TRIAL_ROWS = 2000
 """If no terms separate so many rows, none separate all, and the large search is spared."""
+_NEGLIGIBLE = 1e-6
+"""Ten times what the linear program's solver may leave of a 0."""
 
 
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
@@ -40,7 +43,7 @@ def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
     outwards = np.unique(side[side != 0, None] * x[side != 0], axis=0) @ free
     limits = np.zeros(len(outwards))
     best: Any = optimize.linprog(-outwards.sum(axis=0), -outwards, limits, bounds=(-1, 1))
-    return free @ best.x if best.success and -best.fun > 1e-6 else None
+    return free @ best.x if best.success and -best.fun > _NEGLIGIBLE else None
 
 
 def _groups_at_one_end(codes: np.ndarray, side: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -65,8 +68,8 @@ def check_separation(
     x[~counted] = 0  # a row of weight 0 bounds nothing
     unbounded = response.low is None and not model.law.ends.labels
     if (direction := _separating_direction(x, side)) is not None:
-        terms = np.array(encoding.names)[np.abs(direction) > 1e-6]
-        rows = response.y.index[np.abs(x @ direction) > 1e-6]
+        terms = np.array(encoding.names)[np.abs(direction) > _NEGLIGIBLE]
+        rows = response.y.index[np.abs(x @ direction) > _NEGLIGIBLE]
         cause = (
             f"The terms {listing(terms)} single out {len(rows)} rows ({listing(rows, 3)}) whose "
             f"{response.y.name!r} is exactly 0 or 1 throughout, so the data puts no bound on them. "
@@ -90,29 +93,59 @@ def check_separation(
             )
 
 
+def _margins(designs: list[np.ndarray], at_ends: list[np.ndarray]) -> np.ndarray:
+    """Tell how the ends' coefficients favour each row's own outcome over each outcome.
+
+    The outcomes are the inside, whose log odds are 0, and the ends that have these designs. The
+    result has the shape (rows, outcomes, coefficients of all the ends).
+    """
+    rows, count = len(designs[0]), len(designs)
+    of_ends = linalg.block_diag(*designs).reshape(count, rows, -1)
+    log_odds = np.stack([np.zeros_like(of_ends[0]), *of_ends], axis=1)
+    outcome = sum(number * is_there for number, is_there in enumerate(at_ends, 1))
+    return log_odds[np.arange(rows), outcome][:, None] - log_odds
+
+
+def _unbounded_direction(margins: np.ndarray) -> np.ndarray | None:
+    """Find a change of the coefficients that makes some outcomes likelier, and none less so."""
+    pairs = np.concatenate(margins)
+    return _separating_direction(pairs, np.ones(len(pairs)))
+
+
 def check_formulas_of_ends(model: Model, designs: Designs, response: Response, flat: bool) -> None:
-    """As in any logistic regression, terms may tell without fail which rows are at an end."""
-    counted, at_ends = response.weights > 0, response.at_ends()
-    for (term,), (design,) in zip(model.predictors[2:], designs[2:], strict=True):
-        if not isinstance(term, Fixed) or term.encoding is None:
-            continue
-        end = int(term.of == "ones")
-        x, side = _in_unit_range(design)[counted], np.where(at_ends[end], 1.0, -1.0)[counted]
-        some = slice(None, None, -(-len(x) // _TRIAL_ROWS))
-        has_all_terms = np.linalg.matrix_rank(x[some]) == x.shape[1]
-        if has_all_terms and _separating_direction(x[some], side[some]) is None:
-            continue
-        if (direction := _separating_direction(x, side)) is None:
-            continue
-        terms = np.array(term.encoding.names)[np.abs(direction) > 1e-6]
-        rows = response.y.index[counted][np.abs(x @ direction) > 1e-6]
-        cause = (
-            f"In the formula of {term.of}, the terms {listing(terms)} tell without fail whether "
-            f"{len(rows)} rows ({listing(rows, 3)}) are {end}, so the data puts no bound on them. "
-        )
-        if flat:
-            raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
-        warn_of_fit(cause + "Their priors alone decide.")
+    """Refuse or warn of terms that tell without fail which rows are at an end, or inside.
+
+    That is separation in a multinomial regression (Albert and Anderson, 1984).
+    """
+    terms = [term for (term,) in model.predictors[2:] if isinstance(term, Fixed)]
+    if not terms:
+        return
+    counted = response.weights > 0
+    x = [_in_unit_range(design)[counted] for (design,) in designs[2:]]
+    at_ends = [response.at_ends()[term.of == "ones"][counted] for term in terms]
+
+    some = slice(None, None, math.ceil(counted.sum() / _TRIAL_ROWS))
+    has_all_terms = all(np.linalg.matrix_rank(one[some]) == one.shape[1] for one in x)
+    trial = _margins([one[some] for one in x], [rows[some] for rows in at_ends])
+    if not trial.size or (has_all_terms and _unbounded_direction(trial) is None):
+        return
+    margins = _margins(x, at_ends)
+    if (direction := _unbounded_direction(margins)) is None:
+        return
+
+    named = [(term.of, name) for term in terms if term.encoding for name in term.encoding.names]
+    moved = [pair for pair, step in zip(named, direction, strict=True) if abs(step) > _NEGLIGIBLE]
+    formulas, names = (dict.fromkeys(part) for part in zip(*moved, strict=True))
+    rows = response.y.index[counted][(margins @ direction).max(axis=1) > _NEGLIGIBLE]
+    ends = " or ".join("1" if of == "ones" else "0" for of in formulas)
+    cause = (
+        f"In the formula of {' and '.join(formulas)}, the terms {listing(names)} tell without fail "
+        f"whether {len(rows)} rows ({listing(rows, 3)}) are {ends}, so the data puts no bound on "
+        "them. "
+    )
+    if flat:
+        raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
+    warn_of_fit(cause + "Their priors alone decide.")
 
 
 def _in_unit_range(x: np.ndarray) -> np.ndarray:

@@ -77,6 +77,10 @@ class ChangedTerm:
         assert whole is not None
         return whole if self.places is None else whole.restricted(self.places)
 
+    def check_is_by_row(self) -> None:
+        """Refuse a term whose changed columns depend on the other rows."""
+        self._encoding.check_is_by_row()
+
     def matrix(self, table: pd.DataFrame) -> np.ndarray:
         """The columns that change, before a term such as `gp` makes its design from them."""
         return self._encoding.matrix(table)

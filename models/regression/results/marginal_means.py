@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...support.messages import listing
 from .averages import Averager
-from .covariates import Covariates
+from .covariates import ChangedTerm, Covariates
 from .intervals import summarise_rows
 
 MAX_ROWS = 20_000
@@ -37,6 +37,8 @@ class Grid(NamedTuple):
         given = {covariates.known(name): values for name, values in (at or {}).items()}
         if unnamed := given.keys() - set(names):
             raise ValueError(f"`at` has values for {listing(unnamed)}. Name that in `by` too.")
+        for term in ChangedTerm.all_of(covariates.built, names):
+            term.check_is_by_row()
         grid = cls(names, [_values(covariates, name, given.get(name)) for name in names])
         _check_size(math.prod(map(len, grid.values)), "means", names)
         return grid
@@ -72,10 +74,11 @@ def _values(covariates: Covariates, covariate: str, given: Any) -> pd.Index:
         return values
     if (levels := covariates.levels(covariate)) is not None:
         return levels
-    column = covariates.column(covariate)
+    weights = covariates.built.response.weights
+    column, weights = covariates.column(covariate)[weights > 0], weights[weights > 0]
     order = column.argsort().to_numpy()
     if column.nunique() > _MOST_VALUES:
-        reached = covariates.built.response.weights[order].cumsum()
+        reached = weights[order].cumsum()
         order = order[np.searchsorted(reached / reached[-1], [0.25, 0.5, 0.75])]
     return pd.Index(column.iloc[order]).unique()
 
@@ -103,6 +106,15 @@ def means(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd
     return table.assign(mean=best).clip(0, 1)  # a widened interval may pass an end
 
 
+def _names(levels: pd.Index) -> list[str]:
+    """Round long numbers, where that keeps them apart."""
+    exact = [str(level) for level in levels]
+    if levels.dtype.kind != "f":
+        return exact
+    rounded = [str(float(f"{level:.6g}")) for level in levels]
+    return rounded if len(set(rounded)) == len(levels) else exact
+
+
 def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
     """Of the grid's last covariate, within each combination of the others."""
     (earlier, later), levels = grid.pairs(), grid.values[-1]
@@ -111,7 +123,8 @@ def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -
         by_level = averages.reshape(-1, len(levels), *averages.shape[1:])
         return np.concatenate(by_level[:, later] - by_level[:, earlier])
 
-    labels = [f"{b} − {a}" for a, b in zip(levels[earlier], levels[later], strict=True)]
+    names = _names(levels)
+    labels = [f"{names[b]} − {names[a]}" for a, b in zip(earlier, later, strict=True)]
     rows = Grid(grid.names, [*grid.values[:-1], pd.Index(labels)])
     best, draws = map(differences, _averages(averager, grid))
     return summarise_rows(draws, rows.labels, prob, simultaneous).assign(mean=best).clip(-1, 1)

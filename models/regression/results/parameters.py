@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ...inference import arviz
+from .intervals import interval_ends
 
 _EACH_LEVELS = "group_effects", "gp_weights"
+_INTERVAL = [2, 3]
+"""The places of its ends among a summary's columns, whose names hold the probability."""
 
 
 def shown(idata: Any) -> list[str]:
@@ -23,6 +27,9 @@ def table(idata: Any, facts: Mapping[str, Any], names: list[str], prob: float) -
     for name, pair in facts.get("estimates", {}).items():
         if (own := rows.index.str.partition("[").get_level_values(0) == name).any():
             rows.loc[own, ["mean", "sd"]] = np.reshape(pair, (2, -1)).T
+            if name.endswith("coefficients"):  # exact, so that the interval agrees with the p value
+                estimate, error = np.reshape(pair, (2, -1, 1))
+                rows.iloc[own, _INTERVAL] = estimate + error * ndtri(interval_ends(prob))
     return rows
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from ..model.specification import Built, Specification
 from ..model.terms.fixed import Fixed
@@ -157,8 +157,9 @@ def _tables(
         labels = group.covariance.labels(_names(group))
         others = [name for name in others if name not in labels]
         rows = table(list(labels), list(labels.values()))
-        if "se" in rows:  # an sd that is held at 0 is stored as a trace
-            rows.loc[rows["se"] == 0] = rows.round(_HELD_DIGITS)
+        if "se" in rows:  # what is held at a boundary is stored a trace away from it
+            rounded = rows.round(_HELD_DIGITS)
+            rows.loc[rounded["se"] == 0] = rounded
         by_group.setdefault(group.grouping.name, []).append(rows)
     for name, parts in by_group.items():
         yield f"Random effects of {name}", pd.concat(parts)
@@ -172,14 +173,12 @@ def _names(term: Fixed | Group) -> list[str]:
 
 
 def _with_tests(coefficients: pd.DataFrame) -> pd.DataFrame:
-    """The intervals become exact too, so that they agree with p."""
+    """Add z and p, where the fit is by maximum likelihood."""
     if "se" not in coefficients:
         return coefficients
-    estimate, error, lower, upper = coefficients.columns
-    centre, reach = coefficients[estimate], coefficients[error] * ndtri(0.5 + _PROB / 2)
-    z = centre / coefficients[error].replace(0, np.nan)  # one that is held has none
-    ends = {lower: centre - reach, upper: centre + reach}
-    return coefficients.assign(**ends, z=z, p=2 * ndtr(-z.abs()))
+    errors = coefficients["se"].replace(0, np.nan)  # one that is held has none
+    z = coefficients["estimate"] / errors
+    return coefficients.assign(z=z, p=2 * ndtr(-z.abs()))
 
 
 def _measures(

@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from ...data.tables import column_name
 from ...support.messages import warn_of_fit
 from ..formula.encoding import Encoding
+from ..formula.functions import LABELLING
+from ..formula.tree import Call, Node
+from ..model.specification import Built
 from .posterior import Posterior
 
 _SEARCH_ERROR = 0.01
 """A log likelihood may fall short of its maximum by this, with no sign of another peak."""
 
 
-def wald_tests(posterior: Posterior, facts: Mapping[str, Any]) -> pd.DataFrame:
+def wald_tests(built: Built, posterior: Posterior, facts: Mapping[str, Any]) -> pd.DataFrame:
     """Each term's test, in the formula of the mean and then in the others."""
     rows = {}
     for of, term in posterior.model.fixed_terms.items():
@@ -23,7 +27,8 @@ def wald_tests(posterior: Posterior, facts: Mapping[str, Any]) -> pd.DataFrame:
         estimates = posterior.best().sample[name][0]
         covariance = _covariance(posterior, facts, name)
         assert term.encoding is not None
-        for label, test in _type_two(term.encoding, estimates, covariance).items():
+        tests = _type_two(term.encoding, built.table, estimates, covariance)
+        for label, test in tests.items():
             rows[f"{of}: {label}" if of else label] = test
     table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["statistic", "df"])
     table = table.astype({"statistic": float, "df": int})
@@ -39,22 +44,35 @@ def _covariance(posterior: Posterior, facts: Mapping[str, Any], name: str) -> np
     return np.atleast_2d(np.cov(posterior.sample[name].T))
 
 
+def _margin(node: Node, encoding: Encoding, table: pd.DataFrame) -> Node | str | None:
+    """Tell what a variable stands for, so that `a`, `A` and `C(a, contr.sum)` count as one."""
+    if isinstance(node, Call) and node.name in LABELLING and node.arguments:
+        node = node.arguments[0]
+    use = encoding.memory.uses.get(node)
+    return node if use is None else column_name(table, use.column)
+
+
 def _type_two(
-    encoding: Encoding, estimates: np.ndarray, covariance: np.ndarray
+    encoding: Encoding, table: pd.DataFrame, estimates: np.ndarray, covariance: np.ndarray
 ) -> dict[str, tuple[float, int]]:
-    """Each term is tested beside all others, except the interactions that contain it.
+    """Test each term beside all others, except the interactions that contain it.
 
     Its statistic is that of the term with those interactions, less that of the interactions
-    alone. No choice of contrasts, and no origin of a covariate, changes it.
+    alone. No choice of contrasts changes it.
     """
     of_column = [recipe.term for recipe in encoding.recipes]
-    variables = [frozenset(term.variables) for term in of_column]
+    margins = {
+        term: frozenset(_margin(node, encoding, table) for node in term.variables)
+        for term in of_column
+    }
     tests = {}
-    for term in dict.fromkeys(term for term in of_column if term.variables):
-        tested = frozenset(term.variables)
-        own = np.array([tested == others for others in variables])
-        higher = np.array([tested < others for others in variables])
-        both, alone = (_wald(estimates, covariance, places) for places in (own | higher, higher))
+    for term, tested in margins.items():
+        if not tested:  # the intercept
+            continue
+        own = np.array([other == term for other in of_column])
+        higher = np.array([tested < margins[other] for other in of_column])
+        both = _wald(estimates, covariance, own | higher)
+        alone = _wald(estimates, covariance, higher)
         tests[term.text] = np.maximum(both - alone, 0.0), int(own.sum())
     return tests
 

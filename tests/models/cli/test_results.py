@@ -124,7 +124,8 @@ def test_a_regression_keeps_its_posterior(no_work, capsys, made_by):
 def test_a_folder_with_no_record_accepts_a_rerun(command):
     assert into_out(*command) == 0
     before = names()
-    (OUT / record.FILE).unlink()
+    for later in (OUT / record.FILE, *OUT.rglob("report.txt")):  # such a release wrote neither
+        later.unlink()
     assert into_out(*command) == 0
     assert set(record.read(OUT)) == names() == before
 

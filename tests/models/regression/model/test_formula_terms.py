@@ -91,8 +91,8 @@ def test_a_weight_sets_a_model_up_as_copies_do(ends):
         np.testing.assert_allclose([one.start, *one.prior], [other.start, *other.prior], 1e-10)
 
 
-def test_an_end_that_has_no_weight_keeps_its_mass():
+def test_an_end_that_has_no_weight_gets_no_mass():
     data = TABLE.assign(y=np.r_[0, 1, TABLE.y[2:]], n=np.r_[0, np.full(59, 1e-3)])
     model = Specification("y ~ x", ends="ordered", weights="n").build(data).model
-    assert model.law.ends.labels == ["zero", "one"]
+    assert model.law.ends.labels == ["one"]
     assert all(np.isfinite(site.start).all() for site in model.sites)

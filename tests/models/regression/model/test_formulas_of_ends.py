@@ -115,3 +115,14 @@ def test_a_level_with_no_zeros_is_named(copies):
 def test_bad_options(formula, options, message):
     with pytest.raises(ValueError, match=message):
         maximum(formula, DATA, **options)
+
+
+def test_a_level_with_no_row_inside_is_found():
+    y = np.where(DATA.soil == "sand", DATA.index % 2, DATA.ends)
+    with pytest.raises(ValueError, match=r"zeros and ones, .*sand.* are 0 or 1"):
+        maximum("y ~ x", DATA.assign(y=y), zeros="~ soil", ones="~ soil")
+
+
+def test_a_comparison_names_each_end():
+    fits = [maximum("ends ~ x", DATA, **{end: "~ z"}) for end in ("zeros", "ones")]
+    assert sorted(compare(fits).index) == ["beta, ones ~ z", "beta, zeros ~ z"]

@@ -97,3 +97,18 @@ def test_simultaneous_intervals_hold_together():
 def test_bad_requests(fit, call, message):
     with pytest.raises(ValueError, match=message):
         call(fit)
+
+
+def test_many_small_groups_leave_the_mean_within_its_interval():
+    rng, group = np.random.default_rng(0), np.arange(2000) // 2
+    mean = expit(rng.normal(-2.5, 0.8, 1000))[group]
+    data = {"g": group, "t": ["a", "b"] * 1000, "y": rng.beta(10 * mean, 10 * (1 - mean))}
+    fit = maximum("y ~ t + (1 | g)", data)
+    means = fit.means("t")
+    assert means["mean"].between(means.lower, means.upper).all()
+    assert fit.predict()["mean"].mean() == pytest.approx(data["y"].mean(), rel=0.02)
+
+
+def test_rows_of_no_weight_bring_no_value():
+    data = DATA.assign(k=np.where(DATA.w == 0, -999, DATA.site % 2))
+    assert list(maximum("y ~ k", data, weights="w").means("k").index) == [0, 1]

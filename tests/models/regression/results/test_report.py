@@ -100,3 +100,11 @@ def test_the_envelope_holds_95_percent_of_each_order_statistic():
     ordered = np.sort(np.random.default_rng(0).normal(size=(10_000, len(DATA))))
     inside = (band["min"].to_numpy() < ordered) & (ordered < band["max"].to_numpy())
     np.testing.assert_allclose(inside.mean(axis=0), 0.95, atol=0.01)
+
+
+def test_means_that_cannot_be_had_are_refused_before_the_fit(tmp_path, capsys):
+    DATA.to_csv(tmp_path / "plots.csv")
+    options = "--method", "laplace", "--means", "x", "--out", tmp_path / "out"
+    assert run("regress", tmp_path / "plots.csv", "y ~ I(x.rank())", *options) == 1
+    assert "depends on the other rows" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

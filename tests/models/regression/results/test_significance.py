@@ -167,3 +167,9 @@ def test_r2_with_priors_is_the_same_at_any_origin():
         for shift in (0, 2000)
     )
     np.testing.assert_allclose(near, far, atol=0.005)
+
+
+@pytest.mark.parametrize("formula", ["C(soil) + x + soil:x", "soil + x + C(SOIL, contr.sum):x"])
+def test_a_column_is_one_variable_however_it_is_spelt(formula):
+    expected = fit_of("y ~ soil * x").tests()
+    np.testing.assert_allclose(fit_of(f"y ~ {formula}").tests(), expected, rtol=1e-3, atol=1e-9)

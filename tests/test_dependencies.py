@@ -97,3 +97,28 @@ def test_formulaics_bases_describe_their_columns():
     assert polynomial.__formulaic_metadata__.column_names == ("1", "2")
     assert spline.__formulaic_metadata__.spans_intercept
     assert spline.__formulaic_metadata__.drop_field == next(iter(spline))
+
+
+def test_numpyros_optimiser_counts_its_steps_first_in_its_state():
+    """`inference.numpyro._step`."""
+    numpyro = pytest.importorskip("numpyro")
+    from cb_models.inference.numpyro import _step
+
+    adam = numpyro.optim.Adam(0.1)
+    states = [adam.init({"x": 1.0})]
+    for _ in range(2):
+        states.append(adam.update({"x": 1.0}, states[-1]))
+    steps = [_step(numpyro.infer.svi.SVIState(state, None, None)) for state in states]
+    assert steps == [0, 1, 2]
+
+
+def test_a_numba_function_keeps_its_cache_in_an_attribute():
+    """`_cache`, in `compiled.building`. The tests of processes show that it is used."""
+    numba = pytest.importorskip("numba")
+    from numba.core.caching import FunctionCache
+
+    assert isinstance(numba.njit(cache=True)(_identity)._cache, FunctionCache)
+
+
+def _identity(x):
+    return x

@@ -154,7 +154,8 @@ def test_the_draws_have_the_predictors_standard_errors(name):
     r, _, fit = case_of(name)
     predictors = fit._built.model.predictors_of(draws_of(fit), fit._built.designs)
     drawn = predictors[0][:, r["positions"]]
-    np.testing.assert_allclose(drawn.mean(axis=0), r["predictor"], atol=0.03)
+    at_mode = fit._posterior.best().predictors(fit._built.designs)[0][0, r["positions"]]
+    np.testing.assert_allclose(at_mode, r["predictor"], atol=0.005)
     np.testing.assert_allclose(drawn.std(axis=0), r["predictor_se"], rtol=0.08)
 
 

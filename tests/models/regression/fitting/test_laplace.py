@@ -109,6 +109,22 @@ def test_the_integral_over_the_effects_is_close_to_quadrature():
     assert fit.log_likelihood == pytest.approx(exact, abs=0.01)
 
 
+def test_the_effects_draws_have_the_mean_of_their_skewed_law():
+    rng, group = np.random.default_rng(0), np.arange(400) // 2
+    mean = expit(rng.normal(-2.5, 0.8, 200))[group]
+    y = rng.beta(10 * mean, 10 * (1 - mean))
+    fit = maximum("y ~ (1 | g)", {"y": y, "g": group}, draws=2000)
+    found = estimates_of(fit)
+
+    grid = np.linspace(-4, 4, 801)
+    means = expit(found["coefficients"] + grid)
+    scores = stats.beta.logpdf(y[:, None], *found["precision"] * np.array([means, 1 - means]))
+    joint = scores.reshape(200, 2, -1).sum(axis=1) + stats.norm.logpdf(grid, 0, found["group_sd"])
+    exact = np.exp(joint - logsumexp(joint, axis=1, keepdims=True)) @ grid
+    assert abs(found["group_effects"].mean() - exact.mean()) > 0.05
+    assert draws_of(fit)["group_effects"].mean() == pytest.approx(exact.mean(), abs=0.01)
+
+
 def test_the_chart_holds_a_cholesky_factor():
     marginal = marginal_of("y ~ x + (1 + x + z | site)", generate(), flat=True)
     (term,), start = marginal.random, marginal.layout.start()

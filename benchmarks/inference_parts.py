@@ -1,4 +1,4 @@
-"""Warm times of the parts of a fit. It uses released names only, so it runs on any release."""
+"""Warm times of the parts of a fit."""
 
 import resource
 

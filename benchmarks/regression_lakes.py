@@ -1,6 +1,6 @@
 """The least ESS per CPU second on the lakes, beside a plain NumPyro beta regression.
 
-Pass the path of mmi_lakecat.csv, and `ours` or `plain`: each is timed in a process of its own.
+Pass the path of mmi_lakecat.csv, and `beta`, `micobin` or `plain`: each has a process of its own.
 """
 
 import sys
@@ -31,7 +31,6 @@ def plain_model(x: np.ndarray, state: np.ndarray, y: np.ndarray) -> None:
 
 
 def plain(lakes: pd.DataFrame) -> Any:
-    lakes = lakes[lakes.MMI_BENT > 0]
     x = np.log2(1 + lakes[COVARIATES].to_numpy())
     effort = {"num_warmup": 500, "num_samples": 1000, "num_chains": 4, "progress_bar": False}
     mcmc = numpyro.infer.MCMC(numpyro.infer.NUTS(plain_model), **effort)
@@ -40,12 +39,14 @@ def plain(lakes: pd.DataFrame) -> Any:
     return arviz.from_dict(posterior=mcmc.get_samples(group_by_chain=True))
 
 
-def ours(lakes: pd.DataFrame) -> Any:
-    return regress(FORMULA, lakes, group="state", backend="numpyro", progress=False)
+def ours(lakes: pd.DataFrame, family: str) -> Any:
+    return regress(FORMULA, lakes, family, group="state", backend="numpyro", progress=False)
 
 
-lakes, start = pd.read_csv(sys.argv[1]), time.process_time()
-result = {"ours": ours, "plain": plain}[sys.argv[2]](lakes)
+path, contender = sys.argv[1:]
+lakes = pd.read_csv(path).query("MMI_BENT > 0")
+start = time.process_time()
+result = plain(lakes) if contender == "plain" else ours(lakes, contender)
 seconds, idata = time.process_time() - start, getattr(result, "idata", result)
 ess = min(
     arviz.ess(idata, method=kind).min().to_dataarray().min().item() for kind in ("bulk", "tail")

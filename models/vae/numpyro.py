@@ -32,10 +32,13 @@ from .settings import Settings
 __all__ = ["VAE"]
 Params = dict[str, Any]
 
+_LINEAR_LAYERS = 0, 3, 6
+"""Their places in a dense Pyro network, where an activation and a dropout follow each."""
+
 
 @jax.custom_jvp
 def _filled(law: dist.Distribution, key: Array, values: Array, present: Array) -> Array:
-    """With draws in the gaps, for `Predictive`."""
+    """Put draws in the gaps, for `Predictive`."""
     return jnp.where(present, values, law.sample(key))
 
 
@@ -43,7 +46,8 @@ def _filled(law: dist.Distribution, key: Array, values: Array, present: Array) -
 def _left_unfilled(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     """The gaps are masked, so a training step need not pay for draws."""
     law, _, values, _ = primals
-    return jnp.broadcast_to(values, law.batch_shape), jnp.broadcast_to(tangents[2], law.batch_shape)
+    _, _, change, _ = tangents
+    return jnp.broadcast_to(values, law.batch_shape), jnp.broadcast_to(change, law.batch_shape)
 
 
 class VAE:
@@ -85,51 +89,57 @@ class VAE:
         levels: int = 256,
         **settings: Any,
     ) -> None:
-        named: dict[str, Any] = {"activation": activation, "link": link, "max_logit": max_logit}
-        latent_dim = 20 if latent_dim is None else latent_dim
-        self.settings = s = Settings(
-            latent_dim=latent_dim, hidden_dim=hidden_dim, **named, **settings
+        self.latent_dim = 20 if latent_dim is None else latent_dim
+        self.settings = Settings(
+            latent_dim=self.latent_dim,
+            hidden_dim=hidden_dim,
+            activation=activation,
+            link=link,
+            max_logit=max_logit,
+            **settings,
         )
-        numpyro_settings.check(s)
+        numpyro_settings.check(self.settings)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        self.size, self.latent_dim = math.prod(self.shape), latent_dim
-        self.likelihood = HeadLikelihood(s, levels_for(s, levels))
-        self._own_encoder, self._own_decoder = encoder is not None, decoder is not None
+        self.size = math.prod(self.shape)
+        self.likelihood = HeadLikelihood(self.settings, levels_for(self.settings, levels))
+
+        def network(own: Any, outputs: int) -> jax_networks.Network:
+            if own is None:
+                return jax_networks.dense(hidden_dim, outputs, activation)
+            return jax_networks.from_flax(own)
+
         self._networks = {
-            name: jax_networks.dense(hidden_dim, outputs, activation)
-            if own is None
-            else jax_networks.from_flax(own)
-            for name, own, outputs in (
-                ("encoder", encoder, 2 * latent_dim),
-                ("decoder", decoder, self.likelihood.outputs * self.size),
-            )
+            "encoder": network(encoder, 2 * self.latent_dim),
+            "decoder": network(decoder, self.likelihood.outputs * self.size),
         }
-        self._centre = jnp.full(self.size, 0.5) if is_centred(s) else None
+        self._own_encoder = encoder is not None
+        self._own_decoder = decoder is not None
+        self._centre = jnp.full(self.size, 0.5) if is_centred(self.settings) else None
         self._spread: Array | None = None
-        self._prior = dist.Normal().expand([latent_dim]).to_event(1)
+        self._prior = dist.Normal().expand([self.latent_dim]).to_event(1)
 
     def model(self, x: Array, condition: Array | None = None) -> None:
-        """p(z) p(x | z), for x of shape (items, …). Under `Predictive`, its gaps get draws."""
+        """Run p(z) p(x | z), for x of shape (items, …). Under `Predictive`, its gaps get draws."""
         self._check(x)
         item = np.shape(x)[1:] if np.ndim(x) > 2 else self.shape
         x = jnp.asarray(narrowed(x, jnp.result_type(float))).reshape(len(x), -1)
-        params = {
-            "decoder": self._param("decoder", jnp.zeros((len(x), self.latent_dim)), condition)
-        }
+        example = jnp.zeros((len(x), self.latent_dim))
+        params = {"decoder": self._param("decoder", example, condition)}
         if starts := self.likelihood.initial_weights(self.size):
             params["likelihood"] = numpyro.param("likelihood", jax.tree.map(jnp.asarray, starts))
         with numpyro.plate("items", len(x)):
             with numpyro.handlers.scale(scale=self.settings.beta):
                 z = numpyro.sample("z", self._prior)
             likelihood, output = self._decoded(params, z, condition, item)
-            law, present = likelihood.distribution(output), ~jnp.isnan(x)
+            law = likelihood.distribution(output)
+            present = ~jnp.isnan(x)
             values = likelihood.observed(jnp.nan_to_num(x, nan=0.5))
             if (key := numpyro.prng_key()) is not None:
                 values = _filled(law, key, values, present)
             numpyro.sample("x", law.mask(present).to_event(1), obs=values)
 
     def guide(self, x: Array, condition: Array | None = None) -> None:
-        """q(z | x)."""
+        """Draw z from q(z | x)."""
         params = {"encoder": self._param("encoder", self._input(x), condition)}
         posterior = dist.Normal(*self._loc_scale(params, x, condition))
         with numpyro.handlers.scale(scale=self.settings.beta):
@@ -141,11 +151,11 @@ class VAE:
                 numpyro.factor("free_bits", len(x) * unused.sum())
 
     def encode(self, params: Params, x: Array, condition: Array | None = None) -> Array:
-        """The means of q(z | x), of shape (items, latents), for SVI's `params`."""
+        """Give the means of q(z | x), of shape (items, latents), for SVI's `params`."""
         return self._loc_scale(params, x, condition)[0]
 
     def decode(self, params: Params, z: Array, condition: Array | None = None) -> Array:
-        """The decoder's means in the data's units, of shape `(items, *shape)`."""
+        """Give the decoder's means in the data's units, of shape `(items, *shape)`."""
         likelihood, output = self._decoded(params, z, condition)
         return likelihood.mean(output).reshape(-1, *self.shape)
 
@@ -158,7 +168,7 @@ class VAE:
         kind: str = "mean",
         condition: Array | None = None,
     ) -> Array:
-        """New items, of shape `(count, *shape)`: the decoder's `mean`, or a `sample` from it."""
+        """Draw items, of shape `(count, *shape)`: the decoder's `mean`, or a `sample` from it."""
         one_of("kind", kind, ("mean", "sample"))
         for_latents, for_values = jax.random.split(key)
         z = self._prior.sample(for_latents, (count,))
@@ -204,8 +214,12 @@ class VAE:
     def _decoded(
         self, params: Params, z: Array, condition: Array | None, item: tuple[int, ...] | None = None
     ) -> tuple[Likelihood, Array]:
-        """`item` is the shape of the data that the output will score, if there is any."""
-        output, outputs = self._apply("decoder", params, z, condition), self.likelihood.outputs
+        """Give the likelihood with its current weights, and the decoder's output in rows.
+
+        `item` is the shape of the data that the output will score, if there is any.
+        """
+        output = self._apply("decoder", params, z, condition)
+        outputs = self.likelihood.outputs
         shapes.check_output_size(output.shape, math.prod(z.shape[:-1]), outputs, self.shape)
         if item is not None:
             shapes.warn_if_scrambled(output.shape[z.ndim - 1 :], outputs, item)
@@ -214,22 +228,27 @@ class VAE:
 
     @staticmethod
     def params_from(weights: Mapping[str, Any]) -> Params:
-        """NumPyro's parameters from a dense Pyro VAE's `state_dict()`, or its safetensors file."""
+        """Make NumPyro's parameters from a dense Pyro VAE's `state_dict()`, or its stored file."""
         arrays = {name: jnp.asarray(np.asarray(value)) for name, value in weights.items()}
 
         def layer(name: str) -> tuple[Array, Array]:
-            return arrays[f"{name}.weight"].T, arrays.get(f"{name}.bias", arrays["decoder.bias"])
+            # Only the decoder's last layer has no bias of its own.
+            bias = arrays.get(f"{name}.bias", arrays["decoder.bias"])
+            return arrays[f"{name}.weight"].T, bias
 
         params: Params = {
-            part: [layer(f"{part}.layers.{i}") for i in (0, 3, 6)]
+            part: [layer(f"{part}.layers.{i}") for i in _LINEAR_LAYERS]
             for part in ("encoder", "decoder")
         }
-        own = {k.partition(".")[2]: v for k, v in arrays.items() if k.startswith("likelihood_")}
+        prefix = "likelihood_weights."
+        own = {
+            name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)
+        }
         return params | ({"likelihood": own} if own else {})
 
     @classmethod
     def load(cls, path: str | Path) -> tuple[Self, Params]:
-        """The model of a finished run folder, and its parameters. torch is not needed.
+        """Open a finished run folder as a model and its parameters. torch is not needed.
 
         A condition is passed as the run coded it: one column for each label, in sorted order, or
         an amount less its mean and over its sd, which settings.json lists.
@@ -243,20 +262,25 @@ class VAE:
 
         path = user_path(path)
         described = description.read(path)
-        shape, settings = tuple(described["shape"]), described["settings"]
+        shape = tuple(described["shape"])
+        settings = described["settings"]
         if described["own_networks"] or Settings(**settings).is_convolutional(shape):
             raise ValueError(f"NumPyro can load only runs with our dense networks, unlike {path}.")
         vae = cls(shape, levels=described["levels"], **numpyro_settings.after_training(settings))
-        vae.settings = Settings(**settings | {"latent_dim": vae.latent_dim})
+        vae.settings = replace(Settings(**settings), latent_dim=vae.latent_dim)
         weights = load_file(path / "weights.safetensors")
-        vae._centre, vae._spread = (
-            jnp.asarray(weights[name]) if name in weights else None for name in ("centre", "spread")
-        )
-        if (used := weights.get("mixture_prior.weights", np.zeros(1)) > 0).any():
-            shares, means, scales = (
-                jnp.asarray(weights[f"mixture_prior.{name}"][used])
-                for name in ("weights", "means", "scale_trils")
-            )
-            normals = dist.MultivariateNormal(means, scale_tril=scales)
-            vae._prior = dist.MixtureSameFamily(dist.Categorical(shares / shares.sum()), normals)
+        vae._centre = jnp.asarray(weights["centre"]) if "centre" in weights else None
+        vae._spread = jnp.asarray(weights["spread"]) if "spread" in weights else None
+        if np.any(weights.get("mixture_prior.weights", 0)):
+            vae._prior = _fitted_prior(weights)
         return vae, cls.params_from(weights)
+
+
+def _fitted_prior(weights: Mapping[str, np.ndarray]) -> dist.Distribution:
+    """Make the mixture that a run's `MixturePrior` holds."""
+    used = weights["mixture_prior.weights"] > 0
+    shares = jnp.asarray(weights["mixture_prior.weights"][used])
+    means = jnp.asarray(weights["mixture_prior.means"][used])
+    scales = jnp.asarray(weights["mixture_prior.scale_trils"][used])
+    normals = dist.MultivariateNormal(means, scale_tril=scales)
+    return dist.MixtureSameFamily(dist.Categorical(shares / shares.sum()), normals)

@@ -1,6 +1,8 @@
-"""Everything that decides the result of a training run. The command's flags are made from it."""
+"""Everything that decides the result of a training run. The command's flags are made from it.
 
-import math
+Users give one flat `Settings`. Inside, code asks for only the part that concerns it.
+"""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
@@ -15,8 +17,13 @@ LIKELIHOOD_OPTIONS = ("likelihood", "components", "cells", "ends", "link", "max_
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 
 
-def _option(default: Any, text: str, valid: Any = None) -> Any:
-    """`valid` is a tuple of choices, or an interval written as in a textbook."""
+def is_colour(shape: Sequence[int]) -> bool:
+    """Say whether an item's shape is (height, width, 3)."""
+    return tuple(shape[2:]) == (3,)
+
+
+def _option(default: Any, text: str, valid: tuple[str, ...] | str | None = None) -> Any:
+    """Declare a field. `valid` is a tuple of choices, or an interval written as in a textbook."""
     return field(default=default, metadata={"help": text, "valid": valid})
 
 
@@ -60,12 +67,22 @@ class ModelSettings:
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
 
     def is_convolutional(self, shape: Sequence[int]) -> bool:
-        return self.network == "conv" or (self.network == "auto" and tuple(shape[2:]) == (3,))
+        """Say whether items of this shape get the convolutional networks."""
+        return is_colour(shape) if self.network == "auto" else self.network == "conv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    """How the data is changed and split before the model sees it."""
+
+    warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
+    clip_data: float = _option(0.0, "move values at least this far from 0 and 1", "[0, 0.5)")
+    holdout: float = _option(0.1, "share held out, where a split has to be made", "(0, 1)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    """How the data is prepared, and how the model is fitted to it."""
+    """The objective, and how it is optimised."""
 
     mean_bias: bool = _option(True, "start the decoder at the data's mean")
     beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
@@ -73,10 +90,6 @@ class TrainingSettings:
     free_bits: float = _option(0.0, "nats of KL that each latent may use at no cost", "[0, inf)")
     importance_samples: int = _option(1, "above 1, train the importance-weighted bound", "[1, inf)")
     analytic_kl: bool = _option(False, "use the closed-form KL in place of a sampled one")
-
-    warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
-    clip_data: float = _option(0.0, "move values at least this far from 0 and 1", "[0, 0.5)")
-    holdout: float = _option(0.1, "share held out, where a split has to be made", "(0, 1)")
 
     epochs: int = _option(30, "passes over the data", "[1, inf)")
     batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
@@ -89,7 +102,7 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(TrainingSettings, ModelSettings):
+class Settings(TrainingSettings, DataSettings, ModelSettings):
     """The model and the training recipe; `cb-ppl vae train --help` explains each field.
 
     Raises:
@@ -98,13 +111,11 @@ class Settings(TrainingSettings, ModelSettings):
 
     def __post_init__(self) -> None:
         for option in fields(self):
-            value, valid = getattr(self, option.name), option.metadata["valid"]
-            if value is not None or option.default is not None:
-                object.__setattr__(self, option.name, value := _as_type(option, value))
-            if isinstance(valid, tuple):
-                one_of(option.name, value, valid)
-            elif valid and value is not None and not _within(value, valid):
-                raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
+            value = _checked(option, getattr(self, option.name))
+            object.__setattr__(self, option.name, value)
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
         if self.likelihood in VAE_MIXTURES and self.components < 2:
             raise ValueError(f"For {self.likelihood}, components must lie in [2, 32], not 1.")
         if self.ends and self.likelihood in VAE_COMPARISONS:
@@ -133,20 +144,43 @@ def refuse_auto(name: str) -> None:
         )
 
 
+def changes_values(settings: DataSettings) -> bool:
+    """Say whether the model sees other values than the data's, which then lie on no levels."""
+    return bool(settings.warp or settings.clip_data)
+
+
 def kind_of(option: Field) -> Any:
-    return (*get_args(option.type), option.type)[0]
+    """Give a field's type, which is `int` for `int | None`."""
+    alternatives = get_args(option.type)
+    return alternatives[0] if alternatives else option.type
+
+
+def _checked(option: Field, value: Any) -> Any:
+    """Give a field's value in its own type, once that is known to be valid."""
+    if value is None and option.default is None:
+        return None
+    value = _as_type(option, value)
+    valid = option.metadata["valid"]
+    if isinstance(valid, tuple):
+        one_of(option.name, value, valid)
+    elif valid and not _within(value, valid):
+        raise ValueError(f"{option.name} must lie in {valid}, not {value}.")
+    return value
 
 
 def _as_type(option: Field, value: Any) -> Any:
-    """Python's own type in place of NumPy's, which JSON cannot hold."""
+    """Put Python's own type in place of NumPy's, which JSON cannot hold."""
     kind = kind_of(option)
     with suppress(TypeError, ValueError, OverflowError):
-        if kind(value) == value or (kind is float and value != value):
-            return kind(value)
+        converted = kind(value)
+        is_nan = kind is float and value != value  # the check of the range has a better message
+        if converted == value or is_nan:
+            return converted
     raise ValueError(f"{option.name} must be of type {kind.__name__}, not {value!r}.")
 
 
 def _within(value: float, interval: str) -> bool:
     low, high = map(float, interval[1:-1].split(","))
-    at_closed_end = (value, interval[0]) == (low, "[") or (value, interval[-1]) == (high, "]")
-    return math.isfinite(value) and (low < value < high or at_closed_end)
+    is_above = value >= low if interval.startswith("[") else value > low
+    is_below = value <= high if interval.endswith("]") else value < high
+    return is_above and is_below

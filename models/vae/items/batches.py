@@ -11,22 +11,32 @@ from cb_ppl.core import dequantize
 from ...data import Dataset, Items, warp
 from ...support.precision import narrowed, off_the_ends
 from ..model.pyro import VAE
-from ..settings import Settings
+from ..settings import DataSettings, Settings
+
+_MOST_ITEMS = 256
+_MOST_OUTPUTS = 2**22
+"""That is 16 MiB in float32, of which a likelihood makes several copies."""
 
 
 def batch_size(vae: VAE) -> int:
-    """Items at once outside training: fewer where the decoder's output is large."""
-    return max(1, min(256, 2**22 // (math.prod(vae.shape) * vae.likelihood.outputs)))
+    """Count the items to take at once outside training: fewer where the output is large."""
+    outputs = math.prod(vae.shape) * vae.likelihood.outputs
+    return max(1, min(_MOST_ITEMS, _MOST_OUTPUTS // outputs))
+
+
+def a_weight(vae: VAE) -> Tensor:
+    """Give a tensor that has the model's type and device."""
+    return next(vae.parameters())
 
 
 def prepare(vae: VAE, items: Items, rng: np.random.Generator | None = None) -> Tensor:
-    """The items as the networks and the likelihood get them."""
+    """Give the items as the networks and the likelihood get them."""
     x = prepared_rows(items, vae.settings, vae.likelihood.discrete, rng)
-    return torch.from_numpy(x).to(next(vae.parameters())).reshape(-1, *vae.shape)
+    return torch.from_numpy(x).to(a_weight(vae)).reshape(-1, *vae.shape)
 
 
 def prepared_rows(
-    items: Items, settings: Settings, discrete: bool, rng: np.random.Generator | None = None
+    items: Items, settings: DataSettings, discrete: bool, rng: np.random.Generator | None = None
 ) -> np.ndarray:
     """Unless levels are scored, level k of K becomes (k + uniform noise) / K.
 
@@ -47,16 +57,19 @@ def prepared_rows(
 
 
 def conditions(vae: VAE, items: Items) -> Tensor | None:
+    """Give the items' coded conditions as the networks get them."""
     coded = items.conditions
-    return None if coded is None else torch.tensor(coded).to(next(vae.parameters()))
+    return None if coded is None else torch.tensor(coded).to(a_weight(vae))
 
 
 def hold_out(data: Dataset, settings: Settings) -> tuple[Items, Items]:
-    """Items to train on and items to watch. Early stopping never looks at a given test set."""
+    """Split into items to train on and items to watch. Early stopping never sees a test set."""
     if data.test is not None and settings.patience is None:
         return data.train, data.test
-    if len(data.train) < 2:
+    total = len(data.train)
+    if total < 2:
         raise ValueError("Training needs at least two items, since some are held out.")
-    order = np.random.default_rng(settings.seed).permutation(len(data.train))
-    count = min(max(1, round(settings.holdout * len(order))), len(order) - 1)
-    return data.train[np.sort(order[count:])], data.train[np.sort(order[:count])]
+    order = np.random.default_rng(settings.seed).permutation(total)
+    count = int(np.clip(round(settings.holdout * total), 1, total - 1))
+    watched, trained = np.split(order, [count])
+    return data.train[np.sort(trained)], data.train[np.sort(watched)]

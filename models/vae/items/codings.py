@@ -83,7 +83,7 @@ def _amounts(column: pd.Series) -> np.ndarray:
 
 
 def apply_coding(coding: Coding, column: pd.Series) -> np.ndarray:
-    """The numbers that the networks get for this condition, as one row for each item."""
+    """Give the numbers that the networks get for this condition, as one row for each item."""
     if "levels" in coding:
         known = coding["levels"]
         labels = complete(column).astype(object)
@@ -101,7 +101,7 @@ def apply_coding(coding: Coding, column: pd.Series) -> np.ndarray:
 
 
 def _as_known(label: Any, known: list[Any]) -> Any:
-    """The stored level that a label stands for, or the label itself if there is no single one."""
+    """Find the stored level that a label stands for. With no single one, keep the label."""
     if label in known:
         return label
     matches = [level for level in known if _are_alike(label, level)]
@@ -117,6 +117,6 @@ def _are_alike(label: Any, level: Any) -> bool:
 
 
 def in_words(coding: Coding) -> str:
-    """A sentence that tells the user how a condition is taken."""
+    """Tell the user in a sentence how a condition is taken."""
     kind = f"the labels {listing(coding['levels'], 5)}" if "levels" in coding else "an amount"
     return f"The condition {coding['name']!r} is taken as {kind}."

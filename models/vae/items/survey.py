@@ -1,6 +1,7 @@
 """One pass over the training items: their moments, and which likelihood suits them."""
 
 import functools
+import math
 import operator
 
 import numpy as np
@@ -14,25 +15,28 @@ from ...support.choices import VAE_COMPARISONS
 from ...support.messages import listing, progress_bar, warn_of_data
 from ..likelihoods.choice import as_flags
 from ..model.pyro import VAE
-from ..settings import Settings
+from ..settings import DataSettings, ModelSettings, changes_values
 from .batches import prepare, prepared_rows
 
 _NARROW = 1.25
 """A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
 _PILED = 0.05
 """The share of values at 0 or 1 from which the plain CB is advised against."""
+_UNBOUNDED = 0.01
+"""The share of values at 0 or 1 from which an unbounded likelihood gets a warning."""
 
 
-def tally_of(items: Items, settings: Settings, levels: int) -> Tally:
-    """The sums of the values that a likelihood on so many levels would score."""
+def tally_of(items: Items, settings: DataSettings, levels: int) -> Tally:
+    """Add up the values that a likelihood on so many levels would score."""
     batches = progress_bar(list(items.batches()), "choosing the likelihood")
     rows = (prepared_rows(batch, settings, discrete=levels > 0) for batch in batches)
     return functools.reduce(operator.add, map(Tally.of, rows))
 
 
 def survey(vae: VAE, items: Items) -> Moments:
-    """The moments that a run starts from. It warns where the data cannot be fitted as it is."""
-    tally, scored_ends = Tally.of(np.empty((0, int(np.prod(items.shape))))), 0
+    """Measure the moments that a run starts from, and warn of data that cannot be fitted."""
+    tally = Tally.of(np.empty((0, math.prod(items.shape))))
+    scored_ends = 0
     for batch in progress_bar(list(items.batches()), "surveying"):
         x = prepare(vae, batch).flatten(1).cpu().numpy()
         tally += Tally.of(x, stored=batch.read())
@@ -57,7 +61,8 @@ def check_ends(vae: VAE, parts: list[Items]) -> None:
     """Raise if the likelihood cannot score an item, be it for training or held out."""
     if vae.likelihood.scores_ends:
         return
-    count, first = 0, ""
+    count = 0
+    first = ""
     for batch in (batch for items in parts for batch in items.batches()):
         x = prepare(vae, batch).flatten(1).cpu().numpy()
         at_ends = (x == 0) | (x == 1)
@@ -81,7 +86,7 @@ def _for_the_ends(vae: VAE) -> str:
 def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
     likelihood = vae.likelihood
     bounded = likelihood.discrete or likelihood.has_masses or vae.settings.max_logit is not None
-    if ends > 0.01 * values and not bounded:
+    if ends > _UNBOUNDED * values and not bounded:
         warn_of_data(
             f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
             f"and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on even "
@@ -90,14 +95,17 @@ def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
 
 
 def advice(vae: VAE, moments: Moments) -> str | None:
-    """One line for a run that has the default likelihood, on data that another suits better."""
-    if vae.settings.likelihood != Settings.likelihood or vae.settings.ends:
+    """Give one line for a run with the default likelihood, on data that another suits better."""
+    if vae.settings.likelihood != ModelSettings.likelihood or vae.settings.ends:
         return None
-    ends, levels = float((moments.zeros + moments.ones).mean()), vae.likelihood.levels
+    ends = float((moments.zeros + moments.ones).mean())
+    levels = vae.likelihood.levels
     narrowness = core.variance(core.inverse_mean(moments.mean)) / moments.variance
-    if levels or ends > _PILED:
-        fact = f"lies on {levels} levels and " * bool(levels)
-        fact += f"has {ends:.0%} of its values at 0 or 1"
+    piles = f"has {ends:.0%} of its values at 0 or 1"
+    if levels:
+        fact = f"lies on {levels} levels and {piles}"
+    elif ends > _PILED:
+        fact = piles
     elif np.median(narrowness) > _NARROW:
         fact = "varies less than a CB with its mean does"
     else:
@@ -106,9 +114,9 @@ def advice(vae: VAE, moments: Moments) -> str | None:
 
 
 def choice_in_words(vae: VAE, items: Items) -> str:
-    """What `auto` chose, and whether the values lie on levels that it was not told of."""
+    """Say what `auto` chose, and whether the values lie on levels that it was not told of."""
     line = f"For this data, auto chose {as_flags(vae.likelihood)}."
-    if items.levels.any() or vae.settings.warp or vae.settings.clip_data:
+    if items.levels.any() or changes_values(vae.settings):
         return line
     if levels := find_levels(batch.read() for batch in items.batches()):
         line += f" Its values lie on {levels} even levels, which --levels {levels} would score."

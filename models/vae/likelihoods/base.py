@@ -9,27 +9,27 @@ import numpy as np
 from cb_ppl.core.arrays import Array, move_axis, namespace
 from cb_ppl.heads import Moments
 
-from ..settings import Settings
+from ..settings import DataSettings, ModelSettings, changes_values
 
 Distribution = Any
 """Pyro's or NumPyro's, as the decoder's output is torch's or JAX's."""
 
 
-def levels_for(settings: Settings, levels: int | None) -> int:
-    """The data's levels as a likelihood meets them. Warping and clipping leave none."""
-    return 0 if settings.warp or settings.clip_data else levels or 0
+def levels_for(settings: DataSettings, levels: int | None) -> int:
+    """Count the data's levels as a likelihood meets them. Warping and clipping leave none."""
+    return 0 if changes_values(settings) else levels or 0
 
 
 @dataclass
 class Likelihood:
-    """From the decoder's output, of shape (items, outputs × values), to a distribution.
+    """It turns the decoder's output, of shape (items, outputs × values), into a distribution.
 
     Other code asks for the traits below, never for a likelihood's name.
     """
 
-    settings: Settings = field(default_factory=Settings)
+    settings: ModelSettings = field(default_factory=ModelSettings)
     levels: int = 256
-    """Of the data; 0 where it has none."""
+    """The number of the data's levels, or 0 where it has none."""
     colour: bool = False
     weights: Mapping[str, Array] = field(default_factory=dict)
     """The current values of `initial_weights`, which the back end trains with the networks."""
@@ -43,6 +43,7 @@ class Likelihood:
 
     @property
     def needs_levels(self) -> bool:
+        """Whether it has no meaning for data that lies on no levels."""
         return False
 
     @property
@@ -76,54 +77,54 @@ class Likelihood:
         return "discrete" if self.discrete else None
 
     def initial_weights(self, size: int) -> dict[str, np.ndarray]:
-        """Its own parameters, for items of `size` values."""
+        """Give its own parameters, for items of `size` values."""
         return {}
 
     def weights_for(self, moments: Moments) -> dict[str, np.ndarray]:
-        """Better starts for those, given the data."""
+        """Give better starts for those parameters, from the data."""
         return {}
 
     def bias(self, moments: Moments) -> np.ndarray:
-        """An output that suits the data."""
+        """Give an output that suits the data."""
         return np.zeros(self.outputs * len(moments.mean))
 
     def distribution(self, output: Array) -> Distribution:
-        """The normalised distribution, by which the model is scored."""
+        """Make the normalised distribution, by which the model is scored."""
         raise NotImplementedError
 
     def objective(self, output: Array) -> Distribution:
-        """What training scores the data with."""
+        """Make the distribution that training scores the data with."""
         return self.distribution(output)
 
     def parameter(self, output: Array) -> Array:
-        """What the paper shows as the decoder's image: λ, or the mean."""
+        """Give what the paper shows as the decoder's image: λ, or the mean."""
         return self.mean(output)
 
     def mean(self, output: Array) -> Array:
-        """In the data's units."""
+        """Give the mean, in the data's units."""
         return self.in_data_units(self.distribution(output).mean)
 
     def draw_cells(self, output: Array, items: np.ndarray, columns: np.ndarray) -> Array:
-        """Draws in the data's units, with a last axis for these pairs of an item and a column."""
+        """Draw in the data's units, with a last axis for these pairs of an item and a column."""
         return self.in_data_units(self.distribution(output).sample())[..., items, columns]
 
     def for_encoder(self, x: Array) -> Array:
-        """The data as the encoder may see it."""
+        """Give the data as the encoder may see it."""
         return x
 
     def fault_in(self, x: Array) -> str | None:
-        """What is wrong with data that `observed` would change, if anything is."""
+        """Say what is wrong with data that `observed` would change, if anything is."""
         return None
 
     def observed(self, x: Array) -> Array:
-        """The value that the distribution scores for data x in [0, 1]."""
+        """Give the value that the distribution scores for data x in [0, 1]."""
         return namespace(x).round(x * (self.levels - 1)) if self.discrete else x
 
     def in_data_units(self, value: Array) -> Array:
-        """The inverse of `observed`."""
+        """Undo `observed`."""
         return value / (self.levels - 1) if self.discrete else value
 
     def split(self, output: Array) -> Array:
-        """With the shape (outputs, …, values)."""
-        xp = namespace(output)
-        return move_axis(xp.reshape(output, (*output.shape[:-1], self.outputs, -1)), -2, 0)
+        """Reshape the decoder's rows to (outputs, …, values)."""
+        by_output = namespace(output).reshape(output, (*output.shape[:-1], self.outputs, -1))
+        return move_axis(by_output, -2, 0)

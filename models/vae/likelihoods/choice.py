@@ -6,14 +6,14 @@ from typing import Any
 from cb_ppl.heads import Tally, choose
 
 from ...support.choices import VAE_MIXTURES
-from ..settings import Settings
+from ..settings import ModelSettings
 from .base import Likelihood
 from .heads import HeadLikelihood
 from .recipes import HEADS
 
 
 def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The likelihood, components, cells and ends. Any that the user has `given` win.
+    """Choose the likelihood, components, cells and ends. Any that the user has `given` win.
 
     Raises:
         ValueError: if a given setting would have no effect on the likelihood that is chosen.
@@ -47,7 +47,7 @@ def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict
 
 
 def as_flags(likelihood: Likelihood) -> str:
-    """The flags that ask for this likelihood."""
+    """Spell out the flags that ask for this likelihood."""
     settings = likelihood.settings
     flags = [f"--likelihood {settings.likelihood}"]
     if settings.likelihood in VAE_MIXTURES:
@@ -60,10 +60,12 @@ def as_flags(likelihood: Likelihood) -> str:
 
 
 def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str]:
-    """A sentence for each given setting that this likelihood does not act on."""
-    name, found = likelihood.settings.likelihood, []
+    """Give a sentence for each given setting that this likelihood does not act on."""
+    name = likelihood.settings.likelihood
+    found = []
     # A stored run's settings, given whole, hold the default whatever their likelihood is.
-    if given.get("components", 1) not in (1, Settings.components) and name not in VAE_MIXTURES:
+    is_deliberate = given.get("components", 1) not in (1, ModelSettings.components)
+    if is_deliberate and name not in VAE_MIXTURES:
         found.append(f"--components has no effect on {name}, only on {' and '.join(VAE_MIXTURES)}.")
     if given.get("cells") == "learned" and not _learns_cells(likelihood):
         found.append(

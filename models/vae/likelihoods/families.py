@@ -63,4 +63,5 @@ def positive(output: Array) -> Array:
 
 
 def inverse_softplus(y: np.ndarray) -> np.ndarray:
+    """Compute log(e^y − 1), in a form that cannot overflow."""
     return y + np.log(-np.expm1(-y))

@@ -19,6 +19,8 @@ from .base import Distribution, Likelihood
 from .families import ColumnCobin
 from .recipes import HEADS, Recipe
 
+_ORDER = 1
+"""The place of the order among a cobin's outputs. The logit comes first."""
 _FIRST_ORDER = 4
 """Cobin's order, where it is not started from the data."""
 _FINE_LEVELS = 256
@@ -40,7 +42,8 @@ class HeadLikelihood(Likelihood):
 
     @cached_property
     def design(self) -> Design:
-        recipe, settings = self.recipe, self.settings
+        recipe = self.recipe
+        settings = self.settings
         ends = recipe.ends or settings.ends
         scores_levels = self.levels >= 2 and (ends or recipe.levels != "dequantised")
         return _RunDesign(
@@ -79,7 +82,8 @@ class HeadLikelihood(Likelihood):
 
     @property
     def meanings(self) -> list[str]:
-        family, count = self.design.family, self.design.components
+        family = self.design.family
+        count = self.design.components
         if isinstance(family, CB):
             parts = [cb_meaning(family), "order"][: family.size]
         else:
@@ -102,21 +106,24 @@ class HeadLikelihood(Likelihood):
         return weights
 
     def weights_for(self, moments: Moments) -> dict[str, np.ndarray]:
-        return {"log_order": self.design.start(moments)[1]} if self._has_column_orders else {}
+        if not self._has_column_orders:
+            return {}
+        return {"log_order": self.design.start(moments)[_ORDER]}
 
     def bias(self, moments: Moments) -> np.ndarray:
         start = self.design.start(moments)
         if self._has_column_orders:
-            start = np.delete(start, 1, axis=0)
+            start = np.delete(start, _ORDER, axis=0)
         return start.ravel()
 
     def _site(self, design: Design, output: Array) -> Distribution:
         return self._site_of(design, self.split(output), self.weights.get("log_order"))
 
     def _site_of(self, design: Design, outputs: Array, orders: Array | None) -> Distribution:
-        """For outputs along the first axis."""
+        """Make the back end's distribution, for outputs along the first axis."""
         module = import_module(".pyro_site" if is_torch(outputs) else ".numpyro_site", __package__)
-        return module.Site(design, move_axis(outputs, 0, -1), self.weights.get("widths"), orders)
+        by_value = move_axis(outputs, 0, -1)
+        return module.Site(design, by_value, self.weights.get("widths"), orders)
 
     def distribution(self, output: Array) -> Distribution:
         return self._site(self.design, output)
@@ -144,20 +151,20 @@ class HeadLikelihood(Likelihood):
         return sigmoid(self.logits(output)) if self.outputs == 1 else self.mean(output)
 
     def logits(self, output: Array) -> Array:
-        """The logits that some outputs stand for, in the CB and cobin families."""
+        """Give the logits that some outputs stand for, in the CB and cobin families."""
         family = self.design.family
         if not isinstance(family, CB):
             raise ValueError(f"The {self.settings.likelihood} likelihood has no logits.")
         return family.logits(output)
 
     def order(self, output: Array) -> Array:
-        """Cobin's order. Where there is one for each column, the output may be None."""
+        """Give cobin's order. Where there is one for each column, the output may be None."""
         family = self.design.family
         if not isinstance(family, Cobin):
             raise ValueError(f"The {self.settings.likelihood} likelihood has no order.")
         if self._has_column_orders:
             return family.order(self.weights["log_order"])
-        return family.order(self.split(output)[1])
+        return family.order(self.split(output)[_ORDER])
 
     def fault_in(self, x: Array) -> str | None:
         if not self.discrete:

@@ -12,7 +12,7 @@ from .site import SiteMethods
 
 
 class Site(SiteMethods, Decoded):
-    """For an output of shape (…, values, outputs)."""
+    """It takes an output of shape (…, values, outputs)."""
 
     pytree_data_fields = ("orders",)  # type: ignore[assignment]
 

@@ -19,6 +19,13 @@ from .heads import HeadLikelihood, cb_meaning
 from .paper_laws import TruncatedNormal, Unnormalised
 from .recipes import BETA, Recipe
 
+_FINITE_LOGIT = 80
+"""Up to this, 1 / λ is finite in float32, whose largest number is e^88.7."""
+_MOST_CLASSES = 256
+"""Each class is an output for each value, so 16-bit data would need a layer beyond any memory."""
+_FIRST_ERROR = 0.05
+"""A Gaussian's scale starts this far above the data's, which is 0 for a constant pixel."""
+
 
 class _OneLogit(Likelihood):
     """The decoder gives one logit for each value, and the pictures show its λ."""
@@ -77,12 +84,14 @@ class CorrectedBernoulli(Bernoulli):
     """Trained as `Bernoulli`, and scored as the CB whose mean is that λ."""
 
     def logits(self, output: Tensor) -> Tensor:
-        # The bound only keeps 1 / λ finite in float32.
-        logits = self.family.capped(output).clamp(-80, 80)
-        return self.family.capped(inverse_mean(logits.sigmoid(), (-logits).sigmoid()))
+        of_mean = self.family.capped(output).clamp(-_FINITE_LOGIT, _FINITE_LOGIT)
+        corrected = inverse_mean(of_mean.sigmoid(), (-of_mean).sigmoid())
+        return self.family.capped(corrected)
 
 
 class Binarised(Bernoulli):
+    """A proper Bernoulli, on data that is cut at 1/2."""
+
     @property
     def discrete(self) -> bool:
         return True
@@ -114,18 +123,22 @@ class Categorical(Likelihood):
 
     @property
     def outputs(self) -> int:
-        if self.levels > 256:
-            raise ValueError("The categorical likelihood needs data with 2 to 256 levels.")
+        if self.levels > _MOST_CLASSES:
+            raise ValueError(
+                f"The categorical likelihood needs data with 2 to {_MOST_CLASSES} levels."
+            )
         return self.levels
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return dist.Categorical(logits=output.unflatten(-1, (self.levels, -1)).mT)
+        by_level = output.unflatten(-1, (self.levels, -1))
+        return dist.Categorical(logits=by_level.mT)
 
     def observed(self, x: Tensor) -> Tensor:
         return super().observed(x).long()
 
     def mean(self, output: Tensor) -> Tensor:
-        return self.distribution(output).probs @ torch.linspace(0, 1, self.levels).to(output)
+        values = torch.linspace(0, 1, self.levels).to(output)
+        return self.distribution(output).probs @ values
 
 
 class Gaussian(Likelihood):
@@ -145,24 +158,30 @@ class Gaussian(Likelihood):
 
     def _loc_scale(self, output: Tensor) -> tuple[Tensor, Tensor]:
         loc, scale = output.chunk(2, dim=-1)
-        return loc.sigmoid() if self._squashed else loc, positive(scale)
+        if self._squashed:
+            loc = loc.sigmoid()
+        return loc, positive(scale)
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         return dist.Normal(*self._loc_scale(output))
 
     def bias(self, moments: Moments) -> np.ndarray:
         loc = logit(moments.mean) if self._squashed else moments.mean
-        scale = np.sqrt(moments.variance) + 0.05  # with room for a first error
+        scale = np.sqrt(moments.variance) + _FIRST_ERROR
         return np.concatenate([loc, inverse_softplus(scale)])
 
 
 class UnnormalisedGaussian(Gaussian):
+    """It is trained without the log of the scale, and scored with it."""
+
     def objective(self, output: Tensor) -> TorchDistribution:
         normal = self.distribution(output)
         return Unnormalised(normal, lambda x: -0.5 * ((x - normal.loc) / normal.scale) ** 2)
 
 
 class TruncatedGaussian(Gaussian):
+    """A Gaussian that is cut to [0, 1], with its mode inside."""
+
     _squashed = True
 
     def distribution(self, output: Tensor) -> TorchDistribution:

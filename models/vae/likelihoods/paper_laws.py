@@ -16,7 +16,8 @@ class Unnormalised(TorchDistribution):
 
     def __init__(self, proper: TorchDistribution, log_kernel: Callable[[Tensor], Tensor]) -> None:
         super().__init__(proper.batch_shape, validate_args=False)
-        self.log_prob, self.sample = log_kernel, proper.sample
+        self.log_prob = log_kernel
+        self.sample = proper.sample
 
 
 class TruncatedNormal(TorchDistribution):
@@ -26,8 +27,11 @@ class TruncatedNormal(TorchDistribution):
     support = constraints.unit_interval
 
     def __init__(self, loc: Tensor, scale: Tensor) -> None:
-        self.loc, self.scale = loc, scale
-        self._low, self._high = (torch.erf((end - loc) / (scale * 2**0.5)) for end in (0, 1))
+        self.loc = loc
+        self.scale = scale
+        # The normal's cdf is (1 + erf) / 2. These two have opposite signs.
+        self._low = torch.erf(-loc / (scale * 2**0.5))
+        self._high = torch.erf((1 - loc) / (scale * 2**0.5))
         super().__init__(loc.shape)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from .site import SiteMethods
 
 
 class Site(SiteMethods, Decoded):
-    """For an output of shape (…, values, outputs)."""
+    """It takes an output of shape (…, values, outputs)."""
 
     def __init__(
         self,

@@ -2,36 +2,56 @@
 
 from cb_ppl.core.arrays import Array, namespace
 
-from ..settings import Settings
+from ..settings import ModelSettings
+
+_VARIANCE_FLOOR = 0.1
+"""This share of the mean variance keeps a nearly constant value from being blown up."""
+_LEAST_PRESENT = 0.1
+"""An item with a smaller share of its values is scaled up as one with this share is."""
+_MASK_SCALE = 0.1
+"""It brings the mask's 0s and 1s down to about the size of centred data."""
 
 
-def is_centred(settings: Settings) -> bool:
-    return settings.centre or settings.standardise or settings.missing in ("mean", "masked")
+def _fills_with_mean(settings: ModelSettings) -> bool:
+    return settings.missing in ("mean", "masked")
+
+
+def is_centred(settings: ModelSettings) -> bool:
+    """Say whether the encoder's input needs each value's mean."""
+    return settings.centre or settings.standardise or _fills_with_mean(settings)
 
 
 def spread_for(variance: Array) -> Array:
-    """A share of the mean variance keeps a nearly constant value from being blown up."""
+    """Give what `standardise` divides each value by."""
     xp = namespace(variance)
-    return xp.sqrt(variance + 0.1 * xp.mean(variance))
+    return xp.sqrt(variance + _VARIANCE_FLOOR * xp.mean(variance))
 
 
 def encoder_input(
-    x: Array, missing: Array | None, centre: Array | None, spread: Array | None, settings: Settings
+    x: Array,
+    missing: Array | None,
+    centre: Array | None,
+    spread: Array | None,
+    settings: ModelSettings,
 ) -> Array:
-    """For rows x. A masked encoder gets twice as many values: the data, and then the gaps.
+    """Fill, centre and scale rows x. A masked encoder gets the data, and then the gaps.
 
     `missing` is None where x is known to be complete.
     """
     xp = namespace(x)
     if missing is not None:
-        x = xp.where(missing, centre if settings.missing in ("mean", "masked") else 0.0, x)
+        filling = centre if _fills_with_mean(settings) else 0.0
+        x = xp.where(missing, filling, x)
     if centre is not None:
         x = x - centre
     if spread is not None:
         x = x / spread
     if settings.missing != "masked":
         return x
+
     # As dropout does, the rest is scaled up, so that sums keep their size however much is missing.
     gaps = xp.astype(missing, x.dtype)
     share = xp.mean(gaps, axis=-1, keepdims=True)
-    return xp.concat([x / (1 - share).clip(0.1, None), 0.1 * (gaps - share)], axis=-1)
+    values = x / (1 - share).clip(_LEAST_PRESENT, None)
+    mask = _MASK_SCALE * (gaps - share)
+    return xp.concat([values, mask], axis=-1)

@@ -13,35 +13,41 @@ Layers = list[tuple[Array, Array]]
 
 
 class Network(NamedTuple):
+    """A network as two pure functions."""
+
     init: Callable[..., Any]
-    """From a key and example inputs to weights."""
+    """It makes weights from a key and example inputs."""
     apply: Callable[..., Any]
-    """From weights and inputs to outputs."""
+    """It computes outputs from weights and inputs."""
+
+
+def _new_layer(key: Array, inputs: int, outputs: int) -> tuple[Array, Array]:
+    """Draw the weights and the bias as torch does, so that both back ends learn alike."""
+    drawn = jax.random.uniform(key, (inputs + 1, outputs), minval=-1, maxval=1) / math.sqrt(inputs)
+    return drawn[:-1], drawn[-1]
 
 
 def dense(hidden: int, outputs: int, activation: str) -> Network:
-    """Two hidden layers, on its inputs side by side."""
+    """Make a network of two hidden layers, which takes its inputs side by side."""
 
     def init(key: Array, *inputs: Array) -> Layers:
         sizes = sum(x.shape[-1] for x in inputs), hidden, hidden, outputs
-        pairs = zip(jax.random.split(key, 3), itertools.pairwise(sizes), strict=True)
-        drawn = (  # as torch starts a layer; the last row is the bias
-            jax.random.uniform(key, (n + 1, m), minval=-1, maxval=1) / math.sqrt(n)
-            for key, (n, m) in pairs
-        )
-        return [(layer[:-1], layer[-1]) for layer in drawn]
+        shapes = list(itertools.pairwise(sizes))
+        keys = jax.random.split(key, len(shapes))
+        return [_new_layer(key, *shape) for key, shape in zip(keys, shapes, strict=True)]
 
     def apply(layers: Layers, *inputs: Array) -> Array:
+        *hidden_layers, (last_weight, last_bias) = layers
         x = jnp.concatenate(inputs, axis=-1)
-        for weight, bias in layers[:-1]:
+        for weight, bias in hidden_layers:
             x = getattr(jax.nn, activation)(x @ weight + bias)
-        return x @ layers[-1][0] + layers[-1][1]
+        return x @ last_weight + last_bias
 
     return Network(init, apply)
 
 
 def from_flax(module: Any) -> Network:
-    """A module of `flax.linen` or of `flax.nnx`, whose only state is its weights."""
+    """Wrap a module of `flax.linen` or of `flax.nnx`, whose only state is its weights."""
     if hasattr(module, "init"):
         return Network(
             lambda key, *inputs: module.init(key, *inputs)["params"],

@@ -7,8 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from ..likelihoods.families import positive
+from ..settings import ModelSettings
 
 MAX_WEIGHTS = 2**29
+"""A layer of so many takes 8 GiB in float32, with its gradient and Adam's two moments."""
+_DENSE_LATENTS = 20
+_CONVOLUTIONAL_LATENTS = 50
+_FILTERS = 32
+_FEATURES = 128
+"""These four sizes are the paper's. The last is that of the dense layer beside the convolutions."""
 
 
 def _linear(inputs: int, outputs: int) -> nn.Linear:
@@ -24,25 +31,31 @@ def _activation(name: str) -> nn.Module:
     return nn.ReLU(inplace=True) if name == "relu" else nn.SiLU()
 
 
-def _two_layers(inputs: int, width: int, activation: str, dropout: float) -> list[nn.Module]:
-    return [
-        layer
-        for size in (inputs, width)
-        for layer in (_linear(size, width), _activation(activation), nn.Dropout(dropout))
-    ]
+def _two_layers(inputs: int, width: int, settings: ModelSettings) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for size in (inputs, width):
+        layers.append(_linear(size, width))
+        layers.append(_activation(settings.activation))
+        layers.append(nn.Dropout(settings.dropout))
+    return layers
 
 
 def _image(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """Give the height, the width and the number of channels."""
     if len(shape) == 1:
         raise ValueError("The convolutional networks need images; these items are rows.")
     return shape[0], shape[1], math.prod(shape[2:])
 
 
 class Sizes(NamedTuple):
+    """What the networks take and give."""
+
     shape: tuple[int, ...]
+    """The shape of one item."""
     inputs: int
-    """For each value: 2 where the encoder is told which are missing."""
+    """The encoder's inputs for each value: 2 where it is told which are missing."""
     outputs: int
+    """The decoder's outputs for each value."""
     latents: int
     conditions: int
 
@@ -52,12 +65,15 @@ class Encoder(nn.Module):
 
     def __init__(self, body: list[nn.Module], width: int, latent_dim: int, join: int = 0) -> None:
         super().__init__()
-        self.layers, self.join = nn.Sequential(*body, nn.Linear(width, 2 * latent_dim)), join
+        self.layers = nn.Sequential(*body, nn.Linear(width, 2 * latent_dim))
+        self.join = join
 
     def forward(self, x: Tensor, condition: Tensor | None = None) -> tuple[Tensor, Tensor]:
         features = x
         for place, layer in enumerate(self.layers):
-            features = layer(_joined(features, condition if place == self.join else None))
+            if place == self.join:
+                features = _joined(features, condition)
+            features = layer(features)
         loc, scale = features.to(x.dtype).chunk(2, dim=-1)
         return loc, positive(scale)
 
@@ -67,7 +83,7 @@ def _joined(features: Tensor, condition: Tensor | None) -> Tensor:
 
 
 class Decoder(nn.Module):
-    """Gives `outputs` numbers for each value: all first outputs, then all second ones."""
+    """It gives `outputs` numbers for each value: all first outputs, then all second ones."""
 
     def __init__(self, body: list[nn.Module], outputs: int, size: int) -> None:
         super().__init__()
@@ -80,69 +96,104 @@ class Decoder(nn.Module):
 
 
 class _ToPlanes(nn.Module):
+    """It turns rows, whose channels come last, into a convolution's planes."""
+
     def __init__(self, height: int, width: int, inputs: int = 1) -> None:
         super().__init__()
         self.size = inputs, height, width
 
     def forward(self, rows: Tensor) -> Tensor:
-        pixels = rows.unflatten(-1, (*self.size, -1)).movedim(1, 3).flatten(3)
+        by_input = rows.unflatten(-1, (*self.size, -1))  # (items, inputs, height, width, channels)
+        pixels = by_input.movedim(1, 3).flatten(3)  # (items, height, width, inputs × channels)
         return pixels.permute(0, 3, 1, 2)
 
 
 class _ToRows(nn.Module):
+    """It turns planes into rows, in which the outputs vary slowest and the channels fastest."""
+
     def __init__(self, outputs: int = 1) -> None:
         super().__init__()
         self.outputs = outputs
 
     def forward(self, planes: Tensor) -> Tensor:
-        return planes.unflatten(1, (self.outputs, -1)).permute(0, 1, 3, 4, 2).flatten(1)
+        by_output = planes.unflatten(1, (self.outputs, -1))
+        return by_output.movedim(2, -1).flatten(1)
 
 
-def dense(sizes: Sizes, width: int, activation: str, dropout: float) -> tuple[Encoder, Decoder]:
-    size = math.prod(sizes.shape)
-    last = _linear(width, sizes.outputs * size)
-    last.register_parameter("bias", None)
-    first = _two_layers(sizes.inputs * size + sizes.conditions, width, activation, dropout)
-    encoder = Encoder(first, width, sizes.latents)
-    hidden = _two_layers(sizes.latents + sizes.conditions, width, activation, dropout)
-    return encoder, Decoder([*hidden, last], sizes.outputs, size)
+def _dense(sizes: Sizes, settings: ModelSettings) -> tuple[Encoder, Decoder]:
+    """Make two hidden layers each way. The order in which they are made fixes what a seed gives."""
+    values = math.prod(sizes.shape)
+    width = settings.hidden_dim
+    last = _linear(width, sizes.outputs * values)
+    last.register_parameter("bias", None)  # the decoder has its own
+    encoding = _two_layers(sizes.inputs * values + sizes.conditions, width, settings)
+    encoder = Encoder(encoding, width, sizes.latents)
+    decoding = _two_layers(sizes.latents + sizes.conditions, width, settings)
+    return encoder, Decoder([*decoding, last], sizes.outputs, values)
 
 
-def convolutional(sizes: Sizes, activation: str) -> tuple[Encoder, Decoder]:
-    shape, inputs, outputs, latent_dim, conditions = sizes
-    height, width, channels = _image(shape)
+def _convolutional(sizes: Sizes, settings: ModelSettings) -> tuple[Encoder, Decoder]:
+    """Make four convolutions each way, one of which halves or doubles the image."""
+    height, width, channels = _image(sizes.shape)
     half = math.ceil(height / 2), math.ceil(width / 2)
-    features = 32 * math.prod(half)
+    activations = _FILTERS * math.prod(half)
+    inputs = sizes.inputs
 
-    def activated(*layers: nn.Module) -> list[nn.Module]:
-        return [part for layer in layers for part in (layer, _activation(activation))]
+    def activated(layer: nn.Module) -> list[nn.Module]:
+        return [layer, _activation(settings.activation)]
+
+    def same_size() -> list[nn.Module]:
+        return activated(nn.Conv2d(_FILTERS, _FILTERS, 3, padding=1))
 
     encoder = [
         _ToPlanes(height, width, inputs),
+        # The first kernel takes off a row and a column, and the stride needs even sides.
         nn.ZeroPad2d((0, 1 + width % 2, 0, 1 + height % 2)),
-        *activated(
-            nn.Conv2d(inputs * channels, 3 * inputs, 2), nn.Conv2d(3 * inputs, 32, 2, stride=2)
-        ),
-        *activated(nn.Conv2d(32, 32, 3, padding=1), nn.Conv2d(32, 32, 3, padding=1)),
+        *activated(nn.Conv2d(inputs * channels, 3 * inputs, 2)),
+        *activated(nn.Conv2d(3 * inputs, _FILTERS, 2, stride=2)),
+        *same_size(),
+        *same_size(),
         _ToRows(),
-        *activated(_linear(features + conditions, 128)),
     ]
+    join = len(encoder)
+    encoder += activated(_linear(activations + sizes.conditions, _FEATURES))
+
     # At stride 1 the paper's transposed convolutions equal plain ones, which run faster.
     # The stride of 2 gives one row and one column too many, which the 2 × 2 kernel takes off.
     decoder = [
-        *activated(nn.Linear(latent_dim + conditions, 128), _linear(128, features)),
+        *activated(nn.Linear(sizes.latents + sizes.conditions, _FEATURES)),
+        *activated(_linear(_FEATURES, activations)),
         _ToPlanes(*half),
-        *activated(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(2))),
-        *activated(nn.ConvTranspose2d(32, 32, 3, stride=2)),
-        nn.Conv2d(32, outputs * channels, 2, bias=False),
-        nn.ZeroPad2d((0, -(width % 2), 0, -(height % 2))),
-        _ToRows(outputs),
+        *same_size(),
+        *same_size(),
+        *activated(nn.ConvTranspose2d(_FILTERS, _FILTERS, 3, stride=2)),
+        nn.Conv2d(_FILTERS, sizes.outputs * channels, 2, bias=False),
+        nn.ZeroPad2d((0, -(width % 2), 0, -(height % 2))),  # this crops an odd side
+        _ToRows(sizes.outputs),
     ]
-    for layer in (*encoder, *decoder):
-        # The authors' Glorot start. From torch's smaller one the signal dies in so many layers.
+    _start_as_glorot([*encoder, *decoder])
+    return (
+        Encoder(encoder, _FEATURES, sizes.latents, join),
+        Decoder(decoder, sizes.outputs, math.prod(sizes.shape)),
+    )
+
+
+def _start_as_glorot(layers: list[nn.Module]) -> None:
+    """Use the authors' start. From torch's smaller one the signal dies in so many layers."""
+    for layer in layers:
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
             nn.init.xavier_uniform_(layer.weight)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
-    join = len(encoder) - 2
-    return Encoder(encoder, 128, latent_dim, join), Decoder(decoder, outputs, math.prod(shape))
+
+
+def latent_dim(settings: ModelSettings, shape: tuple[int, ...]) -> int:
+    """Give the number of latents that the settings ask for, or else the paper's."""
+    papers = _CONVOLUTIONAL_LATENTS if settings.is_convolutional(shape) else _DENSE_LATENTS
+    return settings.latent_dim or papers
+
+
+def build(sizes: Sizes, settings: ModelSettings) -> tuple[Encoder, Decoder]:
+    """Make the pair of networks that the settings ask for."""
+    make = _convolutional if settings.is_convolutional(sizes.shape) else _dense
+    return make(sizes, settings)

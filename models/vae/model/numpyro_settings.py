@@ -53,5 +53,5 @@ def check(settings: Settings) -> None:
 
 
 def after_training(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those of a finished run's settings that its weights do not already stand for."""
+    """Keep those of a finished run's settings that its weights do not already stand for."""
     return {name: value for name, value in settings.items() if name in (*_HONOURED, *_OF_THE_DATA)}

@@ -15,7 +15,7 @@ _IS_WANTED = ContextVar("is_wanted", default=True)
 
 @contextmanager
 def unregistered() -> Iterator[None]:
-    """For a loop in this thread whose optimiser holds the weights itself, and needs no store."""
+    """Skip the store in this thread, for a loop whose optimiser holds the weights itself."""
     token = _IS_WANTED.set(False)
     try:
         yield
@@ -24,6 +24,7 @@ def unregistered() -> Iterator[None]:
 
 
 def register(vae: nn.Module, part: str, module: nn.Module) -> None:
+    """Enter one part's trainable weights, under keys that no other VAE is using."""
     if not _IS_WANTED.get():
         return
     _REGISTERED.add(vae)
@@ -38,12 +39,13 @@ def register(vae: nn.Module, part: str, module: nn.Module) -> None:
 
 
 def _free_key(name: str) -> str:
-    """`vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
+    """Give `vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
     store = pyro.get_param_store()
 
     def in_use(key: str) -> bool:
         others = (weight for vae in _REGISTERED for weight in vae.parameters())
         return key in store and any(store.param_name(weight) == key for weight in others)
 
-    keys = (f"vae{f'_{n}' if n > 1 else ''}.{name}" for n in itertools.count(1))
+    numbered = (f"vae_{number}.{name}" for number in itertools.count(2))
+    keys = itertools.chain([f"vae.{name}"], numbered)
     return next(key for key in keys if not in_use(key))

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from ...support.threads import ignoring
 
 _ITEMS_PER_COMPONENT = 100
+"""With fewer, a component's full covariance would learn its own items by heart."""
+_ROUGH_FIT = {"max_iter": 40, "tol": 0.01}
+"""EM stops once a step gains under 0.01 nats, which is nothing beside an item's ELBO."""
 
 
 class MixturePrior(nn.Module):
@@ -29,20 +32,22 @@ class MixturePrior(nn.Module):
         return bool(self.weights.any())
 
     def forget(self) -> None:
+        """Go back to the standard normal."""
         self.weights.zero_()
 
     def distribution(self) -> TorchDistribution:
+        """Make the mixture of the components that the fit used."""
         used = self.weights > 0
         normals = dist.MultivariateNormal(self.means[used], scale_tril=self.scale_trils[used])
         return dist.MixtureSameFamily(dist.Categorical(self.weights[used]), normals)
 
     def fit(self, draws: np.ndarray, items: int, seed: int) -> None:
-        """To draws from the posteriors of so many items. Few items get fewer components."""
+        """Fit it to draws from the posteriors of so many items. Few get fewer components."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.mixture import GaussianMixture
 
         count = int(np.clip(items // _ITEMS_PER_COMPONENT, 1, len(self.weights)))
-        mixture = GaussianMixture(count, max_iter=40, tol=0.01, random_state=seed % 2**32)
+        mixture = GaussianMixture(count, random_state=seed % 2**32, **_ROUGH_FIT)
         with ignoring(ConvergenceWarning):
             mixture.fit(draws.astype(float))
         self.forget()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pyro
@@ -14,11 +15,14 @@ from torch.distributions import kl_divergence
 
 from ...support.isolation import validating
 from ..likelihoods.every import likelihood_for
-from ..settings import Settings
+from ..settings import ModelSettings, Settings
 from . import networks, shapes
 from .inputs import encoder_input, is_centred
 from .parameter_store import register
 from .prior import MixturePrior
+
+_LEAST_DRAWS = 20_000
+"""With few items each gives several draws, so that the prior covers their whole posteriors."""
 
 OwnDecoder = nn.Module | Callable[[int], nn.Module]
 """A decoder, or what makes one from the number of outputs that each value needs."""
@@ -67,40 +71,57 @@ class VAE(nn.Module):
         super().__init__()
         if decoder is not None:
             settings.setdefault("link", "identity")
-        self.settings = s = Settings(**settings)
+        self.settings = Settings(**settings)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        conv = s.is_convolutional(self.shape)
-        self.latent_dim, self.conditions = s.latent_dim or (50 if conv else 20), conditions
+        self.latent_dim = networks.latent_dim(self.settings, self.shape)
+        self.conditions = conditions
         self.kl_weight = 1.0
-        self.likelihood = likelihood_for(s, levels, self.shape)
+        self.likelihood = likelihood_for(self.settings, levels, self.shape)
+        self.encoder, self.decoder = self._networks(encoder, decoder)
+        self._add_other_parts(self.settings)
+
+    def _networks(
+        self, encoder: nn.Module | None, decoder: OwnDecoder | None
+    ) -> tuple[nn.Module, nn.Module]:
+        """Take the user's networks, and ours in place of any that is not given."""
         if decoder is not None and not isinstance(decoder, nn.Module):
             decoder = _made_by(decoder, self.likelihood.outputs)
-
-        size, inputs = math.prod(self.shape), 2 if s.missing == "masked" else 1
+        if encoder is not None and decoder is not None:
+            return encoder, decoder
         sizes = networks.Sizes(
-            self.shape, inputs, self.likelihood.outputs, self.latent_dim, conditions
+            shape=self.shape,
+            inputs=2 if self.settings.missing == "masked" else 1,
+            outputs=self.likelihood.outputs,
+            latents=self.latent_dim,
+            conditions=self.conditions,
         )
-        if encoder is None or decoder is None:
-            ours = (
-                networks.convolutional(sizes, s.activation)
-                if conv
-                else networks.dense(sizes, s.hidden_dim, s.activation, s.dropout)
-            )
-            encoder = ours[0] if encoder is None else encoder
-            decoder = ours[1] if decoder is None else decoder
-        self.encoder, self.decoder = encoder, decoder
-        self.flows = nn.ModuleList(affine_autoregressive(self.latent_dim) for _ in range(s.flows))
-        starts = self.likelihood.initial_weights(size).items()
-        self.likelihood_weights = self.likelihood.weights = nn.ParameterDict(  # type: ignore[assignment]
-            {name: torch.tensor(start, dtype=torch.get_default_dtype()) for name, start in starts}
+        our_encoder, our_decoder = networks.build(sizes, self.settings)
+        return (
+            our_encoder if encoder is None else encoder,
+            our_decoder if decoder is None else decoder,
         )
-        mixed = s.prior == "mixture"
-        self.mixture_prior = MixturePrior(s.prior_components, self.latent_dim) if mixed else None
-        self.register_buffer("centre", torch.full((size,), 0.5) if is_centred(s) else None)
-        self.register_buffer("spread", torch.ones(size) if s.standardise else None)
+
+    def _add_other_parts(self, settings: ModelSettings) -> None:
+        """Add the flows, the likelihood's weights, the prior, and the data's centre and spread."""
+        flows = [affine_autoregressive(self.latent_dim) for _ in range(settings.flows)]
+        self.flows = nn.ModuleList(flows)
+
+        size = math.prod(self.shape)
+        starts = {
+            name: torch.tensor(start, dtype=torch.get_default_dtype())
+            for name, start in self.likelihood.initial_weights(size).items()
+        }
+        self.likelihood_weights = nn.ParameterDict(starts)
+        self.likelihood.weights = self.likelihood_weights  # type: ignore[assignment]
+
+        self.mixture_prior: MixturePrior | None = None
+        if settings.prior == "mixture":
+            self.mixture_prior = MixturePrior(settings.prior_components, self.latent_dim)
+        self.register_buffer("centre", torch.full((size,), 0.5) if is_centred(settings) else None)
+        self.register_buffer("spread", torch.ones(size) if settings.standardise else None)
 
     def model(self, x: Tensor, condition: Tensor | None = None) -> None:
-        """p(z) p(x | z). Without gradients, as in `Predictive`, the gaps of x get draws."""
+        """Run p(z) p(x | z). Without gradients, as in `Predictive`, the gaps of x get draws."""
         register(self, "decoder", self.decoder)
         register(self, "likelihood", self.likelihood_weights)
         with pyro.plate("items", len(x)):
@@ -116,7 +137,7 @@ class VAE(nn.Module):
             pyro.sample("x", likelihood.mask(present).to_event(1), obs=values)
 
     def guide(self, x: Tensor, condition: Tensor | None = None) -> None:
-        """q(z | x)."""
+        """Draw z from q(z | x)."""
         register(self, "encoder", self.encoder)
         register(self, "flows", self.flows)
         posterior = self.posterior(x, condition)
@@ -128,11 +149,11 @@ class VAE(nn.Module):
                 unused = (self.settings.free_bits - each.mean(dim=0)).relu()
                 pyro.factor("free_bits", len(x) * unused.sum(), has_rsample=True)
 
-    def _kl_scale(self) -> Any:
+    def _kl_scale(self) -> AbstractContextManager[object]:
         return pyro.poutine.scale(scale=self.settings.beta * self.kl_weight)
 
     def prior(self, like: Tensor) -> TorchDistribution:
-        """p(z), with the type and device of a tensor."""
+        """Give p(z), with the type and device of a tensor."""
         if self.mixture_prior is not None and self.mixture_prior.fitted:
             return self.mixture_prior.distribution()
         return _standard_normal(like, (self.latent_dim,)).to_event(1)
@@ -146,30 +167,31 @@ class VAE(nn.Module):
             self.posterior(*x) if isinstance(x, tuple) else self.posterior(x) for x in batches
         ]
         items = sum(posterior.batch_shape[0] for posterior in posteriors)
-        each = (math.ceil(20_000 / items),)
+        each = (math.ceil(_LEAST_DRAWS / items),)
         draws = torch.cat([posterior.sample(each).flatten(0, 1) for posterior in posteriors])
         self.mixture_prior.fit(draws.cpu().numpy(), items, self.settings.seed)
 
     def posterior(self, x: Tensor, condition: Tensor | None = None) -> TorchDistribution:
-        """q(z | x)."""
+        """Give q(z | x)."""
         normal = dist.Normal(*self._loc_scale(x, condition)).to_event(1)
         return dist.TransformedDistribution(normal, list(self.flows)) if self.flows else normal
 
     def encode(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
-        """The mean of q(z | x); with flows, the image of the mean of their base."""
+        """Give the mean of q(z | x); with flows, the image of the mean of their base."""
         z, _ = self._loc_scale(x, condition)
         for flow in self.flows:
             z = flow(z)
         return z
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
-        """The likelihood's outputs, as one row for each z."""
+        """Give the likelihood's outputs, as one row for each z."""
         return self._in_rows(self._as_decoded(z, condition), z)
 
     def _as_decoded(self, z: Tensor, condition: Tensor | None) -> Tensor:
-        """The decoder's output in its own layout, with all axes of z but the last joined."""
+        """Give the decoder's output in its own layout, with all axes of z but the last joined."""
         rows = z.reshape(-1, self.latent_dim)
-        given = (c.expand(*z.shape[:-1], -1).reshape(len(rows), -1) for c in self._given(condition))
+        for_each_z = (one.expand(*z.shape[:-1], -1) for one in self._given(condition))
+        given = (one.reshape(len(rows), -1) for one in for_each_z)
         output = self.decoder(rows, *given)
         shapes.check_output_size(output.shape, len(rows), self.likelihood.outputs, self.shape)
         return output
@@ -179,33 +201,40 @@ class VAE(nn.Module):
         return output.reshape(*z.shape[:-1], size).to(z.dtype)
 
     def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
-        """The values that the likelihood scores, in rows, and a mask of those present."""
+        """Give the values that the likelihood scores, in rows, and a mask of those present."""
         self._check_layout(x)
         x = x.reshape(len(x), -1)
         if validating() and (fault := self.likelihood.fault_in(x)):
             raise ValueError(fault)
         if not _may_have_gaps(x):
             return self.likelihood.observed(x), True
-        return self.likelihood.observed(x.nan_to_num(0.5)), ~x.isnan()
+        filled = x.nan_to_num(0.5)  # every likelihood scores that finitely, and the mask drops it
+        return self.likelihood.observed(filled), ~x.isnan()
 
     def _given(self, condition: Tensor | None) -> tuple[Tensor, ...]:
-        if (found := 0 if condition is None else condition.shape[-1]) != self.conditions:
+        """Give the networks' further arguments: the condition, or none."""
+        found = 0 if condition is None else condition.shape[-1]
+        if found != self.conditions:
             raise ValueError(
                 f"This VAE takes a condition of {self.conditions} numbers, not {found}."
             )
         return () if condition is None else (condition,)
 
+    def _encoder_input(self, x: Tensor) -> Tensor:
+        """Give our encoder rows, and the user's own the shape that x came in."""
+        is_ours = isinstance(self.encoder, networks.Encoder)
+        is_masked = self.settings.missing == "masked"
+        if is_masked and not is_ours:
+            return x
+        rows = x.reshape(len(x), -1)
+        missing = rows.isnan() if is_masked or _may_have_gaps(rows) else None
+        rows = self.likelihood.for_encoder(rows)
+        rows = encoder_input(rows, missing, self.centre, self.spread, self.settings)
+        return rows if is_ours else rows.reshape(x.shape)
+
     def _loc_scale(self, x: Tensor, condition: Tensor | None) -> tuple[Tensor, Tensor]:
         self._check_layout(x)
-        ours = isinstance(self.encoder, networks.Encoder)
-        if ours or self.settings.missing != "masked":
-            rows = x.reshape(len(x), -1)
-            is_masked = self.settings.missing == "masked"
-            missing = rows.isnan() if is_masked or _may_have_gaps(rows) else None
-            rows = encoder_input(
-                self.likelihood.for_encoder(rows), missing, self.centre, self.spread, self.settings
-            )
-            x = rows if ours else rows.reshape(x.shape)
+        x = self._encoder_input(x)
         output = self.encoder(x, *self._given(condition))
         if isinstance(output, Tensor) or output[0].shape != (len(x), self.latent_dim):
             raise ValueError(
@@ -216,11 +245,12 @@ class VAE(nn.Module):
 
     def _check_layout(self, x: Tensor) -> None:
         """Flattening would silently take channels-first images for channels-last ones."""
-        ours = isinstance(self.encoder, networks.Encoder) or isinstance(
-            self.decoder, networks.Decoder
-        )
-        found, known = ([size for size in shape if size > 1] for shape in (x.shape[1:], self.shape))
-        if ours and found != known and min(len(found), len(known)) > 1:
+        ours = networks.Encoder | networks.Decoder
+        has_ours = isinstance(self.encoder, ours) or isinstance(self.decoder, ours)
+        found = [size for size in x.shape[1:] if size > 1]
+        known = [size for size in self.shape if size > 1]
+        is_flat = min(len(found), len(known)) <= 1
+        if has_ours and found != known and not is_flat:
             raise ValueError(
                 f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
                 "If the channels come first, pass x.permute(0, 2, 3, 1)."

@@ -12,11 +12,12 @@ from ...support.messages import warn_of_data
 
 
 def _cuts(shape: Sequence[int]) -> set[int]:
+    """Find the places in a flat row at which the axes end, as their running products."""
     return {1, *itertools.accumulate(shape, operator.mul)}
 
 
 def in_one_order(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Whether one shape comes from the other by joining axes that are neighbours."""
+    """Say whether one shape comes from the other by joining axes that are neighbours."""
     return _cuts(one) <= _cuts(other) or _cuts(other) <= _cuts(one)
 
 

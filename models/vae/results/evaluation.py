@@ -1,5 +1,6 @@
 """The paper's measures of a trained VAE."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,26 +17,41 @@ from .bounds import bits_per_dim, bounds
 from .generation import encode, generate_like
 
 NEIGHBOURS = 15
+"""The paper classifies the latent means by so many."""
+_MOST_VALUES = 2**25
+"""The classifier's items are held in memory, where so many float32 values take 128 MiB."""
+_FEWEST_ITEMS = 100
+_MOST_TRAINED = 20_000
+_MOST_GENERATED = 5000
+_ITEMS_SHOWN = 200_000
+"""The classifier trains until it has seen about so many items, for 10 to 100 epochs."""
 
 
-def _affordable(items: Items) -> int:
-    return max(100, 2**25 // int(np.prod(items.shape)))
+def _affordable(items: Items, most: int) -> int:
+    """Count the items of this size that may be held at once."""
+    return int(np.clip(_MOST_VALUES // math.prod(items.shape), _FEWEST_ITEMS, most))
+
+
+def _features(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1) - 0.5
 
 
 def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
-    """What the inception score asks for labels: a small network trained on the same data."""
-    items = items.at_most(min(20_000, _affordable(items)))
-    x = vae.likelihood.for_encoder(prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0))
-    epochs = int(np.clip(200_000 // len(items), 10, 100))
+    """Train the small network that the inception score asks for labels, on the same data."""
+    items = items.at_most(_affordable(items, _MOST_TRAINED))
+    x = prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0)
+    x = vae.likelihood.for_encoder(x).cpu().numpy()
+    epochs = int(np.clip(_ITEMS_SHOWN // len(items), 10, 100))
+    classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
     with ignoring(ConvergenceWarning):
-        classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
-        return classifier.fit(x.flatten(1).cpu().numpy() - 0.5, items.labels)
+        return classifier.fit(_features(x), items.labels)
 
 
 def inception_score(probabilities: np.ndarray) -> float:
-    """exp E[KL(p(label | x) ‖ p(label))]: from 1 up to the number of classes."""
+    """Compute exp E[KL(p(label | x) ‖ p(label))], which runs from 1 to the number of classes."""
     probabilities = probabilities.astype(float)
-    return float(np.exp(rel_entr(probabilities, probabilities.mean(axis=0)).sum(axis=1).mean()))
+    divergences = rel_entr(probabilities, probabilities.mean(axis=0)).sum(axis=1)
+    return float(np.exp(divergences.mean()))
 
 
 def evaluate(
@@ -48,14 +64,13 @@ def evaluate(
     classifier: MLPClassifier | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Measures that need labels are None without them."""
+    """Take each measure on the test items. Those that need labels are None without them."""
     single = bounds(vae, test, seed=seed)
-    weighted = bounds(vae, test.at_most(weighted_items or len(test)), draws, seed, (0, 1), progress)
+    some = test.at_most(weighted_items or len(test))
+    weighted = bounds(vae, some, draws, seed, progress=progress)
+    means = single.mean(skipna=False)
     results: dict[str, Any] = {
-        **{
-            name: float(single[name].mean(skipna=False))
-            for name in ("elbo", "reconstruction", "kl")
-        },
+        **{name: float(means[name]) for name in ("elbo", "reconstruction", "kl")},
         "bits_per_dim": bits_per_dim(vae, single),
         "log_likelihood": float(weighted.log_likelihood.mean(skipna=False)),
         "log_likelihood_bits_per_dim": bits_per_dim(vae, weighted, "log_likelihood"),
@@ -69,8 +84,8 @@ def evaluate(
         return results
     classifier = classifier or fit_classifier(vae, train)
     for kind in ("parameter", "sample"):
-        x = generate_like(vae, train, min(5000, _affordable(test)), kind, seed)
-        probabilities = classifier.predict_proba(x.reshape(len(x), -1) - 0.5)
+        x = generate_like(vae, train, _affordable(test, _MOST_GENERATED), kind, seed)
+        probabilities = classifier.predict_proba(_features(x))
         results[f"inception_{kind}s"] = inception_score(probabilities)
     if test is not train and test.labels is not None and len(train) >= NEIGHBOURS:
         neighbours = KNeighborsClassifier(NEIGHBOURS, algorithm="brute")

@@ -7,14 +7,14 @@ from torch import Tensor
 from ...data import Items
 from ...support.isolation import seeded
 from ...support.messages import one_of, progress_bar
-from ..items.batches import batch_size, conditions, prepare
+from ..items.batches import a_weight, batch_size, conditions, prepare
 from ..model.pyro import VAE
 
 KINDS = ("mean", "parameter", "sample")
 
 
 def shown(vae: VAE, output: Tensor, kind: str) -> Tensor:
-    """The decoder's output in the data's units."""
+    """Turn the decoder's output into one of the `KINDS`, in the data's units."""
     if kind == "sample":
         return vae.likelihood.in_data_units(vae.likelihood.distribution(output).sample())
     return getattr(vae.likelihood, kind)(output)
@@ -22,10 +22,15 @@ def shown(vae: VAE, output: Tensor, kind: str) -> Tensor:
 
 @torch.no_grad()
 def decode(vae: VAE, z: np.ndarray | Tensor, kind: str, coded: np.ndarray | None) -> np.ndarray:
-    parts, weight = [], next(vae.parameters())
-    for rows in np.array_split(np.arange(len(z)), range(batch_size(vae), len(z), batch_size(vae))):
-        given = (x if x is None else torch.as_tensor(x[rows]).to(weight) for x in (z, coded))
-        parts.append(shown(vae, vae.decode(*given), kind).reshape(-1, *vae.shape).cpu().numpy())  # type: ignore[arg-type]
+    """Decode latents a batch at a time, with their coded conditions if there are any."""
+    weight = a_weight(vae)
+    size = batch_size(vae)
+    parts = []
+    for rows in np.array_split(np.arange(len(z)), range(size, len(z), size)):
+        latents = torch.as_tensor(z[rows]).to(weight)
+        condition = None if coded is None else torch.as_tensor(coded[rows]).to(weight)
+        x = shown(vae, vae.decode(latents, condition), kind)
+        parts.append(x.reshape(-1, *vae.shape).cpu().numpy())
     return np.concatenate(parts)
 
 
@@ -33,10 +38,11 @@ def decode(vae: VAE, z: np.ndarray | Tensor, kind: str, coded: np.ndarray | None
 def generate(
     vae: VAE, count: int, kind: str = "mean", seed: int = 0, coded: np.ndarray | None = None
 ) -> np.ndarray:
+    """Decode so many draws from the prior."""
     one_of("kind", kind, KINDS)
     if count < 1:
         raise ValueError(f"The count must be at least 1, not {count}.")
-    weight = next(vae.parameters())
+    weight = a_weight(vae)
     with seeded(seed, device=weight.device):
         return decode(vae, vae.prior(weight).sample((count,)), kind, coded)
 
@@ -44,16 +50,18 @@ def generate(
 def generate_like(
     vae: VAE, items: Items, count: int, kind: str = "mean", seed: int = 0
 ) -> np.ndarray:
-    """Under the conditions of some of these items, if they have any."""
+    """Generate under the conditions of some of these items, if they have any."""
     coded = items.conditions
-    coded = None if coded is None else np.random.default_rng(seed).choice(coded, count)
+    if coded is not None:
+        coded = np.random.default_rng(seed).choice(coded, count)
     return generate(vae, count, kind, seed, coded)
 
 
 @torch.no_grad()
 def encode(vae: VAE, items: Items, progress: bool = False) -> np.ndarray:
     batches = progress_bar(list(items.batches(batch_size(vae))), "encoding", progress)
-    return np.concatenate([vae.encode(prepare(vae, b), conditions(vae, b)).cpu() for b in batches])
+    means = (vae.encode(prepare(vae, batch), conditions(vae, batch)) for batch in batches)
+    return np.concatenate([z.cpu() for z in means])
 
 
 def reconstruct(vae: VAE, items: Items) -> np.ndarray:

@@ -18,13 +18,17 @@ from ..storage import folder
 from .generation import encode, generate_like, reconstruct
 
 _MOST_LABELS = 20
+"""Ten colours and two markers tell so many apart."""
 _RECONSTRUCTED = 30
+_MOST_SAMPLES = 400
+MOST_POINTS = 2500
+"""More latent means would only cover each other."""
 _MOST_PLANES = 4
 """An item's channels or slices that are shown side by side. More would make each too small."""
 
 
 def _as_images(items: np.ndarray) -> tuple[np.ndarray, str]:
-    """Items of any shape as rows or images, and a note on what those show."""
+    """Turn items of any shape into rows or images, with a note on what those show."""
     shape = items.shape[1:]
     if len(shape) > 2 and shape[2:] != (3,):
         shape = tuple(size for size in shape if size > 1) or (1,)
@@ -56,13 +60,13 @@ def _draw(
 
 def samples_figure(samples: np.ndarray, names: Sequence[str] | None = None) -> Figure:
     figure, (panel,) = panels(size=(6, 6))
-    samples = samples[:400]
+    samples = samples[:_MOST_SAMPLES]
     _draw(panel, "Samples", samples, math.ceil(math.sqrt(len(samples))), names)
     return figure
 
 
 def _of_every_label(items: Items, count: int) -> Items:
-    """A fixed random subset in which the labels take turns, so that a rare one is shown too."""
+    """Take a fixed random subset in which the labels take turns, so a rare one is shown too."""
     if items.labels is None:
         return items.at_most(count)
     shuffled = pd.Series(items.labels).sample(frac=1, random_state=0)
@@ -80,8 +84,9 @@ def reconstructions_figure(vae: VAE, items: Items) -> Figure:
 
 def learning_figure(history: list[dict[str, float]]) -> Figure:
     figure, (total, fit, cost, active) = panels(2, 2, size=(4.2, 2.8))
-    table = pd.DataFrame(history).reindex(columns=[*history[-1], "reconstruction", "kl", "active"])
-    table = table.loc[:, ~table.columns.duplicated()].set_index("epoch")
+    # The epochs of a run that an older release began lack the last three.
+    columns = ["loss", "elbo", "reconstruction", "kl", "active"]
+    table = pd.DataFrame(history).set_index("epoch").reindex(columns=columns)
     total.plot(-table.loss, ".-", color="C1", label="training objective")
     total.plot(table.elbo, ".-", label="held-out ELBO")
     total.legend(frameon=False)
@@ -97,12 +102,20 @@ def learning_figure(history: list[dict[str, float]]) -> Figure:
     return figure
 
 
+def _on_main_axes(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Project onto the two principal axes, and give their shares of the variance."""
+    centred = z - z.mean(axis=0)
+    if z.shape[1] == 1:
+        centred = np.hstack([centred, np.zeros_like(centred)])
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    largest = [-1, -2]
+    return centred @ axes[:, largest], variances[largest] / (variances.sum() or 1.0)
+
+
 def latents_figure(z: np.ndarray, labels: np.ndarray | None) -> Figure:
     figure, (panel,) = panels(size=(6, 5))
-    centred = np.pad(z - z.mean(axis=0), ((0, 0), (0, int(z.shape[1] == 1))))
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    x, y = (centred @ axes[:, :-3:-1]).T
-    shares = variances[:-3:-1] / max(variances.sum(), 1e-30)
+    projected, shares = _on_main_axes(z)
+    x, y = projected.T
     panel.set(title="Latent means")
     panel.set(xlabel=f"first axis ({shares[0]:.0%})", ylabel=f"second axis ({shares[1]:.0%})")
     codes, names = pd.factorize(np.zeros(len(z)) if labels is None else labels, sort=True)
@@ -121,7 +134,7 @@ def latents_figure(z: np.ndarray, labels: np.ndarray | None) -> Figure:
 
 
 def draw_run(vae: VAE, held_out: Items, history: list[dict[str, float]], out: Path) -> None:
-    some = held_out.at_most(2500)
+    some = held_out.at_most(MOST_POINTS)
     figures = (
         samples_figure(generate_like(vae, some, 64, seed=vae.settings.seed), some.columns),
         reconstructions_figure(vae, held_out),

@@ -62,7 +62,7 @@ class Run:
     def sample(
         self, count: int = 64, *, kind: str = "mean", seed: int = 0, condition: Any = None
     ) -> np.ndarray:
-        """New items, of shape `(count, *item)`: one for each z drawn from the prior.
+        """Draw new items, of shape `(count, *item)`: one for each z from the prior.
 
         Args:
             kind: the decoder's `mean`, its `parameter` (the paper's λ), or a `sample` from it.
@@ -71,7 +71,7 @@ class Run:
         return generation.generate(self.vae, count, kind, seed, self._coded(condition, count, seed))
 
     def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
-        """From z of shape (…, latents) to the decoder's mean in the data's units, `(…, *item)`."""
+        """Turn z of shape (…, latents) into the decoder's mean item, in the data's units."""
         z = numbers(z.numpy(force=True) if hasattr(z, "requires_grad") else z)
         if z.shape[-1:] != (self.vae.latent_dim,):
             raise ValueError(f"z must have shape (…, {self.vae.latent_dim}), not {z.shape}.")
@@ -82,22 +82,23 @@ class Run:
         return x.reshape(*z.shape[:-1], *self.vae.shape)
 
     def encode(self, data: Any, *, condition: Any = None, **reading: Any) -> pd.DataFrame:
-        """The latent means, of shape (items, latents) and indexed by the items' names."""
+        """Give the latent means, of shape (items, latents) and indexed by the items' names."""
         parts = self._open(data, reading, condition).parts
         return pd.DataFrame(self._latents(parts), index=_names(parts)).add_prefix("z")
 
     def reconstruct(self, data: Any, *, condition: Any = None, **reading: Any) -> pd.DataFrame:
-        """The decoder's mean at each latent mean, of shape (items, values).
+        """Give the decoder's mean at each latent mean, of shape (items, values).
 
         Items that bring their own conditions are encoded with those, and decoded with any that
         you give: the result shows each item as it would be under that condition.
         """
         parts = self._open(data, reading, condition, prefer_own=True).parts
-        z, coded = self._latents(parts), None
+        z = self._latents(parts)
+        coded = None
         if condition is not None:
             coded = self._coded(condition, len(z))
         elif self.vae.conditions:
-            coded = np.vstack([part.conditions for part in parts])  # type: ignore[misc]
+            coded = np.vstack([part.conditions for part in parts if part.conditions is not None])
         return self._table(generation.decode(self.vae, z, "mean", coded), parts)
 
     def impute(
@@ -131,7 +132,7 @@ class Run:
     def score(
         self, data: Any, *, draws: int = 100, seed: int = 0, condition: Any = None, **reading: Any
     ) -> pd.DataFrame:
-        """Each item's importance-weighted `log_likelihood`, its `elbo` and that one's two parts.
+        """Give each item's importance-weighted `log_likelihood`, its `elbo` and that one's parts.
 
         Anomalies tend to score low.
         """
@@ -148,7 +149,7 @@ class Run:
         condition: Any = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """The paper's measures by name, on the held-out part of the training data or on other data.
+        """Take the paper's measures, on the held-out part of the training data or on other data.
 
         Other data is scored whole, or by its test part if it has one; `scored` says which.
         `weighted_items` limits the costly importance-weighted estimate to so many items.
@@ -156,14 +157,18 @@ class Run:
         source = self._description["source"] if data is None else data
         if source is None:
             raise ValueError("Give the training data: this run was not started from a file.")
-        dataset, settings = self._open(source, reading, condition), self.vae.settings
+        dataset = self._open(source, reading, condition)
+        settings = self.vae.settings
         if opening.is_training_data(dataset, self._description):
             train, watched = hold_out(dataset, settings)
-            test, scored = dataset.test or watched, "the held-out part of the training data"
+            test = dataset.test or watched
+            scored = "the held-out part of the training data"
         else:
-            train, test = dataset.train, dataset.parts[-1]
+            train = dataset.train
+            test = dataset.parts[-1]
             scored = "the test part of other data" if dataset.test else "all of other data"
-            if (description.source_of(source) or "") == self._description["source"]:
+            name = description.source_of(source)
+            if name is not None and name == self._description["source"]:
                 warn_of_data(
                     f"{source} has changed since training, so its held-out part is not known. "
                     "What is scored may include items that were trained on."
@@ -174,14 +179,17 @@ class Run:
         return results | {"scored": scored}
 
     def plot_latents(self, data: Any, *, condition: Any = None, **reading: Any) -> Figure:
-        """The latent means of up to 5,000 items, on their two main axes and coloured by label."""
-        parts = [part.at_most(2500) for part in self._open(data, reading, condition).parts]
+        """Plot up to 5,000 latent means, on their two main axes and coloured by label."""
+        whole = self._open(data, reading, condition)
+        parts = [part.at_most(pictures.MOST_POINTS) for part in whole.parts]
         known = [part.labels for part in parts if part.labels is not None]
         labels = np.concatenate(known) if len(known) == len(parts) else None
         return pictures.latents_figure(self._latents(parts), labels)
 
-    def _open(self, data: Any, reading: dict[str, Any], condition: Any, **how: bool) -> Dataset:
-        return opening.open_like(self._description, data, reading, condition, **how)
+    def _open(
+        self, data: Any, reading: dict[str, Any], condition: Any, prefer_own: bool = False
+    ) -> Dataset:
+        return opening.open_like(self._description, data, reading, condition, prefer_own=prefer_own)
 
     def _coded(self, condition: Any, count: int, seed: int = 0) -> np.ndarray | None:
         if conditions := description.conditions_of(self._description):
@@ -207,7 +215,7 @@ def _names(parts: list[Items]) -> pd.Index:
 
 
 def build(described: Description, networks: dict[str, Any], **changes: Any) -> VAE:
-    """The model that a description is of, with new weights in the networks that are ours."""
+    """Make the model that a description is of, with new weights in the networks that are ours."""
     own = {name: module for name, module in networks.items() if module is not None}
     if sorted(own) != sorted(described["own_networks"]):
         needed = " and ".join(f"{name}=" for name in described["own_networks"])
@@ -216,7 +224,8 @@ def build(described: Description, networks: dict[str, Any], **changes: Any) -> V
             if needed
             else "This run was trained with our networks: pass no encoder or decoder."
         )
-    conditions, settings = description.conditions_of(described), described["settings"] | changes
+    conditions = description.conditions_of(described)
+    settings = described["settings"] | changes
     with seeded(settings["seed"]):
         return VAE(
             tuple(described["shape"]),
@@ -251,7 +260,8 @@ def load_run(
     """
     path = user_path(path)
     described = description.read(path)
-    settings, changes = described["settings"], {}
+    settings = described["settings"]
+    changes = {}
     if corrected:
         if settings["likelihood"] not in ("bernoulli", "bernoulli-corrected"):
             raise ValueError(f"Only a Bernoulli decoder can be corrected, and {path} has none.")
@@ -272,6 +282,5 @@ def load_run(
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit its networks and settings.") from error
     finished = (path / folder.METRICS).exists() and not corrected
-    return Run(
-        vae.cpu().eval(), path, read_json(path / folder.METRICS) if finished else {}, described
-    )
+    metrics = read_json(path / folder.METRICS) if finished else {}
+    return Run(vae.cpu().eval(), path, metrics, described)

@@ -1,17 +1,18 @@
 """A run's settings.json: all that a later call needs to rebuild its model and find its data."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from ...data.named import NAMES
 from ...support.files import read_versioned, user_path, write_json
 from ..items.conditions import Conditions
 
-Description = dict[str, Any]
-FILE, FORMAT, VERSION = "settings.json", "cb-ppl vae run", 4
+FILE = "settings.json"
+FORMAT = "cb-ppl vae run"
+VERSION = 4
 _IMPLIED = {1: {"activation": "relu", "weight_decay": 0.0}}
 """The settings that older versions lack, where today's defaults differ."""
-_LATER_KEYS: Description = {
+_LATER_KEYS: dict[str, object] = {
     "conditions": None,
     "own_networks": [],
     "init_from": None,
@@ -20,18 +21,50 @@ _LATER_KEYS: Description = {
 """What a description from before each of these keys means."""
 
 
+class Origin(TypedDict):
+    """How a run finds its training data, and knows it again."""
+
+    source: str | None
+    """A named data set or an absolute path. Data that was passed in memory has none."""
+    reading: dict[str, Any]
+    """The options of `load_data`."""
+    fingerprint: str
+
+
+class Description(Origin):
+    """The keys of the file, as docs/commands.md describes them."""
+
+    settings: dict[str, Any]
+    """The fields of `Settings`, with `auto` resolved."""
+    auto_likelihood: bool
+    shape: list[int]
+    levels: int
+    columns: list[str] | None
+    conditions: dict[str, Any] | None
+    """The fields of `Conditions`."""
+    own_networks: list[str]
+    init_from: str | None
+    hardware: NotRequired[dict[str, object]]
+    version: NotRequired[int]
+    """Only a description that was read has one."""
+
+
 def write(folder: Path, description: Description) -> None:
-    write_json(folder / FILE, {"format": FORMAT, "version": VERSION, **description})
+    header = {"format": FORMAT, "version": VERSION}
+    # It comes first, and replaces the version of any run that this description was copied from.
+    write_json(folder / FILE, header | description | header)
 
 
 def read(folder: Path) -> Description:
+    """Read a description of any released version, with today's keys and meanings."""
     if not (folder / FILE).is_file():
         raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
-    description = read_versioned(folder / FILE, FORMAT, VERSION)
+    stored = read_versioned(folder / FILE, FORMAT, VERSION)
+    description = cast(Description, _LATER_KEYS | stored)
     description["settings"] |= _IMPLIED.get(description["version"], {})
     if ignored_its_cells(description):
         description["settings"]["cells"] = "equal"
-    return _LATER_KEYS | description
+    return description
 
 
 def ignored_its_cells(description: Description) -> bool:
@@ -48,6 +81,7 @@ def absolute(path: str | Path) -> str:
 
 
 def source_of(data: Any) -> str | None:
+    """Name data so that a later call can find it, if it has a name or a path."""
     if isinstance(data, str) and data.lower() in NAMES:
         return data
     return absolute(data) if isinstance(data, str | Path) else None

@@ -17,9 +17,13 @@ from ...support.files import read_json, remove_partials, write_atomically
 from ...support.messages import listing, warn_of_data
 from . import description
 
-METRICS, LOG = "metrics.json", "logs/csv/metrics.csv"
-EVENTS, EVENTS_SUFFIX = "logs/tensorboard", ".cb-ppl"
-WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+METRICS = "metrics.json"
+LOG = "logs/csv/metrics.csv"
+EVENTS = "logs/tensorboard"
+EVENTS_SUFFIX = ".cb-ppl"
+"""It tells our event files from the user's."""
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png", "latents.png"
 _EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
 _VIEWS = (LOG, *_EVALUATIONS, *PICTURES)
@@ -34,13 +38,16 @@ class Checkpoint:
 
     weights: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
+    """The weights of the best epoch, which only a run with `patience` keeps."""
     optimizer: dict[str, Tensor] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)
+    """Each epoch's metrics."""
     precision: dict[str, Any] = field(default_factory=dict)
+    """The state of the gradients' scaler, in 16-bit training."""
 
 
 def holds_run(folder: Path) -> bool:
-    """Whether the folder has a run's settings, which are written before any other file."""
+    """Say whether the folder has a run's settings, which are written before any other file."""
     try:
         content = read_json(folder / description.FILE)
     except (FileNotFoundError, ValueError):
@@ -89,7 +96,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
 
 
-def start(folder: Path, described: dict[str, Any]) -> None:
+def start(folder: Path, described: description.Description) -> None:
     """Begin a run. An earlier run's files go; no other file is touched."""
     for name in FILES:
         with unless_held_open(folder / name) if name in _VIEWS else nullcontext():
@@ -104,6 +111,7 @@ def clear_events(folder: Path) -> None:
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
+    """Store copies, since safetensors refuses tensors that share memory, as tied weights do."""
     plain = {
         name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
     }
@@ -111,6 +119,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> No
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Give a file's tensors and its metadata."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             names = file.keys()

@@ -13,12 +13,15 @@ class Logs:
     """The checkpoint is the truth: logs that a crash left may have lost or gained an epoch."""
 
     def __init__(self, out: Path, tensorboard: bool) -> None:
-        self.path, self.written = out / folder.LOG, 0
+        self.path = out / folder.LOG
+        self.written = 0
         self.path.parent.mkdir(parents=True, exist_ok=True)
         folder.clear_events(out)
-        place = {"root_dir": out / folder.EVENTS, "name": "", "version": ""}
-        suffix = folder.EVENTS_SUFFIX
-        self.board = TensorBoardLogger(**place, filename_suffix=suffix) if tensorboard else None  # type: ignore[arg-type]
+        self.board = None
+        if tensorboard:
+            self.board = TensorBoardLogger(
+                out / folder.EVENTS, name="", version="", filename_suffix=folder.EVENTS_SUFFIX
+            )
 
     def update(self, history: list[dict[str, float]]) -> None:
         if history:

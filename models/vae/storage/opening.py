@@ -1,12 +1,11 @@
 """Opening data as a run's training data was opened, and knowing that data again."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ...data import Dataset, Items, load_data
 from ...data.arrays import is_usual
@@ -22,7 +21,7 @@ _COMPARED = 64
 
 
 def fingerprint_of(items: Items) -> str:
-    """Under one seed, so that torch's random transforms give the same items each time."""
+    """Take it under one seed, so that torch's random transforms give the same items each time."""
     with seeded(0):
         return items.fingerprint()
 
@@ -33,26 +32,40 @@ def is_training_data(dataset: Dataset, description: Description) -> bool:
 
 
 def reads_alike(items: Items) -> bool:
-    """Whether the items can be known again, as they cannot if another generator changes them."""
+    """Say whether the items can be known again, as they cannot if reading changes them."""
     some = items.at_most(_COMPARED)
     return fingerprint_of(some) == fingerprint_of(some)
 
 
 def open_like(
-    description: Description, data: Any, reading: dict[str, Any], condition: Any, **how: bool
+    description: Description,
+    data: Any,
+    reading: dict[str, Any],
+    condition: Any,
+    *,
+    prefer_own: bool = False,
+    any_levels: bool = False,
 ) -> Dataset:
-    """Data read and laid out as the run's training data was."""
+    """Read data and lay it out as the run's training data was.
+
+    With `prefer_own`, items that bring their conditions keep those, whatever is given.
+    """
     with reading_like(description, data, reading) as dataset:
-        dataset = Dataset(*(_conform(items, description) for items in dataset.parts))
-    return with_conditions(dataset, description, condition, **how)
+        parts = []
+        for items in dataset.parts:
+            if not any_levels:
+                _warn_of_other_levels(items, description["levels"])
+            parts.append(_conform(items, description))
+    return with_conditions(Dataset(*parts), description, condition, prefer_own)
 
 
 def _given(reading: dict[str, Any]) -> dict[str, Any]:
+    """Drop the options that stand for "not given"."""
     return take(dict(reading), tuple(reading))
 
 
 def options_for(description: Description, reading: dict[str, Any]) -> dict[str, Any]:
-    """The options of `load_data` for new data: the run's, unless others are given."""
+    """Give the options of `load_data` for new data: the run's, unless others are given."""
     options = description["reading"] | _given(reading)
     if not is_usual(tuple(description["shape"])):
         options.setdefault("keep_shape", True)
@@ -62,7 +75,8 @@ def options_for(description: Description, reading: dict[str, Any]) -> dict[str, 
 @contextmanager
 def reading_like(description: Description, data: Any, reading: dict[str, Any]) -> Iterator[Dataset]:
     """Load data with the run's options, and name those in any error that they may have caused."""
-    options, given = options_for(description, reading), _given(reading)
+    options = options_for(description, reading)
+    given = _given(reading)
     if conditions := conditions_of(description):
         options["factors"] = [*options.get("factors", ()), *conditions.typed]
     inherited = [name for name in TABLE_OPTIONS if name in options and name not in given]
@@ -79,25 +93,30 @@ def reading_like(description: Description, data: Any, reading: dict[str, Any]) -
         ) from error
 
 
-def with_conditions(data: Dataset, description: Description, values: Any, **how: bool) -> Dataset:
+def with_conditions(
+    data: Dataset, description: Description, values: Any, prefer_own: bool = False
+) -> Dataset:
     if conditions := conditions_of(description):
-        return conditions.attach(data, values, **how)
+        return conditions.attach(data, values, prefer_own)
     if values is not None:
         raise ValueError("This run was trained without a condition.")
     return data
 
 
-def _conform(items: Items, description: Description) -> Items:
-    """Columns by name, and grey images as colour. Where `levels` is None, any will do."""
-    shape = tuple(description["shape"])
-    columns = description["columns"]
-    levels = description["levels"]
-    if levels is not None and (found := items.levels.max()) != levels:
+def _warn_of_other_levels(items: Items, levels: int) -> None:
+    found = items.levels.max()
+    if found != levels:
         warn_of_data(
             f"The model was trained on data with {levels or 'no'} levels, and this has "
             f"{found or 'none'}. If it lies on the same levels, say so with --levels."
         )
-    if columns and items.columns and list(items.columns) != list(columns):
+
+
+def _conform(items: Items, description: Description) -> Items:
+    """Put the columns in the run's order, or make colour images of grey ones."""
+    shape = tuple(description["shape"])
+    columns = tuple(description["columns"] or ())
+    if columns and items.columns and tuple(items.columns) != columns:
         places = places_of(columns, items.columns)
         if absent := [name for name in columns if name not in places]:
             raise ValueError(f"The table lacks the columns {listing(absent)}.")
@@ -107,7 +126,7 @@ def _conform(items: Items, description: Description) -> Items:
         )
     if (*items.shape, 3) == shape:
         return replace(items, _fetch=lambda rows: items._fetch(rows).repeat(3), shape=shape)
-    if items.shape != shape and (np.prod(shape),) != items.shape:
+    if items.shape not in (shape, (math.prod(shape),)):
         raise ValueError(
             f"The model was trained on items of shape {shape}, and these have {items.shape}. "
             "Image files of another size can be read with --resize."

@@ -17,6 +17,7 @@ from ..settings import PRECISIONS
 
 
 def connect(accelerator: str, devices: int, nodes: int, precision: str) -> Fabric:
+    """Make the Fabric for these options. It starts no process yet."""
     one_of("precision", precision, PRECISIONS)
     several = devices * nodes > 1
     if several and "LOCAL_RANK" not in os.environ and not _can_start_again():
@@ -46,7 +47,7 @@ def _chosen(accelerator: str) -> str:
 
 
 def _is_apart_from_any_job(devices: int, nodes: int) -> bool:
-    """Whether the tasks of a job around this process are not the processes of this training."""
+    """Say whether the tasks of a job around this process are not those of this training."""
     if nodes > 1:
         return False
     if devices == 1:
@@ -59,7 +60,8 @@ def _is_apart_from_any_job(devices: int, nodes: int) -> bool:
 def ranked_by(fabric: Fabric) -> Iterator[None]:
     """Lightning's loggers write only at rank 0, and would take the rank from a job's variables."""
     gate: Any = rank_zero_only
-    before, gate.rank = gate.rank, fabric.global_rank
+    before = gate.rank
+    gate.rank = fabric.global_rank
     try:
         yield
     finally:
@@ -67,7 +69,7 @@ def ranked_by(fabric: Fabric) -> Iterator[None]:
 
 
 def is_first_process(devices: int, nodes: int) -> bool:
-    """Whether this process speaks for its training, once that has ended."""
+    """Say whether this process speaks for its training, once that has ended."""
     gate: Any = rank_zero_only
     return devices * nodes == 1 or gate.rank == 0
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...support.messages import listing
+from ..items.batches import a_weight
 from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import as_flags
 from ..likelihoods.every import likelihood_for
@@ -16,7 +17,8 @@ from ..settings import Settings
 from ..storage import description, folder
 
 Weights = dict[str, Tensor]
-_DECODER, _LIKELIHOOD = "decoder.", "likelihood_weights."
+_DECODER = "decoder."
+_LIKELIHOOD = "likelihood_weights."
 _IN_WORDS = {"widths": "the learned cells", "log_order": "the columns' orders"}
 
 
@@ -48,7 +50,7 @@ def _traits(likelihood: Likelihood) -> tuple[str, list[str], int]:
 
 
 def _cells(likelihood: Likelihood) -> int:
-    """How many cells the likelihood learns."""
+    """Count the cells that the likelihood learns."""
     return len(likelihood.initial_weights(1).get("widths", ()))
 
 
@@ -62,7 +64,7 @@ class _Handover:
 
 
 def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weights, list[str]]:
-    """The whole state for the new likelihood, and the lines that say where it comes from."""
+    """Make the whole state for the new likelihood, and the lines that say where it comes from."""
     # With the encoder go its flows, the data's centre and spread, and the prior.
     of_encoder = {name: old[name] for name in old if not name.startswith((_DECODER, _LIKELIHOOD))}
     of_decoder = _our_decoder if isinstance(vae.decoder, networks.Decoder) else _own_decoder
@@ -75,12 +77,11 @@ def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weight
     for part in parts:
         state |= part.weights
 
-    before, now = as_flags(earlier), as_flags(vae.likelihood)
+    before = as_flags(earlier)
+    now = as_flags(vae.likelihood)
     if earlier.settings.link != vae.settings.link:
-        before, now = (
-            f"{before} --link {earlier.settings.link}",
-            f"{now} --link {vae.settings.link}",
-        )
+        before += f" --link {earlier.settings.link}"
+        now += f" --link {vae.settings.link}"
     lines = [f"The earlier run has {before}, and this one {now}."]
     lines.append(f"Kept: {', '.join(words for part in parts for words in part.kept)}.")
     if started := [words for part in parts for words in part.started]:
@@ -89,6 +90,7 @@ def _those_that_fit(vae: VAE, earlier: Likelihood, old: Weights) -> tuple[Weight
 
 
 def _likelihoods_own(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
+    """Take over the likelihood's own weights, within one family and where their shape fits."""
     handover = _Handover({}, [])
     is_one_family = _is_one_family(earlier, vae.likelihood)
     for name, weight in vae.likelihood_weights.items():
@@ -107,7 +109,7 @@ def _is_one_family(one: Likelihood, other: Likelihood) -> bool:
 
 
 def _sources_of_outputs(earlier: Likelihood, new: Likelihood) -> list[int | None]:
-    """For each new output, the place of the earlier one that means the same, if any does."""
+    """Find for each new output the place of the earlier one that means the same, if any does."""
     places = {meaning: place for place, meaning in enumerate(earlier.meanings)}
     if _cells(earlier) not in (0, _cells(new)):  # its outputs suit cells that are now gone
         places = {}
@@ -115,21 +117,25 @@ def _sources_of_outputs(earlier: Likelihood, new: Likelihood) -> list[int | None
 
 
 def _our_decoder(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
-    """The hidden layers as they were, and the last one put together an output at a time."""
+    """Keep the hidden layers as they were, and put the last one together an output at a time."""
     sources = _sources_of_outputs(earlier, vae.likelihood)
     new = vae.decoder.state_dict(prefix=_DECODER)
     *_, last = (name for name in new if name.endswith(".weight"))
     bias = f"{_DECODER}bias"
     state = {name: old[name] for name in new}
     # With weights of 0, a new output starts at its bias, however large the trained features are.
-    state[last], state[bias] = torch.zeros_like(new[last]), new[bias].clone()
+    state[last] = torch.zeros_like(new[last])
+    state[bias] = new[bias].clone()
     for name in (last, bias):
-        blocks, old_blocks = state[name].chunk(len(sources)), old[name].chunk(earlier.outputs)
+        blocks = state[name].chunk(len(sources))
+        old_blocks = old[name].chunk(earlier.outputs)
         for block, source in zip(blocks, sources, strict=True):
             if source is not None:
                 block.copy_(old_blocks[source])
 
-    hidden, total, fresh = "the decoder's hidden layers", len(sources), sources.count(None)
+    hidden = "the decoder's hidden layers"
+    total = len(sources)
+    fresh = sources.count(None)
     if fresh == 0:
         return _Handover(state, ["the decoder"])
     if fresh == total:
@@ -139,7 +145,7 @@ def _our_decoder(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
 
 
 def _own_decoder(vae: VAE, earlier: Likelihood, old: Weights) -> _Handover:
-    """Layers that have their old shape, less the last ones if their outputs mean something new."""
+    """Keep layers of the old shape, but not the last ones if their outputs mean something new."""
     new = vae.decoder.state_dict()
     shapes = {name.removeprefix(_DECODER): old[name].shape for name in old}
     unfit_layers = {_layer_of(name) for name in new if shapes.get(name) != new[name].shape}
@@ -159,7 +165,7 @@ def _layer_of(name: str) -> str:
 
 @torch.enable_grad()
 def _last_layers(vae: VAE) -> set[str]:
-    """The decoder's layers that reach its output through no other layer with weights.
+    """Find the decoder's layers that reach its output through no other layer with weights.
 
     With the graph cut at each layer's input, only they still get a gradient.
     """
@@ -170,7 +176,7 @@ def _last_layers(vae: VAE) -> set[str]:
     weights = {name: w for name, w in vae.decoder.named_parameters() if w.requires_grad}
     layers = {vae.decoder.get_submodule(_layer_of(name)) for name in weights}
     hooks = [layer.register_forward_pre_hook(cut) for layer in layers]
-    like = next(vae.parameters())
+    like = a_weight(vae)
     condition = like.new_zeros(2, vae.conditions) if vae.conditions else None
     try:
         output = vae.decode(like.new_zeros(2, vae.latent_dim), condition)

@@ -5,6 +5,7 @@ score on the host, to report it and to look for NaN, and so wait for a GPU a doz
 The guide's draws are reparameterised, so none needs their score terms.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ from torch.distributions import kl_divergence
 from ...support.isolation import OwnParameters
 from ..model.parameter_store import unregistered
 from ..model.pyro import VAE
+from ..settings import TrainingSettings
 
 Site = Any
 """What a trace holds of one `pyro.sample`."""
@@ -39,24 +41,26 @@ class Objective(nn.Module):
     def __init__(self, vae: VAE) -> None:
         super().__init__()
         self.vae = vae
+        self.settings: TrainingSettings = vae.settings
 
     def forward(self, batch: Batch) -> Tensor:
-        draws = self.vae.settings.importance_samples
+        draws = self.settings.importance_samples
         if draws == 1:
             totals = [term.sum() for term in self._terms(batch)]
             return -torch.stack(totals).sum()
         with pyro.plate("draws", draws, dim=-2):  # left of the items' plate
-            log_weights: Any = sum(self._terms(batch))
+            log_weights = functools.reduce(torch.add, self._terms(batch))
         bounds = log_weights.logsumexp(dim=0) - math.log(draws)
         return -bounds.sum()
 
     def _terms(self, batch: Batch) -> list[Tensor]:
-        """They add up to log p(x, z) − log q(z | x), for a draw of z from the guide."""
+        """Give terms that add up to log p(x, z) − log q(z | x), for a draw of z from the guide."""
         guide_trace = _trace(self.vae.guide, batch)
         model_trace = _trace(poutine.replay(self.vae.model, guide_trace), batch)
-        of_guide, of_model = _samples(guide_trace), _samples(model_trace)
+        of_guide = _samples(guide_trace)
+        of_model = _samples(model_trace)
         terms = []
-        if self.vae.settings.analytic_kl:
+        if self.settings.analytic_kl:
             with suppress(NotImplementedError):  # as for a fitted mixture; the draw then serves
                 kl = kl_divergence(of_guide["z"]["fn"], of_model["z"]["fn"])
                 terms.append(-_scaled(kl, of_guide["z"]))

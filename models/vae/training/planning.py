@@ -5,25 +5,19 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-import torch
-from torch import nn
-
-from ...data import Dataset, Items, load_data
-from ...data.arrays import ShapeError
-from ...data.cells import look_like_numbers
+from ...data import Dataset, Items
 from ...data.items import has_missing
 from ...support.choices import VAE_COMPARISONS, VAE_MIXTURES
 from ...support.messages import warn_of_data, warn_of_fit
 from ...support.reading import DATA_OPTIONS, take
 from ..items.batches import hold_out
-from ..items.conditions import Conditions, Kinds, columns_named, frames_of, kinds_among, own_values
+from ..items.conditions import Kinds, columns_named, kinds_among
 from ..items.survey import tally_of
 from ..likelihoods.base import levels_for
 from ..likelihoods.choice import chosen_settings, without_effect
 from ..likelihoods.every import likelihood_for
 from ..settings import AUTO, LIKELIHOOD_OPTIONS, ModelSettings, Settings
-from ..storage.description import Description, absolute, ignored_its_cells, read, source_of
+from ..storage.description import Description, Origin, absolute, ignored_its_cells, read, source_of
 from ..storage.opening import (
     fingerprint_of,
     is_training_data,
@@ -32,6 +26,7 @@ from ..storage.opening import (
     reads_alike,
     with_conditions,
 )
+from . import loading
 
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
@@ -42,17 +37,18 @@ _CHANGING = (
 def describe_new(
     data: Any, condition: Any, kinds: Kinds, own: dict[str, Any], options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
-    """`own` holds those of the encoder and the decoder that the user gave."""
+    """Describe a new run. `own` holds those of the encoder and the decoder that the user gave."""
     reading, given = _split(options)
     if names := columns_named(condition):
         reading["covariates"] = names
     if data is None:
         raise ValueError("Give the data to train on.")
     if own and "keep_shape" not in reading:
-        dataset, conditions = _load_for(own.get("encoder"), data, condition, kinds, reading)
+        dataset, conditions = loading.load_for(own.get("encoder"), data, condition, kinds, reading)
     else:
-        dataset, conditions = _load(data, condition, kinds, reading)
-    settings, own_networks = dict(given), list(own)
+        dataset, conditions = loading.load(data, condition, kinds, reading)
+    settings = dict(given)
+    own_networks = list(own)
     is_auto = given.get("likelihood") == AUTO
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
     if "decoder" in own_networks and not is_auto:
@@ -67,8 +63,8 @@ def describe_new(
         "auto_likelihood": is_auto,
         "shape": list(items.shape),
         "levels": _levels(items),
-        "columns": items.columns,
-        "conditions": conditions and asdict(conditions),
+        "columns": None if items.columns is None else list(items.columns),
+        "conditions": None if conditions is None else asdict(conditions),
         "own_networks": own_networks,
         "init_from": None,
         **_of_data(data, reading, items),
@@ -78,7 +74,7 @@ def describe_new(
 def _settled(
     settings: dict[str, Any], given: dict[str, Any], dataset: Dataset, levels: int
 ) -> dict[str, Any]:
-    """All settings, with `auto` resolved. Those that the user has `given` are among them."""
+    """Give all settings, with `auto` resolved. Those that the user has `given` are among them."""
     whole = Settings(**settings)
     if whole.likelihood == AUTO:
         training, _ = hold_out(dataset, whole)
@@ -90,80 +86,10 @@ def _settled(
     return asdict(whole)
 
 
-def _load(
-    data: Any, condition: Any, kinds: Kinds, reading: dict[str, Any]
-) -> tuple[Dataset, Conditions | None]:
-    names = columns_named(condition)
-    dataset = (
-        _with_typed_labels(data, names, kinds, reading) if names else load_data(data, **reading)
-    )
-    if condition is None:
-        kinds_among(kinds, [])
-        return dataset, None
-    values = None if names else condition
-    frames = frames_of(dataset, names, values)
-    conditions = Conditions.fit(pd.concat(frames), bool(names), kinds)
-    return conditions.attach(dataset, values), conditions
-
-
-def _load_for(
-    encoder: nn.Module | None, data: Any, condition: Any, kinds: Kinds, reading: dict[str, Any]
-) -> tuple[Dataset, Conditions | None]:
-    """For own networks: as rows or images with channels last, or else in the data's own shape."""
-    unchanged = reading | {"keep_shape": True}
-    try:
-        usual = _load(data, condition, kinds, reading)
-    except ShapeError:
-        return _load(data, condition, kinds, unchanged)
-    if encoder is None or _takes(encoder, usual[0].train):
-        return usual
-    kept = _load(data, condition, kinds, unchanged)
-    return kept if _takes(encoder, kept[0].train) else usual
-
-
-@torch.no_grad()
-def _takes(encoder: nn.Module, items: Items) -> bool:
-    """Whether the encoder runs on items of this shape."""
-    # Two, since a convolution would take one grey image's axis of items for its channel.
-    inputs = [torch.full((2, *items.shape), 0.5)]
-    if items.conditions is not None:
-        inputs.append(torch.zeros(2, items.conditions.shape[1]))
-    weight = next(encoder.parameters(), inputs[0])
-    try:
-        encoder.eval()(*(x.to(weight) for x in inputs))
-    except (RuntimeError, ValueError, IndexError, AssertionError):  # as layers refuse a shape
-        return False
-    return True
-
-
-def _with_typed_labels(
-    data: Any, names: list[str], kinds: Kinds, reading: dict[str, Any]
-) -> Dataset:
-    """Load data whose conditions stay as typed, unless they are amounts."""
-    kinds = kinds_among(kinds, names)
-    typed = [name for name in names if kinds.get(name, True)]
-    dataset = load_data(data, factors=typed, **reading)
-    frame = own_values(dataset.train, names)
-    if frame is None or not isinstance(data, str | Path):
-        return dataset
-    # Only the reader knows the file's decimal mark, so it makes the numbers of such a column.
-    amounts = [name for name in typed if name not in kinds and _is_typed_amount(frame[name])]
-    if not amounts:
-        return dataset
-    return load_data(data, factors=[name for name in typed if name not in amounts], **reading)
-
-
-def _is_typed_amount(column: pd.Series) -> bool:
-    """Whether a column is text such as 20.50. Digits alone, such as 01, are labels."""
-    if pd.api.types.is_numeric_dtype(column):
-        return False
-    cells = column.dropna().astype(str)
-    return bool(look_like_numbers(cells).all() and not cells.str.isdecimal().all())
-
-
 def describe_resumed(
     stored: Description, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
+    """Open the data of a stored run, and check that neither it nor any option has changed."""
     reading, settings = _split(options)
     if settings.get("likelihood") == AUTO and stored["auto_likelihood"]:
         del settings["likelihood"]
@@ -185,30 +111,30 @@ def describe_resumed(
     if not is_training_data(dataset, stored):
         other = "This is not the data that the run was started with."
         raise ValueError(other if reads_alike(dataset.train) else _CHANGING)
-    return dataset, dict(stored)
+    return dataset, stored.copy()
 
 
 def describe_continued(
     folder: Path, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
 ) -> tuple[Dataset, Description]:
-    """The earlier run's model, with its likelihood and its training unless others are given."""
-    earlier, (reading, given) = read(folder), _split(options)
+    """Describe a run with an earlier one's model, and its other settings unless some are given."""
+    earlier = read(folder)
+    reading, given = _split(options)
     others = {name: value for name, value in given.items() if name not in LIKELIHOOD_OPTIONS}
     _check_same(earlier, others, ModelSettings, "its weights fit no other model")
     _check_kinds(earlier, kinds)
     began = asdict(Settings(**earlier["settings"]))
-    was_auto = earlier.get("auto_likelihood", False)
+    was_auto = earlier["auto_likelihood"]
     settings = _inherited(began, given.get("likelihood"), was_auto) | given
     settings["missing"] = began["missing"]  # a given "auto" stands for what the run made of it
     is_changed = any(settings[name] != began[name] for name in LIKELIHOOD_OPTIONS)
 
     data = _source(earlier, data)
     # Another likelihood is not bound to the levels of the earlier one.
-    like = earlier | {"levels": None} if is_changed else earlier
-    dataset = open_like(like, data, reading, _values(condition))
+    dataset = open_like(earlier, data, reading, _values(condition), any_levels=is_changed)
     levels = _levels(dataset.train) if is_changed else earlier["levels"]
-    kept = {name: value for name, value in earlier.items() if name not in ("format", "version")}
-    return dataset, kept | {
+    return dataset, {
+        **earlier,
         "settings": _settled(settings, given, dataset, levels),
         "auto_likelihood": given.get("likelihood") == AUTO,
         "levels": levels,
@@ -218,7 +144,7 @@ def describe_continued(
 
 
 def _inherited(began: dict[str, Any], likelihood: str | None, was_auto: bool) -> dict[str, Any]:
-    """An earlier run's settings, less its warm-up and any that the new likelihood would refuse."""
+    """Give an earlier run's settings, less its warm-up and any that the new likelihood refuses."""
     settings = began | {"kl_warmup": 0.0}
     if was_auto and likelihood not in (None, began["likelihood"]):  # they went with auto's choice
         settings |= {name: getattr(Settings, name) for name in ("components", "cells", "ends")}
@@ -230,10 +156,12 @@ def _inherited(began: dict[str, Any], likelihood: str | None, was_auto: bool) ->
 
 
 def _values(condition: Any) -> Any:
+    """Give the values in a `condition=`, or None if it gives names."""
     return None if columns_named(condition) else condition
 
 
 def _levels(items: Items) -> int:
+    """Count the levels of the finest item, or give 0 if any has none."""
     return int(items.levels.max() if items.levels.all() else 0)
 
 
@@ -243,7 +171,7 @@ def _source(description: Description, data: Any) -> Any:
     return description["source"] if data is None else data
 
 
-def _of_data(data: Any, reading: dict[str, Any], items: Items) -> Description:
+def _of_data(data: Any, reading: dict[str, Any], items: Items) -> Origin:
     if not reads_alike(items):
         warn_of_data(_CHANGING)
     if reading.get("data_dir"):
@@ -252,10 +180,11 @@ def _of_data(data: Any, reading: dict[str, Any], items: Items) -> Description:
 
 
 def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of `load_data`, and the settings."""
+    """Part the options of `load_data` from the settings, and refuse any other."""
     known = [*(option.name for option in fields(Settings)), *DATA_OPTIONS]
     for name in options.keys() - known:
-        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1))
+        matches = get_close_matches(name, known, 1)
+        guess = f" Did you mean {matches[0]!r}?" if matches else ""
         raise ValueError(f"There is no option {name!r}.{guess} See Settings and load_data.")
     settings = dict(options)
     return take(settings, DATA_OPTIONS), settings
@@ -273,13 +202,14 @@ def _check_kinds(stored: Description, kinds: Kinds) -> None:
 
 
 def _check_same(
-    stored: Description, settings: dict[str, Any], fixed: Any, consequence: str
+    stored: Description, given: dict[str, Any], fixed: type[ModelSettings], consequence: str
 ) -> None:
+    """Refuse given settings that are fields of `fixed`, and differ from the run's."""
     began = asdict(Settings(**stored["settings"]))
-    given = {
-        k: v for k, v in settings.items() if hasattr(fixed, k) and (k, v) != ("missing", "auto")
-    }
-    if changed := [
-        f"{name}={began[name]}" for name, value in given.items() if began[name] != value
-    ]:
+    changed = []
+    for name, value in given.items():
+        is_resolved = name == "missing" and value == "auto"  # the run stores what it made of that
+        if hasattr(fixed, name) and value != began[name] and not is_resolved:
+            changed.append(f"{name}={began[name]}")
+    if changed:
         raise ValueError(f"The run was started with {', '.join(changed)}, and {consequence}.")

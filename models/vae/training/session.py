@@ -16,7 +16,7 @@ from ...support.files import check_writable, protect, user_path, write_json
 from ...support.isolation import seeded
 from ...support.messages import warn_of_fit
 from ...support.threads import keeping_filters
-from ..items.batches import batch_size, conditions, hold_out, prepare
+from ..items.batches import a_weight, batch_size, conditions, hold_out, prepare
 from ..items.conditions import stated_kinds
 from ..model.pyro import VAE, OwnDecoder
 from ..results.bounds import bits_per_dim, bounds
@@ -29,6 +29,9 @@ from . import hardware, planning
 from .criticism import warn_if_unlearned
 from .starting import start
 from .trainer import Trainer
+
+_ITEMS_FOR_THE_PRIOR = 60_000
+"""That is all of MNIST, and 1,500 items for each of the prior's 40 components."""
 
 
 @keeping_filters
@@ -90,7 +93,8 @@ def train(
     >>> sorted(run.metrics)
     ['bits_per_dim', 'elbo', 'epochs', 'items']
     """
-    out, own = user_path(out), {"encoder": encoder, "decoder": decoder}
+    out = user_path(out)
+    own = {"encoder": encoder, "decoder": decoder}
     earlier = None if init_from is None else user_path(init_from)
     kinds = stated_kinds(factors, amounts)
     for name in (description.FILE, folder.LOG):  # one file of each folder
@@ -101,6 +105,7 @@ def train(
     inputs = [data, earlier and earlier / description.FILE]
     protect(inputs, [] if stored else [out / name for name in folder.FILES])
     fabric = hardware.connect(accelerator, devices, nodes, precision)
+
     with seeded(0):  # a dataset's random transforms must not advance the caller's generator
         if stored:
             dataset, described = planning.describe_resumed(stored, data, condition, kinds, options)
@@ -116,7 +121,9 @@ def train(
         warn_of_fit(
             f"The run began with {stored['hardware']}, so it will not end exactly as it would have."
         )
-    vae, is_first = build(described, own), fabric.is_global_zero
+
+    vae = build(described, own)
+    is_first = fabric.is_global_zero
     training, watched = hold_out(dataset, vae.settings)
     if not (stored and (out / folder.CHECKPOINT).exists()):
         remarks = start(vae, dataset, training, described)
@@ -132,7 +139,9 @@ def train(
         held.enter_context(hardware.ranked_by(fabric))
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
-        continued, writes = described["init_from"] is not None, fabric.is_global_zero
+
+        continued = described["init_from"] is not None
+        writes = fabric.is_global_zero  # only the launch settles each process's rank
         if accelerator == "auto" and progress and writes:
             print(f"Training on {fabric.device}; --accelerator chooses another.", file=sys.stderr)
         trainer = Trainer(vae, fabric, compile, continued)
@@ -150,12 +159,15 @@ def train(
         if writes:
             _finish(vae, checkpoint, training, dataset.test or watched, out)
             if not continued:
-                warn_if_unlearned(vae, dataset.test or watched, checkpoint.history, len(training))
+                warn_if_unlearned(
+                    vae, dataset.test or watched, len(checkpoint.history), len(training)
+                )
         fabric.barrier()
         return load_run(out, encoder=encoder, decoder=decoder)
 
 
 def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | None:
+    """Give the description of the run to go on with, or check that a new one may be written."""
     if resume and overwrite:
         raise ValueError("Choose either to resume or to overwrite.")
     if resume and (out / description.FILE).exists():
@@ -176,10 +188,13 @@ def _run_epochs(
     logs: Logs | None,
     progress: bool,
 ) -> None:
-    settings, history = trainer.settings, checkpoint.history
+    """Train the epochs that the checkpoint lacks. Only a process that has `logs` writes."""
+    settings = trainer.settings
+    history = checkpoint.history
 
     def since_best() -> int:
-        return len(history) - 1 - int(np.argmax([record["elbo"] for record in history]))
+        best = int(np.argmax([record["elbo"] for record in history]))
+        return len(history) - 1 - best
 
     if logs is not None:
         logs.update(history)
@@ -189,7 +204,8 @@ def _run_epochs(
         began = time.perf_counter()
         loss = trainer.epoch(training, epoch, progress)
         held_out = trainer.held_out(watched)
-        if not math.isfinite(loss + (elbo := held_out["elbo"])):
+        elbo = held_out["elbo"]
+        if not math.isfinite(loss + elbo):
             kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
             raise FloatingPointError(
                 f"The loss is not finite in epoch {epoch + 1}. {kept}"
@@ -204,21 +220,20 @@ def _run_epochs(
             folder.write_checkpoint(out, checkpoint)
             logs.update(history)
         if progress:
-            line = (
-                f"epoch {epoch + 1}/{settings.epochs}: held-out ELBO {elbo:.2f} ({seconds:.1f} s)"
-            )
-            print(line, file=sys.stderr)
+            label = f"epoch {epoch + 1}/{settings.epochs}"
+            print(f"{label}: held-out ELBO {elbo:.2f} ({seconds:.1f} s)", file=sys.stderr)
 
 
 def _finish(
     vae: VAE, checkpoint: folder.Checkpoint, training: Items, held_out: Items, out: Path
 ) -> None:
+    """Fit the prior, and write the weights, the pictures, and last of all the metrics."""
     if checkpoint.best:
         vae.load_state_dict(checkpoint.best)
     vae.eval()
     if vae.mixture_prior is not None:
-        with seeded(vae.settings.seed, device=next(vae.parameters()).device) as rng:
-            batches = training.at_most(60_000).batches(batch_size(vae))
+        with seeded(vae.settings.seed, device=a_weight(vae).device) as rng:
+            batches = training.at_most(_ITEMS_FOR_THE_PRIOR).batches(batch_size(vae))
             vae.fit_prior((prepare(vae, batch, rng), conditions(vae, batch)) for batch in batches)
     folder.write_tensors(out / folder.WEIGHTS, vae.state_dict())
     draw_run(vae, held_out, checkpoint.history, out)

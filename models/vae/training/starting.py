@@ -26,7 +26,8 @@ def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list
 
     Returns the lines that tell the user of what was decided.
     """
-    is_auto, init_from = described["auto_likelihood"], described["init_from"]
+    is_auto = described["auto_likelihood"]
+    init_from = described["init_from"]
     with seeded(0):
         check_ends(vae, data.parts)
         moments = survey(vae, items)
@@ -43,6 +44,7 @@ def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list
 
 
 def _try_networks(vae: VAE, items: Items, is_auto: bool) -> None:
+    """Score two items, so that unfit networks are refused before any file is written."""
     try:
         bounds(vae.eval(), items)
     except ValueError as error:

@@ -15,6 +15,7 @@ from ...support.messages import progress_bar
 from ..items.batches import conditions, prepare
 from ..model.pyro import VAE
 from ..results.bounds import bounds
+from ..settings import TrainingSettings
 from ..storage.folder import Checkpoint
 from .criticism import active_latents
 from .objective import Batch, Objective
@@ -25,11 +26,28 @@ _GENTLE_STEPS = 20
 """A new Adam first moves every weight by the whole rate, which would undo an earlier training."""
 
 
+def _scheduled(settings: TrainingSettings, elapsed: float) -> float:
+    """Give the share of the learning rate to use, when this share of the training has passed."""
+    if settings.schedule == "constant":
+        return 1.0
+    rising = min(1, elapsed / _WARM_UP)
+    return rising * (1 + math.cos(math.pi * elapsed)) / 2
+
+
+def _kl_weight(settings: TrainingSettings, elapsed: float) -> float:
+    warm_up = settings.kl_warmup / settings.epochs
+    return min(1.0, elapsed / warm_up) if warm_up else 1.0
+
+
 class Trainer:
+    """It trains a VAE an epoch at a time. `continued` says that the weights are already trained."""
+
     def __init__(
         self, vae: VAE, fabric: Fabric, compile: bool = False, continued: bool = False
     ) -> None:
-        self.vae, self.fabric, self.settings = vae, fabric, vae.settings
+        self.vae = vae
+        self.fabric = fabric
+        self.settings: TrainingSettings = vae.settings
         self.continued = continued
         self.precision = fabric.strategy.precision
         if compile:
@@ -39,19 +57,25 @@ class Trainer:
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        self.adam = torch.optim.AdamW(vae.parameters(), rate, weight_decay=decay, fused=fused)
+        self.adam = torch.optim.AdamW(
+            vae.parameters(),
+            lr=self.settings.learning_rate,
+            weight_decay=self.settings.weight_decay,
+            fused=fused,
+        )
         self.optimizer: Any = fabric.setup_optimizers(self.adam)
 
     def shares(self, items: Items, epoch: int) -> Iterator[tuple[Items, float]]:
-        """This process's part of each batch, and the weight that makes the average a mean."""
+        """Yield this process's part of each batch, and the weight that makes the average a mean."""
         order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(items))
-        rank, processes = self.fabric.global_rank, self.fabric.world_size
+        processes = self.fabric.world_size
         for start in range(0, len(items), self.settings.batch_size):
             batch = order[start : start + self.settings.batch_size]
-            share = batch[rank::processes]
-            # A process with no share must still take part in the averaging.
-            yield (items[share], processes / len(batch)) if len(share) else (items[batch[:1]], 0.0)
+            share = batch[self.fabric.global_rank :: processes]
+            if len(share):
+                yield items[share], processes / len(batch)
+            else:  # it must still take part in the averaging
+                yield items[batch[:1]], 0.0
 
     def backward(self, batch: Batch, weight: float) -> Tensor:
         self.optimizer.zero_grad()
@@ -60,13 +84,10 @@ class Trainer:
         return loss.detach()
 
     def step(self, batch: Batch, weight: float, elapsed: float, pace: float = 1.0) -> Tensor:
-        """One update, when a share `elapsed` of the training has passed. `pace` scales its rate."""
+        """Update once, when a share `elapsed` of the training has passed, at `pace` × the rate."""
         rate = pace * self.settings.learning_rate
-        if self.settings.schedule == "cosine":
-            rate *= min(1, elapsed / _WARM_UP) * (1 + math.cos(math.pi * elapsed)) / 2
-        self.adam.param_groups[0]["lr"] = rate
-        warm_up = self.settings.kl_warmup / self.settings.epochs
-        self.vae.kl_weight = min(1.0, elapsed / warm_up) if warm_up else 1.0
+        self.adam.param_groups[0]["lr"] = rate * _scheduled(self.settings, elapsed)
+        self.vae.kl_weight = _kl_weight(self.settings, elapsed)
         loss = self.backward(batch, weight)
         if self.settings.clip_gradient == "value":
             self.fabric.clip_gradients(self.objective, self.optimizer, clip_val=1.0)
@@ -84,6 +105,7 @@ class Trainer:
         shares = progress_bar(self.shares(items, epoch), label, progress, total=steps)
         total = 0.0
         self.vae.train()
+        # The last number keeps this noise apart from that of the order and of the scoring.
         key = self.settings.seed, epoch, self.fabric.global_rank, 1
         with seeded(*key, device=self.fabric.device) as rng:
             for step, (share, weight) in enumerate(shares):
@@ -98,15 +120,17 @@ class Trainer:
         return total / steps
 
     def held_out(self, items: Items) -> dict[str, float]:
-        """The plain ELBO, its parts and the number of active latents, whatever was trained."""
+        """Measure the plain ELBO, its parts and the active latents, whatever was trained."""
         share = (self.fabric.global_rank, self.fabric.world_size)
         names = ["elbo", "reconstruction", "kl"]
         table = bounds(self.vae, items, seed=self.settings.seed, share=share)
         totals = table[names].sum(skipna=False)
-        means = self._sum(torch.tensor(totals.to_numpy() / len(items), dtype=torch.float32))
-        return dict(zip(names, means.tolist(), strict=True), active=active_latents(self.vae, items))
+        own_part = torch.tensor(totals.to_numpy() / len(items), dtype=torch.float32)
+        means = dict(zip(names, self._sum(own_part).tolist(), strict=True))
+        return means | {"active": active_latents(self.vae, items)}
 
     def _sum(self, value: Tensor) -> Tensor:
+        """Add a value up over the processes."""
         if self.fabric.world_size == 1:
             return value
         return self.fabric.strategy.all_reduce(value.to(self.fabric.device), reduce_op="sum")

@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
-INSTALLED := .venv/.installed
+
+# Each stamp stands for the extras that a target needs, so `make demo` installs no test tools.
+FOR_DEMO := .venv/.installed-demo
+FOR_TESTS := .venv/.installed-tests
+FOR_ALL := .venv/.installed
 
 .PHONY: demo test test-all test-gpu test-oldest lint docs notebooks
 
-demo: $(INSTALLED)
+demo: $(FOR_DEMO)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite \
 		--likelihood cb-mixture --cells learned --prior mixture --centre --learning-rate 0.004
 
-test: $(INSTALLED)
+test: $(FOR_TESTS)
 	$(PYTEST) -m "accuracy and not slow"
 	$(PYTEST) -m "not accuracy and not slow" --quick-compile
 
@@ -17,7 +21,7 @@ test-all: test
 	$(PYTEST) -m "accuracy and slow"
 	$(PYTEST) -m "not accuracy and slow" --quick-compile
 
-test-gpu: $(INSTALLED)
+test-gpu: $(FOR_TESTS)
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
 	$(BIN)/pytest $(addprefix tests/cb_ppl/,core laws heads methods pyro/test_devices.py) \
 		--device cuda -m "not slow" -k "not numpyro"
@@ -25,7 +29,7 @@ test-gpu: $(INSTALLED)
 
 # The quick tests with every dependency at its lower bound, in an environment of their own.
 test-oldest: .venv-oldest/.installed
-	$(MAKE) test BIN=.venv-oldest/bin INSTALLED=$<
+	$(MAKE) test BIN=.venv-oldest/bin --assume-old=$(FOR_TESTS)
 
 .venv-oldest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest
@@ -33,18 +37,25 @@ test-oldest: .venv-oldest/.installed
 	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[all,test]"
 	touch $@
 
-lint: $(INSTALLED)
+lint: $(FOR_ALL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(INSTALLED)
+docs: $(FOR_ALL)
 	$(BIN)/sphinx-build --fail-on-warning --quiet --fresh-env --conf-dir docs . build/site
 
-notebooks: $(INSTALLED)
+notebooks: $(FOR_ALL)
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
-.venv/.installed: pyproject.toml
+$(FOR_DEMO): EXTRAS := pyro
+$(FOR_TESTS): EXTRAS := all,test
+$(FOR_ALL): EXTRAS := all,dev
+# Each set of extras holds the ones before it, so it also stands for their stamps.
+$(FOR_DEMO): STAMPS := $(FOR_DEMO)
+$(FOR_TESTS): STAMPS := $(FOR_DEMO) $(FOR_TESTS)
+$(FOR_ALL): STAMPS := $(FOR_DEMO) $(FOR_TESTS) $(FOR_ALL)
+$(FOR_DEMO) $(FOR_TESTS) $(FOR_ALL): pyproject.toml
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --editable ".[all,dev]"
-	touch $@
+	.venv/bin/python -m pip install --editable ".[$(EXTRAS)]"
+	touch $(STAMPS)

@@ -1,14 +1,6 @@
-"""Training on MNIST in batches of 128, on one thread.
+"""A step on MNIST with the paper's networks (dropout 0.1), in batches of 128 on one thread."""
 
-python -m benchmarks.vae_speed: a step with the paper's networks (dropout 0.1).
-python -m benchmarks.vae_speed COMMIT: an epoch of the best likelihood, beside that commit's.
-"""
-
-import tempfile
-import time
 from collections.abc import Callable
-from typing import Any
-from unittest.mock import patch
 
 import pyro
 import torch
@@ -18,14 +10,12 @@ from torchvision import datasets, transforms
 
 from cb_models.data import Items
 from cb_models.support.isolation import validation
-from cb_models.vae import VAE, train
+from cb_models.vae import VAE
 from cb_models.vae.training.trainer import Trainer
 
-from .commits import compare, pop_commit
 from .timing import data_dir, mnist, race, show
 
 STEPS = 20
-BEST: dict[str, Any] = {"likelihood": "cb-mixture", "cells": "learned", "centre": True}
 
 
 def paper_vae(**options: object) -> VAE:
@@ -84,24 +74,5 @@ def show_steps() -> None:
     print("Images per second:", rates)
 
 
-def measure_epoch() -> dict[str, float]:
-    """The steps of a run's one epoch, without the survey before and the scoring after."""
-    epoch, found = Trainer.epoch, {}
-
-    def timed(*arguments: Any) -> float:
-        start = time.process_time()
-        loss = epoch(*arguments)
-        found["CPU seconds"] = time.process_time() - start
-        return loss
-
-    with tempfile.TemporaryDirectory() as out, patch.object(Trainer, "epoch", timed):
-        run = train(mnist(), out, epochs=1, accelerator="cpu", progress=False, **BEST)
-    return found | {"bits per dim": run.metrics["bits_per_dim"]}
-
-
 torch.set_num_threads(1)
-if __name__ == "__main__":
-    if commit := pop_commit():
-        compare(measure_epoch, commit)
-    else:
-        show_steps()
+show_steps()

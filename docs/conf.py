@@ -7,20 +7,29 @@ from latex2mathml.converter import convert
 
 import cb_ppl
 
-project, release = "cb-ppl", cb_ppl.__version__
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+project = "cb-ppl"
+release = cb_ppl.__version__
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 root_doc = "docs/index"
-include_patterns = ["README.md", "docs/*.md", "notebooks/*.ipynb"]
-html_theme, html_show_copyright, html_math_renderer = "furo", False, "mathml"
-myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
+include_patterns = ["README.md", "docs/*.md", "docs/reference/*.md", "notebooks/*.ipynb"]
+html_theme = "furo"
+html_show_copyright = False
+html_math_renderer = "mathml"
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
 nb_execution_mode = "off"  # the tests run the notebooks
 default_role = "literal"
-autodoc_member_order, autodoc_typehints = "bysource", "none"
+autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autosummary_generate = False
+add_module_names = False
+toc_object_entries_show_parents = "hide"
 napoleon_custom_sections = [("Attributes", "params_style")]
 
 
 def _formula(translator: Any, node: nodes.Element) -> None:
-    """As MathML, which a browser draws with no script and no network."""
+    """Write it as MathML, which a browser draws with no script and no network."""
     display = "block" if isinstance(node, nodes.math_block) else "inline"
     translator.body.append(convert(node.astext(), display=display))
     raise nodes.SkipNode
@@ -33,6 +42,15 @@ def _foreign(app: Any, kind: str, name: str, member: Any, skip: bool, options: A
     return skip or not ours or name.startswith("set_")
 
 
+def _index(app: Any, kind: str, name: str, module: Any, options: Any, lines: list[str]) -> None:
+    """Open a module's page with a table of its public names."""
+    if kind == "module":
+        lines += ["", ".. autosummary::", "   :nosignatures:", ""]
+        lines += [f"   {member}" for member in module.__all__]
+        lines.append("")
+
+
 def setup(app: Any) -> None:
     app.add_html_math_renderer("mathml", (_formula, None), (_formula, None))
+    app.connect("autodoc-process-docstring", _index)
     app.connect("autodoc-skip-member", _foreign)

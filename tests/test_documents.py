@@ -47,8 +47,8 @@ def test_docstring(test):
 
 
 def test_every_public_name_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    public = [m for m in (cb_models, *MODULES) if getattr(m, "__all__", ())]
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    public = [m for m in (cb_ppl, cb_models, *MODULES) if getattr(m, "__all__", ())]
     assert len(public) > 10
     assert [m.__name__ for m in public if f"automodule:: {m.__name__}\n" not in reference] == []
     assert all(inspect.getdoc(getattr(m, name)) for m in public for name in m.__all__)

@@ -9,13 +9,18 @@ from ..inference import spread
 from ..support.messages import in_columns, warn_of_fit
 from .exact import Prior, posterior
 
+_OFF_THE_ENDS = 1e-12
+"""A mean of exactly 0 or 1 has an infinite logit."""
+
 
 def warn_of_prior(prior: Prior, x: np.ndarray, columns: np.ndarray | None) -> None:
     """Compare the posterior with that of a prior a thousandth as strong."""
     mean, variance = logit_moments(posterior(prior, x))
-    weak = prior[0] / 1000, prior[1] / 1000, prior[2] / 1000
+    alpha, beta, nu = prior
+    weak = alpha / 1000, beta / 1000, nu / 1000
     free_mean, free_variance = logit_moments(posterior(weak, x))
-    pulled = np.atleast_1d(((mean - free_mean) ** 2 > free_variance) | (prior[2] > len(x)))
+    is_moved = (mean - free_mean) ** 2 > free_variance
+    pulled = np.atleast_1d(is_moved | (nu > len(x)))
     if pulled.any():
         first = pulled.argmax()
         warn_of_fit(
@@ -26,6 +31,7 @@ def warn_of_prior(prior: Prior, x: np.ndarray, columns: np.ndarray | None) -> No
 
 
 def warn_of_spread(x: np.ndarray, groups: np.ndarray, columns: np.ndarray | None) -> None:
+    """Compare the variance within groups with that of a CB at each group's mean."""
     x = x.reshape(len(x), -1).astype(float)
     counts = np.bincount(groups)[:, None]
     totals, squares = np.zeros((2, len(counts), x.shape[1]))
@@ -36,4 +42,5 @@ def warn_of_spread(x: np.ndarray, groups: np.ndarray, columns: np.ndarray | None
         "so the intervals are unreliable. Regression with the micobin family has a dispersion "
         "parameter"
     )
-    spread.warn(core.inverse_mean(means.clip(1e-12, 1 - 1e-12)), counts, squares, columns, advice)
+    logits = core.inverse_mean(means.clip(_OFF_THE_ENDS, 1 - _OFF_THE_ENDS))
+    spread.warn(logits, counts, squares, columns, advice)

@@ -23,6 +23,13 @@ from .exact import Prior
 from .hyperprior import STRENGTH, pseudo_counts
 
 MAX_LAMBDAS = 10_000
+_RATE = 0.1
+"""The guides' parameters have a scale of about 1, so SVI's first steps may be long."""
+_PARTICLES = 32
+_GROUPED_PARTICLES = 8
+"""There each particle takes an integral for every group."""
+_NODES = 128
+"""About so many numbers go into one C-Beta's integral."""
 
 
 @keeping_filters
@@ -41,7 +48,7 @@ def fit_lambda(
     steps: int = 600,
     progress: bool = True,
 ) -> Any:
-    """The posterior of a continuous Bernoulli's λ, as ArviZ data.
+    """Find the posterior of a continuous Bernoulli's λ, as ArviZ data.
 
     Args:
         x: values in [0, 1]: one column for one λ, or a table for one λ in each column.
@@ -63,7 +70,8 @@ def fit_lambda(
     >>> print(f"{posterior['logits'].mean():.0f} {posterior['mean'].mean():.3f}")
     -44 0.023
     """
-    values, prior = _checked(x), cbeta_prior(prior)
+    values = _checked(x)
+    prior = cbeta_prior(prior)
     method = method or ("exact" if groups is None else "nuts")
     one_of("method", method, LAMBDA_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
@@ -72,11 +80,13 @@ def fit_lambda(
     rng = np.random.default_rng(seed)
 
     coords: dict[str, Any] = {"row": x.index if hasattr(x, "iloc") else np.arange(len(values))}
-    codes, columns = np.zeros(len(values), int), None
+    codes = np.zeros(len(values), int)
+    columns = None
     if groups is not None:
         codes, coords["group"] = _group_codes(groups, x, values, method)
     elif values.ndim == 2:
-        coords["column"] = columns = np.asarray(getattr(x, "columns", range(values.shape[1])))
+        columns = np.asarray(getattr(x, "columns", range(values.shape[1])))
+        coords["column"] = columns
     if max(codes.max() + 1, values[0].size) > MAX_LAMBDAS:
         raise ValueError(f"There can be at most {MAX_LAMBDAS:,} columns or groups.")
     criticism.warn_of_prior(prior, values, columns)
@@ -93,17 +103,20 @@ def fit_lambda(
         return sample["logits"][:, None] if groups is None else sample["logits"][:, codes]
 
     def log_likelihood(sample: arviz.Sample) -> np.ndarray:
-        return core.log_prob(by_row(sample), values).sum(axis=tuple(range(2, values.ndim + 1)))
+        scores = core.log_prob(by_row(sample), values)
+        return scores.sum(axis=-1) if values.ndim == 2 else scores
 
     def predict(sample: arviz.Sample) -> np.ndarray:
         return draw(by_row(sample), rng.random((len(sample["logits"]), *values.shape)))
 
+    axes_of_lambda = tuple(name for name in coords if name != "row")
+    axes_of_data = ("row", "column")[: values.ndim]
     idata = arviz.to_arviz(
         result,
-        dict.fromkeys(("logits", "probs", "mean"), tuple(coords)[1:]),
-        coords,
-        {"x": (("row", "column")[: values.ndim], values)},
-        {"method": method, "backend": backend, "prior": list(prior), "seed": fitting.seed},
+        dims=dict.fromkeys(("logits", "probs", "mean"), axes_of_lambda),
+        coords=coords,
+        observed={"x": (axes_of_data, values)},
+        attrs={"method": method, "backend": backend, "prior": list(prior), "seed": fitting.seed},
     )
     idata = arviz.with_pointwise_of(idata, result.values, log_likelihood, predict, progress)
     arviz.warn_of_diagnostics(idata, result)
@@ -117,7 +130,9 @@ def _checked(x: Any) -> np.ndarray:
     return values
 
 
-def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[np.ndarray, Any]:
+def _group_codes(
+    groups: Any, x: Any, values: np.ndarray, method: str
+) -> tuple[np.ndarray, pd.Index]:
     if method == "exact":
         raise ValueError("Groups with a shared prior have no closed form: use nuts or svi.")
     if values.ndim != 1 or len(groups) != len(values):
@@ -125,13 +140,11 @@ def _group_codes(groups: Any, x: Any, values: np.ndarray, method: str) -> tuple[
             f"Groups need one column and one label for each row, but x has shape {values.shape} "
             f"and there are {len(groups)} labels."
         )
-    if (
-        isinstance(groups, pd.Series)
-        and isinstance(x, pd.Series)
-        and not x.index.equals(groups.index)
-    ):
+    are_indexed = isinstance(groups, pd.Series) and isinstance(x, pd.Series)
+    if are_indexed and not x.index.equals(groups.index):
         raise ValueError("x and groups have different indexes, so their rows may not match.")
-    codes, levels = pd.factorize(labels := complete(groups), sort=True)
+    labels = complete(groups)
+    codes, levels = pd.factorize(labels, sort=True)
     warn_of_lookalikes(levels, labels.name)
     return codes, levels
 
@@ -144,6 +157,7 @@ def _fit_columns(
     fitting: FitOptions,
     rng: np.random.Generator,
 ) -> Draws:
+    """Draw each column's logit from its posterior."""
     table = exact.posterior(prior, x)
     if method == "exact":
         logits = exact.draw(table, rng, fitting.chains * fitting.draws)
@@ -158,12 +172,12 @@ def _fit_columns(
         data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
         if method == "svi":
             shapes = {"logits": x.shape[1:]}
-            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, 0.1, 32)
+            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, _RATE, _PARTICLES)
         centre, variance = cbeta.logit_moments(table)
         coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
         starts = coordinates.starts(fitting.chains, rng)
         result = engine.nuts(pairs.model, data, starts, fitting, coordinates)
-    result.values = coordinates(result.values["z"])[0]
+    result.values, _ = coordinates(result.values["z"])
     return result
 
 
@@ -176,6 +190,7 @@ def _fit_groups(
     fitting: FitOptions,
     rng: np.random.Generator,
 ) -> Draws:
+    """Infer the two shared parameters, and then draw the groups' logits exactly."""
     counts = np.bincount(codes).astype(x.dtype)
     means = (np.bincount(codes, x) / counts).astype(x.dtype)
     engine, pairs = load(backend, __package__)
@@ -184,26 +199,26 @@ def _fit_groups(
         if method == "svi":
             shapes: dict[str, tuple[int, ...]] = {"population_logits": (), "strength": ()}
             pair = pairs.collapsed_model, pairs.collapsed_guide
-            result = engine.svi(*pair, data, shapes, fitting, 0.1, particles=8)
+            result = engine.svi(*pair, data, shapes, fitting, _RATE, _GROUPED_PARTICLES)
         else:
+            # Taken as single values, the groups' means overstate the population's uncertainty.
             centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
             coordinates = Scaled.of(
                 x.dtype,
                 population_logits=(centre, np.sqrt(variance) / 2),
-                strength=(STRENGTH[0], 1),
+                strength=(STRENGTH.loc, 1),
             )
             starts = coordinates.starts(fitting.chains, rng)
             result = engine.nuts(pairs.collapsed_model, data, starts, fitting, coordinates)
-            result.values = coordinates(result.values["z"])[0]
+            result.values, _ = coordinates(result.values["z"])
             result.values["strength"] = np.exp(result.values["strength"])
 
     def draw_groups(sample: arviz.Sample) -> np.ndarray:
-        logits, strength = (
-            sample[name][:, None].astype(float) for name in ("population_logits", "strength")
-        )
+        logits = sample["population_logits"][:, None].astype(float)
+        strength = sample["strength"][:, None].astype(float)
         table = exact.tabulate(*pseudo_counts(logits, strength, means, counts))
         return exact.draw(table, rng, 1)[0]
 
-    size = 128 * len(means)
+    size = _NODES * len(means)
     result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, fitting.progress)
     return result

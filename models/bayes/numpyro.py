@@ -9,13 +9,13 @@ from numpyro.distributions import constraints
 from cb_ppl import core
 from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
 
-from .hyperprior import STRENGTH, pseudo_counts
+from .hyperprior import FIRST_SCALES, STRENGTH, inside, pseudo_counts
 
 __all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
 
 
 def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
-    """One λ for x of shape (rows,), or one for each column of (rows, columns).
+    """Model one λ for x of shape (rows,), or one for each column of (rows, columns).
 
     Args:
         x: values in [0, 1].
@@ -28,9 +28,9 @@ def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
 
 
 def guide(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
-    """The prior, updated on `count` values of mean `mean`: exact where these are the data's."""
+    """Update the prior on `count` values of mean `mean`: exact where these are the data's."""
     rows = jnp.broadcast_to(weights, len(x)).sum()  # the guide starts wide, with a tenth of them
-    start = jnp.mean(x, axis=0).clip(1e-6, 1 - 1e-6)
+    start = inside(jnp.mean(x, axis=0))
     mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
     count = numpyro.param("count", jnp.full_like(start, rows / 10), constraint=constraints.positive)
     numpyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
@@ -43,7 +43,7 @@ def _population(prior: LogitCBeta) -> LogitCBeta:
 
 
 def grouped_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
-    """One λ for each group, given by the mean and the number of its values, which suffice.
+    """Model one λ for each group, given the mean and the number of its values, which suffice.
 
     The groups share a C-Beta prior worth `strength` observations at the population's mean.
 
@@ -59,25 +59,25 @@ def grouped_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
 
 
 def grouped_guide(means: Array, counts: Array, prior: LogitCBeta) -> None:
-    """Normal in the two shared parameters, and exact in the groups given those."""
+    """Draw the two shared parameters from normals, and the groups exactly given those."""
     logits, strength = collapsed_guide(means, counts, prior)
     with numpyro.plate("groups", len(means)):
         numpyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
 
 
 def collapsed_model(means: Array, counts: Array, prior: LogitCBeta) -> None:
-    """`grouped_model` with the groups' logits integrated out, which leaves NUTS no funnel."""
+    """Integrate the groups' logits out of `grouped_model`, which leaves NUTS no funnel."""
     shared = _population(prior)
     with numpyro.plate("groups", len(means)):
         numpyro.factor("x", shared.log_marginal(means[None], counts[None]))
 
 
 def collapsed_guide(means: Array, counts: Array, prior: LogitCBeta) -> tuple[Array, Array]:
-    """Draws the population's logit and the strength. The ELBO is that of the grouped pair."""
-    start = core.inverse_mean(jnp.mean(means).clip(1e-6, 1 - 1e-6))
+    """Draw the population's logit and the strength. The ELBO is that of the grouped pair."""
+    start = core.inverse_mean(inside(jnp.mean(means)))
     unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
-    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH[0]]))
-    scale = numpyro.param("scale", jnp.array([0.05, 0.3]), constraint=constraints.positive)
+    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH.loc]))
+    scale = numpyro.param("scale", jnp.array(FIRST_SCALES), constraint=constraints.positive)
     around = dist.Normal(start + unit * loc[0], unit * scale[0])
     logits = numpyro.sample("population_logits", around)
     strength = numpyro.sample("strength", dist.LogNormal(loc[1], scale[1]))

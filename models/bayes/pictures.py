@@ -3,58 +3,78 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cb_ppl import core
 from cb_ppl.core import cbeta
 
+from ..inference.arviz import InferenceData
 from ..support.plotting import literal, panels, wrapped
-from .exact import tabulate
+from .exact import Prior, tabulate
 
 _MOST_LABELS = 60
 _MOST_COLOURS = 10
-"""As many as matplotlib has."""
+"""That is as many as matplotlib has."""
+_PREDICTED_SETS = 25
+"""So many data sets from each chain give a smooth histogram."""
 
 
 def plot_lambda(idata: Any) -> Figure:
-    """Prior, posterior and fit, from the result of `fit_lambda`.
+    """Plot the prior, the posterior and the fit, from the result of `fit_lambda`.
 
     Returns:
         A matplotlib figure, which is not shown or saved.
     """
     posterior = idata.posterior
-    several = posterior["logits"].ndim > 2
-    figure, axes = panels(1, 2 + several, size=(4.2, 5.0 if several else 3.2))
+    has_several = posterior["logits"].ndim > 2
+    if has_several:
+        figure, (of_logits, of_data, of_means) = panels(1, 3, size=(4.2, 5.0))
+        _draw_means(of_means, posterior["mean"])
+    else:
+        figure, (of_logits, of_data) = panels(1, 2, size=(4.2, 3.2))
     name = "population_logits" if "population_logits" in posterior else "logits"
     logits = posterior[name].values.reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
 
-    low, high = np.quantile(logits, [0.001, 0.999])
-    grid = np.linspace(1.5 * low - high / 2, 1.5 * high - low / 2, 300)
-    _draw_posteriors(axes[0], logits, posterior[name])
-    prior = np.exp(cbeta.log_prob(tabulate(*posterior.attrs["prior"]), grid))
-    axes[0].plot(grid, prior, color="black", linestyle="--", label="prior")
-    axes[0].set(xlabel=name.replace("_", " "), ylabel="density", title="Prior and posterior")
-
-    x = idata.observed_data["x"].values.ravel()
-    predicted = idata.posterior_predictive["x"].values[:, :25].ravel()
-    span = min(x.min(), np.quantile(predicted, 0.001)), max(x.max(), np.quantile(predicted, 0.999))
-    bins = np.linspace(*span, int(np.clip(len(x) ** 0.5, 8, 50)))
-    axes[1].hist(x, bins, density=True, color="0.75", label="data")
-    if several:
-        axes[1].hist(predicted, bins, density=True, histtype="step", color="C0", label="fit")
-        _draw_means(axes[2], posterior["mean"])
-    else:
-        grid = np.linspace(*span, 200)
-        density = np.exp(core.log_prob(logits, grid))
-        axes[1].fill_between(grid, *np.quantile(density, [0.05, 0.95], axis=0), alpha=0.4, zorder=2)
-        axes[1].plot(grid, density.mean(axis=0), color="C0", label="fit, with 90% band")
-    axes[1].set(xlabel="value", ylabel="density", title="Fit")
-    for panel in axes[:2]:
+    _draw_posteriors(of_logits, logits, posterior[name])
+    _draw_prior(of_logits, logits, posterior.attrs["prior"])
+    of_logits.set(xlabel=name.replace("_", " "), ylabel="density", title="Prior and posterior")
+    _draw_fit(of_data, idata, None if has_several else logits)
+    for panel in (of_logits, of_data):
         panel.legend(frameon=False)
     return figure
 
 
-def _draw_posteriors(panel: Any, logits: np.ndarray, variable: Any) -> None:
+def _draw_prior(panel: Axes, logits: np.ndarray, prior: Prior) -> None:
+    """Draw it over twice the width of the posterior."""
+    low, high = np.quantile(logits, [0.001, 0.999])
+    margin = (high - low) / 2
+    grid = np.linspace(low - margin, high + margin, 300)
+    density = np.exp(cbeta.log_prob(tabulate(*prior), grid))
+    panel.plot(grid, density, color="black", linestyle="--", label="prior")
+
+
+def _draw_fit(panel: Axes, idata: InferenceData, logits: np.ndarray | None) -> None:
+    """Draw the data under the density of a single λ's `logits`, or else under predicted values."""
+    x = idata.observed_data["x"].values.ravel()
+    predicted = idata.posterior_predictive["x"].values[:, :_PREDICTED_SETS].ravel()
+    low = min(x.min(), np.quantile(predicted, 0.001))
+    high = max(x.max(), np.quantile(predicted, 0.999))
+    bins = np.linspace(low, high, int(np.clip(len(x) ** 0.5, 8, 50))).tolist()
+    panel.hist(x, bins, density=True, color="0.75", label="data")
+    if logits is None:
+        panel.hist(predicted, bins, density=True, histtype="step", color="C0", label="fit")
+    else:
+        grid = np.linspace(low, high, 200)
+        density = np.exp(core.log_prob(logits, grid))
+        lower, upper = np.quantile(density, [0.05, 0.95], axis=0)
+        panel.fill_between(grid, lower, upper, alpha=0.4, zorder=2)
+        panel.plot(grid, density.mean(axis=0), color="C0", label="fit, with 90% band")
+    panel.set(xlabel="value", ylabel="density", title="Fit")
+
+
+def _draw_posteriors(panel: Axes, logits: np.ndarray, variable: xr.DataArray) -> None:
     """A few columns get a colour and a name each. Of more, the panel of means has the names."""
     count = logits.shape[1]
     if variable.ndim > 2 and count <= _MOST_COLOURS:
@@ -62,7 +82,7 @@ def _draw_posteriors(panel: Any, logits: np.ndarray, variable: Any) -> None:
         for place, (column, name) in enumerate(zip(logits.T, names, strict=True)):
             # matplotlib leaves a label that starts with _ out of the legend.
             label = f" {wrapped(name, 20)}"
-            colours = {"facecolor": (f"C{place}", 0.4), "edgecolor": f"C{place}"}
+            colours: dict[str, Any] = {"facecolor": (f"C{place}", 0.4), "edgecolor": f"C{place}"}
             panel.hist(column, 50, density=True, histtype="stepfilled", label=label, **colours)
         return
     for column in logits.T[:_MOST_LABELS]:
@@ -71,9 +91,10 @@ def _draw_posteriors(panel: Any, logits: np.ndarray, variable: Any) -> None:
     panel.patches[0].set_label(f"posterior{shown}")
 
 
-def _draw_means(panel: Any, means: Any) -> None:
+def _draw_means(panel: Axes, means: xr.DataArray) -> None:
     low, middle, high = np.quantile(means.values, [0.05, 0.5, 0.95], axis=(0, 1))
-    order, dim = np.argsort(middle), means.dims[-1]
+    order = np.argsort(middle)
+    dim = means.dims[-1]
     places = np.arange(len(order))
     panel.hlines(places, low[order], high[order])
     panel.plot(middle[order], places, ".")

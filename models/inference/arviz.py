@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import h5netcdf
 import numpy as np
@@ -25,12 +25,31 @@ with keeping_seeds(), ignoring(FutureWarning):
 
 FORMAT_VERSION = 1
 MAX_POINTWISE = 2**27
-"""The most numbers in the pointwise log likelihood."""
+"""The most numbers in the pointwise log likelihood, which then takes 1 GiB."""
 _MAX_PREDICTIVE = MAX_POINTWISE // 8
+_NUMBERS_AT_ONCE = 2**16
+"""So many stay in the processor's cache."""
+_MOST_RHAT = 1.01
+_LEAST_ESS_PER_CHAIN = 100
+"""These two limits are those of Vehtari and colleagues (2021)."""
+_FEWEST_LOSSES = 25
+"""A quarter of SVI's steps with fewer has too rough a mean to show that the loss has settled."""
 _OLD = az.__version__.startswith("0.")
 
 Sample = dict[str, np.ndarray]
 Variable = tuple[tuple[str, ...], np.ndarray]
+"""The names of an array's axes, and the array."""
+
+
+class InferenceData(Protocol):
+    """What we use of both ArviZ 0.x's class of this name and the `DataTree` of 1.x."""
+
+    attrs: dict[str, Any]
+    posterior: xr.Dataset
+    sample_stats: xr.Dataset
+    observed_data: xr.Dataset
+    log_likelihood: xr.Dataset
+    posterior_predictive: xr.Dataset
 
 
 def over_draws(
@@ -39,11 +58,12 @@ def over_draws(
     """Apply a function of a few draws, which handles `size` numbers for each, to all draws."""
     chains, draws = next(iter(values.values())).shape[:2]
     flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
-    step = max(1, 2**16 // size)
+    step = max(1, _NUMBERS_AT_ONCE // size)
     result = None
     for start in progress_bar(range(0, chains * draws, step), "predicting", progress):
         part = function({name: value[start : start + step] for name, value in flat.items()})
-        result = np.empty((chains * draws, *part.shape[1:])) if result is None else result
+        if result is None:
+            result = np.empty((chains * draws, *part.shape[1:]))
         result[start : start + step] = part
     assert result is not None
     return result.reshape(chains, draws, *result.shape[1:])
@@ -55,21 +75,22 @@ def to_arviz(
     coords: Mapping[str, Any],
     observed: Mapping[str, Variable],
     attrs: Mapping[str, Any],
-) -> Any:
-    """ArviZ data with no pointwise groups yet. `dims` names the axes of variables that have any."""
+) -> InferenceData:
+    """Make ArviZ data with no pointwise groups. `dims` names the axes of variables with any."""
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
     labels |= {dim: _storable(values) for dim, values in coords.items()}
     attrs = {**attrs, "cb_ppl_version": cb_ppl.__version__, "cb_ppl_format": FORMAT_VERSION}
 
     def group(variables: Mapping[str, Variable], lead: tuple[str, ...] = ("chain", "draw")) -> Any:
-        dataset = xr.Dataset({k: ((*lead, *axes), v) for k, (axes, v) in variables.items()})
-        return dataset.assign_coords({d: labels[d] for d in dataset.dims if d in labels})
+        arrays = {name: ((*lead, *axes), x) for name, (axes, x) in variables.items()}
+        dataset = xr.Dataset(arrays)
+        return dataset.assign_coords({dim: labels[dim] for dim in dataset.dims if dim in labels})
 
-    stats = group({k: ((), v) for k, v in draws.stats.items()})
+    stats = group({name: ((), x) for name, x in draws.stats.items()})
     if draws.losses is not None:
         stats["loss"] = "step", draws.losses
-    posterior = group({k: (dims.get(k, ()), v) for k, v in draws.values.items()})
+    posterior = group({name: (dims.get(name, ()), x) for name, x in draws.values.items()})
     groups = {"posterior": posterior, "sample_stats": stats, "observed_data": group(observed, ())}
     return _assemble(groups, attrs)
 
@@ -91,28 +112,31 @@ def labelled(dataset: xr.Dataset, coords: Mapping[str, Any]) -> xr.Dataset:
     return dataset.assign_coords({dim: _storable(labels) for dim, labels in coords.items()})
 
 
-def with_posterior(idata: Any, posterior: xr.Dataset) -> Any:
+def with_posterior(idata: InferenceData, posterior: xr.Dataset) -> InferenceData:
     return _assemble(_groups(idata) | {"posterior": posterior}, idata.attrs)
 
 
-def without_pointwise(idata: Any) -> Any:
+def without_pointwise(idata: InferenceData) -> InferenceData:
     pointwise = "log_likelihood", "posterior_predictive"
     groups = {name: group for name, group in _groups(idata).items() if name not in pointwise}
     return _assemble(groups, idata.attrs)
 
 
 def pointwise_bytes(draws: int, rows: int) -> int:
-    """About how much `with_pointwise` adds."""
+    """Estimate how much `with_pointwise` adds."""
     scores = draws * rows if draws * rows <= MAX_POINTWISE else 0
     return 8 * (scores + min(draws * rows, _MAX_PREDICTIVE))
 
 
 def with_pointwise(
-    idata: Any, log_likelihood: Callable[[], np.ndarray], predict: Callable[[int], np.ndarray]
-) -> Any:
-    """With each row's log likelihood, and data sets drawn from the first so many of each chain."""
+    idata: InferenceData,
+    log_likelihood: Callable[[], np.ndarray],
+    predict: Callable[[int], np.ndarray],
+) -> InferenceData:
+    """Add each row's log likelihood, and data sets drawn from the first so many of each chain."""
     groups = _groups(idata)
-    ((name, data),), sizes = groups["observed_data"].data_vars.items(), groups["posterior"].sizes
+    [(name, data)] = groups["observed_data"].data_vars.items()
+    sizes = groups["posterior"].sizes
 
     def group(values: np.ndarray, dims: tuple[Any, ...]) -> xr.Dataset:
         coords = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
@@ -127,27 +151,28 @@ def with_pointwise(
     else:
         groups["log_likelihood"] = group(log_likelihood(), data.dims[:1])
     kept = max(1, _MAX_PREDICTIVE // (sizes["chain"] * data.size))
-    return _assemble(
-        groups | {"posterior_predictive": group(predict(kept), data.dims)}, idata.attrs
-    )
+    groups["posterior_predictive"] = group(predict(kept), data.dims)
+    return _assemble(groups, idata.attrs)
 
 
 def with_pointwise_of(
-    idata: Any,
+    idata: InferenceData,
     values: Sample,
     log_likelihood: Callable[[Sample], np.ndarray],
     predict: Callable[[Sample], np.ndarray],
     progress: bool,
-) -> Any:
-    """`with_pointwise`, from functions of a few draws."""
+) -> InferenceData:
+    """Do as `with_pointwise` does, with functions of a few draws."""
     (size,) = (data.size for data in idata.observed_data.data_vars.values())
-    return with_pointwise(
-        idata,
-        lambda: over_draws(log_likelihood, values, size, progress),
-        lambda kept: over_draws(
-            predict, {k: v[:, :kept] for k, v in values.items()}, size, progress
-        ),
-    )
+
+    def score_all() -> np.ndarray:
+        return over_draws(log_likelihood, values, size, progress)
+
+    def predict_first(kept: int) -> np.ndarray:
+        first = {name: value[:, :kept] for name, value in values.items()}
+        return over_draws(predict, first, size, progress)
+
+    return with_pointwise(idata, score_all, predict_first)
 
 
 def _storable(labels: Any) -> np.ndarray:
@@ -157,40 +182,58 @@ def _storable(labels: Any) -> np.ndarray:
 
 
 def spelt(labels: Any) -> pd.Index:
-    """Labels as text, which is the same before and after a file has held them."""
+    """Give labels as text, which is the same before and after a file has held them."""
     return pd.Index([str(label) for label in _storable(labels)])
 
 
-def warn_of_diagnostics(idata: Any, draws: Draws) -> bool:
+def _has_settled(losses: np.ndarray) -> bool:
+    """Say whether the last quarter gained no more than a nat, plus four standard errors."""
+    *_, before, last = np.array_split(losses, 4)
+    if len(last) < _FEWEST_LOSSES:
+        return False
+    error = last.std() / len(last) ** 0.5
+    is_falling = before.mean() - last.mean() > 1 + 4 * error
+    return not is_falling
+
+
+def warn_of_diagnostics(idata: InferenceData, draws: Draws) -> bool:
     """Warn where the sampler or the optimiser cannot be trusted; True if neither gives cause."""
     problems = []
     if not all(np.isfinite(value).all() for value in draws.values.values()):
         raise FloatingPointError("The fit gave values that are not finite. Try another method.")
-    if draws.losses is not None:
-        *_, before, last = np.array_split(draws.losses, 4)
-        if len(last) < 25 or before.mean() - last.mean() > 1 + 4 * last.std() / len(last) ** 0.5:
-            problems.append("SVI's loss had not settled (use more steps)")
+    if draws.losses is not None and not _has_settled(draws.losses):
+        problems.append("SVI's loss had not settled (use more steps)")
     if "diverging" in draws.stats:
         if divergences := draws.stats["diverging"].sum():
             problems.append(f"{divergences} transitions diverged")
         rhat, ess = worst_diagnostics(idata)
-        if rhat > 1.01:
+        if rhat > _MOST_RHAT:
             problems.append(f"R-hat reaches {rhat:.3f}")
-        if ess < 100 * len(draws.stats["diverging"]):
+        if ess < _LEAST_ESS_PER_CHAIN * len(draws.stats["diverging"]):
             problems.append(f"the effective sample size is as low as {ess:.0f}")
     if problems:
         warn_of_fit(f"The diagnostics are poor: {'; '.join(problems)}.")
     return not problems
 
 
-def worst_diagnostics(idata: Any) -> tuple[float, float]:
-    """The largest R-hat and the smallest bulk effective sample size."""
+def worst_diagnostics(idata: InferenceData) -> tuple[float, float]:
+    """Give the largest R-hat and the smallest bulk effective sample size."""
     table = summary(idata)
     return table.r_hat.max(), table.ess.min()
 
 
-def summary(idata: Any, names: list[str] | None = None, prob: float = 0.9) -> pd.DataFrame:
-    """Mean, sd, a central interval, bulk ESS and R-hat, alike in every version of ArviZ."""
+def _row_names(variable: xr.DataArray) -> list[str]:
+    """Name each element of a variable, as in `logits[2, red]`."""
+    if not variable.dims:
+        return [str(variable.name)]
+    labels = pd.MultiIndex.from_product([variable[dim].values for dim in variable.dims])
+    return [f"{variable.name}[{', '.join(map(str, place))}]" for place in labels]
+
+
+def summary(
+    idata: InferenceData, names: list[str] | None = None, prob: float = 0.9
+) -> pd.DataFrame:
+    """Tabulate mean, sd, a central interval, bulk ESS and R-hat, alike in every ArviZ."""
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
@@ -204,27 +247,25 @@ def summary(idata: Any, names: list[str] | None = None, prob: float = 0.9) -> pd
             f"{50 - 50 * prob:g}%": posterior.quantile(0.5 - prob / 2, over),
             f"{50 + 50 * prob:g}%": posterior.quantile(0.5 + prob / 2, over),
             "ess": az.ess(posterior),
-            "r_hat": az.rhat(posterior)
-            if posterior.sizes["chain"] > 1
-            else np.nan * posterior.mean(over),
         }
+        has_chains = posterior.sizes["chain"] > 1
+        columns["r_hat"] = az.rhat(posterior) if has_chains else np.nan * columns["mean"]
     rows = []
     for name, variable in columns["mean"].items():
-        labels = pd.MultiIndex.from_product([variable[d].values for d in variable.dims] or [[""]])
-        index = [f"{name}[{', '.join(map(str, x))}]" if variable.dims else name for x in labels]
-        rows.append(pd.DataFrame({k: np.ravel(v[name]) for k, v in columns.items()}, index))
+        cells = {heading: np.ravel(column[name]) for heading, column in columns.items()}
+        rows.append(pd.DataFrame(cells, _row_names(variable)))
     return pd.concat(rows)
 
 
-def loo(idata: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each observation's elpd by PSIS-LOO, and its Pareto k."""
+def loo(idata: InferenceData) -> tuple[np.ndarray, np.ndarray]:
+    """Give each observation's elpd by PSIS-LOO, and its Pareto k."""
     with ignoring(UserWarning):  # callers report k
         result = az.loo(idata, pointwise=True)
     return np.ravel(result.loo_i if _OLD else result.elpd_i), np.ravel(result.pareto_k)
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """PSIS's normalised log weights for ratios of shape (draws, rows), and each row's Pareto k."""
+    """Give PSIS's normalised log weights for ratios of shape (draws, rows), and each row's k."""
     with ignoring(Warning):
         if _OLD:
             log_weights, k = az.psislw(log_ratios.T.copy())
@@ -233,8 +274,8 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return log_weights.T, k
 
 
-def to_bytes(idata: Any) -> memoryview:
-    """A NetCDF file, made in memory: HDF5 does not survive a disk that fills up under it."""
+def to_bytes(idata: InferenceData) -> memoryview:
+    """Make a NetCDF file in memory: HDF5 does not survive a disk that fills up under it."""
     buffer = io.BytesIO()
     with h5netcdf.File(buffer, "w") as file:
         for name, group in [(None, xr.Dataset(attrs=idata.attrs)), *_groups(idata).items()]:
@@ -242,12 +283,12 @@ def to_bytes(idata: Any) -> memoryview:
     return buffer.getbuffer()
 
 
-def write(idata: Any, path: Path) -> None:
+def write(idata: InferenceData, path: Path) -> None:
     write_atomically(path, to_bytes(idata))
 
 
-def read(path: Path) -> Any:
-    """Wholly into memory, so that the file can be replaced."""
+def read(path: Path) -> InferenceData:
+    """Read it wholly into memory, so that the file can be replaced."""
     with h5netcdf.File(path) as file:
         names = list(file.groups)
     groups = {name: xr.load_dataset(path, group=name, engine="h5netcdf") for name in names}

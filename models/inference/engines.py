@@ -1,18 +1,37 @@
 """The choice of a back end, and what both back ends' engines take and give."""
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
 from numbers import Integral
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cb_ppl._extras import installed, require
+from cb_ppl.core.arrays import Array
 
 from ..support.choices import BACKENDS
 from ..support.messages import one_of
 
 TARGET_ACCEPTANCE = 0.9
+"""It is above the frameworks' 0.8: shorter steps diverge less where a variance nears 0."""
+FIRST_STEP_SIZE = 0.5
+"""In coordinates of unit scale, NUTS's warm-up ends near this."""
+FIRST_GUIDE_SCALE = 0.05
+"""A normal guide starts narrow, so that its first draws stay near a start that is known to work."""
+ADAM_DECAYS = 0.9, 0.95
+"""The second is below the usual 0.999, so that Adam soon forgets the first, huge gradients."""
+_LEAST = {"chains": 1, "warmup": 1, "draws": 4, "steps": 1, "seed": 0}
+"""ArviZ's diagnostics need four draws."""
+
+Program = Callable[..., Any]
+"""A model or a guide."""
+Start = dict[str, np.ndarray]
+"""A value for each site."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +46,13 @@ class FitOptions:
     progress: bool = True
 
     def __post_init__(self) -> None:
-        for name, least in {"chains": 1, "warmup": 1, "draws": 4, "steps": 1, "seed": 0}.items():
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
                 raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
             object.__setattr__(self, name, int(value))
 
-    def learning_rate(self, step: Any, first: float) -> Any:
+    def learning_rate(self, step: Array, first: float) -> Array:
         """It falls a thousandfold, late in the run, so that SVI's own noise dies away."""
         return first * 1e-3 ** ((step / self.steps) ** 2)
 
@@ -46,7 +66,53 @@ class Draws:
     losses: np.ndarray | None = None
 
 
+class Coordinates(Protocol):
+    """What NUTS moves in: one vector z, in which the posterior is nearly standard normal."""
+
+    def __call__(self, z: Array) -> tuple[dict[str, Array], Array]:
+        """Give each site's unconstrained value, and the log Jacobian of that change."""
+
+
+class Engine(Protocol):
+    """What the module of each back end offers. A model's data comes as `arguments`, in NumPy."""
+
+    def array(self, values: np.ndarray, /) -> Array:
+        """Make an array of the back end."""
+
+    def isolated(self, dtype: DTypeLike, seed: int) -> AbstractContextManager[None]:
+        """Keep a fit from the caller's precision, seeds and parameters."""
+
+    def logit_prior(self, parameters: np.ndarray) -> Any:
+        """Make the back end's `LogitCBeta` from α, β and ν."""
+
+    def nuts(
+        self,
+        model: Program,
+        arguments: tuple[Any, ...],
+        starts: Sequence[np.ndarray],
+        fitting: FitOptions,
+        coordinates: Coordinates,
+    ) -> Draws:
+        """Run one chain of z from each start."""
+
+    def normal_guide(self, model: Program, arguments: tuple[Any, ...], start: Start) -> Any:
+        """Make what `svi` takes for a full-rank normal guide."""
+
+    def svi(
+        self,
+        model: Program,
+        guide: Any,
+        arguments: tuple[Any, ...],
+        shapes: dict[str, tuple[int, ...]],
+        fitting: FitOptions,
+        rate: float,
+        particles: int,
+    ) -> Draws:
+        """Fit a guide, and draw the sites in `shapes` from it."""
+
+
 def choose_backend(backend: str | None) -> str:
+    """Check the given back end, or take the first that is installed."""
     if backend is None:
         backend = next(filter(installed, BACKENDS), BACKENDS[0])
     one_of("backend", backend, BACKENDS)
@@ -54,6 +120,7 @@ def choose_backend(backend: str | None) -> str:
     return backend
 
 
-def load(backend: str, package: str | None) -> tuple[Any, Any]:
-    """A back end's engine, and a model family's module for that back end."""
-    return import_module(f".{backend}", __package__), import_module(f".{backend}", package)
+def load(backend: str, package: str | None) -> tuple[Engine, ModuleType]:
+    """Import a back end's engine, and a model family's module for that back end."""
+    engine = import_module(f".{backend}", __package__)
+    return engine, import_module(f".{backend}", package)

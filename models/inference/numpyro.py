@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import DTypeLike
 from numpyro import handlers, optim
 from numpyro.infer import SVI, Trace_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoMultivariateNormal
@@ -28,18 +29,30 @@ from cb_ppl.numpyro import LogitCBeta
 from ..support.messages import progress_bar
 from ..support.threads import in_turn
 from . import trees
-from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
+from .engines import (
+    ADAM_DECAYS,
+    FIRST_GUIDE_SCALE,
+    FIRST_STEP_SIZE,
+    TARGET_ACCEPTANCE,
+    Coordinates,
+    Draws,
+    FitOptions,
+    Program,
+    Start,
+)
 
-Start = dict[str, np.ndarray]
 _BLOCK = 50
-"""Steps between two looks at the progress."""
+"""So many steps run between two looks at the progress."""
+_DRAWS_AT_ONCE = 500
+"""A guide is mapped over at most so many keys together, which bounds the memory."""
 
 array = jnp.asarray
+# Older releases have it under another name.
 enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 
 
 @contextmanager
-def isolated(dtype: Any, seed: int) -> Iterator[None]:
+def isolated(dtype: DTypeLike, seed: int) -> Iterator[None]:
     """Compute in this precision, whatever the caller's setting is."""
     with in_turn(), enable_x64(np.dtype(dtype) == np.float64):
         yield
@@ -50,6 +63,7 @@ def logit_prior(parameters: np.ndarray) -> LogitCBeta:
 
 
 def _compile(function: Any, leaves: list[Any], *others: Any) -> Any:
+    """Compile a jitted function for the shapes of these arguments, or find it compiled."""
     tiny = all(leaf.size == 1 for leaf in leaves if isinstance(leaf, jax.Array))
     shapes, structure = jax.tree.flatten(jax.eval_shape(lambda: (leaves, *others)))
     return _compile_for(function, structure, tuple(shapes), tiny)
@@ -66,17 +80,24 @@ def _compile_for(function: Any, structure: Any, shapes: tuple[Any, ...], tiny: b
     return function.lower(*jax.tree.unflatten(structure, shapes)).compile(options)
 
 
+def _blank_state(advance: Callable[..., Any], *arguments: Any) -> Any:
+    """Make a state of zeros. Its step count of 0 tells `advance` to put the first in its place."""
+    shapes, _ = jax.eval_shape(advance, *arguments, None)
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+
 def _key(*numbers: int) -> np.ndarray:
+    """Make a random key in NumPy, since JAX would compile a function to do it."""
     return np.random.SeedSequence(numbers).generate_state(2)
 
 
-def _sites(model: Callable[..., Any], arguments: Any, values: Any, key: Any) -> dict[str, Any]:
+def _sites(model: Program, arguments: tuple[Any, ...], values: Any, key: Any) -> dict[str, Any]:
     seeded = handlers.substitute(handlers.seed(model, key), values)
     return handlers.trace(seeded).get_trace(*arguments)
 
 
 @lru_cache(maxsize=16)
-def _sampler(model: Callable[..., Any], skeleton: Hashable, warmup: int) -> Callable[..., Any]:
+def _sampler(model: Program, skeleton: Hashable, warmup: int) -> Callable[..., Any]:
     """One function makes a chain's first state and advances it, so it is compiled once."""
 
     def potential(*leaves: Any) -> Callable[[Any], Any]:
@@ -92,7 +113,11 @@ def _sampler(model: Callable[..., Any], skeleton: Hashable, warmup: int) -> Call
     def advance(leaves: Any, start: Any, key: Any, state: Any) -> tuple[Any, Any]:
         energy = jax.jit(potential(*leaves))  # traced once, though NUTS calls it in two places
         begin, sample = hmc(energy, algo="NUTS")
-        options = {"target_accept_prob": TARGET_ACCEPTANCE, "step_size": 0.5, "rng_key": key}
+        options = {
+            "target_accept_prob": TARGET_ACCEPTANCE,
+            "step_size": FIRST_STEP_SIZE,
+            "rng_key": key,
+        }
         first = begin(start, warmup, trajectory_length=None, **options)
         if state is None:
             return first, None
@@ -116,21 +141,21 @@ def _sampler(model: Callable[..., Any], skeleton: Hashable, warmup: int) -> Call
 
 
 def nuts(
-    model: Callable[..., Any],
-    arguments: Any,
+    model: Program,
+    arguments: tuple[Any, ...],
     starts: Sequence[np.ndarray],
     fitting: FitOptions,
-    coordinates: Any,
+    coordinates: Coordinates,
 ) -> Draws:
-    """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian.
+    """Run one chain of z from each start.
 
     Chains run in threads: NumPyro's own parallel chains need a process-wide device count.
     """
     leaves, skeleton = trees.split((arguments, coordinates))
-    leaves, advance = jax.device_put(leaves), _sampler(model, skeleton, fitting.warmup)
+    leaves = jax.device_put(leaves)
+    advance = _sampler(model, skeleton, fitting.warmup)
     keys = [_key(fitting.seed, chain) for chain in range(len(starts))]
-    shapes = jax.eval_shape(advance, leaves, starts[0], keys[0], None)[0]
-    states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)] * len(starts)
+    states = [_blank_state(advance, leaves, starts[0], keys[0])] * len(starts)
     # Compiled here, since tracing a model uses a handler stack that threads would share.
     compiled = _compile(advance, leaves, starts[0], keys[0], states[0])
     double = jax.dtypes.canonicalize_dtype(float) == np.float64
@@ -143,34 +168,49 @@ def nuts(
     blocks = []
     with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
         for _ in progress_bar(range(0, total, _BLOCK), "NUTS", fitting.progress, unit_scale=_BLOCK):
-            states, kept = map(list, zip(*pool.map(block, starts, keys, states), strict=True))
+            outcomes = list(pool.map(block, starts, keys, states))
+            states = [state for state, _ in outcomes]
+            kept = [draws for _, draws in outcomes]
             blocks.append(jax.tree.map(lambda *chains: np.stack(chains), *kept))
-    joined = jax.tree.map(lambda *parts: np.hstack(parts)[:, fitting.warmup : total], *blocks)
-    return Draws(*joined)
+    values, stats = jax.tree.map(
+        lambda *parts: np.hstack(parts)[:, fitting.warmup : total], *blocks
+    )
+    return Draws(values, stats)
 
 
-def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
-    """What `svi` takes in place of a guide, for a full-rank normal one from this start."""
+def normal_guide(model: Program, arguments: tuple[Any, ...], start: Start) -> Any:
+    """Give the start, from which `svi` makes a full-rank normal guide while it traces."""
     return start
 
 
 def _step(state: Any) -> Any:
+    """Read the number of steps so far from the state of `SVI`."""
     return state.optim_state[0]
+
+
+class _Effort(NamedTuple):
+    """What a compiled SVI depends on, beside the model and the shapes."""
+
+    steps: int
+    draws: int
+    rate: float
+    particles: int
 
 
 @lru_cache(maxsize=16)
 def _optimiser(
-    model: Callable[..., Any], guide: Any, skeleton: Hashable, names: tuple[str, ...], *fitting: Any
+    model: Program, guide: Any, skeleton: Hashable, names: tuple[str, ...], effort: _Effort
 ) -> tuple[Any, Any]:
-    steps, count, rate, particles = fitting
-    adam = optim.Adam(lambda step: FitOptions(steps=steps).learning_rate(step, rate), b2=0.95)
+    """Make the functions that advance SVI by a block, and that draw from its guide."""
+    rate = partial(FitOptions(steps=effort.steps).learning_rate, first=effort.rate)
+    adam = optim.Adam(rate, *ADAM_DECAYS)
 
     def prepare(leaves: Any, key: Any) -> tuple[Any, Any, Any]:
         arguments, start = trees.join(skeleton, iter(leaves))
         own = guide or AutoMultivariateNormal(
-            model, init_loc_fn=init_to_value(values=start), init_scale=0.05
+            model, init_loc_fn=init_to_value(values=start), init_scale=FIRST_GUIDE_SCALE
         )
-        inference = SVI(model, own, adam, Trace_ELBO(particles))
+        inference = SVI(model, own, adam, Trace_ELBO(effort.particles))
         return inference, arguments, inference.init(key, *arguments)
 
     def advance(leaves: Any, key: Any, state: Any) -> tuple[Any, Any]:
@@ -181,7 +221,8 @@ def _optimiser(
         def step(state: Any, _: None) -> tuple[Any, Any]:
             """The last block may run past the end, and then changes nothing."""
             updated, loss = inference.update(state, *arguments)
-            return jax.tree.map(partial(jnp.where, _step(state) < steps), updated, state), loss
+            is_due = _step(state) < effort.steps
+            return jax.tree.map(partial(jnp.where, is_due), updated, state), loss
 
         state = jax.tree.map(partial(jnp.where, _step(state) == 0), first, state)
         return jax.lax.scan(step, state, None, length=_BLOCK)
@@ -193,34 +234,47 @@ def _optimiser(
             sites = _sites(inference.guide, arguments, inference.get_params(state), key)
             return {name: sites[name]["value"] for name in names}
 
-        return jax.lax.map(one, jax.random.split(key, count), batch_size=math.gcd(count, 500))
+        return jax.lax.map(
+            one,
+            jax.random.split(key, effort.draws),
+            batch_size=math.gcd(effort.draws, _DRAWS_AT_ONCE),
+        )
 
     return jax.jit(advance), jax.jit(draw)
 
 
 def svi(
-    model: Callable[..., Any],
+    model: Program,
     guide: Any,
-    arguments: Any,
+    arguments: tuple[Any, ...],
     shapes: dict[str, tuple[int, ...]],
     fitting: FitOptions,
     rate: float,
     particles: int,
 ) -> Draws:
     """Fit a guide, and draw the sites in `shapes` from it."""
-    guide, start = (guide, None) if callable(guide) else (None, guide)
+    start = None
+    if not callable(guide):  # it comes from `normal_guide`
+        start = guide
+        guide = None
     leaves, skeleton = trees.split((arguments, start))
-    size, leaves, key = (fitting.chains, fitting.draws), jax.device_put(leaves), _key(fitting.seed)
-    options = fitting.steps, size[0] * size[1], rate, particles
-    advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), *options)
-    state = jax.tree.map(
-        lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(advance, leaves, key, None)[0]
-    )
-    advance, draw = (_compile(f, leaves, key, state) for f in (advance, draw))
-    blocks, losses = range(0, fitting.steps, _BLOCK), []
+    leaves = jax.device_put(leaves)
+    key = _key(fitting.seed)
+    effort = _Effort(fitting.steps, fitting.chains * fitting.draws, rate, particles)
+    advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), effort)
+    state = _blank_state(advance, leaves, key)
+    advance = _compile(advance, leaves, key, state)
+    draw = _compile(draw, leaves, key, state)
+
+    losses = []
+    blocks = range(0, fitting.steps, _BLOCK)
     for _ in progress_bar(blocks, "SVI", fitting.progress, unit_scale=_BLOCK):
         state, loss = jax.device_get(advance(leaves, key, state))
         losses.append(loss)
-    values = jax.device_get(draw(leaves, _key(fitting.seed, 1), state))
-    values = {name: np.reshape(values[name], (*size, *shape)) for name, shape in shapes.items()}
+
+    drawn = jax.device_get(draw(leaves, _key(fitting.seed, 1), state))
+    values = {
+        name: np.reshape(drawn[name], (fitting.chains, fitting.draws, *shape))
+        for name, shape in shapes.items()
+    }
     return Draws(values, losses=np.concatenate(losses)[: fitting.steps])

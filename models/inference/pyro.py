@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyro
 import torch
+from numpy.typing import DTypeLike
 from pyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoMultivariateNormal, init_to_value
 from pyro.poutine.messenger import Messenger
@@ -17,9 +18,18 @@ from cb_ppl.pyro import LogitCBeta
 from ..support.isolation import seeded
 from ..support.messages import progress_bar
 from . import trees
-from .engines import TARGET_ACCEPTANCE, Draws, FitOptions
+from .engines import (
+    ADAM_DECAYS,
+    FIRST_GUIDE_SCALE,
+    FIRST_STEP_SIZE,
+    TARGET_ACCEPTANCE,
+    Coordinates,
+    Draws,
+    FitOptions,
+    Program,
+    Start,
+)
 
-Start = dict[str, np.ndarray]
 _NESTING = 2
 """The most plates that any of our models nests."""
 
@@ -27,8 +37,8 @@ array = torch.tensor
 
 
 @contextmanager
-def isolated(dtype: Any, seed: int) -> Iterator[None]:
-    """A seed and a parameter store of our own, for data that has been checked."""
+def isolated(dtype: DTypeLike, seed: int) -> Iterator[None]:
+    """Use a seed and a parameter store of our own, for data that has been checked."""
     with seeded(seed), pyro.get_param_store().scope():
         yield
 
@@ -37,7 +47,9 @@ def logit_prior(parameters: np.ndarray) -> LogitCBeta:
     return LogitCBeta(*array(parameters))
 
 
-def _potential(model: Callable[..., Any], arguments: Any, coordinates: Any) -> Callable[..., Any]:
+def _potential(
+    model: Program, arguments: tuple[Any, ...], coordinates: Coordinates
+) -> Callable[..., Any]:
     def energy(point: dict[str, torch.Tensor]) -> torch.Tensor:
         free, log_jacobian = coordinates(point["z"])
         with _LogJoint(free) as joint:
@@ -48,36 +60,46 @@ def _potential(model: Callable[..., Any], arguments: Any, coordinates: Any) -> C
 
 
 class _LogJoint(Messenger):
-    """Adds up a model's log density at free values. A trace would cost more than the model does."""
+    """It adds up a model's log density at free values. A trace would cost more than the model."""
 
     def __init__(self, free: dict[str, torch.Tensor]) -> None:
         super().__init__()
-        self.free, self.total = free, 0.0
+        self.free = free
+        self.total = 0.0
 
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if site["name"] in self.free:
-            transform, free = biject_to(site["fn"].support), self.free[site["name"]]
-            site["value"], site["is_observed"] = transform(free), True
+            transform = biject_to(site["fn"].support)
+            free = self.free[site["name"]]
+            site["value"] = transform(free)
+            site["is_observed"] = True
             self.total = self.total + transform.log_abs_det_jacobian(free, site["value"]).sum()
         if site["is_observed"]:
             self.total = self.total + (site["scale"] * site["fn"].log_prob(site["value"])).sum()
 
 
 def nuts(
-    model: Callable[..., Any],
-    arguments: Any,
+    model: Program,
+    arguments: tuple[Any, ...],
     starts: Sequence[np.ndarray],
     fitting: FitOptions,
-    coordinates: Any,
+    coordinates: Coordinates,
 ) -> Draws:
-    """One chain of z from each start. `coordinates(z)` gives free sites and a log Jacobian."""
-    potential = _potential(model, *trees.convert((arguments, coordinates), array))
-    values, diverging = [], []
+    """Run one chain of z from each start."""
+    arguments, coordinates = trees.convert((arguments, coordinates), array)
+    potential = _potential(model, arguments, coordinates)
+    values = []
+    diverging = []
     total = len(starts) * (fitting.warmup + fitting.draws)
     with progress_bar((), "NUTS", fitting.progress, total=total) as bar:
         for start in starts:
+            kernel = NUTS(
+                potential_fn=potential,
+                step_size=FIRST_STEP_SIZE,
+                target_accept_prob=TARGET_ACCEPTANCE,
+            )
             chain = MCMC(
-                NUTS(potential_fn=potential, step_size=0.5, target_accept_prob=TARGET_ACCEPTANCE),
+                kernel,
                 fitting.draws,
                 fitting.warmup,
                 initial_params={"z": array(start)},
@@ -91,18 +113,18 @@ def nuts(
     return Draws({"z": np.stack(values)}, {"diverging": np.stack(diverging)})
 
 
-def normal_guide(model: Callable[..., Any], arguments: Any, start: Start) -> Any:
+def normal_guide(model: Program, arguments: tuple[Any, ...], start: Start) -> Any:
     at_start = init_to_value(values=trees.convert(start, array))
-    guide = AutoMultivariateNormal(model, init_loc_fn=at_start, init_scale=0.05)
+    guide = AutoMultivariateNormal(model, init_loc_fn=at_start, init_scale=FIRST_GUIDE_SCALE)
     # Its shapes are set now, outside the plate of particles.
     guide(*trees.convert(arguments, array))
     return guide
 
 
 def svi(
-    model: Callable[..., Any],
-    guide: Callable[..., Any],
-    arguments: Any,
+    model: Program,
+    guide: Program,
+    arguments: tuple[Any, ...],
     shapes: dict[str, tuple[int, ...]],
     fitting: FitOptions,
     rate: float,
@@ -112,13 +134,14 @@ def svi(
     adam = pyro.optim.LambdaLR(
         {
             "optimizer": torch.optim.Adam,
-            "optim_args": {"lr": rate, "betas": (0.9, 0.95)},
+            "optim_args": {"lr": rate, "betas": ADAM_DECAYS},
             "lr_lambda": lambda step: fitting.learning_rate(step, 1.0),
         }
     )
     elbo = Trace_ELBO(particles, max_plate_nesting=_NESTING, vectorize_particles=particles > 1)
     inference = SVI(model, guide, adam, elbo)
-    arguments, losses = trees.convert(arguments, array), []
+    arguments = trees.convert(arguments, array)
+    losses = []
     for _ in progress_bar(range(fitting.steps), "SVI", fitting.progress):
         losses.append(inference.step(*arguments))
         adam.step()

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 
+def _is_distribution(node: object) -> bool:
+    return hasattr(node, "batch_shape")
+
+
 def split(tree: Any) -> tuple[list[Any], Hashable]:
-    """The arrays and floats in dataclasses, tuples and dicts, and a skeleton that holds the rest.
+    """Part the arrays and floats in dataclasses, tuples and dicts from a skeleton of the rest.
 
     A dataclass's fields with `compare=False` are for its users alone, and are left out.
     """
     leaves: list[Any] = []
 
     def walk(node: Any) -> Any:
-        if isinstance(node, np.ndarray | np.floating | float) or hasattr(node, "batch_shape"):
+        if isinstance(node, np.ndarray | np.floating | float) or _is_distribution(node):
             leaves.append(node)
             return ("leaf",)
         if is_dataclass(node):
@@ -32,6 +36,7 @@ def split(tree: Any) -> tuple[list[Any], Hashable]:
 
 
 def join(skeleton: Any, leaves: Iterator[Any]) -> Any:
+    """Undo `split`, with other leaves."""
     match skeleton:
         case ("leaf",):
             return next(leaves)
@@ -43,8 +48,7 @@ def join(skeleton: Any, leaves: Iterator[Any]) -> Any:
 
 
 def convert(tree: Any, array: Callable[[np.ndarray], Any]) -> Any:
-    """With a back end's arrays in place of NumPy's. Distributions stay as they are."""
+    """Put a back end's arrays in place of NumPy's. Distributions stay as they are."""
     leaves, skeleton = split(tree)
-    return join(
-        skeleton, (x if hasattr(x, "batch_shape") else array(np.asarray(x)) for x in leaves)
-    )
+    converted = (x if _is_distribution(x) else array(np.asarray(x)) for x in leaves)
+    return join(skeleton, converted)

@@ -12,19 +12,24 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _ONE_SET_AT_A_TIME = threading.Lock()
+_MARK = 16
+"""So many hex digits tell one writer's hidden file from another's."""
 
 
 def user_path(path: str | Path) -> Path:
-    """The path with the home folder in the place of a leading `~`."""
+    """Put the home folder in the place of a leading `~`."""
     # Path.expanduser raises for a name such as ~draft.csv, which is no user's home.
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _real_file(path: Path) -> Path:
-    """The file that a write must replace, so that a link to it stays a link."""
+    """Find the file that a write must replace, so that a link to it stays a link."""
     real = Path(os.path.realpath(user_path(path)))
     if real.exists() and not real.is_file():
         raise FileExistsError(None, "A folder or a device has that name")
@@ -70,7 +75,7 @@ def write_together(index: Path, content: dict[str, Any], members: dict[str, memo
 
 
 def _staged(real: Path, sha256: str) -> Path:
-    return real.with_name(f"{_partial_stem(real)}{sha256[:16]}.staged")
+    return real.with_name(f"{_partial_stem(real)}{sha256[:_MARK]}.staged")
 
 
 def _settle(index: Path, names: Iterable[str]) -> None:
@@ -81,7 +86,7 @@ def _settle(index: Path, names: Iterable[str]) -> None:
         listed = {}
     for name in names:
         real = Path(os.path.realpath(index.parent / name))
-        leftovers = glob.escape(_partial_stem(real)) + "?" * 16 + ".staged"
+        leftovers = glob.escape(_partial_stem(real)) + "?" * _MARK + ".staged"
         for staged in real.parent.glob(leftovers):
             if staged == _staged(real, str(listed.get(name))):
                 staged.replace(real)
@@ -92,7 +97,7 @@ def _settle(index: Path, names: Iterable[str]) -> None:
 
 
 def find_member(path: Path, sha256: str) -> Path:
-    """The file with this digest that `write_together` wrote, even if it was stopped midway."""
+    """Find the file with this digest that `write_together` wrote, even if it was stopped."""
     for candidate in (path, _staged(Path(os.path.realpath(path)), sha256)):
         if candidate.is_file() and digest(candidate) == sha256:
             return candidate
@@ -103,7 +108,8 @@ def find_member(path: Path, sha256: str) -> Path:
 
 def remove_partials(path: Path) -> None:
     """Remove what killed writers of a file have left. No writer of it may be at work."""
-    for partial in path.parent.glob(glob.escape(_partial_stem(path)) + "?" * 16 + ".partial"):
+    leftovers = glob.escape(_partial_stem(path)) + "?" * _MARK + ".partial"
+    for partial in path.parent.glob(leftovers):
         partial.unlink()
 
 
@@ -115,7 +121,7 @@ def _partial_stem(path: Path) -> str:
 def _replace(path: Path, content: bytes | memoryview, like: Path) -> None:
     """Write the file with the permissions of `like`, which stands beside it or is itself."""
     # Each writer has a name of its own.
-    partial = path.with_name(f"{_partial_stem(like)}{secrets.token_hex(8)}.partial")
+    partial = path.with_name(f"{_partial_stem(like)}{secrets.token_hex(_MARK // 2)}.partial")
     try:
         with partial.open("xb") as file:
             # First, so that private content is never open to others. A new file has no mode to
@@ -141,7 +147,7 @@ def check_writable(path: Path) -> None:
 
 
 def digest(path: Path) -> str:
-    """The SHA-256 of a file, by which to know it again."""
+    """Compute the SHA-256 of a file, by which to know it again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -153,7 +159,7 @@ def write_with(path: Path, save: Callable[[io.BytesIO], Any]) -> None:
     write_atomically(path, buffer.getbuffer())
 
 
-def write_figure(path: Path, figure: Any, **options: Any) -> None:
+def write_figure(path: Path, figure: "Figure", **options: Any) -> None:
     write_with(path, lambda buffer: figure.savefig(buffer, format="png", **options))
 
 
@@ -166,7 +172,7 @@ def _json_bytes(content: dict[str, Any]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """For NumPy's numbers and arrays."""
+    """Turn NumPy's numbers and arrays into Python's."""
     return value.tolist()
 
 
@@ -188,13 +194,10 @@ def read_json(path: Path) -> Any:
 
 
 def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """A JSON file whose `format` is `kind`, in this version or an older one."""
+    """Read a JSON file whose `format` is `kind`, in this version or an older one."""
     content = read_json(path)
-    if (
-        not isinstance(content, dict)
-        or content.get("format") != kind
-        or not isinstance(content.get("version"), int)
-    ):
+    is_ours = isinstance(content, dict) and content.get("format") == kind
+    if not (is_ours and isinstance(content.get("version"), int)):
         raise ValueError(f"{path} is not a {kind} file.")
     if content["version"] > version:
         raise ValueError(

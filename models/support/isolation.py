@@ -14,7 +14,7 @@ from .threads import in_turn
 
 
 class OwnParameters(Messenger):
-    """Answers `pyro.param` with the module's own tensor, so that the store is never asked."""
+    """It answers `pyro.param` with the module's own tensor, so that the store is never asked."""
 
     def _pyro_param(self, message: dict[str, Any]) -> None:
         message.update(value=message["args"][1], done=True, stop=True)
@@ -25,10 +25,11 @@ def validating() -> bool:
 
 
 class _ForOneThread:
-    """In place of torch's flag: one value in the thread that made it, and the old one elsewhere."""
+    """It stands in for torch's flag: one value in its own thread, and the old one elsewhere."""
 
     def __init__(self, enabled: bool) -> None:
-        self.enabled, self.thread = enabled, threading.get_ident()
+        self.enabled = enabled
+        self.thread = threading.get_ident()
         self.before = vars(Distribution)["_validate_args"]
 
     def __get__(self, instance: Any, owner: Any = None) -> bool:
@@ -40,7 +41,7 @@ class _ForOneThread:
 
 @contextmanager
 def validation(enabled: bool) -> Iterator[None]:
-    """torch's checks of distributions, on or off in this thread alone."""
+    """Turn torch's checks of distributions on or off, in this thread alone."""
     with in_turn():
         flag = _ForOneThread(enabled)
         Distribution._validate_args = flag  # type: ignore[assignment]
@@ -52,7 +53,7 @@ def validation(enabled: bool) -> Iterator[None]:
 
 @contextmanager
 def seeded(*key: int, device: torch.device | None = None) -> Iterator[np.random.Generator]:
-    """Random numbers that depend on the key alone, and no checks of data already checked."""
+    """Let random numbers depend on the key alone, and skip checks of data already checked."""
     rng = np.random.default_rng(key)
     seed = int(rng.integers(2**63))
     device = device or torch.device("cpu")

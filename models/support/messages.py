@@ -6,9 +6,12 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class DataWarning(UserWarning):
@@ -33,11 +36,12 @@ def as_trials() -> Iterator[None]:
 
 
 def _users_level() -> int:
-    """Of the line that called into this package, counted from the caller of this function."""
-    modules = (
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe(1))
-    )
-    return 1 + max(i for i, name in enumerate(modules, 1) if str(name).startswith("cb_models."))
+    """Find the `stacklevel` of the line that called into this package, as our caller counts it."""
+    outermost = 0
+    for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 1):
+        if str(frame.f_globals.get("__name__")).startswith("cb_models."):
+            outermost = level
+    return outermost + 1
 
 
 def warn_of_data(message: str) -> None:
@@ -50,22 +54,25 @@ def warn_of_fit(message: str) -> None:
 
 
 def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:
-    """A bar that appears once the work has taken two seconds, on a terminal or in a notebook."""
+    """Make a bar that appears once the work has taken two seconds, on a terminal or in Jupyter."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     options = {"delay": 2, "leave": False, "mininterval": 0.5, **options}
     return tqdm(steps, desc=label, disable=not (show and watched), **options)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option's value that is not among the choices."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quote some names for a message, and count the rest."""
     names = [repr(str(item)) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
-def in_columns(wrong: Any, columns: Any) -> str:
+def in_columns(wrong: "np.ndarray | np.bool_", columns: "np.ndarray | None") -> str:
+    """Name the columns that a mask marks, if the data has any."""
     return "" if columns is None else f" in the columns {listing(columns[wrong], 5)}"

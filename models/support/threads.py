@@ -17,7 +17,7 @@ _FILTERS = threading.RLock()
 
 @contextmanager
 def in_turn() -> Iterator[None]:
-    """A `with` block, or a decorator, that one thread runs at a time."""
+    """Let one thread at a time run this `with` block, or this decorated function."""
     with _TURN:
         yield
 
@@ -41,7 +41,8 @@ class _Calls:
     def __enter__(self) -> None:
         with self.lock:
             if not self.threads:
-                self.filters, self.overlapped = list(warnings.filters), False
+                self.filters = list(warnings.filters)
+                self.overlapped = False
             self.threads.append(threading.get_ident())
             self.overlapped |= len(set(self.threads)) > 1
 

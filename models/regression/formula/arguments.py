@@ -39,6 +39,7 @@ class Signature:
     def check(
         self, text: str, arguments: Sequence[object], keywords: Mapping[str, object], trusted: bool
     ) -> None:
+        """Refuse arguments that pass a limit, or that need a trust which the formula lacks."""
         rules = {**self.positional, **self.named}
         for name, value in [*zip(self.positional, arguments, strict=False), *keywords.items()]:
             rule = rules.get(name)

@@ -6,6 +6,7 @@ and joins them again where it can. This is patsy's and formulaic's rule, and giv
 """
 
 import itertools
+import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -36,10 +37,11 @@ def pieces(
     for term in terms:
         variables, multiplier = term
         choices = [
-            (Coded(one, True), None) if one in spanning else (Coded(one, False),)
+            (Coded(one, reduced=True), None) if one in spanning else (Coded(one, reduced=False),)
             for one in variables
         ]
-        budget.spend(Cost.PRODUCT, len(variables) * 2 ** sum(one in spanning for one in variables))
+        count = math.prod(map(len, choices))
+        budget.spend(Cost.PRODUCT, len(variables) * count)
         subsets = (tuple(filter(None, choice)) for choice in itertools.product(*choices))
         new = [Piece(subset, multiplier) for subset in subsets if frozenset(subset) not in spanned]
         spanned.update(frozenset(piece.variables) for piece in new)
@@ -48,6 +50,7 @@ def pieces(
 
 
 def _joined(parts: Iterable[Piece], budget: Budget) -> list[Piece]:
+    """Join pieces, from the smallest, until no two can be joined."""
     done: list[Piece] = []
     for piece in sorted(parts, key=lambda piece: len(piece.variables)):
         budget.spend(Cost.PRODUCT, 1 + len(done) // 4)
@@ -62,13 +65,13 @@ def _joined(parts: Iterable[Piece], budget: Budget) -> list[Piece]:
 
 
 def _join(larger: Piece, smaller: Piece) -> Piece | None:
-    """Where the larger has just one reduced factor more, both are that factor in full."""
+    """Join two pieces into a full factor, if the larger has just that reduced factor more."""
     if len(larger.variables) != len(smaller.variables) + 1:
         return None
     extra, *more = set(larger.variables).difference(smaller.variables)
     if more or not extra.reduced:
         return None
-    full = Coded(extra.variable, False)
+    full = Coded(extra.variable, reduced=False)
     variables = tuple(full if one == extra else one for one in larger.variables)
     # formulaic multiplies the two multipliers, and saved coefficients are on that scale.
     return Piece(variables, larger.multiplier * smaller.multiplier)

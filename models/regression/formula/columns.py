@@ -18,13 +18,15 @@ class Use(NamedTuple):
     as_number: bool
 
     def read(self, table: pd.DataFrame) -> pd.Series:
+        """Read the column, and refuse values that are missing or infinite."""
         column = complete(find_column(table, self.column))
         if isinstance(column.dtype, pd.CategoricalDtype) and not self.as_number:
             return column.cat.remove_unused_categories()
         if not (self.as_number or pd.api.types.is_numeric_dtype(column)):
             return column.astype(object) if pd.api.types.is_string_dtype(column) else column
         values = pd.Series(numbers(column), column.index, float, self.column)
-        if (infinite := np.isinf(values)).any():
+        infinite = np.isinf(values)
+        if infinite.any():
             place = f"Column {self.column!r}, row {values.index[infinite.argmax()]}"
             raise ValueError(f"{place}: the value is infinite.")
         if self.as_number:
@@ -33,10 +35,11 @@ class Use(NamedTuple):
 
 
 class Columns(dict[Use, pd.Series]):
-    """Reads each column on first use. Rows are numbered from 0, whatever the table's index."""
+    """Each column is read on first use. Rows are numbered from 0, whatever the table's index."""
 
     def __init__(self, table: pd.DataFrame, levels: Mapping[str, pd.Index]) -> None:
-        self.table, self.levels = table, levels
+        self.table = table
+        self.levels = levels
 
     def __missing__(self, use: Use) -> pd.Series:
         column = use.read(self.table)

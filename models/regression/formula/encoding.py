@@ -27,6 +27,8 @@ _MAX_COLUMNS = 4 * MAX_TERMS
 """Terms are counted with a level less for each factor. Without its lower terms, one has more."""
 _TRIAL_ROWS = 50
 """About how many rows are computed on their own, to see whether they depend on the others."""
+_ROUNDING, _ROUNDING_OF_COLUMN = 1e-9, 1e-12
+"""Such a row may differ by these shares of its own value, and of its column's largest."""
 
 
 class Recipe(NamedTuple):
@@ -49,7 +51,7 @@ class Encoding:
     recipes: list[Recipe]
     memory: Memory
     levels: dict[str, pd.Index]
-    """Of each column that is a factor, in order."""
+    """The levels of each column that is a factor, in order."""
     across_rows: list[str]
     """The terms, such as lag(x), in which a row's value depends on the other rows."""
 
@@ -59,7 +61,8 @@ class Encoding:
     ) -> tuple[Self, np.ndarray]:
         """Return the encoding and the table's matrix. `numeric` takes bare columns as numbers."""
         budget.spend(Cost.ENCODING)
-        columns, memory = Columns(table, {}), Memory(budget.trusted)
+        columns = Columns(table, {})
+        memory = Memory(budget.trusted)
         evaluator = Evaluator(columns, memory, budget)
         variables, prepared = {}, {}
         for node in dict.fromkeys(node for term in terms for node in term.variables):
@@ -124,7 +127,8 @@ class Encoding:
         return variable.prepare(value, columns.table.index)
 
     def _finite(self, x: np.ndarray, rows: pd.Index) -> np.ndarray:
-        if not (finite := np.isfinite(x)).all():
+        finite = np.isfinite(x)
+        if not finite.all():
             row, column = np.argwhere(~finite)[0]
             raise ValueError(f"The term {self.names[column]!r} is not finite in row {rows[row]}.")
         return x
@@ -133,13 +137,17 @@ class Encoding:
         """Name the terms that change, or fail, where some rows are taken on their own."""
         changed = np.zeros(x.shape[1], bool)
         step = max(2, len(x) // _TRIAL_ROWS)
-        for rows in (np.arange(len(x))[::-step], np.array([0])):
-            some, prepared = columns.take(rows), {}
+        spaced_backwards = np.arange(len(x))[::-step]
+        only_first = np.array([0])
+        for rows in (spaced_backwards, only_first):
+            some = columns.take(rows)
+            prepared = {}
             for variable in self.variables:
                 with suppress(ValueError):
                     prepared[variable.node] = self._prepare(variable, some)
-            alone, expected = _assemble(self.recipes, prepared, len(rows)), x[rows]
-            rounding = 1e-9 * abs(expected) + 1e-12 * abs(expected).max(axis=0)
+            alone = _assemble(self.recipes, prepared, len(rows))
+            expected = x[rows]
+            rounding = _ROUNDING * abs(expected) + _ROUNDING_OF_COLUMN * abs(expected).max(axis=0)
             changed |= ~(abs(alone - expected) <= rounding).all(axis=0)
         return list(itertools.compress(self.names, changed))
 
@@ -161,6 +169,8 @@ def _too_wide(width: int, term: str) -> ValueError:
 def _recipes(
     coded: list[tuple[Interaction, Piece]], variables: Mapping[Node, Variable], budget: Budget
 ) -> list[Recipe]:
+    """Multiply each piece out into the columns of the matrix."""
+
     @functools.cache
     def parts_of(node: Node, reduced: bool) -> list[Part]:
         budget.spend(Cost.RESULT, variables[node].width)

@@ -65,10 +65,12 @@ def explained(node: Node) -> Iterator[None]:
 
 
 class Evaluator:
-    """Computes nodes on one table. Given a budget, that is the fit's, and fills the memory."""
+    """It computes nodes on one table. Only for the fit's has it a budget, and fills the memory."""
 
     def __init__(self, columns: Columns, memory: Memory, budget: Budget | None = None) -> None:
-        self.columns, self.memory, self.budget = columns, memory, budget
+        self.columns = columns
+        self.memory = memory
+        self.budget = budget
 
     def value(self, node: Node, mode: Mode = Mode.FLOATS, amount: bool = False) -> object:
         """Compute a node. Where it is an `amount`, a column of text is read as numbers."""
@@ -82,14 +84,17 @@ class Evaluator:
             value = self._operation(node, mode)
         elif isinstance(node, Call):
             value = self._call(node, mode)
+        elif isinstance(node, Constant):
+            value = node.value
         else:
-            value = node.value if isinstance(node, Constant) else self._named(node, mode)
+            value = self._named(node, mode)
         if self.budget is not None and _is_single(value):
             with explained(node):
                 value = self.memory.frozen[node] = _plain(value)
         return value
 
     def _note_column(self, node: Node, mode: Mode, amount: bool, budget: Budget) -> None:
+        """Remember how a node is read, if it is a column."""
         if (name := self._column_name(node)) is None:
             return
         dtype = find_column(self.columns.table, name).dtype
@@ -103,7 +108,7 @@ class Evaluator:
         budget.spend(Cost.RESULT if use in self.columns else Cost.READING)
 
     def _column_name(self, node: Node) -> str | None:
-        """A column comes before a function of its name, except where that is called."""
+        """Name a node's column. It comes before a function of its name, unless that is called."""
         match node:
             case Column():
                 return node.text
@@ -148,7 +153,8 @@ class Evaluator:
         )
 
     def _operation(self, node: Operation, mode: Mode) -> object:
-        symbol, operands = node.operator, []
+        symbol = node.operator
+        operands = []
         if symbol in operators.LOGIC:
             mode = _exact(mode)
         for operand in node.operands:
@@ -235,6 +241,7 @@ def _is_single(value: object) -> bool:
 
 
 def _plain(value: object) -> object:
+    """Turn a NumPy number into Python's own, and a huge whole number into a float."""
     if isinstance(value, np.number) and not isinstance(value, np.timedelta64):
         value = value.item()
     return float(value) if isinstance(value, int) and abs(value) > _LARGEST_WHOLE else value

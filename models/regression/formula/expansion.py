@@ -10,7 +10,7 @@ from .limits import MAX_TERMS, Budget, Cost
 from .tree import Column, Dot, Name, Node, Number, Product, Sum
 
 MAX_POWER = 20
-"""In `(a + b + c)**n`. No data informs an interaction of more variables than this."""
+"""The largest n in `(a + b + c)**n`. No data informs an interaction of more variables."""
 
 Key = tuple[str, str]
 """The kind and the text of a variable or a number. Two with the same key are one."""
@@ -39,12 +39,12 @@ def expand(side: Node, spare: Sequence[str], budget: Budget) -> list[Interaction
     interactions = [expansion.interaction(keys) for keys in terms.values()]
     seen = set()
     for interaction in interactions:
-        if (variables := interaction.variables) in seen:
+        if interaction.variables in seen:
             raise ValueError(
                 f"The formula has the term {interaction.text!r} twice, with different multipliers. "
                 "Arithmetic goes in I(...)."
             )
-        seen.add(variables)
+        seen.add(interaction.variables)
     return sorted(interactions, key=lambda interaction: len(interaction.variables))
 
 
@@ -66,8 +66,11 @@ def _times(left: Keys, right: Keys) -> Keys:
 
 
 class _Expansion:
+    """It multiplies out one side of a formula, and remembers the node of each key."""
+
     def __init__(self, spare: Sequence[str], budget: Budget) -> None:
-        self.spare, self.budget = spare, budget
+        self.spare = spare
+        self.budget = budget
         self.nodes: dict[Key, Node] = {}
 
     def terms(self, node: Node) -> Terms:
@@ -141,7 +144,7 @@ def _exponent(node: Product) -> int:
 
 
 def _refuse_arithmetic(node: Product) -> None:
-    """A term crossed with itself is that term, so `x^2` would silently be `x`."""
+    """Refuse `x^2` and `x:x`. A term crossed with itself is that term, so they would be `x`."""
     left, right = node.left, node.right
     if isinstance(left, Sum | Product | Dot):
         return
@@ -150,7 +153,7 @@ def _refuse_arithmetic(node: Product) -> None:
     if is_power or is_square:
         is_plain = not isinstance(left, Column) or left.text.isidentifier()
         base = left.text if is_plain else f"`{left.text}`"
+        exponent = right.text if is_power else "2"
         raise ValueError(
-            f"In a formula, {node.text} is just {base}. "
-            f"For the power, write I({base}**{right.text if is_power else 2})."
+            f"In a formula, {node.text} is just {base}. For the power, write I({base}**{exponent})."
         )

@@ -129,10 +129,13 @@ def _in_braces(scanner: Scanner) -> Node:
 
 def _entry(scanner: Scanner) -> tuple[Node, Node | None]:
     key = expression(scanner)
-    return key, expression(scanner) if scanner.take(":") else None
+    value = expression(scanner) if scanner.take(":") else None
+    return key, value
 
 
 def _index(scanner: Scanner) -> Node:
+    """Read one index, or a slice of up to three bounds."""
+
     def bound() -> Node | None:
         return None if scanner.sees(r"[:,\]]") else expression(scanner)
 
@@ -159,6 +162,7 @@ def _call(scanner: Scanner, function: Node) -> Node:
 
 
 def _argument(scanner: Scanner) -> tuple[str, Node]:
+    """Read an argument with its keyword, which is empty for a positional one."""
     key = scanner.take(rf"{_WORD}(?=\s*=(?!=))")
     if key:
         scanner.take("=")

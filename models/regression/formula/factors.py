@@ -40,10 +40,11 @@ def advice_on_dates(name: Hashable) -> str:
 
 
 def check_not_by_accident(column: pd.Series) -> None:
-    """For a column that stands bare in a formula, where any text would make it a factor."""
+    """Refuse or warn of a bare column that text has made a factor, though it looks like none."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return
-    name, counts = column.name, column.astype(str).value_counts()
+    name = column.name
+    counts = column.astype(str).value_counts()
     as_labels = f"If they are labels, write C({name})."
     if pd.api.types.infer_dtype(column) == "decimal":
         warn_of_data(
@@ -60,7 +61,9 @@ def check_not_by_accident(column: pd.Series) -> None:
             numbers(column)
         except ValueError as error:
             raise ValueError(f"{error} Its other values look like numbers. {as_labels}") from None
-    if numeric.mean() > 0.5 or len(counts) > max(10, len(column) / 2):
+    # Real levels recur. Ten or fewer are let pass, since a small table may have each only once.
+    hardly_recur = len(counts) > max(10, len(column) / 2)
+    if numeric.mean() > 0.5 or hardly_recur:
         warn_of_data(
             f"Column {name!r} is text, so each of its {len(counts)} values gets a level "
             f"({listing(spellings, 3)}). If they are amounts, make them numbers. {as_labels}"

@@ -35,7 +35,7 @@ MODULES = {"np": np, "contr": TRANSFORMS["contr"]}
 
 _COUNT = at_most(MAX_TERMS)
 _SPLINE_DEGREE, _POLYNOMIAL_DEGREE = at_most(20), at_most(100)
-"""Far beyond any use. A spline's work grows with its degree times its columns."""
+"""These are far beyond any use. A spline's work grows with its degree times its columns."""
 _DECIMALS = at_most(308)
 """A float has no digit further from the point."""
 
@@ -68,7 +68,7 @@ def _numpy(names: str, signature: Signature) -> dict[str, Known]:
 
 
 def _contrasts(names: str, /, **parameters: Rule) -> dict[str, Known]:
-    """For names such as `contr.sum`, and patsy's such as `Sum`."""
+    """Declare contrasts by names such as `contr.sum`, and by patsy's such as `Sum`."""
     found = {}
     for name in names.split():
         kind = TRANSFORMS.get(name) or getattr(MODULES["contr"], name.removeprefix("contr."))
@@ -177,14 +177,14 @@ METHODS = {
     "astype": Signature({"dtype": _TYPE}),
     "map": Signature({"arg": LOOKUP}),
 }
-"""Of a column."""
+"""The methods of a column."""
 TEXT_METHODS = {
     **_methods("lower upper strip len", Signature()),
     **_methods("startswith endswith", Signature(_constants("pat"))),
 }
-"""Of a column's `.str`."""
+"""The methods of a column's `.str`."""
 DATE_METHODS = _methods("total_seconds normalize day_name month_name", Signature())
-"""Of a column's `.dt`, and of a single date or duration."""
+"""The methods of a column's `.dt`, and of a single date or duration."""
 DATE_PARTS = (
     *("year", "quarter", "month", "day", "hour", "minute", "second", "date", "days", "seconds"),
     *("dayofyear", "day_of_year", "dayofweek", "day_of_week", "weekday"),
@@ -194,7 +194,7 @@ _TEXT = type(pd.Series([""]).str)
 
 
 def _is_dates(owner: object) -> bool:
-    """Each type of dates or durations has its own `.dt`, such as a `DatetimeProperties`."""
+    """Say whether this is a date, a duration, or a `.dt`, which has a class for each type."""
     kind = type(owner)
     is_accessor = kind.__module__.startswith("pandas") and kind.__name__.endswith("Properties")
     return is_accessor or isinstance(owner, pd.Timestamp | pd.Timedelta)

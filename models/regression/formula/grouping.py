@@ -20,6 +20,8 @@ _HINT = ' To draw effects for new levels, pass unseen="draw" (--unseen draw).'
 
 @dataclass(frozen=True)
 class Grouping:
+    """The columns that name a row's group, and the levels that the fit has seen."""
+
     columns: list[str]
     levels: pd.Index
     """The values of one column, or a MultiIndex of the tuples that several have together."""
@@ -34,8 +36,9 @@ class Grouping:
         labels = _joined(tuples)
         factors.warn_of_lookalikes(labels.unique(), ":".join(columns))
         # Saved fits hold the effects in the order of the labels. The values settle any tie.
-        places = np.array([pd.factorize(labels, sort=True)[0], *tuples.codes])
-        order = np.lexsort(places[::-1])
+        by_label, _ = pd.factorize(labels, sort=True)
+        keys = np.array([by_label, *tuples.codes])
+        order = np.lexsort(keys[::-1])  # it sorts by its last key first
         return cls(list(columns), tuples[order])
 
     @property
@@ -53,7 +56,8 @@ class Grouping:
         if not isinstance(self.levels, pd.MultiIndex):
             return self.levels
         labels = list(self.labels)
-        counts, taken = Counter(labels), set(labels)
+        counts = Counter(labels)
+        taken = set(labels)
         for place, label in enumerate(labels):
             if counts[label] > 1:
                 spelt = repr(tuple(map(str, self.levels[place])))
@@ -72,7 +76,8 @@ class Grouping:
             found = known.get_indexer(pd.MultiIndex.from_arrays(each))
         else:
             found = factors.places(values[0], self.levels)
-        if (unseen := found == UNSEEN).any() and not allow_unseen:
+        unseen = found == UNSEEN
+        if unseen.any() and not allow_unseen:
             new = _joined(pd.MultiIndex.from_arrays([column[unseen] for column in values]).unique())
             raise factors.unseen_levels(self.name, new, self.labels, _HINT)
         return found

@@ -3,15 +3,15 @@
 from enum import IntEnum
 
 MAX_LENGTH = 100_000
-"""In characters: room for the most terms, with a hundred characters each."""
+"""So many characters leave room for the most terms, with a hundred each."""
 MAX_BRACKETS, MAX_DEPTH = 30, 200
-"""Of brackets within brackets, and of the tree. Both keep recursion within Python's own limit."""
+"""The depths of brackets and of the tree. Both keep recursion within Python's own limit."""
 MAX_TERMS = 1000
 """A fit factorises dense matrices of this side many times."""
 
 
 def needs_trust(cause: str) -> ValueError:
-    """The error for something that only a trusted formula may do."""
+    """Make the error for something that only a trusted formula may do."""
     return ValueError(
         f"The stored formula {cause}, and a formula is code. "
         "If you trust the file, pass trust=True (--trust)."
@@ -39,7 +39,7 @@ class Budget:
     """
 
     UNTRUSTED = 1_000_000
-    """About a second, and enough for the most terms, each a function of its own column."""
+    """That is about a second, and enough for the most terms, each a function of its own column."""
     TRUSTED = 30 * UNTRUSTED
 
     def __init__(self, trusted: bool) -> None:

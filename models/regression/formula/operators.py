@@ -19,7 +19,7 @@ _MAX_BITS = 1024
 class Operator(NamedTuple):
     function: Callable[..., object]
     signature: Signature | None
-    """None if it needs trust."""
+    """It is None if the operator needs trust."""
 
 
 def _two(rule: Rule) -> Signature:
@@ -27,7 +27,7 @@ def _two(rule: Rule) -> Signature:
 
 
 def _power(base: object, exponent: object) -> object:
-    """Python's whole numbers have no largest value, so `9**9**9` would take hours."""
+    """Refuse huge powers. Python's whole numbers have no end, so `9**9**9` would take hours."""
     if isinstance(base, int) and isinstance(exponent, int):
         _check_bits((abs(base).bit_length() - 1) * max(exponent, 0))
     return operator.pow(base, exponent)

@@ -12,16 +12,16 @@ _WORD = rf"(?:{LETTER}|\.)+"
 _CALL = rf"(?![\d.])(?:{QUOTED}|{LETTER}++)(?:\.{LETTER}++)*+(?:\s*\(|\[)"
 """The start of a term that is computed, such as `log(x)` or `x.round()`."""
 _PRODUCTS = (r"\*(?!\*)|/|%in%", ":")
-"""From the loosest. Powers bind more tightly still."""
+"""These run from the loosest. Powers bind more tightly still."""
 _GROUP = r"(?:[^:/|()`]|\([^()]*\))+"
 """After a bar no arithmetic can stand, so a name may have spaces and signs without backticks."""
 _MAX_GROUP_COLUMNS = 20
-"""Far more than any design nests. Each of them makes a grouping with all before it."""
+"""That is far more than any design nests. Each of them makes a grouping with all before it."""
 
 
 class Formula(NamedTuple):
     response: Node | None
-    """None where the left side only names the response."""
+    """It is None where the left side only names the response."""
     response_name: str
     """The left side as it is written, less any backticks around it."""
     predictor: Sum
@@ -29,7 +29,8 @@ class Formula(NamedTuple):
 
 def parse_formula(text: str, only_named: bool = False) -> Formula:
     """Read `y ~ x`. With `only_named`, the left side is any text, and may be empty."""
-    scanner, left = Scanner(text), None
+    scanner = Scanner(text)
+    left = None
     misshapen = ValueError(f"The formula must look like 'y ~ x + z', not {text!r}.")
     if only_named:
         scanner.take(rf"(?:{QUOTED}|[^~`])*")
@@ -69,18 +70,21 @@ def _last_side(scanner: Scanner, misshapen: ValueError) -> Sum:
 
 
 def _leftover(scanner: Scanner) -> ValueError:
+    """Make the error for text that follows a complete sum."""
     if scanner.sees(r"\|"):
         return scanner.fault("it has a stray |", "Write a group's effects as (1 | site).")
     return scanner.fault("a bracket is not opened" if scanner.sees(r"\)") else "a + is missing")
 
 
 def _sum(scanner: Scanner) -> Sum:
-    start, summands = scanner.position, list[Summand]()
+    start = scanner.position
+    summands: list[Summand] = []
     while (signs := scanner.take(r"[-+][-+\s]*")) or not summands:
         added = signs.count("-") % 2 == 0
         node = _product(scanner)
         if isinstance(node, Number) and node.text == "0":
-            added, node = not added, Number("1")
+            added = not added  # + 0 means − 1
+            node = Number("1")
         summands.append(Summand(added, node))
     return Sum(scanner.since(start), tuple(summands))
 
@@ -124,7 +128,8 @@ def _atom(scanner: Scanner) -> Node:
 
 def _in_brackets(scanner: Scanner) -> Node:
     start = scanner.position
-    closing = ")" if scanner.expect(r"[(\[]", "a term") == "(" else "]"
+    opening = scanner.expect(r"[(\[]", "a term")
+    closing = ")" if opening == "(" else "]"
     inner = Sum("", ()) if scanner.sees(r"\|") else _sum(scanner)
     bar = scanner.take(r"\|\|?")
     groupings = _groupings(scanner) if bar else ()
@@ -136,7 +141,7 @@ def _in_brackets(scanner: Scanner) -> Node:
 
 
 def _groupings(scanner: Scanner) -> tuple[tuple[str, ...], ...]:
-    """`a/b` is a and a:b, and `a:b` has a level for each pair."""
+    """Read what follows a bar: `a/b` is a and a:b, and `a:b` has a level for each pair."""
     nested = [[_group_column(scanner)]]
     while symbol := scanner.take("[:/]"):
         if symbol == "/":

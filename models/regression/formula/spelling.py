@@ -40,10 +40,11 @@ BINDINGS = {
 CARET = "power"
 """The operator of R's `x^2`, as against the `^` that is Python's exclusive or."""
 
-_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}"}
+_BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")"), "set": ("{", "}")}
 
 
 def _operand(node: Node, needed: int) -> str:
+    """Spell a node, in brackets if it binds less tightly than is needed."""
     is_loose = isinstance(node, Operation) and node.binding < needed
     return f"({node.text})" if is_loose else node.text
 
@@ -55,6 +56,7 @@ def name(word: str) -> Name:
 
 
 def constant(value: float | str | None) -> Constant:
+    """Make a constant. Infinity is spelt as `ast.unparse` spells it."""
     return Constant("1e309" if value == float("inf") else repr(value), value)
 
 
@@ -78,7 +80,8 @@ def signed(symbol: str, operand: Node) -> Operation:
 def binary(symbol: str, left: Node, right: Node) -> Operation:
     binding = BINDINGS[symbol]
     # Operators group from the left, except comparisons, which do not group at all.
-    left_text = _operand(left, binding + (binding == Binding.COMPARISON))
+    needed_on_left = binding + 1 if binding == Binding.COMPARISON else binding
+    left_text = _operand(left, needed_on_left)
     text = f"{left_text} {symbol} {_operand(right, binding + 1)}"
     return Operation(text, symbol, (left, right), binding)
 
@@ -91,7 +94,7 @@ def power(symbol: str, base: Node, exponent: Node) -> Operation:
 
 
 def bracketed(node: Node) -> Node:
-    """Brackets that are written around a `^` stay in the text wherever Python would need them."""
+    """Keep the brackets that are written around a `^`, wherever Python would need them."""
     if isinstance(node, Operation) and _shows_caret(node):
         return replace(node, binding=min(node.binding, Binding.XOR))
     return node
@@ -111,7 +114,7 @@ def function(head: str, body: Node) -> Operation:
 
 
 def collection(kind: str, items: Sequence[Node]) -> Operation:
-    opening, closing = _BRACKETS[kind][0], _BRACKETS[kind][1]
+    opening, closing = _BRACKETS[kind]
     comma = "," if kind == "tuple" and len(items) == 1 else ""
     text = opening + ", ".join(item.text for item in items) + comma + closing
     return Operation(text, kind, tuple(items), Binding.ATOM)

@@ -119,7 +119,7 @@ class Constant(Node):
 
 @dataclass(frozen=True, eq=False)
 class Attribute(Node):
-    """Also a column with a dot in its name, where the table has one."""
+    """An attribute, or a column with a dot in its name where the table has one."""
 
     owner: Node
     name: str

@@ -51,7 +51,8 @@ class Numbers:
     def parts(self, reduced: bool) -> list[Part]:
         name = _name(self.node)
         names = [name if key is None else f"{name}[{key}]" for key in self.keys]
-        return [Part(name, place) for place, name in enumerate(names)][reduced:]
+        parts = [Part(name, place) for place, name in enumerate(names)]
+        return parts[1:] if reduced else parts
 
     def prepare(self, value: object, rows: pd.Index) -> Prepared:
         columns = _split(value)
@@ -96,7 +97,8 @@ class Factor:
 
     def parts(self, reduced: bool) -> list[Part]:
         levels = list(self.levels)
-        if len(levels) <= reduced:
+        left_out = 1 if reduced else 0
+        if len(levels) <= left_out:
             return []
         with explained(self.node):
             coding = self.contrasts.get_coding_matrix(levels, reduced_rank=reduced)
@@ -109,7 +111,8 @@ class Factor:
         with explained(self.node):
             labels = pd.Index(data)
             codes = self.levels.get_indexer(labels)
-        if (missing := labels.isna()).any():
+        missing = labels.isna()
+        if missing.any():
             row = rows[int(missing.argmax())]
             raise ValueError(f"The term {self.node.text!r} has no value in row {row}.")
         if (codes < 0).any():
@@ -124,7 +127,7 @@ Variable = Numbers | Factor
 
 
 def fit_variable(node: Node, value: object) -> Variable:
-    """Text is a factor, and so is whatever stands in `C()`."""
+    """Make a factor of text and of whatever stands in `C()`, and numbers of all else."""
     if isinstance(value, Labels):
         return Factor.fit(node, value)
     if isinstance(value, pd.Series) and value.dtype.kind == "O":
@@ -135,11 +138,12 @@ def fit_variable(node: Node, value: object) -> Variable:
 
 
 def _name(node: Node) -> str:
-    """A column may be called Intercept, which is the name of the constant term."""
+    """Name a variable. A column called Intercept is quoted, to tell it from the constant term."""
     return "`Intercept`" if node.text == "Intercept" else node.text
 
 
 def _split(value: object) -> Mapping[Hashable, object]:
+    """Split a value into its columns by their keys. A single column has the key None."""
     if isinstance(value, dict | pd.DataFrame):
         return dict(value.items())
     if isinstance(value, np.ndarray) and value.ndim == 2:
@@ -150,6 +154,7 @@ def _split(value: object) -> Mapping[Hashable, object]:
 
 
 def _column(node: Node, value: object, rows: int) -> Array:
+    """Return a value as an array or a series, or refuse it unless it has one entry for each row."""
     if isinstance(value, list) and all(map(np.isscalar, value)):
         value = np.array(value)
     elif isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,22 @@ from scipy.special import logsumexp
 from ..inference import arviz
 from ..support.messages import warn_of_fit
 from ..support.threads import keeping_filters
+from .model.ends import End
 from .regression import Regression
 
 _RESCORED_DRAWS = 1000
+"""Rows are scored anew with at most so many draws, which bounds the time that cells take."""
+_FEWEST_DRAWS = 100
+"""However many rows there are, the limit on memory leaves so many draws."""
+_HIGH_K = 0.7
+"""Above this Pareto k, smoothed importance weights are unreliable (Vehtari et al., 2024)."""
+
+
+class _Intervals(NamedTuple):
+    """The edges of a fit's intervals, in a form that can be hashed."""
+
+    low: bytes
+    high: bytes
 
 
 def _describe(fit: Regression, option: str) -> str:
@@ -21,7 +34,7 @@ def _describe(fit: Regression, option: str) -> str:
     value = getattr(fit._specification, option)
     if not value:
         return ""
-    return f"{option} {value}" if option in ("zeros", "ones") else str(value)
+    return f"{option} {value}" if option in (end.option for end in End) else str(value)
 
 
 def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
@@ -36,25 +49,28 @@ def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
     return dict(zip(names, listed, strict=True))
 
 
-def _measure(fit: Regression) -> Any:
-    """What a fit's scores are probabilities or densities of."""
-    response, ends = fit._built.response, fit._built.model.law.ends
+def _measure(fit: Regression) -> str | _Intervals:
+    """Tell what a fit's scores are probabilities or densities of."""
+    response = fit._built.response
     if response.low is None or response.high is None:
-        return "a density" + (" with masses at the ends" if ends.labels else "")
+        has_masses = fit._built.model.law.ends.has_masses
+        return "a density with masses at the ends" if has_masses else "a density"
     if response.resolution is not None:
         return f"cells of {response.resolution:g}"
-    return "intervals", response.low.tobytes(), response.high.tobytes()
+    return _Intervals(response.low.tobytes(), response.high.tobytes())
 
 
 def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """The elpd and the Pareto k of each row that has a weight.
+    """Compute the elpd and the Pareto k of each row that has a weight.
 
     A row is left out as it was fitted, and scored by its cell. Of a row that counts as several
     copies, one copy is left out.
     """
-    built, posterior, weights = fit._built, fit._posterior, fit._built.response.weights
+    built = fit._built
+    posterior = fit._posterior
+    weights = built.response.weights
     as_fitted = resolution in (None, built.response.resolution)
-    most = max(100, arviz.MAX_POINTWISE // len(built.table))
+    most = max(_FEWEST_DRAWS, arviz.MAX_POINTWISE // len(built.table))
     if not as_fitted or len(posterior) > most:
         posterior = posterior.at_most(min(most, _RESCORED_DRAWS))
     elif (weights == 1).all():
@@ -64,12 +80,13 @@ def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, n
     scores = fitted = posterior.log_likelihood(built.designs, one_copy, rows)
     if resolution is not None and not as_fitted:
         scores = posterior.log_likelihood(built.designs, one_copy.rounded(resolution), rows)
-    log_weights, k = arviz.smoothed_weights(-np.minimum(weights[rows], 1) * fitted)
+    left_out = np.minimum(weights[rows], 1)
+    log_weights, k = arviz.smoothed_weights(-left_out * fitted)
     return np.asarray(logsumexp(log_weights + scores, axis=0)), k
 
 
 def _total(values: pd.DataFrame, weights: np.ndarray) -> tuple[pd.Series, pd.Series]:
-    """Each column's sum over the rows' copies, and the standard error of that sum."""
+    """Compute each column's sum over the rows' copies, and the standard error of that sum."""
     total = values.mul(weights, axis=0).sum()
     squares = (values - total / weights.sum()) ** 2
     return total, squares.mul(weights, axis=0).sum() ** 0.5
@@ -105,13 +122,13 @@ def compare(
     if not rows or not all(np.array_equal(one, rows[0]) for one in rows):
         raise ValueError("LOO compares fits of the same response and weights, row for row.")
     measures = set(map(_measure, fits.values()))
-    if any(isinstance(measure, tuple) for measure in measures) and (
-        len(measures) > 1 or resolution
-    ):
+    has_intervals = any(isinstance(measure, _Intervals) for measure in measures)
+    if has_intervals and (len(measures) > 1 or resolution):
         raise ValueError("A fit of intervals can be ranked only among fits of the same intervals.")
     if len(measures) > 1 and resolution is None:
+        scored = " and ".join(sorted(map(str, measures)))
         raise ValueError(
-            f"These fits score {' and '.join(sorted(measures))}, which cannot be ranked together. "
+            f"These fits score {scored}, which cannot be ranked together. "
             "Give the resolution that the data was recorded to, such as resolution=0.01, and all "
             "are scored by the probability of each row's cell."
         )
@@ -120,7 +137,8 @@ def compare(
     pointwise = pd.DataFrame({name: elpd for name, (elpd, _) in results.items()})
     weights = responses[0].weights[responses[0].weights > 0]
     elpd, se = _total(pointwise, weights)
-    difference, difference_se = _total(pointwise.sub(pointwise[elpd.idxmax()], axis=0), weights)
+    of_best = pointwise[elpd.idxmax()]
+    difference, difference_se = _total(pointwise.sub(of_best, axis=0), weights)
     copies = np.ceil(weights)
     table = pd.DataFrame(
         {
@@ -128,7 +146,7 @@ def compare(
             "se": se,
             "difference": difference,
             "difference_se": difference_se,
-            "high_k": {name: int(copies[k > 0.7].sum()) for name, (_, k) in results.items()},
+            "high_k": {name: int(copies[k > _HIGH_K].sum()) for name, (_, k) in results.items()},
         }
     )
     if table.high_k.any():

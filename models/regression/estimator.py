@@ -17,6 +17,7 @@ from .model.specification import Specification
 from .results.prediction import choose_groups
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
+"""The names under which y and the weights join X. The brackets set them apart from its own."""
 
 
 @keeping_filters
@@ -71,7 +72,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         """Fit to covariates of shape (rows, columns), and a response in [0, 1] of shape (rows,)."""
         for name in ("fit_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        table, y = _table(X), np.ravel(y)
+        table = _table(X)
+        y = np.ravel(y)
         if len(y) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(y)} values.")
         given = {
@@ -104,7 +106,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's mean response, of shape (rows,)."""
+        """Predict each row's mean response, in the shape (rows,)."""
         check_is_fitted(self, "fit_")
         table = self._named_as_in_the_fit(X)
         posterior = self.fit_._posterior
@@ -113,7 +115,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
 
     def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
         """Match columns by name where X and the fit both have names, and otherwise by position."""
-        table, count = _table(X), self.n_features_in_
+        table = _table(X)
+        count = self.n_features_in_
         if table.shape[1] != count:
             raise ValueError(
                 f"X has {table.shape[1]} features, but ProportionRegressor is expecting {count} "
@@ -125,9 +128,10 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
             return table
         # These are scikit-learn's words, which users' filters of warnings match.
         found = "does not have valid feature names" if was_named else "has feature names"
+        fitted = "with" if was_named else "without"
         warn_of_data(
-            f"X {found}, but ProportionRegressor was fitted {'with' if was_named else 'without'} "
-            "feature names. Its columns are taken in the fit's order."
+            f"X {found}, but ProportionRegressor was fitted {fitted} feature names. "
+            "Its columns are taken in the fit's order."
         )
         return table.set_axis(names, axis=1).infer_objects()
 
@@ -139,4 +143,5 @@ def _has_names(X: Any) -> bool:
 def _table(X: Any) -> pd.DataFrame:
     if _has_names(X):
         return X
-    return pd.DataFrame(X.toarray() if hasattr(X, "toarray") else np.asarray(X)).add_prefix("x")
+    dense = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    return pd.DataFrame(dense).add_prefix("x")

@@ -22,11 +22,14 @@ from .fitting.laplace import Laplace
 from .fitting.marginal import Marginal
 from .fitting.sampling import sample
 from .model import checks
+from .model.families.cobin import Cobin
 from .model.likelihood import Likelihood
-from .model.model import Model, Problem
+from .model.model import Model
+from .model.problem import Problem
 from .model.sites import Values
 from .model.specification import Built, Specification, as_table
 from .regression import Regression
+from .results.facts import Estimates, Facts, ModeFacts
 
 _GIVEN_WEIGHTS = "(weights)"
 
@@ -59,7 +62,7 @@ def regress(
     zeros: str | None = None,
     ones: str | None = None,
 ) -> Regression:
-    """Regression of a response in [0, 1].
+    """Fit a regression of a response in [0, 1].
 
     Args:
         formula: such as `"y ~ x * C(soil) + (1 + x | site) + gp(east, north) + offset(z)"`.
@@ -103,17 +106,17 @@ def regress(
         weights = _GIVEN_WEIGHTS
     specification = Specification(
         formula,
-        family,
-        link,
-        group,
-        priors,
-        max_order,
-        dispersion,
-        ends,
-        weights,
-        resolution,
-        interval,
-        percent,
+        family=family,
+        link=link,
+        group=group,
+        priors=priors,
+        max_order=max_order,
+        dispersion=dispersion,
+        ends=ends,
+        weights=weights,
+        resolution=resolution,
+        interval=interval,
+        percent=percent,
         zeros=zeros,
         ones=ones,
     )
@@ -126,7 +129,8 @@ def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
     if np.shape(weights) != (len(rows),):
         raise ValueError(f"weights must be a column's name, or {len(rows)} numbers.")
     if isinstance(weights, pd.Series) and not weights.index.equals(rows):
-        labels, positions = weights.index, pd.RangeIndex(len(rows))
+        labels = weights.index
+        positions = pd.RangeIndex(len(rows))
         problem = "The index of weights differs from the data's"
         remedy = "weights.to_numpy() to match them by position"
         is_reordered = set(labels) == set(rows)
@@ -148,25 +152,26 @@ def fit(
     fitting: FitOptions,
     drop: bool = False,
 ) -> Regression:
+    """Build the model, check it against the data, fit it, and warn of what the fit shows."""
     one_of("method", method, REGRESSION_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
-    if (flat := specification.priors == "flat") and method != "laplace":
+    flat = specification.has_flat_priors
+    if flat and method != "laplace":
         raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')
     backend = "numpy" if method == "laplace" else choose_backend(backend)
     built = specification.build(table, drop)
     model, designs, response = built.model, built.designs, built.response
-    checks.check_separation(
-        model, designs, response, () if flat else specification.priors or (), flat
-    )
+    own_priors = specification.priors if isinstance(specification.priors, Mapping) else {}
+    checks.check_separation(model, designs, response, own_priors, flat)
     checks.check_formulas_of_ends(model, designs, response, flat)
     likelihood = Likelihood.of(model.law, response)
 
     attrs = {name: getattr(specification, name) for name in ("formula", "family", "link")}
     attrs |= {"method": method, "backend": backend}
-    facts: dict[str, Any] = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
+    facts: Facts = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
     if method == "laplace":
         result, found = _approximate(built, likelihood, flat, fitting)
-        facts |= found
+        facts = {**facts, **found}
     else:
         result = _sample(built, likelihood, method, backend, fitting)
 
@@ -194,7 +199,7 @@ def _sample(
     smooth = replace(model, order_prior=None)
     laplace = None
     with suppress(FloatingPointError, MemoryError):  # the sampler then starts without it
-        marginal = Marginal(smooth, built.designs, likelihood, False, built.unit)
+        marginal = Marginal(smooth, built.designs, likelihood, flat=False, unit=built.unit)
         laplace = Laplace.fit(marginal, fitting.progress)
     problem = Problem.for_sampling(model, built.designs, likelihood)
     draws = sample(problem, laplace, method, backend, fitting)
@@ -204,7 +209,7 @@ def _sample(
 
 def _approximate(
     built: Built, likelihood: Likelihood, flat: bool, fitting: FitOptions
-) -> tuple[Draws, dict[str, Any]]:
+) -> tuple[Draws, ModeFacts]:
     """Draw the reported parameters by Laplace's method. Also return the facts of its mode."""
     try:
         marginal = Marginal(built.model, built.designs, likelihood, flat, built.unit)
@@ -215,22 +220,23 @@ def _approximate(
     shape = fitting.chains, fitting.draws
     rng = np.random.default_rng(fitting.seed)
     draws = laplace.draw(built.model.report, math.prod(shape), rng)
-    facts: dict[str, Any] = {
+    facts: ModeFacts = {
         "log_likelihood": laplace.point.log_likelihood,
         "parameters": len(laplace.mode),
     }
     if flat:
-        facts |= _estimates(laplace, built.model, draws)
+        facts["estimates"] = _estimates(laplace, built.model, draws)
+        facts["covariances"] = _covariances(laplace, built.model)
     return Draws({name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}), facts
 
 
-def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, Any]:
-    """Each name's estimates with their standard errors, and the coefficients' covariances."""
+def _estimates(laplace: Laplace, model: Model, draws: Values) -> Estimates:
+    """Find each name's estimates, with their standard errors."""
     family = model.law.family
 
     def report(values: Values) -> Values:
         reported = model.report(values)
-        if family.has_order:  # the posterior's order is whole, and has no derivative
+        if isinstance(family, Cobin):  # the posterior's order is whole, and has no derivative
             del reported["order"]
             reported["real_order"] = family.max_order ** values["order"]
         return reported
@@ -239,13 +245,17 @@ def _estimates(laplace: Laplace, model: Model, draws: Values) -> dict[str, Any]:
     errors = {name: np.linalg.norm(slope, axis=0) for name, slope in slopes.items()}
     # A random effect is uncertain even where the parameters are known, and its draws show both.
     errors |= {name: draws[name].std(axis=0) for name in laplace.effect_names}
+    return {name: [x.tolist(), errors[name].tolist()] for name, x in estimates.items()}
+
+
+def _covariances(laplace: Laplace, model: Model) -> dict[str, list[list[float]]]:
+    """Compute the covariance of each formula's coefficients, exactly.
+
+    The six digits of `Laplace.linearise` would not do for a test of a covariate far from 0.
+    """
     covariances = {}
     for term in model.fixed_terms.values():
-        # The slopes' six digits would not do for a test of a covariate that lies far from 0.
-        name = term.sites[0].name
-        root = term.matrix @ laplace.root[laplace.marginal.layout.places[name]]
-        covariances[name] = (root @ root.T).tolist()
-    return {
-        "estimates": {name: [x.tolist(), errors[name].tolist()] for name, x in estimates.items()},
-        "covariances": covariances,
-    }
+        places = laplace.marginal.layout.places[term.name]
+        root = term.matrix @ laplace.root[places]
+        covariances[term.name] = (root @ root.T).tolist()
+    return covariances

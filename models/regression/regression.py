@@ -18,6 +18,7 @@ from ..support.files import user_path
 from ..support.messages import warn_of_data
 from ..support.threads import keeping_filters
 from .model import nesting
+from .model.ends import End
 from .model.specification import Built, Specification, as_table
 from .results import (
     criticism,
@@ -31,16 +32,22 @@ from .results import (
 )
 from .results.averages import Averager
 from .results.effects import change, marginal_effects
+from .results.facts import Facts
 from .results.intervals import summarise
 from .results.marginal_means import Grid, Names, as_list
 from .results.posterior import Posterior
-from .results.report import Report
+from .results.report import Report, Source
 from .results.subsets import typical_rows
 from .storage import folder as storage
 
+# These limits trade the noise in a picture or a check against its time.
 _PLOTTED_ROWS = 5000
 _REPLICATED_ROWS, _REPLICATES = 20_000, 400
+_PRIOR_REPLICATES = 60
+_DRAWS_FOR_FITTED, _DRAWS_FOR_MAP = 100, 400
+
 _LARGE_BYTES = 10**8
+"""Saving more pointwise arrays than this gets a warning."""
 
 
 @keeping_filters
@@ -59,14 +66,15 @@ class Regression:
         idata: Any,
         _specification: Specification,
         _built: Built,
-        _facts: dict[str, Any],
+        _facts: Facts,
         _progress: bool = True,
     ) -> None:
         self._draws = idata
         self._specification = _specification
         self._built = _built
         self._facts = _facts
-        self.log_likelihood, self.dropped = _facts.get("log_likelihood"), _facts["dropped"]
+        self.log_likelihood = _facts.get("log_likelihood")
+        self.dropped = _facts["dropped"]
         self._posterior = Posterior.of(_built.model, idata, _progress, _facts.get("estimates"))
 
     def __repr__(self) -> str:
@@ -82,14 +90,17 @@ class Regression:
 
     @cached_property
     def _report(self) -> Report:
-        return Report.of(self._draws, self._specification, self._built, self._facts, self.r2())
+        source = Source(self._draws, self._specification, self._built, self._posterior, self._facts)
+        return Report.of(source, self.r2())
 
     @cached_property
     def idata(self) -> Any:
-        """ArviZ data. Its pointwise likelihood and predictive draws are made on first use."""
+        """The ArviZ data. Its pointwise likelihood and predictive draws are made on first use."""
         if hasattr(self._draws, "posterior_predictive"):
             return self._draws
-        built, size, rows = self._built, self._draws.posterior.sizes, self._all_rows()
+        built = self._built
+        rows = self._all_rows()
+        size = self._draws.posterior.sizes
         places = np.arange(len(self._posterior)).reshape(size["chain"], size["draw"])
 
         def log_likelihood() -> np.ndarray:
@@ -108,7 +119,7 @@ class Regression:
         return None if self.log_likelihood is None else parameters.aic(self._facts)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """Each parameter's mean, sd, central interval, ESS and R-hat; not each random effect's.
+        """Tabulate the mean, sd, interval, ESS and R-hat of all but the single random effects.
 
         With flat priors, `mean` and `sd` are the estimate and its standard error, and a
         coefficient's interval is Wald's.
@@ -125,7 +136,7 @@ class Regression:
         unseen: str = "error",
         groups: bool = True,
     ) -> pd.DataFrame:
-        """For each row: the `mean` with its interval, and `lower` and `upper` for a new value.
+        """Predict each row's `mean` with its interval, and `lower` and `upper` for a new value.
 
         Args:
             new_data: a data frame, or a mapping of columns, with the covariates. Without it, the
@@ -156,7 +167,7 @@ class Regression:
         return pd.DataFrame(found.T, table.index, prediction.COLUMNS)
 
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
-        """Average marginal effects on the mean response, with their `sd`, `lower` and `upper`.
+        """Compute average marginal effects on the mean response, with `sd`, `lower` and `upper`.
 
         A number has its slope, a column of 0s and 1s the change from 0 to 1, and a factor a row
         for each level less the first. They are averaged over the fit's rows with their weights,
@@ -169,7 +180,7 @@ class Regression:
         return summarise(draws, prob).rename_axis("covariate")
 
     def contrast(self, covariate: str, first: Any, second: Any, prob: float = 0.9) -> pd.Series:
-        """The change in the average response when all rows go from one value to another."""
+        """Compute the change in the average response as all rows go from one value to another."""
         averager = Averager(self._built, self._posterior)
         draws = change(averager, averager.known(covariate), first, second)
         return summarise({f"{covariate}: {second} − {first}": draws}, prob).iloc[0]
@@ -183,7 +194,7 @@ class Regression:
         at: Mapping[str, Any] | None = None,
         simultaneous: bool = False,
     ) -> pd.DataFrame:
-        """Marginal means: the average response when all rows are given the same values.
+        """Compute marginal means: the average response when all rows are given the same values.
 
         Args:
             covariates: one name or several. Each combination of their values gets a row.
@@ -210,7 +221,7 @@ class Regression:
         at: Mapping[str, Any] | None = None,
         simultaneous: bool = False,
     ) -> pd.DataFrame:
-        """Differences of `means`: each level less each earlier one, within each level of `by`.
+        """Contrast the `means`: each level less each earlier one, within each level of `by`.
 
         The other arguments and the columns are those of `means`. A row is labelled as `b − a`.
         """
@@ -221,7 +232,7 @@ class Regression:
         return marginal_means.contrasts(averager, grid, prob, simultaneous)
 
     def tests(self) -> pd.DataFrame:
-        """A joint Wald test of each fixed term, of type II: its χ² `statistic`, `df` and `p`.
+        """Give each fixed term a joint Wald test of type II: its χ² `statistic`, `df` and `p`.
 
         The terms of other formulas are labelled as `dispersion: x` and `zeros: x`.
 
@@ -232,7 +243,7 @@ class Regression:
         return significance.wald_tests(self._built, self._posterior, self._facts)
 
     def test_against(self, smaller: "Regression") -> pd.Series:
-        """The likelihood-ratio test of a nested fit: its χ² `statistic`, `df` and `p`.
+        """Test a nested fit by the likelihood ratio, and give its χ² `statistic`, `df` and `p`.
 
         A variance of 0 lies on a boundary, so the p of a random term is up to twice too large.
 
@@ -254,14 +265,14 @@ class Regression:
         return significance.likelihood_ratio(self._facts, smaller._facts)
 
     def _require_maximum_likelihood(self) -> None:
-        if self._posterior.estimates is None:
+        if not self._posterior.is_maximum_likelihood:
             raise ValueError(
                 'Tests need maximum likelihood: fit with method="laplace" and priors="flat". '
                 "With priors, read the intervals, or use compare()."
             )
 
     def r2(self) -> pd.Series:
-        """The shares of the response's variance that the model explains, on its own scale.
+        """Compute the shares of the response's variance that the model explains, on its scale.
 
         `marginal` is that of the fixed terms, and `conditional` adds the groups' effects. Both
         are variances under the fit, after Nakagawa and Schielzeth; the manual defines them.
@@ -269,20 +280,23 @@ class Regression:
         return explained.r2(self._built, self._posterior)
 
     def residuals(self, seed: int = 0) -> pd.Series:
-        """Each row's randomised quantile residual, standard normal if the model is right."""
+        """Compute each row's randomised quantile residual, standard normal if the model fits."""
         ranks = criticism.ranks(self._built, self._posterior, self._all_rows(), seed)
         return pd.Series(ndtri(ranks), self._built.table.index, name="residual")
 
     def check_ends(self, prob: float = 0.9) -> pd.DataFrame:
-        """The `observed` shares of 0s and of 1s, beside those of data sets drawn from the fit."""
-        response, drawn = self._built.response, self._replicates(self._typical(_REPLICATED_ROWS))
-        shares = {"zero": (drawn == 0).mean(axis=1), "one": (drawn == 1).mean(axis=1)}
+        """Set the `observed` shares of 0s and of 1s beside those in data drawn from the fit."""
+        response = self._built.response
+        drawn = self._replicates(self._typical(_REPLICATED_ROWS))
+        shares = {end.label: (drawn == end.value).mean(axis=1) for end in End}
         table = summarise(shares, prob).drop(columns="sd").rename(columns={"mean": "predicted"})
-        table.insert(0, "observed", np.average(response.at_ends(), 1, response.weights))
+        table.insert(
+            0, "observed", np.average(response.at_ends(), axis=1, weights=response.weights)
+        )
         return table
 
     def prior_predictive(self, draws: int = 200, seed: int = 0) -> np.ndarray:
-        """Data sets drawn from the priors alone, of shape (draws, rows).
+        """Draw data sets from the priors alone, in the shape (draws, rows).
 
         Raises:
             ValueError: if the priors are flat.
@@ -292,44 +306,46 @@ class Regression:
     def plot_effect(
         self, covariate: str, prob: float = 0.9, *, by: str | None = None, residuals: bool = True
     ) -> Figure:
-        """The mean response along one covariate, averaged over the others, with partial residuals.
+        """Plot the mean response along a covariate, averaged over others, with partial residuals.
 
         `by` draws a curve for each level of a second covariate, or for three of its quantiles.
         `residuals=False` leaves the dots out.
         """
         averager = Averager(self._built, self._posterior)
-        covariate, by = averager.known(covariate), by and averager.known(by)
+        covariate = averager.known(covariate)
+        if by:
+            by = averager.known(by)
         return effect_plot.draw(averager, covariate, by, prob, residuals)
 
     def plot_check(self) -> Figure:
-        """The data beside data sets drawn from the fit, and each row against its fitted mean."""
+        """Plot the data beside data sets drawn from the fit, and each row against its mean."""
         rows = self._typical(_PLOTTED_ROWS)
         return pictures.check(self._built.response.y.iloc[rows], self._replicates(rows))
 
     def plot_prior_check(self) -> Figure:
-        """The data beside data sets drawn from the priors."""
+        """Plot the data beside data sets drawn from the priors."""
         rows = self._typical(_PLOTTED_ROWS)
-        drawn = self._replicate(self._prior(60, seed=0), rows, seed=0)
+        drawn = self._replicate(self._prior(_PRIOR_REPLICATES, seed=0), rows, seed=0)
         return pictures.prior_check(self._built.response.y.iloc[rows], drawn)
 
     def plot_residuals(self) -> Figure:
-        """The quantile residuals against the normal's, with an envelope, and against the fit."""
+        """Plot the quantile residuals against the normal's, in an envelope, and against the fit."""
         rows = self._typical(_PLOTTED_ROWS)
         ranks = criticism.ranks(self._built, self._posterior, rows)
-        fitted = self._posterior.at_most(100).fitted(self._built.designs, rows)
+        fitted = self._posterior.at_most(_DRAWS_FOR_FITTED).fitted(self._built.designs, rows)
         return pictures.residuals(ndtri(ranks), fitted)
 
     def plot_map(self) -> Figure:
-        """The posterior mean and sd of the effect of a term `gp(east, north)`.
+        """Map the posterior mean and sd of the effect of a term `gp(east, north)`.
 
         Raises:
             ValueError: if the model has no such term.
         """
         if not (terms := self._built.model.spatial_terms):
             raise ValueError("A map needs a term such as gp(east, north).")
-        term: Any = terms[0]
+        term = terms[0]
         places = term.encoding.matrix(self._built.table)
-        sample = self._posterior.at_most(400).sample
+        sample = self._posterior.at_most(_DRAWS_FOR_MAP).sample
         names = [name.removeprefix("I(").removesuffix(")") for name in term.encoding.names]
         return pictures.surface(lambda x: term.value(sample, term.sines(x)), places, names)
 
@@ -360,11 +376,13 @@ class Regression:
         return typical_rows(self._built, self._posterior, most)
 
     def _prior(self, draws: int, seed: int) -> Posterior:
-        if self._specification.priors == "flat":
+        """Draw the reported parameters from their priors."""
+        if self._specification.has_flat_priors:
             raise ValueError(
                 "Flat priors have no draws. Fit with the default priors to check those."
             )
-        model, rng = self._built.model, np.random.default_rng(seed)
+        model = self._built.model
+        rng = np.random.default_rng(seed)
         sample = model.report({site.name: site.draw_prior(draws, rng) for site in model.sites})
         if model.order_prior is not None:
             probabilities = np.exp(model.order_prior)
@@ -374,11 +392,13 @@ class Regression:
     def _replicate(
         self, posterior: Posterior, rows: np.ndarray, seed: int | None = None
     ) -> np.ndarray:
+        """Draw a response for each of these draws and rows, by default with the fit's seed."""
         noise = Noise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
         law = self._built.model.law
         return posterior.over_rows(self._built.designs, rows, lambda _, x: law.draw(x, noise))
 
     def _replicates(self, rows: np.ndarray) -> np.ndarray:
+        """Draw data sets from the fit, rounded as the data was."""
         drawn = self._replicate(self._posterior.at_most(_REPLICATES), rows)
         return self._built.response.as_observed(drawn)
 

@@ -42,7 +42,8 @@ def nearest_edge(marginal: Marginal, vector: np.ndarray, place: int) -> float | 
 def move_to_boundaries(marginal: Marginal, mode: Point) -> tuple[np.ndarray, list[int]]:
     """Put each sd and share on its boundary, if that is as good. Also return their places."""
     laws = marginal.layout.laws
-    vector, moved = mode.vector, []
+    vector = mode.vector
+    moved = []
     for place in range(len(vector)):
         if (edge := nearest_edge(marginal, vector, place)) is None:
             continue
@@ -97,13 +98,15 @@ class Scale:
     @classmethod
     def of(cls, marginal: Marginal, mode: np.ndarray, errors: np.ndarray) -> Self:
         laws = marginal.layout.laws
-        is_sd, bounded = laws == "HalfNormal", laws != "Normal"
+        is_sd = laws == "HalfNormal"
+        bounded = laws != "Normal"
         # A variance is the sd's square. Any other parameter has moved towards its boundary.
         inwards = np.where(mode > marginal.layout.start(), -1.0, 1.0)
         inwards[is_sd] = 2.0
         shares = _WIDEST / np.maximum(np.abs(inwards) * errors, _WIDEST)
         # The priors of the others are themselves close to normal in the free coordinate.
-        shares[~(bounded if marginal.flat else is_sd)] = 1.0
+        rescaled = bounded if marginal.flat else is_sd
+        shares[~rescaled] = 1.0
         return cls(mode, inwards, shares, bounded)
 
     def __call__(self, shifts: np.ndarray) -> np.ndarray:

@@ -45,12 +45,13 @@ class Chart:
         triangles = []
         for term in marginal.random:
             if isinstance(term, Group) and term.covariance.correlation is not None:
-                *sds, correlations, _ = term.sites
+                *sds, correlations = term.scale_sites
                 places = marginal.layout.indices(sds), marginal.layout.indices([correlations])
                 triangles.append(_Triangle(*places))
         return cls(origin, tuple(triangles))
 
     def vector(self, shift: np.ndarray) -> np.ndarray:
+        """Turn a point of the chart into free coordinates."""
         vector = self.origin + shift
         for sds, correlations in self.triangles:
             below = np.tril_indices(len(sds), -1)
@@ -69,7 +70,7 @@ class Chart:
         pulled = gradient.copy()
         for sds, correlations in self.triangles:
             for place in (*sds, *correlations):
-                entry = shift[place] + (place in sds)
+                entry = 1 + shift[place] if place in sds else shift[place]
                 step = np.zeros_like(shift)
                 step[place] = _STEP * max(abs(entry), _SMALLEST)
                 change = self.vector(shift + step) - self.vector(shift - step)

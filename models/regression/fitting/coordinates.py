@@ -74,7 +74,7 @@ class Coordinates:
     @classmethod
     def plain(cls, sampled: list[Site], random: list[RandomTerm]) -> Self:
         """Stay with the sites' own coordinates, where no mode is known."""
-        effects = Layout([term.sites[-1] for term in random])
+        effects = Layout([term.effects_site for term in random])
         fixed = Layout([site for site in sampled if site.name not in effects.places])
         ones, zeros = np.ones(effects.size), np.zeros(effects.size)
         centre = np.concatenate([fixed.start(), zeros])
@@ -89,13 +89,14 @@ class Coordinates:
         if not self.random:
             return free, 0.0
 
-        xp, noise = namespace(z), z[..., fixed.size :]
+        xp = namespace(z)
+        noise = z[..., fixed.size :]
         is_diagonal = self.effects_root.ndim == 1
         spread = noise * self.effects_root if is_diagonal else times(noise, self.effects_root)
         scales = log_scales(self.random, fixed.values(vector))
         log_stretch = self.shares * (self.log_scales - scales)
         effects = (vector[..., fixed.size :] + spread) * xp.exp(log_stretch)
-        standard = Layout([term.sites[-1] for term in self.random]).free(effects)
+        standard = Layout([term.effects_site for term in self.random]).free(effects)
         return free | standard, xp.sum(log_stretch, axis=-1)
 
 
@@ -120,8 +121,9 @@ def log_scales(terms: Sequence[RandomTerm], values: Values) -> Array:
             triangle = term.covariance.centred_factor(values)[..., None, :, :]
         else:
             triangle = term.factor(values)
-        xp, lead = namespace(triangle), triangle.shape[:-3]
-        blocks, size = term.sites[-1].shape
+        xp = namespace(triangle)
+        lead = triangle.shape[:-3]
+        blocks, size = term.effects_site.shape
         diagonal = xp.stack([triangle[..., i, i] for i in range(size)], axis=-1)
         of_blocks = xp.broadcast_to(xp.log(diagonal + _TINY), (*lead, blocks, size))
         parts.append(xp.reshape(of_blocks, (*lead, -1)))

@@ -31,7 +31,7 @@ class Curvature:
 
     @classmethod
     def of(cls, loadings: Loadings, weights: np.ndarray) -> Self:
-        """`weights` are W's diagonal. Raises `LinAlgError` where H is not positive definite."""
+        """Factor H for W's diagonal. Raise `LinAlgError` where H is not positive definite."""
         own, dense = loadings.own, loadings.dense
         weighted = (own * weights[:, None])[:, :, None]
         blocks = np.eye(own.shape[1]) + loadings.by_block(weighted * own[:, None, :])

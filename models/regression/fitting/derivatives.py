@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.likelihood import Likelihood
+from ..model.predictors import ByPredictor, Predictors
 
+MEAN = 0
+"""The place of the mean's predictor along an axis of predictors."""
 _STEP = 2e-3
 """A third difference errs by step² through truncation, and by 1e-16 / step³ through rounding.
 At this step both are about 1e-6, even for a score that has lost two digits."""
@@ -37,35 +40,42 @@ class Derivatives(NamedTuple):
     @property
     def slope(self) -> np.ndarray:
         """The first derivative in the mean's predictor."""
-        return self.first[0]
+        return self.first[MEAN]
+
+    @property
+    def changes_of_slope(self) -> np.ndarray:
+        """The derivatives of `slope` in each predictor, of shape (predictors, rows)."""
+        return self.second[MEAN]
 
     @property
     def bend(self) -> np.ndarray:
         """The second derivative in the mean's predictor."""
-        return self.second[0, 0]
+        return self.second[MEAN, MEAN]
 
 
 class _Stencil:
     """The scores at points around the predictors. A point counts its steps along each of them."""
 
-    def __init__(self, likelihood: Likelihood, predictors: list[np.ndarray], unit: float) -> None:
+    def __init__(self, likelihood: Likelihood, predictors: Predictors, unit: float) -> None:
         self.axes = np.eye(len(predictors), dtype=int)
         self.centre = np.zeros(len(predictors), dtype=int)
         self.steps = np.full(len(predictors), _STEP)
-        self.steps[0] *= unit
+        self.steps[MEAN] *= unit
 
         points = np.array(list(self._points()))
-        numbers = len(points) * len(predictors[0])
+        numbers = len(points) * len(predictors.mean)
         calls = min(len(points), numbers // _NUMBERS_AT_ONCE + 1)
         self._scores: dict[tuple[int, ...], np.ndarray] = {}
         for batch in np.array_split(points, calls):
             shifts = batch * self.steps
-            shifted = [x + shifts[:, i, None] for i, x in enumerate(predictors)]
-            self._scores.update(zip(map(tuple, batch), likelihood.log_prob(shifted), strict=True))
+            shifted = ByPredictor.of(x + shifts[:, i, None] for i, x in enumerate(predictors))
+            scores = likelihood.log_prob(shifted)
+            self._scores.update(zip(map(tuple, batch), scores, strict=True))
 
     def _points(self) -> Iterator[np.ndarray]:
+        """Yield every point that `first`, `second` and `third` need."""
         yield self.centre
-        for axis in (*self.axes, 2 * self.axes[0]):
+        for axis in (*self.axes, 2 * self.axes[MEAN]):
             yield from (axis, -axis)
         for one, other in itertools.combinations(self.axes, 2):
             yield from (one + other, one - other, other - one, -one - other)
@@ -85,11 +95,11 @@ class _Stencil:
         return rise / (2 * self.steps[j])
 
     def third(self, i: int) -> np.ndarray:
-        rise = self.second(0, 0, self.axes[i]) - self.second(0, 0, -self.axes[i])
+        rise = self.second(MEAN, MEAN, self.axes[i]) - self.second(MEAN, MEAN, -self.axes[i])
         return rise / (2 * self.steps[i])
 
 
-def differentiate(likelihood: Likelihood, predictors: list[np.ndarray], unit: float) -> Derivatives:
+def differentiate(likelihood: Likelihood, predictors: Predictors, unit: float) -> Derivatives:
     """Differentiate each row's score. `unit` is the natural scale of the mean's predictor."""
     stencil = _Stencil(likelihood, predictors, unit)
     centre = stencil.centre

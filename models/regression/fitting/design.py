@@ -1,14 +1,14 @@
 """A model's terms as matrices: how parameters and random effects reach each row's predictors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
+from ..model.model import TermsWithDesigns
 from ..model.sites import Layout
-from ..model.terms.base import RandomTerm, Term
+from ..model.terms.base import RandomTerm
 
 MAX_DENSE_EFFECTS = 5000
 """Every Newton step factors a square matrix of this size, which takes about a second."""
@@ -29,9 +29,8 @@ class LinearPart(NamedTuple):
     """Where those parameters stand in the vector of all."""
 
     @classmethod
-    def of(cls, terms: Sequence[Term], designs: Sequence[object], layout: Layout) -> Self:
+    def of(cls, pairs: TermsWithDesigns, layout: Layout) -> Self:
         """Read the matrix off the terms' values at 0 and at each unit vector."""
-        pairs = zip(terms, designs, strict=True)
         linear = [(term, design) for term, design in pairs if not isinstance(term, RandomTerm)]
         own = Layout([site for term, _ in linear for site in term.sites])
         probes = own.values(np.eye(own.size + 1, own.size, -1))
@@ -81,7 +80,8 @@ class Loadings(NamedTuple):
 
     def split(self, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Part the first axis into the blocks' effects, as (blocks, size), and the others."""
-        blocks, size = self.members.shape[0], self.own.shape[1]
+        blocks = self.members.shape[0]
+        size = self.own.shape[1]
         in_blocks = effects[: blocks * size].reshape(blocks, size, *effects.shape[1:])
         return in_blocks, effects[blocks * size :]
 
@@ -101,6 +101,16 @@ class Loadings(NamedTuple):
         return own + np.einsum("ro,ro->r", self.dense, other.dense)
 
 
+class _Basis(NamedTuple):
+    term: RandomTerm
+    matrix: np.ndarray | sparse.csr_array
+
+    @property
+    def sparse_width(self) -> int:
+        """The number of a grouping's effects. A dense basis counts as having none."""
+        return self.matrix.shape[1] if sparse.issparse(self.matrix) else 0
+
+
 @dataclass(frozen=True)
 class RandomDesign:
     """Z: the random terms' bases. Their loadings are A = Z·F, for the terms' factors F."""
@@ -114,20 +124,23 @@ class RandomDesign:
     """The basis of each other term."""
 
     @classmethod
-    def of(cls, terms: Sequence[Term], designs: Sequence[object], rows: int) -> Self:
-        """Raises `MemoryError` if too many effects are dense."""
-        pairs = zip(terms, designs, strict=True)
-        found = [(term, term.basis(x)) for term, x in pairs if isinstance(term, RandomTerm)]
-        found.sort(key=lambda pair: -pair[1].shape[1] * sparse.issparse(pair[1]))
-        random = [term for term, _ in found]
-        bases = [basis for _, basis in found]
+    def of(cls, pairs: TermsWithDesigns, rows: int) -> Self:
+        """Collect the random terms' bases. Raise `MemoryError` if too many effects are dense."""
+        found = [_Basis(term, term.basis(x)) for term, x in pairs if isinstance(term, RandomTerm)]
+        found.sort(key=lambda basis: -basis.sparse_width)
+        random = [basis.term for basis in found]
+        bases = [basis.matrix for basis in found]
 
-        blocks, codes, own = 1, np.zeros(rows, int), np.zeros((rows, 0))
-        if bases and sparse.issparse(bases[0]):
-            largest = bases.pop(0)
-            blocks, size = random[0].sites[-1].shape
+        if bases and not isinstance(bases[0], np.ndarray):
+            largest, bases = bases[0], bases[1:]
+            blocks, size = random[0].effects_site.shape
+            # Each row stores `size` entries, which fill the block of its level.
             codes = largest.indices[::size] // size
             own = largest.data.reshape(rows, size)
+        else:  # all rows belong to one block of no effects
+            blocks = 1
+            codes = np.zeros(rows, int)
+            own = np.zeros((rows, 0))
         members = sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), (blocks, rows))
 
         others = sum(basis.shape[1] for basis in bases)
@@ -141,7 +154,8 @@ class RandomDesign:
 
     def loadings(self, factors: list[np.ndarray]) -> Loadings:
         """Multiply each term's basis by its factor. The result is linear in the factors."""
-        rows, own = len(self.own), self.own
+        own = self.own
+        rows = len(own)
         if own.size:
             (shared,), *factors = factors  # all levels have one factor
             own = own @ shared

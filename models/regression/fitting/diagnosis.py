@@ -41,14 +41,16 @@ def criticise(laplace: Laplace) -> None:
             warn_of_fit(_near_boundary(laplace, place))
             explained |= _with_their_terms(laplace, [place])
 
-    if undetermined := set(laplace.undetermined) - explained:
+    undetermined = set(laplace.undetermined) - explained
+    if undetermined:
         warn_of_fit(
             f"The data does not determine {_listed(laplace, undetermined)}: the likelihood is as "
             "high at very different values. Each is held where the search left it, with a "
             f"standard error of 0. Simplify the model, or {_WITH_PRIORS}."
         )
         explained |= _with_their_terms(laplace, undetermined)
-    if (poor := set(skewed) - explained) or not laplace.is_peak:
+    poor = set(skewed) - explained
+    if poor or not laplace.is_peak:
         where = f" in {_listed(laplace, poor)}" if poor else ""
         warn_of_fit(
             f"The normal approximation is poor{where}: the posterior is skewed or flat. "
@@ -65,13 +67,14 @@ def _with_their_terms(laplace: Laplace, places: Collection[int]) -> set[int]:
     """Add the places of all parameters that share a random term with one of these."""
     found = set(places)
     for term in laplace.marginal.random:
-        own = set(laplace.marginal.layout.indices(term.sites[:-1]).tolist())
+        own = set(laplace.marginal.layout.indices(term.scale_sites).tolist())
         if own & found:
             found |= own
     return found
 
 
 def _fall(laplace: Laplace, vector: np.ndarray) -> float:
+    """Measure how far the log posterior at a vector lies below its peak."""
     with np.errstate(all="ignore"):
         return laplace.point.value - laplace.marginal.value(vector, laplace.point.effects)
 

@@ -42,7 +42,7 @@ class Laplace:
 
     @classmethod
     def fit(cls, marginal: Marginal, progress: bool) -> Self:
-        """Raises `FloatingPointError` where the search ends at no finite value."""
+        """Find the mode and its curvature. Raise `FloatingPointError` unless both are finite."""
         at_boundary: list[int] = []
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then refused
             point = find_mode(marginal, progress)
@@ -58,7 +58,8 @@ class Laplace:
         undetermined = find_undetermined(marginal, information, free) if marginal.flat else []
         free = np.setdiff1d(free, undetermined)
         root = root_of_inverse(information, free)
-        is_concave = np.linalg.eigvalsh(information[np.ix_(free, free)])[0] > _LEAST_CURVATURE
+        curvatures = np.linalg.eigvalsh(information[np.ix_(free, free)])
+        is_concave = curvatures.min() > _LEAST_CURVATURE
         is_peak = bool(is_concave and np.linalg.norm(root @ point.gradient) < _FURTHEST)
         return cls(marginal, point, root, drift, is_peak, at_boundary, undetermined)
 
@@ -85,6 +86,7 @@ class Laplace:
 
         The coordinates run along the slopes' first axis. The effects follow their mode.
         """
+        # The first row takes no step, and each other one steps along one parameter.
         steps = _REPORT_STEP * np.eye(len(self.mode) + 1, len(self.mode), -1)
         effects = self.point.effects + steps @ self.drift.T
         reported = report(self._values(self.mode + steps, effects))

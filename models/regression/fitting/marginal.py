@@ -11,9 +11,10 @@ import numpy as np
 
 from ..model.likelihood import Likelihood
 from ..model.model import Designs, Model
+from ..model.predictors import Predictors
 from ..model.sites import Layout
 from .curvature import Curvature
-from .derivatives import Derivatives, differentiate
+from .derivatives import MEAN, Derivatives, differentiate
 from .design import LinearPart, Loadings, RandomDesign
 from .order_prior import OrderPrior
 
@@ -67,7 +68,7 @@ class Point(NamedTuple):
 
 def _adjoint(curvature: Curvature, direct: np.ndarray) -> np.ndarray:
     """Solve for the pull of the determinant on the effects, given each row's share of it."""
-    return curvature.solve(curvature.loadings.transposed_times(direct[0]))
+    return curvature.solve(curvature.loadings.transposed_times(direct[MEAN]))
 
 
 def mean_of_effects(derivatives: Derivatives, curvature: Curvature, mode: np.ndarray) -> np.ndarray:
@@ -90,13 +91,15 @@ class Marginal:
     def __init__(
         self, model: Model, designs: Designs, likelihood: Likelihood, flat: bool, unit: float
     ) -> None:
-        self.likelihood, self.flat, self.unit = likelihood, flat, unit
-        self.design = RandomDesign.of(model.predictors[0], designs[0], len(likelihood.weights))
+        self.likelihood = likelihood
+        self.flat = flat
+        self.unit = unit
+        paired = model.paired(designs)
+        self.design = RandomDesign.of(paired.mean, len(likelihood.weights))
         self.random = self.design.terms
-        self.effects = Layout([term.sites[-1] for term in self.random])
+        self.effects = Layout([term.effects_site for term in self.random])
         self.layout = Layout([s for s in model.sites if s.name not in self.effects.places])
-        pairs = zip(model.predictors, designs, strict=True)
-        self.parts = [LinearPart.of(terms, rows, self.layout) for terms, rows in pairs]
+        self.parts = paired.map(lambda terms: LinearPart.of(terms, self.layout))
         self.linear_places = np.concatenate([part.places for part in self.parts])
         self.scale_places = np.setdiff1d(np.arange(self.layout.size), self.linear_places)
         self.order_prior = OrderPrior.of(model.order_prior, self.layout)
@@ -109,15 +112,16 @@ class Marginal:
             table[:, order.place] += order.log_density(vector[order.place])
         return Prior(*table)
 
-    def predictors(self, vector: np.ndarray) -> list[np.ndarray]:
+    def predictors(self, vector: np.ndarray) -> Predictors:
         """Compute the predictors with every random effect at 0."""
-        return [part.at(vector) for part in self.parts]
+        return self.parts.map(lambda part: part.at(vector))
 
     def value_without_effects(self, vector: np.ndarray) -> float:
         scores = self.likelihood.log_prob(self.predictors(vector))
         return float(scores.sum() + self.prior(vector).value.sum())
 
     def without_effects(self, vector: np.ndarray) -> Point:
+        """Compute the value and the gradient with every random effect at 0."""
         derivatives = differentiate(self.likelihood, self.predictors(vector), self.unit)
         log_likelihood = float(derivatives.value.sum())
         prior = self.prior(vector)
@@ -130,9 +134,10 @@ class Marginal:
         """Compute minus the Hessian with the effects held fixed. It is exact without any."""
         second = point.derivatives.second
         matrices = [part.for_rows(second.shape[-1]) for part in self.parts]
+        places = [part.places for part in self.parts]
         information = -np.diag(self.prior(point.vector).second)
         for i, j in np.ndindex(second.shape[:2]):
-            block = np.ix_(self.parts[i].places, self.parts[j].places)
+            block = np.ix_(places[i], places[j])
             information[block] -= (matrices[i] * second[i, j]) @ matrices[j].T
         return information
 
@@ -150,7 +155,8 @@ class Marginal:
         """Compute the value and the gradient. The search for the effects starts at `guess`."""
         if not self.random:
             return self.without_effects(vector)
-        inner, prior = self._inner(vector, guess), self.prior(vector)
+        inner = self._inner(vector, guess)
+        prior = self.prior(vector)
         value = inner.log_likelihood + prior.value.sum()
         gradient = self._gradient(vector, inner) + prior.first
         effects, derivatives, curvature = inner
@@ -163,10 +169,10 @@ class Marginal:
     def _inner(self, vector: np.ndarray, guess: np.ndarray) -> Inner:
         """Find the effects' mode by Newton's method."""
         loadings = self.design.loadings(self._factors(vector))
-        mean, *others = self.predictors(vector)
+        fixed = self.predictors(vector)
 
-        def predictors(effects: np.ndarray) -> list[np.ndarray]:
-            return [mean + loadings.times(effects), *others]
+        def predictors(effects: np.ndarray) -> Predictors:
+            return fixed.with_mean(fixed.mean + loadings.times(effects))
 
         def joint(effects: np.ndarray) -> float:
             return self.likelihood.log_prob(predictors(effects)).sum() - effects @ effects / 2
@@ -200,13 +206,13 @@ class Marginal:
         # A predictor changes its row's bend directly, and all rows' bends by moving the mode.
         direct = leverage * derivatives.third / 2
         adjoint = _adjoint(curvature, direct)
-        through_mode = loadings.times(adjoint) * derivatives.second[0]
+        through_mode = loadings.times(adjoint) * derivatives.changes_of_slope
         slopes = derivatives.first + direct + through_mode
         gradient = self._pull_back(slopes)
 
         for place in self.scale_places:
             change = self._change_of_loadings(vector, place)
-            by_predictor = slopes[0] @ change.times(effects)
+            by_predictor = slopes[MEAN] @ change.times(effects)
             by_mode = derivatives.slope @ change.times(adjoint)
             by_determinant = derivatives.bend @ solved.row_products(change)
             gradient[place] = by_predictor + by_mode + by_determinant

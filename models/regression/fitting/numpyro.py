@@ -3,7 +3,7 @@
 import numpyro
 import numpyro.distributions as dist
 
-from ..model.model import Problem
+from ..model.problem import Problem
 
 
 def model(problem: Problem) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import interpolate, special
 
 from ..model.likelihood import Likelihood, SharedOrder
+from ..model.predictors import Predictors
 from ..model.sites import Layout
 
 _INSIDE = 1e-3
@@ -30,7 +31,8 @@ class OrderPrior:
         if log_weights is None:
             return None
         orders = np.arange(1, len(log_weights) + 1)
-        if (ruled_out := np.isinf(log_weights)).any():
+        ruled_out = np.isinf(log_weights)
+        if ruled_out.any():
             raise ValueError(
                 f"The prior of 'order' gives a weight of 0 to the order {orders[ruled_out][0]}. "
                 "Laplace's method moves smoothly between the orders, so it needs every weight "
@@ -47,13 +49,14 @@ class OrderPrior:
         span = np.log(len(self.log_weights))
         share = special.expit(free)
         order = np.exp(span * share)
+        # These are the derivatives of log order, and of the order, in the free coordinate.
         log_speed = span * share * (1 - share)
         speed = order * log_speed
         acceleration = speed * (log_speed + 1 - 2 * share)
         value, slope, bend = (self.log_ratio(order, derivative) for derivative in range(3))
         return np.array([value, slope * speed, bend * speed**2 + slope * acceleration])
 
-    def best_whole_order(self, likelihood: Likelihood, predictors: list[np.ndarray]) -> float:
+    def best_whole_order(self, likelihood: Likelihood, predictors: Predictors) -> float:
         """Find the free coordinate of the most probable order, given the other predictors."""
         log_probs = SharedOrder.of(likelihood, self.log_weights).log_probs(predictors)
         share = np.log(1 + log_probs.argmax()) / np.log(len(self.log_weights))

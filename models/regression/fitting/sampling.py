@@ -5,7 +5,7 @@ import numpy as np
 from ...inference import arviz, trees
 from ...inference.engines import Draws, FitOptions, load
 from ..model.likelihood import SharedOrder
-from ..model.model import Problem
+from ..model.problem import Problem
 from ..model.sites import Values
 from .coordinates import Coordinates
 from .laplace import Laplace
@@ -69,5 +69,4 @@ def _draw_orders(
     arrays, _ = trees.split(joint)
     numbers_in_a_draw = max(array.size for array in arrays)
     orders = arviz.over_draws(orders_given, values, numbers_in_a_draw, progress)
-    largest = max(len(joint.orders), 2)  # a single order would give 0 / 0
-    return np.log(orders) / np.log(largest)
+    return joint.family.share_of(orders)

@@ -77,6 +77,7 @@ def newton(marginal: Marginal, start: np.ndarray, free: np.ndarray, progress: bo
 
 
 def _rough_information(marginal: Marginal, point: Point) -> np.ndarray:
+    """Guess the information, well enough to scale the steps of a search or a difference."""
     information = marginal.information_given_effects(point)
     information[marginal.scale_places, marginal.scale_places] = _SCALE_INFORMATION
     return information
@@ -130,7 +131,8 @@ def find_mode(marginal: Marginal, progress: bool) -> Point:
     # Uneven weights give the order several modes, so a second search starts at the best order.
     predictors = marginal.predictors(point.vector)
     if point.curvature is not None:
-        predictors[0] = predictors[0] + point.curvature.loadings.times(point.effects)
+        of_effects = point.curvature.loadings.times(point.effects)
+        predictors = predictors.with_mean(predictors.mean + of_effects)
     best = prior.best_whole_order(marginal.likelihood, predictors)
     vector = replaced(point.vector, prior.place, best)
     second = climb(marginal, marginal.at(vector, point.effects), every, progress)

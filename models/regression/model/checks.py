@@ -8,22 +8,26 @@ import numpy as np
 from scipy import linalg, optimize
 
 from ...support.messages import listing, warn_of_fit
-from .ends import Ends
+from .ends import End, Ends
 from .families.base import Family
 from .model import Designs, Model
 from .response import Response
-from .terms.fixed import Fixed
-from .terms.group import Group
 
 _TRIAL_ROWS = 2000
 """If no terms separate so many rows, none separate all, and the large search is spared."""
 _NEGLIGIBLE = 1e-6
 """Ten times what the linear program's solver may leave of a 0."""
+_COLLINEAR = 1e-9
+"""A singular value counts as 0 below this share of the largest."""
+_TINY = 1e-300
+"""It keeps a column of zeros from being divided by 0."""
 
 
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
+    """Refuse exact 0s and 1s that the model has no way to score."""
     zeros, ones = (np.count_nonzero(response.weights[rows]) for rows in response.at_ends())
-    scored = response.resolution or (family.scores_ends and response.low is None) or ends.labels
+    has_density = family.scores_ends and not response.in_cells
+    scored = response.resolution or has_density or ends.has_masses
     if zeros + ones and not scored:
         raise ValueError(
             f"{response.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
@@ -33,14 +37,19 @@ def check_ends(response: Response, family: Family, ends: Ends) -> None:
 
 
 def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
-    """A change of the coefficients that takes rows at the ends further out, and moves no other."""
+    """Find a change of the coefficients that takes rows at the ends further out, and no other.
+
+    `side` is −1 for a row at 0, 1 for a row at 1, and 0 for a row that must stay.
+    """
     if not side.any():
         return None
+    # The row of zeros keeps the matrix from being empty, and its triangle has its null space.
     inside = np.vstack([x[side == 0], np.zeros(x.shape[1])])
-    free = linalg.null_space(np.linalg.qr(inside, mode="r"), rcond=1e-9)
+    free = linalg.null_space(np.linalg.qr(inside, mode="r"), rcond=_COLLINEAR)
     if not free.size:
         return None
     outwards = np.unique(side[side != 0, None] * x[side != 0], axis=0) @ free
+    # Maximise the sum of the moves outwards, while none is negative.
     limits = np.zeros(len(outwards))
     best: Any = optimize.linprog(-outwards.sum(axis=0), -outwards, limits, bounds=(-1, 1))
     return free @ best.x if best.success and -best.fun > _NEGLIGIBLE else None
@@ -56,36 +65,43 @@ def _groups_at_one_end(codes: np.ndarray, side: np.ndarray, weights: np.ndarray)
 def check_separation(
     model: Model, designs: Designs, response: Response, priors: Collection[str], flat: bool
 ) -> None:
-    """The density at 0 grows without bound as the mean falls, and so does that at 1."""
-    zero, one = (
-        response.at_ends() if response.low is None else (response.low == 0, response.high == 1)
-    )
+    """Refuse or warn of terms and groups that single out rows at an end.
+
+    The density at 0 grows without bound as the mean falls, and that at 1 as it rises.
+    `priors` are the names that the user has given a prior.
+    """
+    low, high = response.edges()
     counted = response.weights > 0
-    side, encoding = (1.0 * one - zero) * counted, model.terms[0].encoding
-    if not side.any() or encoding is None:
+    side = (1.0 * (high == 1) - (low == 0)) * counted
+    if not side.any():
         return
-    x = _in_unit_range(designs[0][0])
+    x = _in_unit_range(model.fixed_matrices(designs)[""])
     x[~counted] = 0  # a row of weight 0 bounds nothing
-    unbounded = response.low is None and not model.law.ends.labels
-    if (direction := _separating_direction(x, side)) is not None:
-        terms = np.array(encoding.names)[np.abs(direction) > _NEGLIGIBLE]
+    # The probability of a cell or of a mass is at most 1. Only a density has no bound.
+    unbounded = not response.in_cells and not model.law.ends.has_masses
+    direction = _separating_direction(x, side)
+    if direction is not None:
+        names = np.array(model.fixed_terms[""].encoding.names)
+        terms = names[np.abs(direction) > _NEGLIGIBLE]
         rows = response.y.index[np.abs(x @ direction) > _NEGLIGIBLE]
         cause = (
             f"The terms {listing(terms)} single out {len(rows)} rows ({listing(rows, 3)}) whose "
             f"{response.y.name!r} is exactly 0 or 1 throughout, so the data puts no bound on them. "
         )
-        if flat or (
-            unbounded and model.law.family.link == "logit" and not set(terms) & set(priors)
-        ):
+        # At an end, the log density grows as the predictor does. With cobit it grows as its log.
+        pulls_hard = unbounded and model.law.family.link == "logit"
+        has_own_prior = bool(set(terms) & set(priors))
+        if flat or (pulls_hard and not has_own_prior):
             raise ValueError(
                 f"{cause}Leave those rows out, give those terms tight priors, or use "
                 'ends="ordered" with the default priors.'
             )
         warn_of_fit(cause + "Their priors alone decide.")
-    for term, design in zip(model.predictors[0], designs[0], strict=True):
-        if not (unbounded and isinstance(term, Group)):
-            continue
-        if (stuck := _groups_at_one_end(design[1], side, response.weights)).any():
+    if not unbounded:
+        return
+    for term, design in model.group_designs(designs):
+        stuck = _groups_at_one_end(design.codes, side, response.weights)
+        if stuck.any():
             groups = listing(term.grouping.labels[stuck], 5)
             warn_of_fit(
                 f"In the groups {groups} every response is 0, or every one is 1. "
@@ -117,12 +133,14 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
 
     That is separation in a multinomial regression (Albert and Anderson, 1984).
     """
-    terms = [term for (term,) in model.predictors[2:] if isinstance(term, Fixed)]
-    if not terms:
+    terms = model.fixed_terms
+    ends = [end for end in End if end.option in terms]
+    if not ends:
         return
+    matrices = model.fixed_matrices(designs)
     counted = response.weights > 0
-    x = [_in_unit_range(design)[counted] for (design,) in designs[2:]]
-    at_ends = [response.at_ends()[term.of == "ones"][counted] for term in terms]
+    x = [_in_unit_range(matrices[end.option])[counted] for end in ends]
+    at_ends = [response.at_ends()[end][counted] for end in ends]
 
     some = slice(None, None, math.ceil(counted.sum() / _TRIAL_ROWS))
     has_all_terms = all(np.linalg.matrix_rank(one[some]) == one.shape[1] for one in x)
@@ -133,15 +151,16 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
     if (direction := _unbounded_direction(margins)) is None:
         return
 
-    named = [(term.of, name) for term in terms if term.encoding for name in term.encoding.names]
+    named = [(end, name) for end in ends for name in terms[end.option].encoding.names]
     moved = [pair for pair, step in zip(named, direction, strict=True) if abs(step) > _NEGLIGIBLE]
-    formulas, names = (dict.fromkeys(part) for part in zip(*moved, strict=True))
+    separated, names = (dict.fromkeys(part) for part in zip(*moved, strict=True))
     rows = response.y.index[counted][(margins @ direction).max(axis=1) > _NEGLIGIBLE]
-    ends = " or ".join("1" if of == "ones" else "0" for of in formulas)
+    formulas = " and ".join(end.option for end in separated)
+    values = " or ".join(str(end.value) for end in separated)
     cause = (
-        f"In the formula of {' and '.join(formulas)}, the terms {listing(names)} tell without fail "
-        f"whether {len(rows)} rows ({listing(rows, 3)}) are {ends}, so the data puts no bound on "
-        "them. "
+        f"In the formula of {formulas}, the terms {listing(names)} tell without fail "
+        f"whether {len(rows)} rows ({listing(rows, 3)}) are {values}, so the data puts no bound "
+        "on them. "
     )
     if flat:
         raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
@@ -149,4 +168,4 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
 
 
 def _in_unit_range(x: np.ndarray) -> np.ndarray:
-    return x / np.maximum(np.abs(x).max(axis=0), 1e-300)
+    return x / np.maximum(np.abs(x).max(axis=0), _TINY)

@@ -1,7 +1,7 @@
 """A family with its ends, and the data that it scores."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,79 +9,92 @@ from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.laws import Noise, Shares, Ways, WithEnds
 
 from .ends import Ends
-from .families.base import Family
+from .families.base import Family, Prepared
+from .families.cobin import Cobin
+from .predictors import Predictors
 from .response import Response
+
+_STAND_IN, _STAND_IN_HIGH = 0.5, 0.51
+"""Any family can score this value, and the cell up to the next. That score is never counted."""
 
 
 @dataclass(frozen=True)
 class ResponseLaw:
-    """The response's law, given `predictors`: the mean's, the dispersion's, and the ends'."""
+    """The response's law for any predictors: a family inside, and masses at the ends."""
 
     family: Family
     ends: Ends
 
-    def shares(self, predictors: list[Array]) -> Shares:
-        return self.ends.shares(predictors[0], predictors[2:])
+    def shares(self, predictors: Predictors) -> Shares:
+        return self.ends.shares(predictors.mean, predictors.ends)
 
-    def mean(self, predictors: list[np.ndarray]) -> np.ndarray:
-        return self.shares(predictors).mean(self.family.mean(predictors[0]))
+    def mean(self, predictors: Predictors) -> np.ndarray:
+        return self.shares(predictors).mean(self.family.mean(predictors.mean))
 
-    def variance(self, predictors: list[np.ndarray]) -> np.ndarray:
+    def variance(self, predictors: Predictors) -> np.ndarray:
         return self._law(predictors).variance
 
-    def _law(self, predictors: list[np.ndarray]) -> WithEnds:
-        return WithEnds(self.family.law(predictors[0], predictors[1]), self.shares(predictors))
+    def _law(self, predictors: Predictors) -> WithEnds:
+        inside = self.family.law(predictors.mean, predictors.dispersion)
+        return WithEnds(inside, self.shares(predictors))
 
-    def draw(self, predictors: list[np.ndarray], noise: Noise) -> np.ndarray:
+    def draw(self, predictors: Predictors, noise: Noise) -> np.ndarray:
         return self._law(predictors).draw(noise)
 
-    def mean_and_draw(
-        self, predictors: list[np.ndarray], noise: Noise
-    ) -> tuple[np.ndarray, np.ndarray]:
-        inside, mean = self.family.law_and_mean(predictors[0], predictors[1])
+    def mean_and_draw(self, predictors: Predictors, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+        inside, mean = self.family.law_and_mean(predictors.mean, predictors.dispersion)
         shares = self.shares(predictors)
         return shares.mean(mean), WithEnds(inside, shares).draw(noise)
 
 
 @dataclass(frozen=True)
 class Likelihood:
+    """A law with the responses that it scores."""
+
     law: ResponseLaw
     in_cells: bool
-    data: Any
-    """What the family has prepared."""
+    data: Prepared
     ways: Ways
+    """Whether each row can have come from the mass at 0, from the inside, and from that at 1."""
     weights: np.ndarray
 
     @classmethod
     def of(cls, law: ResponseLaw, response: Response) -> Self:
         zero, one = response.at_ends()
         is_ignored = (zero | one) & (response.weights == 0)
-        zero, one = zero & law.ends.zero, one & law.ends.one
+        zero = zero & law.ends.zero
+        one = one & law.ends.one
         # The family never sees an end that it need not explain: it may have no density there.
         if response.low is None or response.high is None:
             inside = ~(zero | one)
-            data = law.family.prepare(np.where(inside & ~is_ignored, response.y, 0.5))
+            data = law.family.prepare(np.where(inside & ~is_ignored, response.y, _STAND_IN))
         else:
             has_width = response.low < response.high
             inside = has_width | is_ignored
-            low = np.where(has_width, response.low, 0.5)
-            high = np.where(has_width, response.high, 0.51)
+            low = np.where(has_width, response.low, _STAND_IN)
+            high = np.where(has_width, response.high, _STAND_IN_HIGH)
             data = law.family.prepare_cells(low, high)
-        return cls(law, response.low is not None, data, Ways(zero, inside, one), response.weights)
+        return cls(law, response.in_cells, data, Ways(zero, inside, one), response.weights)
 
-    def log_prob(self, predictors: list[Array]) -> Array:
-        """Each row's weighted score."""
+    def log_prob(self, predictors: Predictors) -> Array:
+        """Compute each row's weighted score."""
         score = self.law.family.log_cells if self.in_cells else self.law.family.log_prob
-        return self.around(score(predictors[0], predictors[1], self.data), predictors)
+        return self.around(score(predictors.mean, predictors.dispersion, self.data), predictors)
 
-    def around(self, score: Array, predictors: list[Array]) -> Array:
-        """The family's score, with the ends' masses and the weights."""
-        if not self.law.ends.labels:
+    def around(self, score: Array, predictors: Predictors) -> Array:
+        """Add the ends' masses to the family's score, and apply the weights."""
+        if not self.law.ends.has_masses:
             return self.weights * score
         shares = self.law.shares(predictors)
         # A cell that reaches an end holds both that end's mass and a part of the inside.
         with_ends = shares.log_of_any_way if self.in_cells else shares.log_of_one_way
         return self.weights * with_ends(self.ways, score)
+
+
+def _cobin_of(likelihood: Likelihood) -> Cobin:
+    family = likelihood.law.family
+    assert isinstance(family, Cobin)  # no other family has an order that all rows share
+    return family
 
 
 @dataclass(frozen=True)
@@ -92,32 +105,35 @@ class SharedOrder:
     log_prior: np.ndarray
     orders: np.ndarray
     log_base: np.ndarray | None
-    """Only for cells. Otherwise its sum over the rows, which nothing changes, is in `log_prior`."""
+    """The part of the cells' scores that no predictor changes. For values it is in `log_prior`."""
+
+    @property
+    def family(self) -> Cobin:
+        return _cobin_of(self.likelihood)
 
     @classmethod
     def of(cls, likelihood: Likelihood, log_prior: np.ndarray) -> Self:
-        family: Any = likelihood.law.family
-        table = family.by_order.log_base(likelihood.data)
+        table = _cobin_of(likelihood).by_order.log_base(likelihood.data)
         orders = np.arange(1.0, len(log_prior) + 1)
         if likelihood.in_cells:
             return cls(likelihood, log_prior, orders, table)
         weights_inside = likelihood.weights * likelihood.ways.inside
         return cls(likelihood, log_prior + weights_inside @ table, orders, None)
 
-    def log_probs(self, predictors: list[Array]) -> Array:
-        """Of shape (…, orders)."""
-        likelihood, xp = self.likelihood, namespace(predictors[0])
-        family: Any = likelihood.law.family
-        logits = family.logits(predictors[0])
+    def log_probs(self, predictors: Predictors) -> Array:
+        """Compute each order's log prior plus log likelihood, in the shape (…, orders)."""
+        xp = namespace(predictors.mean)
+        likelihood = self.likelihood
+        by_order = self.family.by_order
+        logits = self.family.logits(predictors.mean)
         if self.log_base is not None:
-            each = family.by_order.log_prob(logits, self.orders, self.log_base, likelihood.data)
-            scores = likelihood.around(
-                xp.matrix_transpose(each), [x[..., None, :] for x in predictors]
-            )
+            each = by_order.log_prob(logits, self.orders, self.log_base, likelihood.data)
+            for_each_order = predictors.map(lambda x: x[..., None, :])
+            scores = likelihood.around(xp.matrix_transpose(each), for_each_order)
             return self.log_prior + xp.sum(scores, axis=-1)
-        # Beside its base, a value's score is the order times its score at order 1.
-        tilts = family.by_order.log_prob(logits, 1.0, 0.0, likelihood.data)[..., 0]
-        ends, whole = (
-            xp.sum(likelihood.around(x, predictors), axis=-1) for x in (0 * tilts, tilts)
-        )
-        return self.log_prior + ends[..., None] + self.orders * (whole - ends)[..., None]
+        # Beside its base, a value's score is the order times its score at order 1. So the total
+        # is a straight line in the order, and its values at 0 and 1 give all others.
+        tilts = by_order.log_prob(logits, 1.0, 0.0, likelihood.data)[..., 0]
+        at_zero = xp.sum(likelihood.around(0 * tilts, predictors), axis=-1)
+        at_one = xp.sum(likelihood.around(tilts, predictors), axis=-1)
+        return self.log_prior + at_zero[..., None] + self.orders * (at_one - at_zero)[..., None]

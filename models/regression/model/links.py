@@ -11,7 +11,10 @@ from cb_ppl.core.logits import logit, reflect, sigmoid
 
 _FAR = 40.0
 """A sampler's first wild steps must not turn a mean into exactly 0."""
-_CURVED, _PIECES, _TERMS = 4.0, 64, 9
+_CURVED = 4.0
+"""Beyond this predictor, |η| is over 55, and the CB's mean is 1/|η| from its end to all digits."""
+_PIECES, _TERMS = 64, 9
+"""Up to there, η comes from so many polynomials of so many terms. More pieces need fewer terms."""
 
 
 def mean(link: str, predictor: Array) -> Array:
@@ -21,7 +24,7 @@ def mean(link: str, predictor: Array) -> Array:
 
 
 def mean_and_rest(link: str, predictor: Array) -> tuple[Array, Array]:
-    """The mean and 1 − mean, each with all its digits."""
+    """Compute the mean and 1 − mean, each with all its digits."""
     if link == "cobit":
         return core.mean(predictor), core.mean(-predictor)
     odds = _odds_against(predictor)
@@ -30,13 +33,13 @@ def mean_and_rest(link: str, predictor: Array) -> tuple[Array, Array]:
 
 
 def _odds_against(predictor: Array) -> Array:
-    """The bound keeps it finite, so the logistic needs none of `sigmoid`'s costly branches."""
+    """Compute e^−predictor. The bound keeps it finite, without `sigmoid`'s costly branches."""
     return namespace(predictor).exp(-predictor.clip(-_FAR, _FAR))
 
 
 @cache
 def _ratios() -> np.ndarray:
-    """η / predictor as a polynomial on each short piece, since solving for η is slow."""
+    """Fit η / predictor by a polynomial on each short piece, since solving for η is slow."""
     points = np.polynomial.chebyshev.chebpts1(_TERMS)
     predictor = (np.arange(_PIECES) + (points[:, None] + 1) / 2) * _CURVED / _PIECES
     ratios = core.inverse_mean(sigmoid(predictor), sigmoid(-predictor)) / predictor
@@ -44,6 +47,7 @@ def _ratios() -> np.ndarray:
 
 
 def logits(link: str, predictor: Array) -> Array:
+    """Compute the logit η of the CB that has the mean which the predictor gives."""
     if link == "cobit":
         return predictor
     xp = namespace(predictor)
@@ -52,14 +56,15 @@ def logits(link: str, predictor: Array) -> Array:
     place = xp.where(curved, size, 0.0) * (_PIECES / _CURVED)
     piece = stop_gradient(xp.floor(place))
     rows = take_rows(like(_ratios(), place), indices(piece, place))
-    ratio = series.polynomial([rows[..., i] for i in range(_TERMS)], 2 * (place - piece) - 1)
+    within_piece = 2 * (place - piece) - 1  # from −1 to 1
+    ratio = series.polynomial([rows[..., i] for i in range(_TERMS)], within_piece)
     # Further out the CB is an exponential, whose rate is 1 / mean.
     size = xp.where(curved, size * ratio, 1 + xp.exp(size))
     return xp.where(positive, size, -size)
 
 
 def linearise(link: str, at_mean: float) -> tuple[float, float]:
-    """The predictor that gives a mean, and the slope of the mean there."""
+    """Find the predictor that gives a mean, and the slope of the mean there."""
     if link == "logit":
         return float(logit(at_mean)), at_mean * (1 - at_mean)
     predictor = core.inverse_mean(at_mean)

@@ -1,31 +1,35 @@
 """A regression: a law, and for each of its predictors a list of terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cb_ppl.core.arrays import Array, logsumexp, namespace
-
-from .likelihood import Likelihood, ResponseLaw, SharedOrder
+from .ends import EndsWithSites
+from .families.cobin import Cobin
+from .likelihood import ResponseLaw
+from .predictors import ByPredictor, Predictors
 from .sites import Site, Values
-from .terms.base import RandomTerm, Term
+from .terms.base import Axes, Design, GroupDesign, Labels, RandomTerm, Term, as_matrix
 from .terms.fixed import Fixed
 from .terms.gaussian_process import GaussianProcess
 from .terms.group import Group
 
-Designs = tuple[tuple[Any, ...], ...]
+Designs = ByPredictor[tuple[Design, ...]]
 """For each predictor, the design of each of its terms."""
+TermsWithDesigns = list[tuple[Term, Design]]
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that a fit needs, except the rows."""
+
     law: ResponseLaw
-    predictors: tuple[tuple[Term, ...], ...]
-    """The mean's, the dispersion's, and one for each parameter of the ends."""
-    order_prior: np.ndarray | None = field(compare=False)
+    predictors: ByPredictor[tuple[Term, ...]]
+    """The terms of each predictor. Where it has a formula, its coefficients come first."""
+    order_prior: np.ndarray | None = field(compare=False)  # None in a sampler's copy; see `Term`
+    """For cobin, the log prior probability of each order."""
 
     @property
     def terms(self) -> list[Term]:
@@ -37,7 +41,7 @@ class Model:
 
     @property
     def fixed_terms(self) -> dict[str, Fixed]:
-        """By the option that gave each formula, which for the mean's is empty."""
+        """The coefficients, by the option that gave their formula. The mean's has the key ""."""
         return {term.of: term for term in self.terms if isinstance(term, Fixed)}
 
     @property
@@ -46,7 +50,8 @@ class Model:
 
     @property
     def spatial_terms(self) -> list[GaussianProcess]:
-        return [t for t in self.terms if isinstance(t, GaussianProcess) and t.box.shape[1] == 2]
+        processes = (term for term in self.terms if isinstance(term, GaussianProcess))
+        return [term for term in processes if term.dimensions == 2]
 
     @property
     def sites(self) -> list[Site]:
@@ -54,87 +59,90 @@ class Model:
 
     @property
     def sampled_sites(self) -> list[Site]:
-        """Without an order, which samplers sum out."""
-        return [s for s in self.sites if not (self.law.family.has_order and s.name == "order")]
+        """All sites but cobin's order, which samplers sum out."""
+        if isinstance(self.law.family, Cobin):
+            return [site for site in self.sites if site.name != "order"]
+        return self.sites
 
     def designs(
-        self, table: pd.DataFrame, design: Callable[[Term, pd.DataFrame], Any] | None = None
+        self,
+        table: pd.DataFrame,
+        design: Callable[[Term, pd.DataFrame], Design] = lambda term, rows: term.design(rows),
     ) -> Designs:
-        """For new rows. `design` takes the place of each term's own method."""
-        design = design or (lambda term, rows: term.design(rows))
-        return tuple(tuple(design(term, table) for term in terms) for terms in self.predictors)
+        """Make the designs of new rows. `design` takes the place of each term's own method."""
+        return self.predictors.map(lambda terms: tuple(design(term, table) for term in terms))
 
-    def predictors_at(self, values: Values, designs: Designs) -> list[Array]:
-        """From the sites' values. A predictor whose sites are not among them is 0."""
-        return [
-            sum(
+    def paired(self, designs: Designs) -> ByPredictor[TermsWithDesigns]:
+        """Pair each term with its design."""
+        return ByPredictor.of(
+            list(zip(terms, of_terms, strict=True))
+            for terms, of_terms in zip(self.predictors, designs, strict=True)
+        )
+
+    def fixed_matrices(self, designs: Designs) -> dict[str, np.ndarray]:
+        """Find the design of each of the `fixed_terms`."""
+        pairs = (pair for of_predictor in self.paired(designs) for pair in of_predictor)
+        return {term.of: as_matrix(design) for term, design in pairs if isinstance(term, Fixed)}
+
+    def group_designs(self, designs: Designs) -> Iterator[tuple[Group, GroupDesign]]:
+        """Yield each of the `groups` with its design."""
+        for term, design in self.paired(designs).mean:
+            if isinstance(term, Group) and isinstance(design, GroupDesign):
+                yield term, design
+
+    def predictors_at(self, values: Values, designs: Designs) -> Predictors:
+        """Compute the predictors from the sites' values. Terms that have none are left out."""
+        predictors = []
+        for pairs in self.paired(designs):
+            total = sum(
                 term.value(term.report(values), design)
-                for term, design in zip(terms, rows, strict=True)
+                for term, design in pairs
                 if all(site.name in values for site in term.sites)
             )
-            + 0 * values["coefficients"][..., :1]
-            for terms, rows in zip(self.predictors, designs, strict=True)
-        ]
+            # This makes an empty sum an array too, of the values' library and leading axes.
+            predictors.append(total + 0 * values["coefficients"][..., :1])
+        return ByPredictor.of(predictors)
 
     def report(self, values: Values) -> Values:
-        """NumPy draws of the sites, as the posterior shows them."""
-        mean, dispersion, *ends = self.predictors
+        """Turn NumPy draws of the sites into the parameters that the posterior shows."""
         reported: Values = {}
-        for term in (*mean, *dispersion):
-            own = term.report(values)
-            reported |= self.law.family.report(own) if term is next(iter(dispersion), None) else own
-        if self.law.ends.has_formulas:
-            return reported | {
-                name: x for (term,) in ends for name, x in term.report(values).items()
-            }
-        free = [site.free(values[site.name]) for (term,) in ends for site in term.sites]
-        return reported | (self.law.ends.report(free) if free else {})
+        for term in self.predictors.mean:
+            reported |= term.report(values)
+        for term in self.predictors.dispersion:
+            reported |= self.law.family.report(term.report(values))
+        of_ends = [term for (term,) in self.predictors.ends]
+        if isinstance(self.law.ends, EndsWithSites):
+            free = [site.free(values[site.name]) for term in of_ends for site in term.sites]
+            return reported | self.law.ends.report(free)
+        for term in of_ends:
+            reported |= term.report(values)
+        return reported
 
-    def predictors_of(self, sample: Values, designs: Designs) -> list[np.ndarray]:
-        """From reported draws along one axis."""
-        family: Any = self.law.family
-        mean = spread = np.zeros((len(sample["coefficients"]), 1))
-        for term, design in zip(self.predictors[0], designs[0], strict=True):
-            mean = mean + term.value(sample, design)
-        if family.has_order:
-            spread = family.spread_of(sample["order"])[:, None]
-        elif self.predictors[1]:
-            pairs = zip(self.predictors[1], designs[1], strict=True)
-            spread = spread + sum(term.value(sample, design) for term, design in pairs)
-        if self.law.ends.has_formulas:
-            of_ends = zip(self.predictors[2:], designs[2:], strict=True)
-            return [mean, spread, *(term.value(sample, design) for (term,), (design,) in of_ends)]
-        ends = self.law.ends.from_report(sample) if self.law.ends.labels else []
-        return [mean, spread, *(free[:, None] for free in ends)]
+    def predictors_of(self, sample: Values, designs: Designs) -> Predictors:
+        """Compute the predictors from reported draws, which run along one axis."""
+        zeros = np.zeros((len(sample["coefficients"]), 1))
+        paired = self.paired(designs)
 
-    def axes(self) -> dict[str, dict[str, Any]]:
+        def total(pairs: TermsWithDesigns) -> np.ndarray:
+            return sum((term.value(sample, design) for term, design in pairs), zeros)
+
+        if isinstance(self.law.family, Cobin):
+            dispersion = self.law.family.spread_of(sample["order"])[:, None]
+        else:
+            dispersion = total(paired.dispersion)
+        if isinstance(self.law.ends, EndsWithSites):
+            ends = [free[:, None] for free in self.law.ends.from_report(sample)]
+        else:
+            ends = [term.value(sample, design) for ((term, design),) in paired.ends]
+        return ByPredictor(total(paired.mean), dispersion, tuple(ends))
+
+    def axes(self) -> Axes:
+        """Name and label the axes of every array that may be reported."""
         axes = {name: axis for term in self.terms for name, axis in term.axes().items()}
-        return axes | {
-            name: {"end": self.law.ends.labels} for name in ("cutpoints", "end_probabilities")
-        }
+        for name in ("cutpoints", "end_probabilities"):
+            axes[name] = {"end": self.law.ends.labels}
+        return axes
 
-    def labels(self) -> dict[str, Any]:
-        """The labels along each axis."""
+    def labels(self) -> dict[str, Labels]:
+        """Give the labels along each axis."""
         return {axis: labels for axes in self.axes().values() for axis, labels in axes.items()}
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A model with its data, as the back ends take it."""
-
-    model: Model
-    designs: Designs
-    likelihood: Likelihood | SharedOrder
-
-    @classmethod
-    def for_sampling(cls, model: Model, designs: Designs, likelihood: Likelihood) -> "Problem":
-        if model.order_prior is None:
-            return cls(model, designs, likelihood)
-        return cls(model, designs, SharedOrder.of(likelihood, model.order_prior))
-
-    def log_likelihood(self, values: Values) -> Array:
-        """Of all rows together."""
-        predictors = self.model.predictors_at(values, self.designs)
-        if isinstance(self.likelihood, SharedOrder):
-            return logsumexp(self.likelihood.log_probs(predictors))
-        return namespace(predictors[0]).sum(self.likelihood.log_prob(predictors), axis=-1)

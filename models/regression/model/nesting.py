@@ -1,14 +1,17 @@
 """Whether one model is another with some parameters held, judged by designs and not by names."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .ends import Ordered
+from .families.cobin import Cobin
+from .families.micobin import Micobin
+from .model import TermsWithDesigns
 from .specification import Built
-from .terms.base import RandomTerm, Term
+from .terms.base import GroupDesign, RandomTerm, Term, as_matrix
 from .terms.fixed import Constant, Fixed
 from .terms.gaussian_process import GaussianProcess
 from .terms.group import Group
@@ -21,6 +24,8 @@ _UNCENTRED_ROUNDING = 1e-12
 
 
 def check_same_rows(one: Built, other: Built) -> None:
+    """Refuse fits whose likelihoods are of different observations."""
+
     def observed(built: Built) -> np.ndarray:
         return np.c_[built.response.y, built.response.weights, *built.response.edges()]
 
@@ -34,51 +39,56 @@ def check_same_rows(one: Built, other: Built) -> None:
 
 
 def why_not_nested(smaller: Built, larger: Built) -> str | None:
-    """For fits of the same rows: what the smaller model has, and the larger cannot give."""
+    """Name what the smaller model has and the larger cannot give, for fits of the same rows."""
     own, other = smaller.model.law, larger.model.law
     if (own.family.name, own.family.link) != (other.family.name, other.family.link):
         return "another family or link"
-    if own.family.name.endswith("cobin") and own.family.max_order != other.family.max_order:
+    if isinstance(own.family, Cobin | Micobin) and own.family.max_order != other.family.max_order:
         return "another max_order"
-    is_ordered = (isinstance(law.ends, Ordered) for law in (own, other))
-    if own.ends.labels != other.ends.labels or len(set(is_ordered)) > 1:
+    only_one_is_ordered = isinstance(own.ends, Ordered) != isinstance(other.ends, Ordered)
+    if own.ends.with_mass != other.ends.with_mass or only_one_is_ordered:
         return "other masses at the ends"
-    for place in range(len(smaller.model.predictors)):
-        mine, theirs = (_terms(built, place) for built in (smaller, larger))
+    of_smaller = smaller.model.paired(smaller.designs)
+    of_larger = larger.model.paired(larger.designs)
+    for mine, theirs in zip(of_smaller, of_larger, strict=True):
         if lacking := _lacking_column(mine, theirs, len(smaller.table)):
             return lacking
-    return _lacking_random_term(_terms(smaller, 0), _terms(larger, 0))
-
-
-Terms = list[tuple[Term, Any]]
-"""Each with its design."""
-
-
-def _terms(built: Built, predictor: int) -> Terms:
-    return list(zip(built.model.predictors[predictor], built.designs[predictor], strict=True))
+    return _lacking_random_term(of_smaller.mean, of_larger.mean)
 
 
 def _outside(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """For each column, whether it is no combination of the basis's."""
+    """Mark each column that is no combination of the basis's."""
     axes, _ = np.linalg.qr(basis)
     rest = np.linalg.norm(columns - axes @ (axes.T @ columns), axis=0)
-    spread, size = (np.linalg.norm(x, axis=0) for x in (columns - columns.mean(axis=0), columns))
+    spread = np.linalg.norm(columns - columns.mean(axis=0), axis=0)
+    size = np.linalg.norm(columns, axis=0)
     return rest > _ROUNDING * spread + _UNCENTRED_ROUNDING * size
 
 
-def _lacking_column(mine: Terms, theirs: Terms, rows: int) -> str | None:
-    def fixed(terms: Terms) -> np.ndarray:
-        designs = (x for term, x in terms if isinstance(term, Fixed))
-        is_constant = any(isinstance(term, Constant) for term, _ in terms)
-        return next(designs, np.ones((rows, int(is_constant))))
+def _fixed_columns(terms: TermsWithDesigns, rows: int) -> tuple[list[str], np.ndarray]:
+    """Return a predictor's names and columns. A constant counts as an intercept."""
+    for term, design in terms:
+        if isinstance(term, Fixed):
+            return term.encoding.names, as_matrix(design)
+        if isinstance(term, Constant):
+            return ["Intercept"], np.ones((rows, 1))
+    return [], np.ones((rows, 0))
 
-    def offset(terms: Terms) -> np.ndarray:
-        return sum((x for term, x in terms if isinstance(term, Offset)), np.zeros((rows, 1)))
 
-    if (outside := _outside(fixed(mine), fixed(theirs))).any():
-        encoding = mine[0][0].encoding
-        return f"the term {encoding.names[outside.argmax()] if encoding else 'Intercept'!r}"
-    return "another offset" if _outside(offset(mine) - offset(theirs), fixed(theirs))[0] else None
+def _total_offset(terms: TermsWithDesigns, rows: int) -> np.ndarray:
+    offsets = (as_matrix(design) for term, design in terms if isinstance(term, Offset))
+    return sum(offsets, np.zeros((rows, 1)))
+
+
+def _lacking_column(mine: TermsWithDesigns, theirs: TermsWithDesigns, rows: int) -> str | None:
+    names, columns = _fixed_columns(mine, rows)
+    _, basis = _fixed_columns(theirs, rows)
+    outside = _outside(columns, basis)
+    if outside.any():
+        return f"the term {names[outside.argmax()]!r}"
+    # The larger model's coefficients may make up for a difference in the offsets.
+    difference = _total_offset(mine, rows) - _total_offset(theirs, rows)
+    return "another offset" if _outside(difference, basis).any() else None
 
 
 class _Block(NamedTuple):
@@ -86,22 +96,23 @@ class _Block(NamedTuple):
 
     name: str
     groups: np.ndarray
-    """Numbered in the order in which they come, so that their labels do not matter."""
+    """Each row's group, numbered by first appearance, so that the labels do not matter."""
     x: np.ndarray
 
     def holds(self, other: "_Block") -> bool:
         return np.array_equal(self.groups, other.groups) and not _outside(other.x, self.x).any()
 
 
-def _blocks(terms: Terms) -> Iterator[_Block]:
+def _blocks(terms: TermsWithDesigns) -> Iterator[_Block]:
     for term, design in terms:
-        if isinstance(term, Group):
-            x, codes = design
+        if isinstance(term, Group) and isinstance(design, GroupDesign):
+            x = design.x
+            groups, _ = pd.factorize(design.codes)
             parts = [x] if term.covariance.correlation else np.split(x, x.shape[1], axis=1)
-            yield from (_Block(term.grouping.name, pd.factorize(codes)[0], one) for one in parts)
+            yield from (_Block(term.grouping.name, groups, one) for one in parts)
 
 
-def _lacking_random_term(mine: Terms, theirs: Terms) -> str | None:
+def _lacking_random_term(mine: TermsWithDesigns, theirs: TermsWithDesigns) -> str | None:
     available = list(_blocks(theirs))
     for block in _blocks(mine):
         if not any(other.holds(block) for other in available):
@@ -109,10 +120,11 @@ def _lacking_random_term(mine: Terms, theirs: Terms) -> str | None:
     for term, design in mine:
         if isinstance(term, RandomTerm) and not isinstance(term, Group):
             same_kind = (x for other, x in theirs if _kind(other) == _kind(term))
-            if not any(np.array_equal(x, design) for x in same_kind):
+            if not any(np.array_equal(np.asarray(x), np.asarray(design)) for x in same_kind):
                 return f"another {term.function} term"
     return None
 
 
 def _kind(term: Term) -> tuple[type, float | None]:
-    return type(term), term.smoothness if isinstance(term, GaussianProcess) else None
+    smoothness = term.smoothness if isinstance(term, GaussianProcess) else None
+    return type(term), smoothness

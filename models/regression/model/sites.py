@@ -1,10 +1,11 @@
 """A model's parameters, with priors that both back ends and SciPy know by one name."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from cb_ppl.core.arrays import Array, namespace
@@ -22,16 +23,17 @@ class Site:
 
     name: str
     law: str
-    """Normal, HalfNormal, LogNormal or Beta."""
+    """The prior's law: Normal, HalfNormal, LogNormal or Beta."""
     prior: tuple[np.ndarray, ...]
     """The law's arguments, each of the site's shape."""
-    start: np.ndarray = field(compare=False)
-    """Of the free coordinate."""
+    start: np.ndarray = field(compare=False)  # None in a sampler's copy; see `Term`
+    """The free coordinate at which a search starts."""
 
     @classmethod
-    def of(cls, name: str, law: str, prior: Any, start: Any = 0.0) -> "Site":
-        *arguments, start = (np.array(x, float) for x in np.broadcast_arrays(*prior, start))
-        return cls(name, law, tuple(arguments), start)
+    def of(cls, name: str, law: str, prior: Iterable[ArrayLike], start: ArrayLike = 0.0) -> "Site":
+        """Make a site of the shape to which the prior's arguments and the start broadcast."""
+        *arguments, starts = (np.array(x, float) for x in np.broadcast_arrays(*prior, start))
+        return cls(name, law, tuple(arguments), starts)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,16 +51,22 @@ class Site:
         return xp.log(value) - xp.log1p(-value) if self.law == "Beta" else xp.log(value)
 
     def log_prior(self, free: np.ndarray) -> np.ndarray:
-        """The free coordinate's log density up to a constant, and its first two derivatives."""
+        """Compute the free coordinate's log density up to a constant, and two derivatives.
+
+        The density includes the Jacobian, which makes a log-normal a plain normal.
+        """
         if self.law == "Beta":
-            (a, b), p = self.prior, special.expit(free)
+            a, b = self.prior
+            p = special.expit(free)
             density = a * special.log_expit(free) + b * special.log_expit(-free)
             return np.array([density, a - (a + b) * p, -(a + b) * p * (1 - p)])
         if self.law == "HalfNormal":
-            square = np.exp(2 * free) / self.prior[0] ** 2
+            (scale,) = self.prior
+            square = np.exp(2 * free) / scale**2
             return np.array([free - square / 2, 1 - square, -2 * square])
         loc, scale = self.prior
-        return np.array([-(((free - loc) / scale) ** 2) / 2, (loc - free) / scale**2, -(scale**-2)])
+        z = (free - loc) / scale
+        return np.array([-(z**2) / 2, (loc - free) / scale**2, -(scale**-2)])
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         size = (count, *self.shape)
@@ -70,26 +78,30 @@ class Site:
 class Priors:
     """The user's replacements, by the names that a summary shows."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self.given, self.known = given, list[str]()
-        self.terms: list[str] = []
+    def __init__(self, given: Mapping[str, ArrayLike]) -> None:
+        self.given = given
+        self.known: list[str] = []  # the names that have been asked for
+        self.terms: list[str] = []  # the names of the mean's coefficients
 
     def label(self, parameter: str) -> str:
-        """In brackets, if a term of the formula has that name."""
+        """Put a parameter's name in brackets, if a term of the formula has that name."""
         return f"({parameter})" if parameter in self.terms else parameter
 
-    def get(self, name: str, default: Any) -> Any:
+    def get(self, name: str, default: ArrayLike) -> ArrayLike:
         self.known.append(name)
         return self.given.get(name, default)
 
-    def pair(self, name: str, default: Any, signed: bool = True) -> np.ndarray:
+    def pair(self, name: str, default: ArrayLike, signed: bool = True) -> np.ndarray:
+        """Read a prior's mean and sd, or, unless it is `signed`, its two positive shapes."""
         pair = np.asarray(self.get(name, default), dtype=float)
-        if pair.shape != (2,) or not np.isfinite(pair).all() or (pair[int(signed) :] <= 0).any():
+        first_positive = 1 if signed else 0
+        if pair.shape != (2,) or not np.isfinite(pair).all() or (pair[first_positive:] <= 0).any():
             form = "(mean, sd) with sd > 0" if signed else "two shapes above 0"
             raise ValueError(f"The prior of {name!r} must be {form}, not {self.given[name]!r}.")
         return pair
 
     def scale(self, name: str, default: float) -> float:
+        """Read the scale of a half-normal prior."""
         scale = np.asarray(self.get(self.label(name), default), dtype=float)
         if scale.shape or not 0 < scale < np.inf:
             raise ValueError(f"The prior of {name!r} must be the scale of a half-normal, above 0.")
@@ -106,9 +118,12 @@ class Layout:
     """Some sites' free coordinates, one after the other in a vector."""
 
     def __init__(self, sites: list[Site]) -> None:
-        ends = np.cumsum([0, *(np.prod(site.shape, dtype=int) for site in sites)]).tolist()
-        self.sites, self.size = sites, ends[-1]
-        self.places = {site.name: slice(*ends[i : i + 2]) for i, site in enumerate(sites)}
+        sizes = (np.prod(site.shape, dtype=int) for site in sites)
+        edges = np.cumsum([0, *sizes]).tolist()
+        spans = itertools.starmap(slice, itertools.pairwise(edges))
+        self.sites = sites
+        self.size = edges[-1]
+        self.places = {site.name: span for site, span in zip(sites, spans, strict=True)}
 
     @property
     def names(self) -> list[str]:
@@ -126,7 +141,9 @@ class Layout:
         return np.array([i for site in sites for i in every[self.places[site.name]]], dtype=int)
 
     def free(self, vector: Array) -> Values:
-        xp, lead = namespace(vector), vector.shape[:-1]
+        """Split vectors into the sites' free coordinates."""
+        xp = namespace(vector)
+        lead = vector.shape[:-1]
         return {
             s.name: xp.reshape(vector[..., self.places[s.name]], (*lead, *s.shape))
             for s in self.sites
@@ -140,5 +157,6 @@ class Layout:
         return np.concatenate([site.start.ravel() for site in self.sites])
 
     def log_prior(self, vector: np.ndarray) -> np.ndarray:
+        """Compute each coordinate's log prior and its two derivatives, as three rows."""
         free = self.free(vector)
         return np.hstack([site.log_prior(free[site.name]).reshape(3, -1) for site in self.sites])

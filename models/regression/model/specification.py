@@ -20,27 +20,30 @@ from ..formula.limits import Budget
 from ..formula.parser import Formula, parse_formula, parse_predictor
 from ..formula.tree import Bar, Call, Column, Node, Sum, Summand, dotted_name
 from . import checks, links
-from .ends import ENDS, Ends, Regressed, log_odds
+from .assembly import Assembler
+from .ends import ENDS, End, Ends, Regressed
 from .families import FAMILIES
-from .families.base import Family
+from .families.cobin import Cobin
 from .likelihood import ResponseLaw
 from .model import Designs, Model
+from .predictors import ByPredictor
 from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
-from .terms.base import Context, Term, kind_of
-from .terms.fixed import Constant, Fixed, check_rank
-from .terms.group import Group
+from .terms.context import Context
 
 MAX_ROWS = 1_000_000
 
 
 class Built(NamedTuple):
+    """A model, with the rows that it is fitted to."""
+
     model: Model
     designs: Designs
     response: Response
     table: pd.DataFrame
     """The rows that are fitted, and the columns that are used."""
     unit: float
+    """The natural scale of the mean's predictor; see `Context.unit`."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,10 @@ class Specification:
             raise ValueError("Give either a resolution or the columns of an interval.")
 
     @property
+    def has_flat_priors(self) -> bool:
+        return self.priors == "flat"
+
+    @property
     def _has_formulas_for_ends(self) -> bool:
         return self.zeros is not None or self.ones is not None
 
@@ -97,15 +104,17 @@ class Specification:
         return {of: parse_predictor(text, of) for of, text in texts.items() if text is not None}
 
     def label_columns(self) -> list[str]:
-        """Those that hold labels, whatever they look like."""
-        response, _, mean = self._formula
-        sides = [side for side in (response, mean, *self._predictors.values()) if side]
-        labelled = [name for side in sides for name in _labelled(side)]
+        """List the columns that hold labels, whatever they look like."""
+        mean = self._formula.predictor
+        sides = (self._formula.response, mean, *self._predictors.values())
+        labelled = [name for side in sides if side for name in _labelled(side)]
         bars = [node for node in mean.children if isinstance(node, Bar)]
+        # The last grouping of `a/b` has all of its columns.
         groups = [name for bar in bars for name in bar.groupings[-1]]
         return [*labelled, *groups, self.group or ""]
 
     def build(self, data: Any, drop: bool = False, trusted: bool = True) -> Built:
+        """Make the model for a table. With `drop`, rows that lack a value are left out."""
         table = whole = as_table(data)
         while True:
             if not 0 < len(table) <= MAX_ROWS:
@@ -124,32 +133,35 @@ class Specification:
     def _build(self, table: pd.DataFrame, trusted: bool) -> Built:
         priors = Priors(self.priors if isinstance(self.priors, Mapping) else {})
         weights = read_weights(table, self.weights)
-        context = Context(table, weights, priors, 1.0, Budget(trusted), spare=[])
-        response, used = self._response(context)
-        context.spare = self._spare(table, used)
+        context = Context(table, weights, priors, Budget(trusted))
+        response, response_columns = self._response(context)
+        context.spare = self._spare(table, response_columns)
 
         typical = _typical(response)
         centre, slope = links.linearise(self.link, typical)
-        context.unit = float(typical * (1 - typical) / slope)
+        logistic_slope = typical * (1 - typical)
+        context.unit = float(logistic_slope / slope)
         family = FAMILIES[self.family](self.link, int(self.max_order))
         ends = self._ends(response)
         checks.check_ends(response, family, ends)
 
-        groups = [
-            self._terms(self._formula.predictor, context, centre, context.unit),
-            self._dispersion(family, context),
-            *self._terms_of_ends(ends, response, context, centre),
-        ]
-        order_prior = family.order_prior(priors) if hasattr(family, "order_prior") else None
-        priors.check_all_used()
-        predictors = tuple(tuple(term for term, _ in pairs) for pairs in groups)
-        model = Model(ResponseLaw(family, ends), predictors, order_prior)
-        used += [self.weights or "", *(name for term in model.terms for name in term.columns)]
-        found = {column_name(table, name) for name in used}
-        designs = tuple(tuple(design for _, design in pairs) for pairs in groups)
-        return Built(
-            model, designs, response, table[[name for name in table if name in found]], context.unit
+        assembler = Assembler(context, self._predictors, self.allow_collinear)
+        paired = ByPredictor(
+            assembler.of_mean(self._formula.predictor, self.group, centre),
+            assembler.of_dispersion(family, self.family),
+            assembler.of_ends(ends, response, centre),
         )
+        order_prior = family.order_prior(priors) if isinstance(family, Cobin) else None
+        priors.check_all_used()
+        terms = paired.map(lambda pairs: tuple(term for term, _ in pairs))
+        designs = paired.map(lambda pairs: tuple(design for _, design in pairs))
+        model = Model(ResponseLaw(family, ends), terms, order_prior)
+
+        covariates = [name for term in model.terms for name in term.columns]
+        used = [*response_columns, self.weights or "", *covariates]
+        found = {column_name(table, name) for name in used}
+        in_use = table[[name for name in table if name in found]]
+        return Built(model, designs, response, in_use, context.unit)
 
     def _spare(self, table: pd.DataFrame, response_columns: list[str]) -> list[str]:
         """List the columns that a dot stands for."""
@@ -179,72 +191,23 @@ class Specification:
             column = from_percentages(column.to_frame()).iloc[:, 0]
         response = Response(shares(column), weights)
         if self.resolution is not None:
-            response = response.rounded(self.resolution / (100 if self.percent else 1))
+            whole = 100 if self.percent else 1
+            response = response.rounded(self.resolution / whole)
         return response, encoding.columns
 
-    def _terms(
-        self, side: Sum, context: Context, centre: float, unit: float, of: str = ""
-    ) -> list[tuple[Term, Any]]:
-        """Make each term with its design. What no kind of term claims has plain coefficients."""
-        plain, claimed = [], []
-        for summand in side.summands:
-            if (kind := kind_of(summand.node)) is None:
-                plain.append(summand)
-            elif summand.added and not of:
-                claimed.append((kind, summand.node))
-            else:
-                raise ValueError(
-                    f"{summand.node.text} can only be added, and only to the formula of the mean."
-                )
-        encoding, x = context.encode(plain)
-        if not self.allow_collinear and encoding.names:
-            check_rank(x[context.weights > 0], encoding.names)
-        context.priors.terms += [] if of else encoding.names
-        fixed = Fixed.fit(encoding, x, context, centre, unit, of)
-        others: list[Term] = []
-        if self.group is not None and not of:
-            others.append(Group.fit(Sum("1", ()), [self.group], True, context))
-        others += [term for kind, node in claimed for term in kind.parse(node, context)]
-        return [(fixed, x), *((term, term.design(context.table)) for term in others)]
-
-    def _dispersion(self, family: Family, context: Context) -> list[tuple[Term, Any]]:
-        if self.dispersion is None:
-            site = family.dispersion(context.priors)
-            return [] if site is None else [(Constant((site,), None), None)]
-        site = family.dispersion(Priors({}))
-        if site is None or family.has_order:
-            raise ValueError(f"The {self.family} family has no dispersion that rows can differ in.")
-        side = self._predictors["dispersion"]
-        return self._terms(side, context, float(site.start), 1.0, "dispersion")
-
     def _ends(self, response: Response) -> Ends:
-        """A mass for each end that the data reaches, if any are asked for."""
+        """Give a mass to each end that the data reaches, if any are asked for."""
         counted = (response.weights > 0) | self.weightless_ends
         reached = [bool((rows & counted).any()) for rows in response.at_ends()]
-        for end, option in enumerate(("zeros", "ones")):
-            if option in self._predictors and not reached[end]:
+        for end in End:
+            if end.option in self._predictors and not reached[end]:
                 raise ValueError(
-                    f"{response.y.name!r} is never exactly {end}, so there is nothing for the "
-                    f"formula of {option} to fit. Leave it out."
+                    f"{response.y.name!r} is never exactly {end.value}, so there is nothing for "
+                    f"the formula of {end.option} to fit. Leave it out."
                 )
         if self._has_formulas_for_ends:
             return Regressed(*reached)
         return ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
-
-    def _terms_of_ends(
-        self, ends: Ends, response: Response, context: Context, centre: float
-    ) -> list[list[tuple[Term, Any]]]:
-        """Those of each of the ends' predictors."""
-        # The shares only place the start and the priors, and must have finite log odds.
-        shares = np.average(response.at_ends(), axis=1, weights=response.weights).clip(1e-3, 0.99)
-        if not ends.has_formulas:
-            sites = ends.sites(context.priors, shares, centre, context.unit)
-            return [[(Constant((site,), None), None)] for site in sites]
-        found = []
-        for end in ends.labels:
-            side = self._predictors.get(f"{end}s", Sum("1", ()))
-            found.append(self._terms(side, context, log_odds(shares)[end], 1.0, f"{end}s"))
-        return found
 
 
 def _labelled(side: Node) -> list[str]:

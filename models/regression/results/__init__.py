@@ -1,1 +1,1 @@
-"""What a fit tells its user, and how it is stored."""
+"""What a fit tells its user."""

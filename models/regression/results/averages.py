@@ -6,32 +6,37 @@ groups, also where a column that is set names them.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...data.tables import column_name
 from ...support.messages import progress_bar
+from ..model.predictors import ByPredictor
 from ..model.specification import Built
+from ..model.terms.base import Design
 from .covariates import ChangedTerm, Covariates, Setting
-from .posterior import NUMBERS_AT_ONCE, Posterior, take_rows
+from .posterior import NUMBERS_AT_ONCE, Places, Posterior, take_rows
 from .subsets import spread_evenly
 
 MOST_DRAWS = 1000
+"""So many independent draws place a mean within 3% of its sd."""
 _MOST_ROWS, _FEWEST_ROWS = 2000, 200
+"""The bounds on the rows that every draw is averaged over. More are more exact, and slower."""
 _BUDGET = 2**25
-"""Settings × draws × rows, which take half a second. Many settings get fewer rows."""
+"""The most settings × draws × rows, which take half a second. Many settings get fewer rows."""
 
 
 class _Rows(NamedTuple):
     """Rows and draws to average over."""
 
     posterior: Posterior
-    places: np.ndarray | slice
+    places: Places
     weights: np.ndarray
     unchanged: list[np.ndarray]
-    """The predictors without the parts that change."""
+    """The predictors in their order, without the parts that change."""
 
 
 class Averager(Covariates):
@@ -41,8 +46,8 @@ class Averager(Covariates):
         super().__init__(built)
         self.posterior = posterior.at_most(MOST_DRAWS)
 
-    def means(self, settings: Sequence[Setting], factors: Any = 1.0) -> np.ndarray:
-        """The average under each setting, of shape (settings, draws).
+    def means(self, settings: Sequence[Setting], factors: np.ndarray | float = 1.0) -> np.ndarray:
+        """Compute the average under each setting, in the shape (settings, draws).
 
         The settings name the same columns. `factors` multiply each row's mean, and must be equal
         for rows that are alike.
@@ -80,9 +85,10 @@ class Averager(Covariates):
     def _subset(
         self, shares: np.ndarray, weights: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows' places and weights: one row of each kind, or `count` along the predictor."""
+        """Choose places and weights: one row of each kind, or `count` along the predictor."""
         _, places = np.unique(self._kinds, return_index=True)
-        shares, weights = np.bincount(self._kinds, shares), np.bincount(self._kinds, weights)
+        shares = np.bincount(self._kinds, shares)
+        weights = np.bincount(self._kinds, weights)
         if np.count_nonzero(weights) <= count:
             return places[weights > 0], weights[weights > 0]
         # Half of the rows go where the factors are large, as near the 0 of a logarithm.
@@ -92,15 +98,16 @@ class Averager(Covariates):
         return places[chosen], weights[chosen] / (count * chances[chosen])
 
     def _rows(
-        self, posterior: Posterior, places: Any, weights: np.ndarray, parts: list[ChangedTerm]
+        self, posterior: Posterior, places: Places, weights: np.ndarray, parts: list[ChangedTerm]
     ) -> _Rows:
-        predictors = posterior.predictors(take_rows(self.built.designs, places))
+        predictors = list(posterior.predictors(take_rows(self.built.designs, places)))
         for part in parts:
             own = part.value(posterior.sample, take_rows(part.own_design, places))
             predictors[part.predictor] = predictors[part.predictor] - own
         return _Rows(posterior, places, weights, predictors)
 
-    def _average(self, rows: _Rows, changed: list[tuple[ChangedTerm, Any]]) -> np.ndarray:
+    def _average(self, rows: _Rows, changed: list[tuple[ChangedTerm, Design]]) -> np.ndarray:
+        """Average the mean response for each draw, with these designs for the changed terms."""
         predictors = list(rows.unchanged)
         for part, design in changed:
             is_one_row = isinstance(design, np.ndarray) and len(design) == 1
@@ -109,5 +116,7 @@ class Averager(Covariates):
             predictors[part.predictor] = predictors[part.predictor] + value
         size = max(1, NUMBERS_AT_ONCE // len(rows.weights))
         blocks = (slice(first, first + size) for first in range(0, len(rows.posterior), size))
-        means = (self.built.model.law.mean([x[draws] for x in predictors]) for draws in blocks)
+        of_all_draws = ByPredictor.of(predictors)
+        law = self.built.model.law
+        means = (law.mean(of_all_draws.map(itemgetter(draws))) for draws in blocks)
         return np.concatenate([mean @ rows.weights for mean in means])

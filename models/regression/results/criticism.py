@@ -8,86 +8,107 @@ from cb_ppl import laws
 from ...support.messages import warn_of_fit
 from ..model.families.beta import Beta
 from ..model.likelihood import ResponseLaw
+from ..model.predictors import Predictors
 from ..model.response import Response
 from ..model.specification import Built
 from .posterior import Posterior
 from .subsets import typical_rows
 
 _SIMULATED_DRAWS = 1000
+"""A rank among so many draws resolves tails of 0.001, or residuals of about ±3."""
 _CDF_VALUES, _FEWEST_CDF_DRAWS = 2**21, 20
 """A cdf has no noise of its own, so where there are many rows a few draws do as well."""
 _SMALLEST_TAIL = 1e-15
 """A rank nearer to 1 cannot be told from it, so residuals end at ±7.9."""
 
 _CHECKED_ROWS, _CHECKED_DRAWS = 1000, 100
+"""Every fit pays for this check. So many rows measure a coverage of 90% to about 1%."""
+_ROWS_FOR_DISPERSION = 100
+"""The dispersion is only averaged over the rows, for which fewer will do."""
 _FEWEST_CHECKED_DRAWS = 40
 """Fewer cannot place the ends of a 90% interval."""
+_COVERAGE = 0.9
+_HARMLESS_GAP = 0.08
+"""A coverage that is off by less gets no warning, however many rows show it."""
+_STANDARD_ERRORS = 3.3
+"""A right model's coverage is further off only once in 1,000 fits."""
+_MANY_ENDS = 0.05
+"""Where more responses than this share are 0 or 1 with no mass, the warning blames the ends."""
 
 
 def ranks(built: Built, posterior: Posterior, rows: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Each response's place in (0, 1) under the fit. Within a mass or a cell it is random."""
-    law, rng = built.model.law, np.random.default_rng(seed)
+    """Find each response's place in (0, 1) under the fit. Within a mass or a cell it is random."""
+    law = built.model.law
+    rng = np.random.default_rng(seed)
     if isinstance(law.family, Beta):
         draws = min(max(_CDF_VALUES // len(rows), _FEWEST_CDF_DRAWS), _SIMULATED_DRAWS)
         rank = _rank_by_cdf
     else:
-        draws, rank = _SIMULATED_DRAWS, _rank_among_draws
+        draws = _SIMULATED_DRAWS
+        rank = _rank_among_draws
 
-    def of_rows(places: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
+    def of_rows(places: np.ndarray, predictors: Predictors) -> np.ndarray:
         return rank(law, predictors, built.response.take(places), rng)
 
     return posterior.at_most(draws).over_rows(built.designs, rows, of_rows)
 
 
 def _rank_among_draws(
-    law: ResponseLaw, predictors: list[np.ndarray], response: Response, rng: np.random.Generator
+    law: ResponseLaw, predictors: Predictors, response: Response, rng: np.random.Generator
 ) -> np.ndarray:
     drawn = law.draw(predictors, laws.Noise(rng))
-    (low, high), (has_zero, has_one) = response.edges(), response.at_ends()
+    low, high = response.edges()
+    has_zero, has_one = response.at_ends()
     # A class such as (0, 0.05) leaves out the mass at its end, which is a class of its own.
     below = np.where((low == 0) & ~has_zero, drawn == 0, drawn < low).sum(axis=0)
     at_most = np.where((high == 1) & ~has_one, drawn < 1, drawn <= high).sum(axis=0)
-    return (below + rng.random(len(low)) * (at_most - below + 1)) / (len(drawn) + 1)
+    # The response itself counts as one more draw, and takes a random place among its ties.
+    ties = at_most - below + 1
+    return (below + rng.random(len(low)) * ties) / (len(drawn) + 1)
 
 
 def _rank_by_cdf(
-    law: ResponseLaw, predictors: list[np.ndarray], response: Response, rng: np.random.Generator
+    law: ResponseLaw, predictors: Predictors, response: Response, rng: np.random.Generator
 ) -> np.ndarray:
-    a, b = law.family.law(predictors[0], predictors[1]).parameters
+    a, b = law.family.law(predictors.mean, predictors.dispersion).parameters
     zero, inside, _ = law.shares(predictors).probabilities()
 
     def cdf(x: np.ndarray) -> np.ndarray:
-        """With the mass at 0, and without that at 1."""
+        """Compute the cdf with the mass at 0, and without that at 1."""
         return np.mean(zero + inside * betainc(a, b, x), axis=0)
 
-    (low, high), (has_zero, has_one) = response.edges(), response.at_ends()
+    low, high = response.edges()
+    has_zero, has_one = response.at_ends()
     at_low = cdf(low)
-    at_high = at_low if response.low is None else cdf(high)
-    below, at_most = np.where(has_zero, 0, at_low), np.where(has_one, 1, at_high)
+    at_high = cdf(high) if response.in_cells else at_low
+    below = np.where(has_zero, 0, at_low)
+    at_most = np.where(has_one, 1, at_high)
     rank = below + rng.random(len(low)) * (at_most - below)
     return rank.clip(_SMALLEST_TAIL, 1 - _SMALLEST_TAIL)
 
 
 def criticise(built: Built, posterior: Posterior) -> None:
     """Warn of what a quick look at the new fit shows."""
-    law, some = built.model.law, posterior.at_most(_CHECKED_DRAWS)
-    few_rows = typical_rows(built, posterior, _CHECKED_ROWS // 10)
-    law.family.criticise(some.over_rows(built.designs, few_rows, lambda _, x: x[1]))
+    law = built.model.law
+    some = posterior.at_most(_CHECKED_DRAWS)
+    few_rows = typical_rows(built, posterior, _ROWS_FOR_DISPERSION)
+    spread = some.over_rows(built.designs, few_rows, lambda _, predictors: predictors.dispersion)
+    law.family.criticise(spread)
     if len(some) >= _FEWEST_CHECKED_DRAWS:
         # Copies of a row say no more of the fit than the row does, so the test counts rows.
         rows = typical_rows(built, posterior, _CHECKED_ROWS)
         found = ranks(built, some, rows)
-        _warn_of_coverage(built.response.take(rows), found, len(set(rows)), bool(law.ends.labels))
+        _warn_of_coverage(built.response.take(rows), found, len(set(rows)), law.ends.has_masses)
 
 
 def _warn_of_coverage(response: Response, ranks: np.ndarray, count: int, has_masses: bool) -> None:
-    covered = np.mean(np.abs(ranks - 0.5) < 0.45)
-    # A right model passes 3.3 standard errors once in 1,000 fits, and a gap of 0.08 does no harm.
-    standard_error = (0.9 * 0.1 / count) ** 0.5
-    if abs(covered - 0.9) > max(0.08, 3.3 * standard_error):
+    covered = np.mean(np.abs(ranks - 0.5) < _COVERAGE / 2)
+    standard_error = (_COVERAGE * (1 - _COVERAGE) / count) ** 0.5
+    if abs(covered - _COVERAGE) > max(_HARMLESS_GAP, _STANDARD_ERRORS * standard_error):
         ends = np.mean(np.any(response.at_ends(), axis=0))
-        cause, advice = "the spread", "another family, or a formula for the dispersion"
-        if ends > 0.05 and not has_masses:
+        cause = "the spread"
+        advice = "another family, or a formula for the dispersion"
+        if ends > _MANY_ENDS and not has_masses:
             cause = f"the ends: {ends:.0%} of responses are exactly 0 or 1"
             advice = 'ends="ordered"'
         warn_of_fit(

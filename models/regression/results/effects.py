@@ -10,13 +10,13 @@ from .slopes import Dependence
 
 
 def change(averager: Averager, covariate: str, first: Any, second: Any) -> np.ndarray:
-    """The draws of the change in the average, as all rows go from one value to another."""
+    """Draw the change in the average, as all rows go from one value to another."""
     before, after = averager.means([{covariate: first}, {covariate: second}])
     return after - before
 
 
 def marginal_effects(averager: Averager, covariate: str) -> dict[str, np.ndarray]:
-    """The draws of a number's slope, or of each level of a factor less the first."""
+    """Draw a number's slope, or each level of a factor less the first."""
     if (levels := averager.levels(covariate)) is not None:
         first, *others = averager.means([{covariate: level} for level in levels])
         pairs = zip(levels[1:], others, strict=True)
@@ -30,13 +30,15 @@ def marginal_effects(averager: Averager, covariate: str) -> dict[str, np.ndarray
 
 
 def _of_number(averager: Averager, covariate: str) -> np.ndarray:
+    """Draw the average slope, or the whole change where the model only jumps."""
     terms = Dependence(averager.built, covariate)
     below, above = terms.steps()
     has_slope = ~np.isnan(below)
     below, above = np.where(has_slope, [below, above], terms.x)
     advice = f"For the change between two values, call contrast({covariate!r}, a, b)."
 
-    if len(jumps := terms.jumps()):
+    jumps = terms.jumps()
+    if len(jumps):
         places = listing((f"{place:.8g}" for place in jumps), 5)
         rows = np.arange(len(below))
         if np.array_equal(terms.at(rows, below), terms.at(rows, above)):
@@ -49,7 +51,8 @@ def _of_number(averager: Averager, covariate: str) -> np.ndarray:
             f"The model jumps where {covariate!r} passes {places}. Its effect is the slope "
             f"between the jumps, and leaves them out. {advice}"
         )
-    if (lacking := ~has_slope & (averager.built.response.weights > 0)).any():
+    lacking = ~has_slope & (averager.built.response.weights > 0)
+    if lacking.any():
         place = terms.x[lacking][0]
         warn_of_fit(f"The model has no finite slope where {covariate!r} is {place:g}. {advice}")
         return np.full(len(averager.posterior), np.nan)

@@ -4,34 +4,38 @@ import numpy as np
 import pandas as pd
 
 from ..model.specification import Built
-from ..model.terms.group import Group
 from .posterior import Posterior, take_rows
 from .subsets import spread_evenly
 
 _MOST_ROWS = 20_000
+"""A larger table is thinned evenly along its predictor, since each row takes all the nodes."""
 _NODES = 48
-"""Of the quadrature over the groups' effects. Up to an sd of 5 logits, it keeps three digits."""
+"""The nodes for the groups' effects. Up to an sd of 5 logits, they keep three digits."""
 
 
 def r2(built: Built, posterior: Posterior) -> pd.Series:
+    """Compute the marginal and the conditional R², at the best estimates."""
     best = posterior.best()
     rows, weights = _weighted_rows(built, best)
     designs = take_rows(built.designs, rows)
-    predictor, *others = best.predictors(designs)
-    of_groups = np.zeros(len(rows))
-    for term, design in zip(built.model.predictors[0], designs[0], strict=True):
-        if isinstance(term, Group):
-            predictor = predictor - term.value(best.sample, design)
-            # Far from the origin, averages of the sds and correlations would give another law.
-            draws = posterior if posterior.estimates is None else best
-            covariance = term.covariance.matrices(draws.sample).mean(axis=0)
-            of_groups += np.einsum("ri,ij,rj->r", design[0], covariance, design[0])
+    predictors = best.predictors(designs)
+    # Far from the origin, averages of the sds and correlations would give another law.
+    draws = best if posterior.is_maximum_likelihood else posterior
+    without_groups = predictors.mean
+    variance_of_groups = np.zeros(len(rows))
+    for term, design in built.model.group_designs(designs):
+        without_groups = without_groups - term.value(best.sample, design)
+        covariance = term.covariance.matrices(draws.sample).mean(axis=0)
+        variance_of_groups += np.einsum("ri,ij,rj->r", design.x, covariance, design.x)
 
     # A row's effects add up to one normal number, over which each row is integrated.
-    nodes, chances = np.polynomial.hermite_e.hermegauss(_NODES if of_groups.any() else 1)
+    count = _NODES if variance_of_groups.any() else 1
+    nodes, chances = np.polynomial.hermite_e.hermegauss(count)
     chances = chances / chances.sum()
-    predictors = [predictor + nodes[:, None] * np.sqrt(of_groups.clip(0)), *others]
-    means, variances = built.model.law.mean(predictors), built.model.law.variance(predictors)
+    effects = nodes[:, None] * np.sqrt(variance_of_groups.clip(0))
+    at_nodes = predictors.with_mean(without_groups + effects)
+    means = built.model.law.mean(at_nodes)
+    variances = built.model.law.variance(at_nodes)
 
     of_rows = chances @ means
     overall = of_rows @ weights
@@ -42,7 +46,7 @@ def r2(built: Built, posterior: Posterior) -> pd.Series:
 
 
 def _weighted_rows(built: Built, best: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    """Places, with weights that add up to 1."""
+    """Choose the places of rows, with weights that add up to 1."""
     weights = built.response.weights
     if len(weights) <= _MOST_ROWS:
         return np.arange(len(weights)), weights / weights.sum()

@@ -1,18 +1,19 @@
 """Tables of means, sds and intervals, from draws."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 
 def interval_ends(prob: float) -> list[float]:
+    """Give the two quantiles that bound a central interval."""
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     return [0.5 - prob / 2, 0.5 + prob / 2]
 
 
-def summarise(draws: dict[Any, np.ndarray], prob: float) -> pd.DataFrame:
+def summarise(draws: dict[str, np.ndarray], prob: float) -> pd.DataFrame:
+    """Summarise named draws, with a row for each name."""
+    # Even a table of no rows needs two draws, for its sds.
     rows = np.array(list(draws.values())) if draws else np.empty((0, 2))
     return summarise_rows(rows, pd.Index(list(draws)), prob)
 
@@ -20,7 +21,7 @@ def summarise(draws: dict[Any, np.ndarray], prob: float) -> pd.DataFrame:
 def summarise_rows(
     draws: np.ndarray, index: pd.Index, prob: float, simultaneous: bool = False
 ) -> pd.DataFrame:
-    """For draws of shape (rows, draws)."""
+    """Summarise draws of shape (rows, draws) by their mean, sd and interval."""
     lower, upper = np.quantile(draws, interval_ends(prob), axis=1)
     if simultaneous and len(draws) > 1:
         lower, upper = _widened(draws, lower, upper, prob)

@@ -14,7 +14,7 @@ from .covariates import ChangedTerm, Covariates
 from .intervals import summarise_rows
 
 MAX_ROWS = 20_000
-"""Of a table of means or contrasts. All pairs of 200 levels fit."""
+"""The most rows in a table of means or contrasts. All pairs of 200 levels fit."""
 _MOST_VALUES = 10
 """A number with more different values is shown at its quartiles."""
 
@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     def of(
         cls, covariates: Covariates, names: list[str], at: Mapping[str, Any] | None = None
     ) -> "Grid":
+        """Check the names, and take each one's values from `at` or from the data."""
         names = [covariates.known(name) for name in names]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"Name at least one covariate, and each only once, not {names}.")
@@ -54,8 +55,9 @@ class Grid(NamedTuple):
         return pd.MultiIndex.from_product(self.values, names=self.names)
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the last covariate's values: earlier ones, and later ones."""
-        count, others = len(self.values[-1]), math.prod(map(len, self.values[:-1]))
+        """List all pairs of the last covariate's values, as earlier places and later ones."""
+        count = len(self.values[-1])
+        others = math.prod(map(len, self.values[:-1]))
         if count < 2:
             raise ValueError(f"{self.names[-1]!r} has only one value, and so no contrast.")
         _check_size(others * math.comb(count, 2), "contrasts", self.names)
@@ -63,10 +65,13 @@ class Grid(NamedTuple):
 
 
 def as_list(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else [] if names is None else list(names)
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _values(covariates: Covariates, covariate: str, given: Any) -> pd.Index:
+    """Choose a covariate's values: those given, its levels, all of a few, or its quartiles."""
     if given is not None:
         values = pd.Index(given if pd.api.types.is_list_like(given) else [given])
         if values.empty or not values.is_unique:
@@ -75,7 +80,8 @@ def _values(covariates: Covariates, covariate: str, given: Any) -> pd.Index:
     if (levels := covariates.levels(covariate)) is not None:
         return levels
     weights = covariates.built.response.weights
-    column, weights = covariates.column(covariate)[weights > 0], weights[weights > 0]
+    column = covariates.column(covariate)[weights > 0]
+    weights = weights[weights > 0]
     order = column.argsort().to_numpy()
     if column.nunique() > _MOST_VALUES:
         reached = weights[order].cumsum()
@@ -92,9 +98,9 @@ def _check_size(rows: int, what: str, names: list[str]) -> None:
 
 
 def _averages(averager: Averager, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Each setting's best estimate, and its draws."""
+    """Compute each setting's best estimate, and its draws."""
     draws = averager.means(grid.settings)
-    if averager.posterior.estimates is None:
+    if not averager.posterior.is_maximum_likelihood:
         return draws.mean(axis=1), draws
     at_estimates = Averager(averager.built, averager.posterior.best())
     return at_estimates.means(grid.settings)[:, 0], draws
@@ -116,8 +122,9 @@ def _names(levels: pd.Index) -> list[str]:
 
 
 def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
-    """Of the grid's last covariate, within each combination of the others."""
-    (earlier, later), levels = grid.pairs(), grid.values[-1]
+    """Contrast the values of the grid's last covariate, within each combination of the others."""
+    earlier, later = grid.pairs()
+    levels = grid.values[-1]
 
     def differences(averages: np.ndarray) -> np.ndarray:
         by_level = averages.reshape(-1, len(levels), *averages.shape[1:])

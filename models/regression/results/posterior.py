@@ -1,30 +1,42 @@
 """What a fit's draws say about rows: their predictors, new responses and scores."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
-from typing import Any, Self
+from operator import itemgetter
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from ...inference import trees
 from ...support.messages import progress_bar
 from ..formula.grouping import UNSEEN
 from ..model.likelihood import Likelihood
 from ..model.model import Designs, Model
+from ..model.predictors import Predictors
 from ..model.response import Response
 from ..model.sites import Values
-from ..model.terms.base import Term
+from ..model.terms.base import Design, GroupDesign, Term
 from ..model.terms.group import Group
+from .facts import Estimates
+from .noise import Stream
 
 NUMBERS_AT_ONCE = 2**16
 """So many draws × rows, and the arrays made from them, stay in the processor's cache."""
 _ROWS_ENCODED_AT_ONCE = 2**13
 """Making a design has a fixed cost of milliseconds, and takes 8 kB a row at the most terms."""
 
-OfRows = Callable[[np.ndarray, list[np.ndarray]], np.ndarray]
+_PARTS_FOR_VALUES, _PARTS_FOR_CELLS = 4, 32
+"""Draws are scored in so many parts, since a family may hold a number for each order, and for
+cells for each node of a rule too."""
+
+Places = np.ndarray | slice
+AnyDesigns = TypeVar("AnyDesigns", bound=Design | Designs)
+OfRows = Callable[[np.ndarray, Predictors], np.ndarray]
 """A function of some rows' places and their predictors, with those rows along its last axis."""
 
 
@@ -38,22 +50,26 @@ class Groups(Enum):
     ZERO = auto()
 
 
-def take_rows(designs: Any, rows: Any) -> Any:
-    """Some rows of a design, or of several."""
+def take_rows(designs: AnyDesigns, rows: Places) -> AnyDesigns:
+    """Take some rows of a design, or of several."""
     return trees.convert(designs, lambda x: x[rows])
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """A model with draws of its parameters."""
+
     model: Model
     sample: Values
     """The reported parameters, with the draws of all chains along one axis."""
     progress: bool = True
-    estimates: Mapping[str, Any] | None = None
-    """By maximum likelihood, each name's estimates and their standard errors."""
+    estimates: Estimates | None = None
+    """The estimates and their standard errors, if the fit is by maximum likelihood."""
 
     @classmethod
-    def of(cls, model: Model, idata: Any, progress: bool = False, estimates: Any = None) -> Self:
+    def of(
+        cls, model: Model, idata: Any, progress: bool = False, estimates: Estimates | None = None
+    ) -> Self:
         variables = idata.posterior.data_vars.items()
         sample = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
         return cls(model, sample, progress, estimates)
@@ -61,27 +77,33 @@ class Posterior:
     def __len__(self) -> int:
         return len(self.sample["coefficients"])
 
-    def take(self, draws: Any) -> Self:
+    @property
+    def is_maximum_likelihood(self) -> bool:
+        return self.estimates is not None
+
+    def take(self, draws: Places) -> Self:
         return replace(self, sample={name: x[draws] for name, x in self.sample.items()})
 
     def at_most(self, count: int) -> Self:
-        """Evenly spaced draws."""
-        return self.take(slice(None, None, -(-len(self) // count)))
+        """Keep evenly spaced draws."""
+        step = math.ceil(len(self) / count)
+        return self.take(slice(None, None, step))
 
     def centre(self) -> Self:
-        """The posterior mean, as a single draw."""
+        """Take the posterior mean as a single draw."""
         means = {name: x.mean(axis=0, keepdims=True) for name, x in self.sample.items()}
         return replace(self, sample=means)
 
     def best(self) -> Self:
-        """The estimates of maximum likelihood, or else the posterior mean, as a single draw."""
-        found = {name: np.array(pair[0])[None] for name, pair in (self.estimates or {}).items()}
+        """Take the estimates of maximum likelihood, or else the mean, as a single draw."""
+        estimates = self.estimates or {}
+        found = {name: np.array(estimate)[None] for name, (estimate, _) in estimates.items()}
         if "real_order" in found:
             found["order"] = found["real_order"]
         return replace(self, sample=self.centre().sample | found)
 
-    def predictors(self, designs: Designs) -> list[np.ndarray]:
-        """Each is of shape (draws, rows), or (draws, 1) if all rows share it."""
+    def predictors(self, designs: Designs) -> Predictors:
+        """Compute each predictor, in the shape (draws, rows), or (draws, 1) if rows share it."""
         return self.model.predictors_of(self.sample, designs)
 
     def over_rows(self, designs: Designs, rows: np.ndarray, function: OfRows) -> np.ndarray:
@@ -90,8 +112,9 @@ class Posterior:
             return np.concatenate(list(self._blocks(designs, rows, function, bar)), axis=-1)
 
     def central_predictor(self, designs: Designs) -> np.ndarray:
-        """Each row's predictor of the mean, at the posterior mean."""
-        return self.centre().predictors(designs)[0][0]
+        """Compute each row's predictor of the mean, at the posterior mean."""
+        (only_draw,) = self.centre().predictors(designs).mean
+        return only_draw
 
     def over_new_rows(
         self, table: pd.DataFrame, function: OfRows, groups: Groups = Groups.KNOWN, seed: int = 0
@@ -109,20 +132,20 @@ class Posterior:
     def over_own_rows(
         self, designs: Designs, function: OfRows, groups: Groups, seed: int
     ) -> np.ndarray:
-        """As `over_new_rows`, from the fit's designs. These serve terms such as x.rank() too."""
-        rows = np.arange(len(designs[0][0]))
+        """Apply a function to the fit's rows. Their designs serve terms such as x.rank() too."""
+        rows = np.arange(len(self.model.fixed_matrices(designs)[""]))
         if groups in (Groups.KNOWN, Groups.KNOWN_OR_DRAWN):
             return self.over_rows(designs, rows, function)
         unseen = np.full(len(rows), UNSEEN)
         of_mean = tuple(
-            (design[0], unseen) if isinstance(term, Group) else design
-            for term, design in zip(self.model.predictors[0], designs[0], strict=True)
+            design._replace(codes=unseen) if isinstance(design, GroupDesign) else design
+            for design in designs.mean
         )
         posterior = self._with_unseen_level(groups, seed)
-        return posterior.over_rows((of_mean, *designs[1:]), rows, function)
+        return posterior.over_rows(designs.with_mean(of_mean), rows, function)
 
     def _blocks(
-        self, designs: Designs, rows: np.ndarray, function: OfRows, bar: Any
+        self, designs: Designs, rows: np.ndarray, function: OfRows, bar: tqdm
     ) -> Iterator[np.ndarray]:
         size = max(1, NUMBERS_AT_ONCE // len(self))
         arrays, skeleton = trees.split(designs)
@@ -138,44 +161,45 @@ class Posterior:
         All unseen levels share it, so that no row's prediction depends on the other rows.
         """
         sample = dict(self.sample)
-        for place, term in enumerate(self.model.predictors[0]):
+        for place, term in enumerate(self.model.predictors.mean):
             if not isinstance(term, Group):
                 continue
             if groups is Groups.ZERO:
                 effects = np.zeros((len(self), len(term.effect_names)))
             else:
-                effects = term.covariance.draw(sample, np.random.default_rng([seed, 2, place]))
+                rng = np.random.default_rng([seed, Stream.UNSEEN_EFFECTS, place])
+                effects = term.covariance.draw(sample, rng)
             for name, effect in zip(term.effect_names, effects.T, strict=True):
                 sample[name] = np.column_stack([sample[name], effect])
         return replace(self, sample=sample)
 
     def fitted(self, designs: Designs, rows: np.ndarray) -> np.ndarray:
-        """Each row's mean response, averaged over the draws."""
+        """Compute each row's mean response, averaged over the draws."""
         return self.over_rows(designs, rows, self.average_mean)
 
-    def average_mean(self, _: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
+    def average_mean(self, _: np.ndarray, predictors: Predictors) -> np.ndarray:
+        """Average the mean response over the draws. This is an `OfRows`."""
         return self.model.law.mean(predictors).mean(axis=0)
 
     def log_likelihood(self, designs: Designs, response: Response, rows: np.ndarray) -> np.ndarray:
-        """Each row's weighted score, of shape (draws, rows)."""
-        # A family may hold a number for each order, and for cells for each node of a rule too.
-        count = min(len(self), 4 if response.low is None else 32)
-        parts = np.array_split(np.arange(len(self)), count)
+        """Compute each row's weighted score, in the shape (draws, rows)."""
+        count = _PARTS_FOR_CELLS if response.in_cells else _PARTS_FOR_VALUES
+        parts = np.array_split(np.arange(len(self)), min(len(self), count))
 
-        def score(places: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
+        def score(places: np.ndarray, predictors: Predictors) -> np.ndarray:
             likelihood = Likelihood.of(self.model.law, response.take(places))
-            scores = [likelihood.log_prob([x[draws] for x in predictors]) for draws in parts]
+            scores = [likelihood.log_prob(predictors.map(itemgetter(draws))) for draws in parts]
             return np.vstack(scores)
 
         return self.over_rows(designs, rows, score)
 
 
-def _design(term: Term, table: pd.DataFrame, groups: Groups) -> Any:
+def _design(term: Term, table: pd.DataFrame, groups: Groups) -> Design:
+    """Make a term's design for new rows, whose levels count as `groups` says."""
     if groups is Groups.KNOWN or not isinstance(term, Group):
         return term.design(table)
-    assert term.encoding is not None
     unseen = np.full(len(table), UNSEEN)
     if groups is Groups.ZERO:  # then not even a slope's covariate is needed
-        return np.zeros((len(table), len(term.effect_names))), unseen
+        return GroupDesign(np.zeros((len(table), len(term.effect_names))), unseen)
     codes = unseen if groups is Groups.DRAWN else term.grouping.codes(table, allow_unseen=True)
-    return term.encoding.matrix(table), codes
+    return GroupDesign(term.encoding.matrix(table), codes)

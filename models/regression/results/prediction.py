@@ -7,6 +7,7 @@ import numpy as np
 from ...support.choices import UNSEEN_LEVELS
 from ...support.messages import one_of
 from ..model.likelihood import ResponseLaw
+from ..model.predictors import Predictors
 from .intervals import interval_ends
 from .noise import SharedNoise
 from .posterior import Groups, OfRows
@@ -15,7 +16,7 @@ COLUMNS = ["mean", "mean_lower", "mean_upper", "lower", "upper"]
 
 
 def choose_groups(groups: bool, new_groups: bool, unseen: str) -> Groups:
-    """From the arguments of `Regression.predict`."""
+    """Check the arguments of `Regression.predict`, and tell which effects they ask for."""
     one_of("unseen", unseen, UNSEEN_LEVELS)
     if groups not in (True, False):
         raise ValueError(f"groups must be True or False, not {groups!r}.")
@@ -32,12 +33,13 @@ def choose_groups(groups: bool, new_groups: bool, unseen: str) -> Groups:
 
 
 def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
-    """The function that gives some rows' `COLUMNS`."""
-    ends, noise = np.array(interval_ends(prob)), SharedNoise(seed)
+    """Make the function that gives some rows' `COLUMNS`."""
+    ends = np.array(interval_ends(prob))
+    noise = SharedNoise(seed)
 
-    def summarised(_: np.ndarray, predictors: list[np.ndarray]) -> np.ndarray:
+    def summarised(_: np.ndarray, predictors: Predictors) -> np.ndarray:
         # With each row's draws side by side in memory, loops are long and selecting is quick.
-        predictors = [np.asfortranarray(x) for x in predictors]
+        predictors = predictors.map(np.asfortranarray)
         mean, value = law.mean_and_draw(predictors, noise)
         return np.array([mean.mean(axis=0), *_quantiles(mean, ends), *_quantiles(value, ends)])
 
@@ -45,8 +47,9 @@ def summariser(law: ResponseLaw, prob: float, seed: int) -> OfRows:
 
 
 def _quantiles(draws: np.ndarray, probs: np.ndarray) -> list[np.ndarray]:
-    """As `np.quantile` along the first axis, which selects several places at once and slowly."""
-    found, draws = [], draws.copy(order="F")
+    """Give what `np.quantile` does along the first axis, but faster, by one place at a time."""
+    found = []
+    draws = draws.copy(order="F")
     for place in probs * (len(draws) - 1):
         above = max(math.ceil(place), 1)
         draws.partition(above, axis=0)

@@ -1,20 +1,20 @@
 """What a printed fit shows, as text or as a notebook's tables."""
 
 import html
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from ..model.specification import Built, Specification
-from ..model.terms.fixed import Fixed
-from ..model.terms.group import Group
 from . import parameters
+from .facts import Facts
+from .posterior import Posterior
 
-_METHODS = {"nuts": "NUTS", "svi": "SVI", "laplace": "Laplace's method"}
+_METHODS = {"svi": "SVI", "laplace": "Laplace's method"}
 _TITLES = {
     "": "Coefficients",
     "dispersion": "Coefficients of the dispersion",
@@ -23,6 +23,7 @@ _TITLES = {
 }
 _PROB = 0.9
 _HELD_DIGITS = 6
+"""A parameter at a boundary is stored within about 1e-8 of it, which this rounding hides."""
 _SMALLEST_P = 1e-4
 """Below it, a p value says more about the normal approximation than about the data."""
 
@@ -46,30 +47,39 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Each number with the digits that its column needs."""
+    """Spell each number with the digits that its column needs."""
     columns = {name: x.map(_FORMATS.get(str(name), _four_digits)) for name, x in table.items()}
     return pd.DataFrame(columns, table.index)
 
 
+class Source(NamedTuple):
+    """The parts of a fit that a report is made from."""
+
+    idata: Any
+    specification: Specification
+    built: Built
+    posterior: Posterior
+    facts: Facts
+
+    @property
+    def method(self) -> str:
+        return self.idata.posterior.attrs["method"]
+
+
 @dataclass(frozen=True)
 class Report:
+    """A description of the model, tables of its parameters, and measures of the fit, as text."""
+
     model: dict[str, str]
     tables: dict[str, pd.DataFrame]
     measures: dict[str, str]
 
     @classmethod
-    def of(
-        cls,
-        idata: Any,
-        specification: Specification,
-        built: Built,
-        facts: Mapping[str, Any],
-        r2: pd.Series,
-    ) -> Self:
-        model = dict(_description(specification, built, facts))
-        model["Method"] = _method(idata, facts)
-        tables = {title: as_text(table) for title, table in _tables(idata, built, facts)}
-        return cls(model, tables, dict(_measures(idata, built, facts, r2)))
+    def of(cls, fit: Source, r2: pd.Series) -> Self:
+        model = dict(_description(fit.specification, fit.built, fit.facts))
+        model["Method"] = _method(fit)
+        tables = {title: as_text(table) for title, table in _tables(fit)}
+        return cls(model, tables, dict(_measures(fit, r2)))
 
     def text(self) -> str:
         tables = (f"{title}\n{table.to_string()}" for title, table in self.tables.items())
@@ -99,20 +109,20 @@ def _listed(facts: dict[str, str]) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def _description(
-    given: Specification, built: Built, facts: Mapping[str, Any]
-) -> Iterator[tuple[str, str]]:
+def _description(given: Specification, built: Built, facts: Facts) -> Iterator[tuple[str, str]]:
     yield "Formula", given.formula + (f" + (1 | {given.group})" if given.group else "")
     for option in ("dispersion", "zeros", "ones"):
         if (formula := getattr(given, option)) is not None:
             yield option.capitalize(), formula
     family = f"{given.family}, with the {given.link} link"
-    if ends := built.model.law.ends.labels:
-        places = " and ".join("0" if end == "zero" else "1" for end in ends)
-        family += f"; {'ordered ' * (given.ends == 'ordered')}mass at {places}"
+    if ends := built.model.law.ends.with_mass:
+        kind = "ordered mass" if given.ends == "ordered" else "mass"
+        places = " and ".join(str(end.value) for end in ends)
+        family += f"; {kind} at {places}"
     yield "Family", family
     if given.resolution is not None:
-        yield "Response", f"rounded to {given.resolution:g}{'%' * given.percent}"
+        sign = "%" if given.percent else ""
+        yield "Response", f"rounded to {given.resolution:g}{sign}"
     elif given.interval is not None:
         yield "Response", "between {} and {}".format(*given.interval)
 
@@ -127,70 +137,66 @@ def _description(
         yield "Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items())
 
 
-def _method(idata: Any, facts: Mapping[str, Any]) -> str:
-    if "estimates" in facts:
+def _method(fit: Source) -> str:
+    if fit.posterior.is_maximum_likelihood:
         return "maximum likelihood"
-    method, size = idata.posterior.attrs["method"], idata.posterior.sizes
-    if method == "nuts":
+    if fit.method == "nuts":
+        size = fit.idata.posterior.sizes
         return f"NUTS, with {size['chain']} × {size['draw']:,} draws"
-    return f"{_METHODS[method]}, with priors"
+    return f"{_METHODS[fit.method]}, with priors"
 
 
-def _tables(
-    idata: Any, built: Built, facts: Mapping[str, Any]
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    def table(names: list[str], labels: Any = None) -> pd.DataFrame:
-        rows = parameters.table(idata, facts, names, _PROB)
-        if idata.posterior.attrs["method"] != "nuts":  # other draws are independent
-            rows = rows.drop(columns=["ess", "r_hat"])
-        if "estimates" in facts:
-            rows = rows.rename(columns={"mean": "estimate", "sd": "se"})
-        return rows if labels is None else rows.set_axis(labels)
+def _table(fit: Source, names: list[str]) -> pd.DataFrame:
+    """Summarise some parameters, in the columns that suit the method."""
+    rows = parameters.table(fit.idata, fit.facts, names, _PROB)
+    if fit.method != "nuts":  # other draws are independent
+        rows = rows.drop(columns=["ess", "r_hat"])
+    if fit.posterior.is_maximum_likelihood:
+        rows = rows.rename(columns={"mean": "estimate", "sd": "se"})
+    return rows
 
-    others = parameters.shown(idata)
-    for of, term in built.model.fixed_terms.items():
-        others.remove(term.sites[0].name)
-        yield _TITLES[of], _with_tests(table([term.sites[0].name], _names(term)))
+
+def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the titled tables of each formula, of each grouping, and of whatever is left."""
+    others = parameters.shown(fit.idata)
+    for of, term in fit.built.model.fixed_terms.items():
+        others.remove(term.name)
+        rows = _table(fit, [term.name]).set_axis(term.encoding.names)
+        if fit.posterior.is_maximum_likelihood:
+            rows = _with_tests(rows)
+        yield _TITLES[of], rows
 
     by_group: dict[str, list[pd.DataFrame]] = {}
-    for group in built.model.groups:
-        labels = group.covariance.labels(_names(group))
+    for group in fit.built.model.groups:
+        labels = group.covariance.labels(group.encoding.names)
         others = [name for name in others if name not in labels]
-        rows = table(list(labels), list(labels.values()))
-        if "se" in rows:  # what is held at a boundary is stored a trace away from it
+        rows = _table(fit, list(labels)).set_axis(list(labels.values()))
+        if fit.posterior.is_maximum_likelihood:
             rounded = rows.round(_HELD_DIGITS)
-            rows.loc[rounded["se"] == 0] = rounded
+            is_held = rounded["se"] == 0
+            rows.loc[is_held] = rounded
         by_group.setdefault(group.grouping.name, []).append(rows)
     for name, parts in by_group.items():
         yield f"Random effects of {name}", pd.concat(parts)
     if others:
-        yield "Other parameters", table(others)
-
-
-def _names(term: Fixed | Group) -> list[str]:
-    assert term.encoding is not None
-    return term.encoding.names
+        yield "Other parameters", _table(fit, others)
 
 
 def _with_tests(coefficients: pd.DataFrame) -> pd.DataFrame:
-    """Add z and p, where the fit is by maximum likelihood."""
-    if "se" not in coefficients:
-        return coefficients
+    """Add Wald's z and p to estimates of maximum likelihood."""
     errors = coefficients["se"].replace(0, np.nan)  # one that is held has none
     z = coefficients["estimate"] / errors
     return coefficients.assign(z=z, p=2 * ndtr(-z.abs()))
 
 
-def _measures(
-    idata: Any, built: Built, facts: Mapping[str, Any], r2: pd.Series
-) -> Iterator[tuple[str, str]]:
-    if "estimates" in facts:
-        yield "Log likelihood", f"{facts['log_likelihood']:.3f}"
-        yield "Parameters", str(facts["parameters"])
-        yield "AIC", f"{parameters.aic(facts):.2f}"
-    if built.model.groups:
+def _measures(fit: Source, r2: pd.Series) -> Iterator[tuple[str, str]]:
+    if fit.posterior.is_maximum_likelihood:
+        yield "Log likelihood", f"{fit.facts['log_likelihood']:.3f}"
+        yield "Parameters", str(fit.facts["parameters"])
+        yield "AIC", f"{parameters.aic(fit.facts):.2f}"
+    if fit.built.model.groups:
         yield "R²", f"{r2['marginal']:.3f} marginal, {r2['conditional']:.3f} conditional"
     else:
         yield "R²", f"{r2['marginal']:.3f}"
-    if idata.posterior.attrs["method"] == "nuts":
-        yield "Divergences", str(int(idata.sample_stats["diverging"].sum()))
+    if fit.method == "nuts":
+        yield "Divergences", str(int(fit.idata.sample_stats["diverging"].sum()))

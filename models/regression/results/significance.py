@@ -1,8 +1,5 @@
 """Wald tests of terms, and likelihood-ratio tests, for fits by maximum likelihood."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
@@ -13,20 +10,19 @@ from ..formula.encoding import Encoding
 from ..formula.functions import LABELLING
 from ..formula.tree import Call, Node
 from ..model.specification import Built
+from .facts import Facts
 from .posterior import Posterior
 
 _SEARCH_ERROR = 0.01
 """A log likelihood may fall short of its maximum by this, with no sign of another peak."""
 
 
-def wald_tests(built: Built, posterior: Posterior, facts: Mapping[str, Any]) -> pd.DataFrame:
-    """Each term's test, in the formula of the mean and then in the others."""
+def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame:
+    """Test each term, in the formula of the mean and then in the others."""
     rows = {}
     for of, term in posterior.model.fixed_terms.items():
-        name = term.sites[0].name
-        estimates = posterior.best().sample[name][0]
-        covariance = _covariance(posterior, facts, name)
-        assert term.encoding is not None
+        (estimates,) = posterior.best().sample[term.name]
+        covariance = _covariance(posterior, facts, term.name)
         tests = _type_two(term.encoding, built.table, estimates, covariance)
         for label, test in tests.items():
             rows[f"{of}: {label}" if of else label] = test
@@ -35,10 +31,11 @@ def wald_tests(built: Built, posterior: Posterior, facts: Mapping[str, Any]) -> 
     return table.assign(p=chdtrc(table["df"], table["statistic"]))
 
 
-def _covariance(posterior: Posterior, facts: Mapping[str, Any], name: str) -> np.ndarray:
-    """Fits of format 1 did not store it, but enough of their draws have it exactly."""
+def _covariance(posterior: Posterior, facts: Facts, name: str) -> np.ndarray:
+    """Find the coefficients' covariance. Format 1 did not store it, but its draws may have it."""
     if "covariances" in facts:
         return np.array(facts["covariances"][name])
+    # With more draws than this, Laplace's method gives them exactly that covariance.
     if len(posterior) <= 2 * facts["parameters"]:
         raise ValueError("This saved fit has too few draws for a test of its terms. Fit it again.")
     return np.atleast_2d(np.cov(posterior.sample[name].T))
@@ -78,7 +75,7 @@ def _type_two(
 
 
 def _wald(estimates: np.ndarray, covariance: np.ndarray, places: np.ndarray) -> float:
-    """NaN if some of them are held, and so have no standard error."""
+    """Compute Wald's χ² for some places. It is NaN if one is held, and has no standard error."""
     errors = np.sqrt(np.diag(covariance)[places])
     if not errors.all():
         return np.nan
@@ -90,8 +87,8 @@ def _wald(estimates: np.ndarray, covariance: np.ndarray, places: np.ndarray) -> 
         return np.nan
 
 
-def likelihood_ratio(larger: Mapping[str, Any], smaller: Mapping[str, Any]) -> pd.Series:
-    """From the facts of two nested fits."""
+def likelihood_ratio(larger: Facts, smaller: Facts) -> pd.Series:
+    """Test the smaller of two nested fits against the larger."""
     gain = larger["log_likelihood"] - smaller["log_likelihood"]
     df = larger["parameters"] - smaller["parameters"]
     if df <= 0:

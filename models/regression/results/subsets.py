@@ -7,14 +7,14 @@ from .posterior import Posterior
 
 
 def spread_evenly(order: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """`count` rows at even steps of the weight, along an order. A heavy row may come often."""
+    """Choose rows at even steps of the weight, along an order. A heavy row may come often."""
     reached = np.cumsum(weights[order])
     marks = (np.arange(count) + 0.5) * reached[-1] / count
     return np.sort(order[np.searchsorted(reached, marks)])
 
 
 def typical_rows(built: Built, posterior: Posterior, most: int) -> np.ndarray:
-    """The places of rows that stand for the data with equal weights.
+    """Choose the places of rows that stand for the data with equal weights.
 
     Where `most` allows, each row comes as often as its weight says. Otherwise the rows are
     spread evenly over the fitted values, so their average has almost no error of sampling.

@@ -15,5 +15,9 @@ def spaced_rows(rows: int, most: int) -> np.ndarray:
 
 
 def has_labels_of(model: Model, posterior: xr.Dataset) -> bool:
-    shared = (item for item in model.labels().items() if item[0] in posterior.coords)
-    return all(arviz.spelt(posterior[axis].values).equals(arviz.spelt(own)) for axis, own in shared)
+    """Say whether the draws have the model's terms and levels, in its order."""
+    return all(
+        arviz.spelt(posterior[axis].values).equals(arviz.spelt(labels))
+        for axis, labels in model.labels().items()
+        if axis in posterior.coords
+    )

@@ -13,21 +13,31 @@ from ...inference import arviz
 from ...support.files import find_member, read_versioned, write_together
 from ...support.messages import listing
 from ..model.specification import Built, Specification
+from ..results.facts import Facts
 from ..results.posterior import Posterior
 from . import tables, version1
 from .agreement import TOLERANCE, has_labels_of, spaced_rows
 
-FORMAT, VERSION = "cb-ppl regression", 2
-MODEL, DATA, POSTERIOR = FILES = "regression.json", "regression_data.parquet", "posterior.nc"
+FORMAT = "cb-ppl regression"
+VERSION = 2
+MODEL = "regression.json"
+DATA = "regression_data.parquet"
+POSTERIOR = "posterior.nc"
+FILES = MODEL, DATA, POSTERIOR
 
-_CHECKED_ROWS, _CHECKED_DRAWS = 20, 4
+_CHECKED_ROWS = 20
+"""The predictions of so many rows are stored, and made again when the fit is opened."""
+_CHECKED_DRAWS = 4
+"""They average so many draws. Stored fits hold that average, so this is part of the format."""
 
 
 class Saved(NamedTuple):
+    """The parts from which a `Regression` is made."""
+
     idata: Any
     specification: Specification
     built: Built
-    facts: dict[str, Any]
+    facts: Facts
 
 
 def write(folder: Path, fit: Saved) -> None:
@@ -68,8 +78,10 @@ def read(folder: Path, trusted: bool) -> Saved:
 
 
 def _read(folder: Path, content: dict[str, Any], trusted: bool) -> Saved:
-    specification, facts = Specification(**content["specification"]), content["facts"]
-    data, draws = (find_member(folder / name, content["sha256"][name]) for name in FILES[1:])
+    specification = Specification(**content["specification"])
+    facts = content["facts"]
+    data = find_member(folder / DATA, content["sha256"][DATA])
+    draws = find_member(folder / POSTERIOR, content["sha256"][POSTERIOR])
     idata = arviz.read(draws)
     if content["version"] == 1:
         return Saved(*version1.restore(idata, specification, facts, data, trusted))
@@ -91,4 +103,4 @@ def _predictions(fit: Saved, rows: np.ndarray) -> np.ndarray:
 def _predicts_as_saved(fit: Saved, rows: list[int], means: list[float]) -> bool:
     if not has_labels_of(fit.built.model, fit.idata.posterior):
         return False
-    return np.allclose(_predictions(fit, np.array(rows)), means, TOLERANCE, 0)
+    return np.allclose(_predictions(fit, np.array(rows)), means, rtol=TOLERANCE, atol=0)

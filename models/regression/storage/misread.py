@@ -35,7 +35,7 @@ _CROSSED_GP = re.compile(
 def as_it_was_read(
     written: Specification, table: pd.DataFrame, posterior: xr.Dataset, trusted: bool
 ) -> Specification:
-    """With a formula that says what was fitted, and a warning if that is another."""
+    """Respell the formulas to say what was fitted, and warn if that changes them."""
     dispersion = written.dispersion and _respelt(written.dispersion)
     read = replace(written, formula=_respelt(written.formula), dispersion=dispersion)
     read = _with_whole_dot(read, table, posterior, trusted)
@@ -59,14 +59,14 @@ def _respelt(formula: str) -> str:
 
 
 def _on_the_product(term: re.Match) -> str:
-    """gp(x):log(z) was a process on x·log z."""
+    """Respell gp(x):log(z), which was read as a process on x·log z."""
     factors = re.findall(rf"{_CALL}|[\w.]+", term["factors"])
     product = " * ".join([f"({term['last'].strip()})", *factors])
     return f"gp({term['first'] or ''}{product})"
 
 
 def _without_lost_brackets(code: re.Match) -> str:
-    """Python's ^ binds loosely, so the brackets of I((x - 5)^2) were dropped as needless."""
+    """Drop the brackets of I((x - 5)^2), which seemed needless since Python's ^ binds loosely."""
     try:
         printed = ast.unparse(ast.parse(code[0]))
     except (SyntaxError, RecursionError):
@@ -78,7 +78,7 @@ def _without_lost_brackets(code: re.Match) -> str:
 def _with_whole_dot(
     specification: Specification, table: pd.DataFrame, posterior: xr.Dataset, trusted: bool
 ) -> Specification:
-    """A dot stood for the columns of a computed response too."""
+    """Add the columns of a computed response, which a dot stood for too."""
     if not re.search(r"(?<![\w.])\.(?![\w.])", specification.formula):
         return specification
     without_priors = replace(specification, priors={})  # one may name a lost column

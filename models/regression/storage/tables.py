@@ -6,13 +6,33 @@ each text's value.
 
 import datetime
 import math
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
-_FROM_TEXT: dict[str, Any] = {
+
+class Labels(TypedDict):
+    """The description of one column of labels."""
+
+    levels: dict[str, object]
+    """Each stored text with its value in JSON, in the order of the levels."""
+    categorical: bool
+    ordered: bool
+
+
+class Description(TypedDict):
+    """What Parquet alone would lose of a table."""
+
+    columns: dict[str, Labels]
+    index: Labels | None
+    index_names: list[object]
+
+
+_FROM_TEXT: dict[str, Callable[[str], object]] = {
     "float": float,
     "decimal": Decimal,
     "duration": pd.Timedelta,
@@ -23,27 +43,30 @@ _FROM_TEXT: dict[str, Any] = {
 }
 
 
-def encode(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """What Parquet takes, and the description from which `decode` restores the rest."""
-    columns: dict[str, Any] = {}
-    description: dict[str, Any] = {"columns": {}, "index": None}
+def encode(table: pd.DataFrame) -> tuple[pd.DataFrame, Description]:
+    """Return what Parquet takes, and the description from which `decode` restores the rest."""
+    columns: dict[str, np.ndarray | ExtensionArray] = {}
+    description: Description = {"columns": {}, "index": None, "index_names": []}
     for name, column in table.items():
         if isinstance(column.dtype, pd.SparseDtype):
             column = pd.Series(np.asarray(column))
         if _is_plain(column):
             columns[str(name)] = column.array
         else:
-            columns[str(name)], description["columns"][name] = _encode_labels(column)
+            texts, labels = _encode_labels(column)
+            columns[str(name)] = texts
+            description["columns"][str(name)] = labels
     index = table.index
     parts = [index.get_level_values(level) for level in range(index.nlevels)]
     if not all(_is_plain(part) or part.inferred_type == "string" for part in parts):
-        texts, description["index"] = _encode_labels(index.to_flat_index().to_series())
+        texts, labels = _encode_labels(index.to_flat_index().to_series())
         index = pd.Index(texts)
+        description["index"] = labels
     description["index_names"] = [_to_json(name) for name in table.index.names]
     return pd.DataFrame(columns, index.set_names([None] * index.nlevels)), description
 
 
-def decode(stored: pd.DataFrame, description: dict[str, Any]) -> pd.DataFrame:
+def decode(stored: pd.DataFrame, description: Description) -> pd.DataFrame:
     table = stored.copy()
     for name, labels in description["columns"].items():
         table[name] = _decode_labels(stored[name], labels).array
@@ -54,11 +77,11 @@ def decode(stored: pd.DataFrame, description: dict[str, Any]) -> pd.DataFrame:
 
 
 def _is_plain(values: pd.Series | pd.Index) -> bool:
-    """Whether these are truth values, numbers or times, whose levels are in their own order."""
+    """Say whether these are truth values, numbers or times, whose order needs no description."""
     return values.dtype.kind in "biufmM"
 
 
-def _encode_labels(column: pd.Series) -> tuple[np.ndarray, dict[str, Any]]:
+def _encode_labels(column: pd.Series) -> tuple[np.ndarray, Labels]:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if is_categorical:
         codes, levels = column.cat.codes.to_numpy(), column.cat.categories
@@ -70,11 +93,12 @@ def _encode_labels(column: pd.Series) -> tuple[np.ndarray, dict[str, Any]]:
         texts = [f"{text} (level {place})" for place, text in enumerate(texts, 1)]
     # Objects that come back as text would sort in another order.
     has_objects = any(isinstance(value, dict) and "text" in value for value in values)
-    labels = {
+    labels: Labels = {
         "levels": dict(zip(texts, values, strict=True)),
         "categorical": is_categorical or has_objects,
         "ordered": is_categorical and bool(column.cat.ordered),
     }
+    # A missing value has the code −1, which picks the None.
     return np.array([*texts, None], object)[codes], labels
 
 
@@ -85,7 +109,7 @@ def _factorise(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         return pd.factorize(column)
 
 
-def _decode_labels(texts: pd.Series | pd.Index, labels: dict[str, Any]) -> pd.Series:
+def _decode_labels(texts: pd.Series | pd.Index, labels: Labels) -> pd.Series:
     codes = pd.Index(list(labels["levels"])).get_indexer(pd.Index(texts))
     values = [_from_json(value) for value in labels["levels"].values()]
     is_mixed = len(set(map(type, values))) > 1  # pandas would make 1 and 2.5 both floats
@@ -98,8 +122,9 @@ def _decode_labels(texts: pd.Series | pd.Index, labels: dict[str, Any]) -> pd.Se
 
 
 def _to_json(value: Any) -> Any:
-    """A label as JSON's own value, or as a mapping from its type to its content."""
-    match value.item() if isinstance(value, np.bool_ | np.number) else value:
+    """Spell a label as JSON's own value, or as a mapping from its type to its content."""
+    unwrapped = value.item() if isinstance(value, np.bool_ | np.number) else value
+    match unwrapped:
         case float() as number if not math.isfinite(number):
             return {"float": str(number)}
         case None | bool() | int() | float() | str() as plain:

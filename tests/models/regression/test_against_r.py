@@ -4,23 +4,25 @@
 or relative to R's value.
 """
 
-import json
 import re
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
 
-from cb_models.regression import Regression, regress
-
-from ...support import FIXTURES, shared
+from .support import (
+    SIMULATED,
+    case_of,
+    draws_of,
+    errors_of,
+    estimates_of,
+    fitted_at_estimates,
+    maximum,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 
-SIMULATED = json.loads((FIXTURES / "r" / "results.json").read_text())["cases"]
 PUBLIC = [
     "leafspot_empty_variance",
     "leafspot_means",
@@ -33,52 +35,6 @@ PUBLIC = [
 EVERY_CASE = [*SIMULATED, *(pytest.param(name, marks=pytest.mark.slow) for name in PUBLIC)]
 NO_VARIANCE = 1e-4
 """R's search stops short of a boundary. An sd below this is 0."""
-
-
-class Case(NamedTuple):
-    r: dict
-    data: pd.DataFrame
-    fit: Regression
-
-
-def maximum(formula, data, **options):
-    options = {"family": "beta", "priors": "flat", "chains": 1, "draws": 200, **options}
-    return regress(formula, data, method="laplace", progress=False, **options)
-
-
-@cache
-def case_of(name):
-    if name in SIMULATED:
-        r = SIMULATED[name]
-        data = pd.read_csv(FIXTURES / "r" / f"{r['data']}.csv")
-    else:
-        r = json.loads(shared("reference/after_the_fit.json").read_text())[name]
-        data = pd.read_csv(shared(f"data/proportions/{r['data']}.csv"))
-        data = data.query(r["rows"]) if r["rows"] else data
-    return Case(r, data, maximum(r["formula"], data, draws=1000, **r["options"]))
-
-
-def estimates_of(fit):
-    return {name: np.array(pair[0]) for name, pair in fit._facts["estimates"].items()}
-
-
-def errors_of(fit):
-    return {name: np.array(pair[1]) for name, pair in fit._facts["estimates"].items()}
-
-
-def fitted_at_estimates(fit, groups=True):
-    sample = {name: value[None] for name, value in estimates_of(fit).items()}
-    if "real_order" in sample:
-        sample["order"] = sample["real_order"].round()
-    if not groups:
-        sample |= {name: 0 * x for name, x in sample.items() if name.startswith("group_effects")}
-    model = fit._built.model
-    return model.law.mean(model.predictors_of(sample, fit._built.designs))[0]
-
-
-def draws_of(fit):
-    variables = fit._draws.posterior.data_vars
-    return {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables.items()}
 
 
 def in_our_order(fit, by_name):
@@ -153,8 +109,8 @@ def test_the_tests_and_the_marginal_means(name):
 def test_the_draws_have_the_predictors_standard_errors(name):
     r, _, fit = case_of(name)
     predictors = fit._built.model.predictors_of(draws_of(fit), fit._built.designs)
-    drawn = predictors[0][:, r["positions"]]
-    at_mode = fit._posterior.best().predictors(fit._built.designs)[0][0, r["positions"]]
+    drawn = predictors.mean[:, r["positions"]]
+    at_mode = fit._posterior.best().predictors(fit._built.designs).mean[0, r["positions"]]
     np.testing.assert_allclose(at_mode, r["predictor"], atol=0.005)
     np.testing.assert_allclose(drawn.std(axis=0), r["predictor_se"], rtol=0.08)
 

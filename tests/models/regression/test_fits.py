@@ -10,10 +10,10 @@ from cb_ppl import core
 
 from ... import oracle
 from ...support import shared
+from .support import GASOLINE
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 QUICK = {"chains": 2, "warmup": 150, "draws": 200, "steps": 600}
-GASOLINE = "yield ~ C(batch, contr.treatment(base=10)) + temp"
 
 
 def simulate(family="cobin", link="logit", rows=150, seed=0):

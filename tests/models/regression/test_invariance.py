@@ -3,35 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 
 from cb_models import DataWarning
 from cb_models.regression import regress
 
-from .test_against_r import draws_of, errors_of, estimates_of, fitted_at_estimates, maximum
+from .support import draws_of, errors_of, estimates_of, fitted_at_estimates, generate, maximum, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
-def generate(seed=0, rows=144):
-    """Sites differ in their intercepts and slopes. `ends` is `y` with some 0s and 1s."""
-    rng = np.random.default_rng(seed)
-    x, z = rng.normal(size=(2, rows))
-    site, block = np.arange(rows) % 12, rng.integers(8, size=rows)
-    soil = rng.choice(["clay", "loam", "sand"], rows)
-    of_site = rng.normal(0, 0.6, 12)[site] + rng.normal(0, 0.4, 12)[site] * x
-    predictor = 0.5 * x + 0.4 * (soil == "sand") + of_site + rng.normal(0, 0.4, 8)[block]
-    y = rng.beta(25 * expit(predictor), 25 * expit(-predictor)).clip(1e-4, 1 - 1e-4)
-    u = rng.random(rows)
-    ends = np.select([u < expit(-2.5 - predictor), u > expit(2.5 - predictor)], [0, 1], y)
-    # The weights depend on x, so that weighted and unweighted centres differ.
-    w = rng.integers(0, 2, rows) + 2 * (x > 0)
-    columns = {"x": x, "z": z, "site": site, "block": block, "soil": soil}
-    return pd.DataFrame({**columns, "y": y, "ends": ends, "w": w})
 
 
 MODELS = [

@@ -12,6 +12,9 @@ from cb_ppl.laws import Law
 from .. import links
 from ..sites import Priors, Site, Values
 
+Prepared = Any
+"""Responses or cells, in whichever form a family's own law scores them."""
+
 
 @dataclass(frozen=True)
 class Family:
@@ -27,42 +30,40 @@ class Family:
     name: ClassVar[str]
     scores_ends: ClassVar[bool] = False
     """Whether exact 0s and 1s have a density."""
-    has_order: ClassVar[bool] = False
-    """Whether all rows share a whole number, which samplers sum out; see `cobin.py`."""
 
     def dispersion(self, priors: Priors) -> Site | None:
-        """Its name, prior and start, where all rows share it."""
+        """Make the site of a dispersion that all rows share, if the family has one."""
         return None
 
     def law(self, predictor: Array, spread: Array) -> Law:
-        """The law of each response, which scores it and draws it."""
+        """Make the law of each response, which scores it and draws it."""
         raise NotImplementedError
 
     def mean(self, predictor: Array) -> Array:
-        """The inverse link. It is the law's mean, at a fraction of the cost of making the law."""
+        """Apply the inverse link. That gives the law's mean, without the cost of making it."""
         return links.mean(self.link, predictor)
 
     def law_and_mean(self, predictor: Array, spread: Array) -> tuple[Law, Array]:
-        """Both at once, for a family in which they share their work."""
+        """Make the law and its mean. A family overrides this if they share their work."""
         return self.law(predictor, spread), self.mean(predictor)
 
-    def prepare(self, y: np.ndarray) -> Any:
-        """The responses as the law's `log_prob` takes them. A fit computes this once."""
+    def prepare(self, y: np.ndarray) -> Prepared:
+        """Put the responses as the law's `log_prob` takes them. A fit does this once."""
         return y
 
-    def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Any:
-        """The cells as the law's `log_cell` takes them. A fit computes this once."""
+    def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Prepared:
+        """Put the cells as the law's `log_cell` takes them. A fit does this once."""
         return Cell.between(low, high)
 
-    def log_prob(self, predictor: Array, spread: Array, data: Any) -> Array:
+    def log_prob(self, predictor: Array, spread: Array, data: Prepared) -> Array:
         return self.law(predictor, spread).log_prob(data)
 
-    def log_cells(self, predictor: Array, spread: Array, data: Any) -> Array:
+    def log_cells(self, predictor: Array, spread: Array, data: Prepared) -> Array:
         return self.law(predictor, spread).log_cell(data)
 
     def criticise(self, spread: np.ndarray) -> None:
         """Warn of what the dispersion's draws show."""
 
     def report(self, values: Values) -> Values:
-        """The dispersion's draws, as users see them."""
+        """Turn the dispersion's draws into what users see."""
         return values

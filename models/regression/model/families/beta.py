@@ -14,11 +14,13 @@ class Beta(Family):
     prepare_cells = staticmethod(laws.Beta.prepare_cells)
 
     def dispersion(self, priors: Priors) -> Site:
+        # Within two sds, the default prior spans precisions from 0.05 to 8,000.
         prior = priors.pair(priors.label("precision"), (3, 3))
         return Site.of("precision", "LogNormal", prior, start=2.0)
 
     def law(self, predictor: Array, spread: Array) -> laws.Beta:
-        return self.law_and_mean(predictor, spread)[0]
+        law, _ = self.law_and_mean(predictor, spread)
+        return law
 
     def law_and_mean(self, predictor: Array, spread: Array) -> tuple[laws.Beta, Array]:
         precision = namespace(predictor).exp(spread)

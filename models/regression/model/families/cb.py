@@ -12,11 +12,16 @@ REACH = 11
 """Cells' nodes run to e^−11 from each end, which serves means down to 0.0003."""
 
 
+PRESSING = 0.05
+"""A fit presses against the largest order if more than this probability lies near or beyond it."""
+
+
 class CB(Family):
     name = "cb"
     scores_ends = True
 
     def logits(self, predictor: Array) -> Array:
+        """Turn the predictor into the CB's logit η."""
         return links.logits(self.link, predictor)
 
     def law(self, predictor: Array, spread: Array) -> laws.Law:

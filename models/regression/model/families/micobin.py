@@ -8,7 +8,7 @@ from cb_ppl.core.logits import sigmoid
 from cb_ppl.laws.micobin import Cells, Values
 
 from ..sites import Priors, Site
-from .cb import CB, REACH
+from .cb import CB, PRESSING, REACH
 
 
 class Micobin(CB):
@@ -16,7 +16,7 @@ class Micobin(CB):
 
     def dispersion(self, priors: Priors) -> Site:
         shapes = priors.pair(priors.label("dispersion"), (1, 1), signed=False)
-        return Site.of("dispersion", "Beta", shapes, start=-1.4)
+        return Site.of("dispersion", "Beta", shapes, start=-1.4)  # the logit of 0.2
 
     def law(self, predictor: Array, spread: Array) -> laws.Micobin:
         return laws.Micobin(self.logits(predictor), sigmoid(spread), self.max_order)
@@ -29,5 +29,5 @@ class Micobin(CB):
 
     def criticise(self, spread: np.ndarray) -> None:
         law = self.law(np.zeros(()), spread)  # the orders do not depend on the predictor
-        if law.truncated_mass.mean() > 0.05:
+        if law.truncated_mass.mean() > PRESSING:
             self.warn_of_largest_order()

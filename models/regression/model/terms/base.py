@@ -1,94 +1,51 @@
 """What a term is."""
 
-import itertools
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cb_ppl.core.arrays import Array, namespace
 
 from ....support.choices import REGRESSION_TERMS
 from ....support.registry import Registry
-from ...formula import spelling
 from ...formula.encoding import Encoding
-from ...formula.expansion import expand
-from ...formula.limits import Budget
-from ...formula.tree import Call, Node, Number, Sum, Summand
-from ..sites import Priors, Site, Values
-
-_KINDS: Registry[type["Term"]] = REGRESSION_TERMS
+from ...formula.tree import Call, Node
+from ..sites import Site, Values
+from .context import Context
 
 
-@dataclass
-class Context:
-    """What a term is made from."""
+class GroupDesign(NamedTuple):
+    """The design of a term such as `(1 + x | site)`."""
 
-    table: pd.DataFrame
-    weights: np.ndarray
-    priors: Priors
-    unit: float
-    """How much the predictor changes where the logit of the mean response changes by 1."""
-    budget: Budget
-    """The work that the formulas may still ask for, and whether they are trusted."""
-    spare: list[str]
-    """The columns that a dot stands for."""
-    suffixes: set[str] = field(default_factory=set)
-
-    def encode(
-        self, summands: Sequence[Summand], intercept: bool = True, numeric: bool = False
-    ) -> tuple[Encoding, np.ndarray]:
-        """Return the encoding of plain terms, and its matrix for the fit's rows."""
-        start = [Summand(True, Number("1"))] if intercept else []
-        side = Sum("", (*start, *summands))
-        for node in side.walk():
-            if kind_of(node) is not None:
-                raise ValueError(
-                    f"{node.text} must stand alone between + signs, in the formula of the mean. "
-                    "It cannot be part of another term."
-                )
-        terms = expand(side, self.spare, self.budget)
-        return Encoding.fit(terms, self.table, self.budget, numeric)
-
-    def encode_amounts(self, call: Call) -> tuple[Encoding, np.ndarray]:
-        """Encode each positional argument of a call as one column of numbers."""
-        inside = (spelling.call(spelling.name("I"), [one], {}) for one in call.arguments)
-        encoding, x = self.encode([Summand(True, node) for node in inside], intercept=False)
-        if encoding.levels or x.shape[1] != len(call.arguments):
-            raise ValueError(f"Each argument of {call.text} must be its own column of numbers.")
-        return encoding, x
-
-    def suffix(self, kind: str, detail: str) -> str:
-        """Nothing for the first term of a kind, and then one that tells it from the others."""
-        numbered = (as_suffix(f"{detail} {n}") for n in itertools.count(2))
-        options = itertools.chain(["", as_suffix(detail)], numbered)
-        suffix = next(option for option in options if kind + option not in self.suffixes)
-        self.suffixes.add(kind + suffix)
-        return suffix
+    x: np.ndarray
+    """The covariates of the effects, in the shape (rows, effects)."""
+    codes: np.ndarray
+    """Each row's level."""
 
 
-def kind_of(node: Node) -> type["Term"] | None:
-    """Find the kind of term that claims a node of a formula."""
-    return next((kind for kind in _KINDS.values() if kind.claims(node)), None)
+Design = np.ndarray | GroupDesign | None
+"""What a term needs of some rows. Every array in it has the rows along its first axis."""
+OwnDesign = TypeVar("OwnDesign", bound=Design)
 
-
-def as_suffix(text: str) -> str:
-    return "_" + re.sub(r"\W+", "_", text).strip("_")
+Labels = list[str] | np.ndarray | pd.Index
+Axes = dict[str, dict[str, Labels]]
+"""For each reported array that has an axis: that axis by its name, with the labels along it."""
 
 
 @dataclass(frozen=True)
-class Term:
+class Term(Generic[OwnDesign]):
     """A part of a predictor that is linear in its sites' free coordinates.
 
-    Fields with `compare=False` serve the user's side alone; `report` and `value` never read them,
-    and are written for any array library.
+    A sampler works on a copy from `inference.trees`, which has the back end's arrays, and None in
+    every field that is marked `compare=False`. So `report`, `value` and `factor` are written for
+    any array library, and never read such a field.
     """
 
     sites: tuple[Site, ...]
-    encoding: Encoding | None = field(compare=False)
+    encoding: Encoding | None = field(compare=False)  # None in a sampler's copy
 
     function: ClassVar[str]
     """The name of the call that asks for this term, unless it has a `claims` of its own."""
@@ -105,47 +62,72 @@ class Term:
 
     @property
     def columns(self) -> list[str]:
-        """All that it reads from a table."""
+        """The columns that it reads from a table."""
         return self.encoding.columns if self.encoding else []
 
-    def design(self, table: pd.DataFrame) -> Any:
-        """The arrays that `value` needs for these rows."""
+    def design(self, table: pd.DataFrame) -> Design:
+        """Make the arrays that `value` needs for these rows."""
         return self.encoding.matrix(table) if self.encoding else None
 
     def report(self, values: Values) -> Values:
-        """From the sites' values to the parameters in the user's units."""
+        """Turn the sites' values into the parameters in the user's units."""
         return {site.name: values[site.name] for site in self.sites}
 
-    def value(self, reported: Values, design: Any) -> Array:
-        """Of shape (…, rows), or (…, 1) if all rows share it."""
+    def value(self, reported: Values, design: OwnDesign) -> Array:
+        """Compute the term, in the shape (…, rows), or (…, 1) if all rows share it."""
         raise NotImplementedError
 
-    def axes(self) -> dict[str, dict[str, Any]]:
-        """For each reported array that has one: its axis, by name, with the labels along it."""
+    def axes(self) -> Axes:
+        """Name and label the axes of the reported arrays."""
         vectors = (site for site in self.sites if len(site.shape) == 1)
         return {site.name: {f"{site.name}_part": np.arange(*site.shape)} for site in vectors}
 
 
 @dataclass(frozen=True)
-class RandomTerm(Term):
+class RandomTerm(Term[OwnDesign]):
     """Its last site holds standard normal numbers of shape (blocks, size), which `factor` scales.
 
     Laplace's method integrates that site out.
     """
 
+    @property
+    def scale_sites(self) -> tuple[Site, ...]:
+        """The sites that `factor` reads, such as sds and correlations."""
+        return self.sites[:-1]
+
+    @property
+    def effects_site(self) -> Site:
+        """The site of the standardised effects."""
+        return self.sites[-1]
+
     def factor(self, values: Values) -> Array:
-        """Roots of covariances, of shape (…, blocks or 1, size, size), from the other sites."""
+        """Compute roots of the blocks' covariances, in the shape (…, blocks or 1, size, size)."""
         raise NotImplementedError
 
-    def basis(self, design: Any) -> Any:
-        """The matrix, dense or sparse, that takes the flattened `effects` to the rows."""
+    def basis(self, design: OwnDesign) -> np.ndarray | sparse.csr_array:
+        """Make the matrix that takes the flattened `effects` to the rows."""
         raise NotImplementedError
 
     def effects(self, values: Values) -> Array:
-        standard = values[self.sites[-1].name]
+        """Scale the standardised effects to the predictor's units."""
+        standard = values[self.effects_site.name]
         return namespace(standard).sum(self.factor(values) * standard[..., None, :], axis=-1)
 
 
+_KINDS: Registry[type[Term]] = REGRESSION_TERMS
+
+
+def kind_of(node: Node) -> type[Term] | None:
+    """Find the kind of term that claims a node of a formula."""
+    return next((kind for kind in _KINDS.values() if kind.claims(node)), None)
+
+
+def as_matrix(design: Design) -> np.ndarray:
+    """Return a design that is known to be one matrix, as that of coefficients is."""
+    assert isinstance(design, np.ndarray)
+    return design
+
+
 def times(coefficients: Array, x: Array) -> Array:
-    """x·coefficients, for coefficients with any leading axes."""
+    """Compute x·coefficients, for coefficients with any leading axes."""
     return coefficients @ x.T

@@ -9,7 +9,7 @@ import numpy as np
 from cb_ppl.core.arrays import Array, clamp, namespace
 
 from ..sites import Site, Values
-from .base import Context
+from .context import Context
 from .fixed import weighted_moments
 
 _LKJ = 2.0
@@ -46,7 +46,9 @@ class Covariance:
         correlated: bool,
         context: Context,
     ) -> tuple[Self, list[Site]]:
-        priors, size = context.priors, len(suffixes)
+        """Make the covariance of the effects with the covariates `x`, and its sites."""
+        priors = context.priors
+        size = len(suffixes)
         names = [f"group_sd{one}" for one in suffixes]
         correlated = correlated and size > 1
         # A prior that the user gives the intercept is about x = 0, so then nothing is centred.
@@ -88,7 +90,7 @@ class Covariance:
         row: list[Array | float] = [0.0] * len(self.suffixes)
         length_left = 1.0
         if self.correlation is not None:
-            first = i * (i - 1) // 2
+            first = i * (i - 1) // 2  # the site holds the lower triangle, row by row
             for j in range(i):
                 partial = 2 * values[self.correlation][..., first + j] - 1
                 row[j] = partial * length_left
@@ -112,13 +114,16 @@ class Covariance:
         return centred if self.uncentring is None else self.uncentring @ centred
 
     def _pairs(self) -> dict[str, tuple[int, int]]:
-        """The correlations' names."""
-        if (name := self.correlation) is None:
+        """Name each correlation, and give the places of its two effects."""
+        if self.correlation is None:
             return {}
         pairs = list(itertools.combinations(range(len(self.suffixes)), 2))
-        return {name + (f"_{i + 1}_{j + 1}" if len(pairs) > 1 else ""): (i, j) for i, j in pairs}
+        if len(pairs) == 1:
+            return {self.correlation: pairs[0]}
+        return {f"{self.correlation}_{i + 1}_{j + 1}": (i, j) for i, j in pairs}
 
     def report(self, values: Values) -> Values:
+        """Turn the sites' values into the sds and correlations that users see."""
         factor = self.factor(values)
         xp = namespace(factor)
         sds = xp.sqrt(xp.sum(factor**2, axis=-1))
@@ -129,7 +134,7 @@ class Covariance:
         return reported
 
     def labels(self, terms: list[str]) -> dict[str, str]:
-        """What each reported name means, given the names of the effects' terms."""
+        """Say what each reported name means, given the names of the effects' terms."""
         sds = {name: f"sd of {term}" for name, term in zip(self._sd_names, terms, strict=True)}
         pairs = self._pairs().items()
         return sds | {name: f"correlation of {terms[i]} and {terms[j]}" for name, (i, j) in pairs}
@@ -142,7 +147,7 @@ class Covariance:
         return sds, correlations
 
     def matrices(self, reported: Values) -> np.ndarray:
-        """The effects' covariance for each reported draw."""
+        """Compute the effects' covariance for each reported draw."""
         sds, correlations = self._sds_and_correlations(reported)
         return sds[:, :, None] * correlations * sds[:, None, :]
 

@@ -1,7 +1,7 @@
 """Coefficients of a formula's plain terms, and a parameter that all rows share."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,17 +10,31 @@ from cb_ppl.core.arrays import Array
 from ....support.messages import listing
 from ...formula.encoding import Encoding
 from ..sites import Site, Values
-from .base import Context, Term, times
+from .base import Axes, Term, times
+from .context import Context
+
+_COLLINEAR = 1e-9
+"""A singular value below this counts as 0, where the columns have length 1."""
+_INVOLVED = 1e-6
+"""A column with less weight than this in a collinear combination is not named."""
+_ROUNDING = 1e-12
+"""A column's scale counts as 0 if it is below this share of its mean."""
+_PRIOR_SD = 2.5
+"""The default prior's sd, in the predictor's unit, for a change of one sd in the covariate."""
 
 
 def check_rank(x: np.ndarray, terms: list[str]) -> None:
+    """Refuse a matrix whose columns are collinear, and name their terms."""
     if len(terms) > len(x):
         raise ValueError(f"There are more terms ({len(terms)}) than rows ({len(x)}).")
     norms = np.linalg.norm(x, axis=0)
-    _, strengths, directions = np.linalg.svd(np.linalg.qr(x / np.where(norms > 0, norms, 1), "r"))
-    involved = (np.abs(directions[strengths < 1e-9]) > 1e-6).any(axis=0)
+    # The triangle has the singular values of the whole matrix, and only a row for each column.
+    triangle = np.linalg.qr(x / np.where(norms > 0, norms, 1), "r")
+    _, strengths, directions = np.linalg.svd(triangle)
+    involved = (np.abs(directions[strengths < _COLLINEAR]) > _INVOLVED).any(axis=0)
     if involved.any():
-        named, advice = np.array(terms)[involved], "Remove one."
+        named = np.array(terms)[involved]
+        advice = "Remove one."
         if "Intercept" in named and any(name.startswith(("cr(", "cs(", "cc(")) for name in named):
             advice = "A cubic spline holds a constant, unless you give it constraints='center'."
         raise ValueError(
@@ -38,12 +52,13 @@ def weighted_moments(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
 
 
 @dataclass(frozen=True)
-class Fixed(Term):
+class Fixed(Term[np.ndarray]):
     """Its site holds standardised coefficients: the user's are shift + matrix · those."""
 
+    encoding: Encoding = field(compare=False)  # None in a sampler's copy
     matrix: np.ndarray
     shift: np.ndarray
-    of: str = field(compare=False)
+    of: str = field(compare=False)  # None in a sampler's copy
     """The name of the parameter that it predicts, unless that is the mean."""
 
     @classmethod
@@ -56,6 +71,7 @@ class Fixed(Term):
         unit: float,
         of: str = "",
     ) -> Self:
+        """Standardise the columns of `x`. The intercept's prior and start lie at `centre`."""
         if not encoding.names:
             raise ValueError("The formula must give at least one term that is not random.")
         name = f"{of}_coefficients" if of else "coefficients"
@@ -65,31 +81,44 @@ class Fixed(Term):
         centred = intercept.any() and labels[intercept.argmax()] not in context.priors.given
         averages, spreads = weighted_moments(x, context.weights)
         means = np.where(intercept, 0, averages) * centred
-        scales = np.hypot(spreads, averages - means)
-        scales = np.where(scales > 1e-12 * np.abs(averages), scales, 1) / unit
+        sizes = np.hypot(spreads, averages - means)  # the root mean square about `means`
+        scales = np.where(sizes > _ROUNDING * np.abs(averages), sizes, 1) / unit
         matrix = np.diag(1 / scales) - np.outer(intercept, means / scales)
 
-        widths = np.where(spreads > 0, spreads, np.where(averages != 0, np.abs(averages), 1))
-        pairs = map(context.priors.pair, labels, ((0, 2.5 * unit / width) for width in widths))
+        # A constant column has no sd, so its value sets the width of its prior.
+        of_constants = np.where(averages != 0, np.abs(averages), 1)
+        widths = np.where(spreads > 0, spreads, of_constants)
+        priors = [
+            context.priors.pair(label, (0, _PRIOR_SD * unit / width))
+            for label, width in zip(labels, widths, strict=True)
+        ]
+        # The centre goes into the shift where the intercept is centred, and else into its start.
+        shift = centre * centred * intercept
         start = intercept * (0 if centred else centre * scales)
-        site = Site.of(name, "Normal", np.transpose(list(pairs)) * scales, start)
-        return cls((site,), encoding, matrix, centre * centred * intercept, of)
+        site = Site.of(name, "Normal", np.transpose(priors) * scales, start)
+        return cls((site,), encoding, matrix, shift, of)
+
+    @property
+    def name(self) -> str:
+        """The name of its coefficients, as a site and in the posterior."""
+        (site,) = self.sites
+        return site.name
 
     def report(self, values: Values) -> Values:
-        name = self.sites[0].name
-        return {name: self.shift + times(values[name], self.matrix)}
+        return {self.name: self.shift + times(values[self.name], self.matrix)}
 
-    def value(self, reported: Values, design: Any) -> Array:
-        return times(reported[self.sites[0].name], design)
+    def value(self, reported: Values, design: np.ndarray) -> Array:
+        return times(reported[self.name], design)
 
-    def axes(self) -> dict[str, dict[str, Any]]:
-        assert self.encoding is not None
+    def axes(self) -> Axes:
         axis = f"{self.of}_term" if self.of else "term"
-        return {self.sites[0].name: {axis: self.encoding.names}}
+        return {self.name: {axis: self.encoding.names}}
 
 
 @dataclass(frozen=True)
-class Constant(Term):
-    def value(self, reported: Values, design: Any) -> Array:
+class Constant(Term[None]):
+    """A predictor that all rows share: the free coordinate of its one site."""
+
+    def value(self, reported: Values, design: None) -> Array:
         (site,) = self.sites
         return site.free(reported[site.name])[..., None]

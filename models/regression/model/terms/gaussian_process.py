@@ -6,7 +6,6 @@ spectral density as their variance (Solin and Särkkä, 2020). The `k` lowest fr
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,21 @@ import pandas as pd
 from cb_ppl.core.arrays import Array
 
 from ....support.messages import warn_of_data
+from ...formula.encoding import Encoding
 from ...formula.limits import Cost
 from ...formula.tree import Call, Constant
 from ..sites import Site, Values
-from .base import Context, RandomTerm, Term, times
+from .base import Axes, RandomTerm, Term, times
+from .context import Context
 
-MAX_SINES, MAX_NUMBERS = 2000, 2**27
+MAX_SINES = 2000
+"""Laplace's method factors a dense matrix of this side at every step."""
+MAX_NUMBERS = 2**27
+"""The most rows × sines. The design then takes a gigabyte."""
 _DEFAULT_SINES = {1: 50, 2: 400}
+"""By the number of coordinates. More sines follow finer detail, and take longer."""
+_START = 0.4
+"""The sd starts at this share of its prior's scale."""
 _MARGIN = {1: 0.5, 2: 0.12}
 """Between the data and the box, as a share of the data's longest side. The process is 0 there."""
 _REACH = 0.4
@@ -38,8 +45,8 @@ def _options(call: Call) -> tuple[int, float]:
     """Read the number of sines and the smoothness."""
     if len(call.arguments) not in _DEFAULT_SINES:
         raise ValueError(f"In {call.text}, gp takes one or two columns, and then k= and nu=.")
-    options: dict[str, object] = {"k": _DEFAULT_SINES[len(call.arguments)]}
-    options["nu"] = _DEFAULT_SMOOTHNESS
+    dimensions = len(call.arguments)
+    options: dict[str, object] = {"k": _DEFAULT_SINES[dimensions], "nu": _DEFAULT_SMOOTHNESS}
     for key, node in call.keywords.items():
         if key not in options:
             advice = " For a curve for each level, write g * bs(x, df=4)." if key == "by" else ""
@@ -61,6 +68,7 @@ def _options(call: Call) -> tuple[int, float]:
 def _frequencies(count: int, box: np.ndarray, extent: float) -> np.ndarray:
     """Find the lowest frequencies whose sines are 0 on all sides of the box."""
     dimensions = box.shape[1]
+    # On a square the lowest lie within about √count waves each way. A long box needs more.
     most = count if dimensions == 1 else min(count, 4 * math.isqrt(count))
     waves = 1 + np.indices((most,) * dimensions).reshape(dimensions, -1).T
     frequencies = np.pi * waves * extent / np.ptp(box, axis=0)
@@ -76,19 +84,25 @@ def _density_constant(smoothness: float, dimensions: int) -> float:
 
 
 @dataclass(frozen=True)
-class GaussianProcess(RandomTerm):
-    """Sites: the sd in the predictor's unit, the range as a share of the data's extent, weights."""
+class GaussianProcess(RandomTerm[np.ndarray]):
+    """Its sites are the sd, the range, and the standardised weights of the sines.
 
+    The sd is in the predictor's unit, and the range is a share of the data's extent.
+    """
+
+    encoding: Encoding = field(compare=False)  # None in a sampler's copy
     suffix: str
     smoothness: float
     """Matérn's ν."""
     density_constant: float
     """It follows from ν, through a gamma function that a traced ν could not be given to."""
     frequencies: np.ndarray
-    """Of shape (sines, coordinates), in radians over the data's extent."""
+    """The radians over the data's extent, in the shape (sines, coordinates)."""
     unit: float
     extent: float
-    box: np.ndarray = field(compare=False)
+    """The longest side of the data."""
+    box: np.ndarray = field(compare=False)  # None in a sampler's copy
+    """The lowest and the highest corner, in the shape (2, coordinates)."""
 
     function = "gp"
 
@@ -109,26 +123,29 @@ class GaussianProcess(RandomTerm):
         suffix = context.suffix("gp", " ".join(one.written for one in node.arguments))
         priors = context.priors
         scale = priors.scale(f"gp_sd{suffix}", context.unit) / context.unit
-        loc, spread = priors.pair(f"gp_range{suffix}", (math.log(extent / 5), 1))
+        log_range, spread = priors.pair(f"gp_range{suffix}", (math.log(extent / 5), 1))
+        log_share = log_range - math.log(extent)
         sites = (
-            Site.of(f"gp_sd{suffix}", "HalfNormal", [scale], math.log(0.4 * scale)),
-            Site.of(
-                f"gp_range{suffix}",
-                "LogNormal",
-                (loc - math.log(extent), spread),
-                loc - math.log(extent),
-            ),
+            Site.of(f"gp_sd{suffix}", "HalfNormal", [scale], math.log(_START * scale)),
+            Site.of(f"gp_range{suffix}", "LogNormal", (log_share, spread), log_share),
             Site.of(f"gp_weights{suffix}", "Normal", (np.zeros((len(frequencies), 1)), 1)),
         )
-        kernel = smoothness, _density_constant(smoothness, x.shape[1])
-        return [cls(sites, encoding, suffix, *kernel, frequencies, context.unit, extent, box)]
+        constant = _density_constant(smoothness, x.shape[1])
+        unit = context.unit
+        return [cls(sites, encoding, suffix, smoothness, constant, frequencies, unit, extent, box)]
+
+    @property
+    def dimensions(self) -> int:
+        return self.frequencies.shape[1]
 
     def design(self, table: pd.DataFrame) -> np.ndarray:
-        x = super().design(table)
-        if (outside := ((x < self.box[0]) | (x > self.box[1])).any(axis=1)).any():
+        x = self.encoding.matrix(table)
+        low, high = self.box
+        outside = ((x < low) | (x > high)).any(axis=1)
+        if outside.any():
             raise ValueError(
                 f"Row {table.index[outside.argmax()]} lies too far from the fit's data for its gp "
-                f"term, which reaches from {self.box[0].round(6)} to {self.box[1].round(6)}."
+                f"term, which reaches from {low.round(6)} to {high.round(6)}."
             )
         self._warn_beyond_the_data(x, table.index)
         return self.sines(x)
@@ -137,7 +154,8 @@ class GaussianProcess(RandomTerm):
         """The process is 0 at the box's edge, so its interval narrows where it should widen."""
         inset = (1 - _REACH) * _MARGIN[x.shape[1]] * self.extent
         low, high = self.box[0] + inset, self.box[1] - inset
-        if (beyond := ((x < low) | (x > high)).any(axis=1)).any():
+        beyond = ((x < low) | (x > high)).any(axis=1)
+        if beyond.any():
             warn_of_data(
                 f"{beyond.sum()} rows, the first being row {rows[beyond.argmax()]}, lie beyond the "
                 "data of a gp term. There the term is drawn towards 0, and its intervals are too "
@@ -145,14 +163,20 @@ class GaussianProcess(RandomTerm):
             )
 
     def sines(self, x: np.ndarray) -> np.ndarray:
-        angles = (x - self.box[0])[:, None, :] / self.extent * self.frequencies
-        return (np.sin(angles) * np.sqrt(2 * self.extent / np.ptp(self.box, axis=0))).prod(axis=-1)
+        """Evaluate the basis at some places, in the shape (places, sines)."""
+        corner, _ = self.box
+        angles = (x - corner)[:, None, :] / self.extent * self.frequencies
+        # On a side of length L, the square of √(2/L)·sin integrates to 1.
+        heights = np.sqrt(2 * self.extent / np.ptp(self.box, axis=0))
+        return (np.sin(angles) * heights).prod(axis=-1)
 
     def factor(self, values: Values) -> Array:
-        """The root of Matérn's spectral density, for the kernel of √(2ν)·distance / range."""
-        sd, length = (values[site.name][..., None] for site in self.sites[:2])
-        nu, half = self.smoothness, self.frequencies.shape[1] / 2
-        falling = (1 + length**2 * (self.frequencies**2).sum(-1) / (2 * nu)) ** (-(nu + half) / 2)
+        """Compute the root of Matérn's spectral density, for a kernel of √(2ν)·distance / range."""
+        sd, length = (values[site.name][..., None] for site in self.scale_sites)
+        nu = self.smoothness
+        half = self.dimensions / 2
+        squares = (self.frequencies**2).sum(-1)
+        falling = (1 + length**2 * squares / (2 * nu)) ** (-(nu + half) / 2)
         height = self.unit * sd * self.density_constant**0.5 * length**half
         return (height * falling)[..., None, None]
 
@@ -164,11 +188,12 @@ class GaussianProcess(RandomTerm):
             weights: self.effects(values)[..., 0],
         }
 
-    def value(self, reported: Values, design: Any) -> Array:
-        return times(reported[self.sites[-1].name], design)
+    def value(self, reported: Values, design: np.ndarray) -> Array:
+        return times(reported[self.effects_site.name], design)
 
-    def basis(self, design: Any) -> np.ndarray:
+    def basis(self, design: np.ndarray) -> np.ndarray:
         return design
 
-    def axes(self) -> dict[str, dict[str, Any]]:
-        return {self.sites[-1].name: {f"gp_sine{self.suffix}": np.arange(len(self.frequencies))}}
+    def axes(self) -> Axes:
+        sines = np.arange(len(self.frequencies))
+        return {self.effects_site.name: {f"gp_sine{self.suffix}": sines}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,26 @@ from scipy import sparse
 
 from cb_ppl.core.arrays import Array
 
+from ...formula.encoding import Encoding
 from ...formula.grouping import Grouping
 from ...formula.limits import Cost
 from ...formula.tree import Bar, Node, Sum
 from ..sites import Site, Values
-from .base import Context, RandomTerm, Term, as_suffix
+from .base import Axes, GroupDesign, RandomTerm, Term
+from .context import Context, as_suffix
 from .covariance import Covariance
 
 MAX_EFFECTS = 10
+"""The most effects for each level. So many already have 45 correlations."""
 
 
 @dataclass(frozen=True)
-class Group(RandomTerm):
+class Group(RandomTerm[GroupDesign]):
     """Its sites are those of its covariance, and then the standard effects."""
 
+    encoding: Encoding = field(compare=False)  # None in a sampler's copy
     covariance: Covariance
-    grouping: Grouping = field(compare=False)
+    grouping: Grouping = field(compare=False)  # None in a sampler's copy
 
     @classmethod
     def claims(cls, node: Node) -> bool:
@@ -37,6 +41,7 @@ class Group(RandomTerm):
 
     @classmethod
     def fit(cls, effects: Sum, names: Sequence[str], correlated: bool, context: Context) -> Self:
+        """Make the term `(effects | names)`, with a level for each combination of those columns."""
         encoding, x = context.encode(effects.summands)
         if not 1 <= x.shape[1] <= MAX_EFFECTS or not x.any(axis=0).all():
             raise ValueError(
@@ -45,8 +50,10 @@ class Group(RandomTerm):
         context.budget.spend(Cost.ENCODING, len(names))
         grouping = Grouping.fit(names, context.table)
         suffix = context.suffix("group", " ".join(names))
-        suffixes = [suffix + ("" if x == "Intercept" else as_suffix(x)) for x in encoding.names]
-        if len(set(suffixes)) < len(suffixes):
+        suffixes = [
+            suffix if term == "Intercept" else suffix + as_suffix(term) for term in encoding.names
+        ]
+        if len(set(suffixes)) < len(suffixes):  # some terms differ only in their punctuation
             suffixes = [f"{one}_{place}" for place, one in enumerate(suffixes, 1)]
         context.suffixes |= {"group" + one for one in suffixes}
         covariance, sites = Covariance.fit(encoding.names, x, suffix, suffixes, correlated, context)
@@ -63,8 +70,8 @@ class Group(RandomTerm):
         """The reported arrays, one for each column of the design."""
         return [f"group_effects{suffix}" for suffix in self.covariance.suffixes]
 
-    def design(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return super().design(table), self.grouping.codes(table)
+    def design(self, table: pd.DataFrame) -> GroupDesign:
+        return GroupDesign(self.encoding.matrix(table), self.grouping.codes(table))
 
     def factor(self, values: Values) -> Array:
         return self.covariance.factor(values)[..., None, :, :]
@@ -74,21 +81,19 @@ class Group(RandomTerm):
         each = {name: effects[..., i] for i, name in enumerate(self.effect_names)}
         return self.covariance.report(values) | each
 
-    def value(self, reported: Values, design: Any) -> Array:
-        x, codes = design
-        each = (reported[name][..., codes] for name in self.effect_names)
-        return sum(effects * x[:, i] for i, effects in enumerate(each))
+    def value(self, reported: Values, design: GroupDesign) -> Array:
+        each = (reported[name][..., design.codes] for name in self.effect_names)
+        return sum(effects * design.x[:, i] for i, effects in enumerate(each))
 
-    def basis(self, design: Any) -> sparse.csr_array:
-        x, codes = design
-        columns = codes[:, None] * x.shape[1] + np.arange(x.shape[1])
-        starts, shape = (
-            np.arange(len(x) + 1) * x.shape[1],
-            (len(x), len(self.grouping.levels) * x.shape[1]),
-        )
-        return sparse.csr_array((x.ravel(), columns.ravel(), starts), shape)
+    def basis(self, design: GroupDesign) -> sparse.csr_array:
+        rows, size = design.x.shape
+        # Each row holds its covariates in the block of its own level.
+        columns = design.codes[:, None] * size + np.arange(size)
+        row_starts = np.arange(rows + 1) * size
+        shape = rows, len(self.grouping.levels) * size
+        return sparse.csr_array((design.x.ravel(), columns.ravel(), row_starts), shape)
 
-    def axes(self) -> dict[str, dict[str, Any]]:
-        axis = self.sites[-1].name.replace("_effects", "", 1)
+    def axes(self) -> Axes:
+        axis = self.effects_site.name.replace("_effects", "", 1)
         coordinates = self.grouping.coordinates
         return {name: {axis: coordinates} for name in self.effect_names}

@@ -1,17 +1,19 @@
 """`offset(x)`: a term whose coefficient is 1."""
 
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from cb_ppl.core.arrays import Array
 
 from ...formula.tree import Call
 from ..sites import Values
-from .base import Context, Term
+from .base import Term
+from .context import Context
 
 
 @dataclass(frozen=True)
-class Offset(Term):
+class Offset(Term[np.ndarray]):
     function = "offset"
 
     @classmethod
@@ -21,5 +23,5 @@ class Offset(Term):
         encoding, _ = context.encode_amounts(node)
         return [cls((), encoding)]
 
-    def value(self, reported: Values, design: Any) -> Array:
+    def value(self, reported: Values, design: np.ndarray) -> Array:
         return design[:, 0]

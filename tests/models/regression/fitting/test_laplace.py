@@ -19,16 +19,17 @@ from cb_models.regression.model.specification import Specification
 from cb_ppl import laws
 from cb_ppl.core import cobin
 
-from ..test_against_r import (
+from ..support import (
     case_of,
     draws_of,
     errors_of,
     estimates_of,
     fitted_at_estimates,
+    generate,
     maximum,
+    slow,
 )
 from ..test_fits import simulate
-from ..test_invariance import generate, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 ORDERS = np.arange(1, 31)

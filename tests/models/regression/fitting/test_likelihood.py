@@ -13,10 +13,10 @@ from cb_models import DataWarning, FitWarning
 from cb_models.regression import regress
 
 from ....support import python, shared
-from ..test_fits import GASOLINE, simulate
+from ..support import GASOLINE, censored, laplace
+from ..test_fits import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
-laplace = partial(regress, method="laplace", progress=False, chains=1)
 maximum = partial(laplace, family="beta", priors="flat")
 COVARIATES = "agkffact bfi cbnf conif crophay fert manure pestic1997 urbmdhi"
 LAKES = "MMI_BENT ~ " + " + ".join(f"np.log2(1 + {name})" for name in COVARIATES.split())
@@ -49,15 +49,6 @@ def test_maximum_likelihood_gives_the_fits_of_r(name, file, formula, options):
     assert (np.abs(summary["mean"] - estimates) < 0.05 * errors).all()
     if file != "GasolineYield":  # betareg's come from the expected information
         np.testing.assert_allclose(summary.sd, errors, rtol=0.1)
-
-
-def censored(rng, rows=300):
-    """About 40% of exact 1s, by the ordered model with a slope of 0.8."""
-    x, u = rng.normal(size=rows), rng.random(rows)
-    predictor = 0.5 + 0.8 * x
-    y = rng.beta(12 * expit(predictor), 12 * expit(-predictor)).clip(1e-9, 1 - 1e-9)
-    y = np.select([u < expit(-3 - predictor), u > expit(1 - predictor)], [0, 1], y)
-    return pd.DataFrame({"x": x, "y": y})
 
 
 def in_classes(rng, rows=300):

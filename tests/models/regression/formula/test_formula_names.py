@@ -71,7 +71,7 @@ def test_awkward_names_and_strings(count):
         formula, table, expected, u, v = awkward_case(rng)
         built = Specification(formula, allow_collinear=True).build(table, trusted=False)
         assert built.model.terms[0].encoding.names == list(expected), formula
-        for x, offset, (slopes, codes) in (built.designs[0], built.model.designs(table)[0]):
+        for x, offset, (slopes, codes) in (built.designs.mean, built.model.designs(table).mean):
             np.testing.assert_allclose(x.T, np.array([*expected.values()]), err_msg=formula)
             np.testing.assert_array_equal([*offset.T, *slopes.T, codes], [v, u, [0, 1] * 6])
 
@@ -95,7 +95,7 @@ def test_interactions_are_coded_as_formulaic_codes_them():
         expected = formulaic.model_matrix(side, table)
         built = Specification(f"y ~ {side}", allow_collinear=True).build(table)
         assert built.model.terms[0].encoding.names == list(expected.columns), side
-        np.testing.assert_allclose(built.designs[0][0], expected.to_numpy(float), err_msg=side)
+        np.testing.assert_allclose(built.designs.mean[0], expected.to_numpy(float), err_msg=side)
 
 
 RELEASED = json.loads(Path(__file__).with_name("released_formulas.json").read_text())
@@ -108,5 +108,5 @@ def test_terms_are_those_of_format_1(formula):
     built = Specification(formula, "cb", allow_collinear=True).build(table)
     assert built.model.terms[0].encoding.names == list(expected["terms"])
     assert [site.name for site in built.model.sites] == expected["sites"]
-    sums = np.arange(1, len(table) + 1) @ built.designs[0][0]
+    sums = np.arange(1, len(table) + 1) @ built.designs.mean[0]
     np.testing.assert_allclose(sums, list(expected["terms"].values()), 1e-10)

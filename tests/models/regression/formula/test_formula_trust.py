@@ -17,7 +17,7 @@ x, z, g, t = TABLE.x, TABLE.z, TABLE.g, TABLE.t
 
 
 def column(term, trusted):
-    return Specification(f"y ~ {term}").build(TABLE, trusted=trusted).designs[0][0][:, 1]
+    return Specification(f"y ~ {term}").build(TABLE, trusted=trusted).designs.mean[0][:, 1]
 
 
 KNOWN = {
@@ -172,7 +172,7 @@ def test_many_small_steps_end_soon(kind):
 def test_the_most_terms_need_no_trust():
     data = {f"x{i}": np.arange(1.0, 4) for i in range(999)} | {"y": [0.2, 0.5, 0.6]}
     specification = Specification(f"y ~ {_each('log(x{})', 999)}", allow_collinear=True)
-    assert specification.build(data, trusted=False).designs[0][0].shape == (3, 1000)
+    assert specification.build(data, trusted=False).designs.mean[0].shape == (3, 1000)
 
 
 def test_the_manual_lists_what_is_known():

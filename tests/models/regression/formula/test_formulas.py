@@ -27,7 +27,7 @@ def encoded(formula, data=DATA):
     """The terms' names, their matrix, and the function that makes it for new rows."""
     built = Specification(formula, "cb").build(data)
     encoding = built.model.terms[0].encoding
-    return encoding.names, built.designs[0][0], encoding.matrix
+    return encoding.names, built.designs.mean[0], encoding.matrix
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scipy import stats
 
 from cb_models.inference import trees
 from cb_models.regression.model.likelihood import Likelihood
-from cb_models.regression.model.model import Problem
+from cb_models.regression.model.problem import Problem
 from cb_models.regression.model.specification import Specification
 
 from ....support import FIXTURES, joint_densities

@@ -8,8 +8,7 @@ from scipy import optimize, special
 from cb_models import FitWarning
 from cb_models.regression import ProportionRegressor, compare, load_regression, regress
 
-from ..test_against_r import estimates_of, maximum
-from ..test_invariance import generate, slow
+from ..support import estimates_of, generate, maximum, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 DATA = generate(rows=300)

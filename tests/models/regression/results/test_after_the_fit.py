@@ -15,7 +15,7 @@ from cb_models.cli import main
 from cb_models.regression import ProportionRegressor, compare, load_regression
 
 from ....support import FIXTURES
-from ..fitting.test_likelihood import censored, laplace
+from ..support import censored, laplace
 from ..test_fits import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")

@@ -8,24 +8,9 @@ from scipy.special import expit
 from cb_models import FitWarning
 
 from ....support import shared
-from ..fitting.test_likelihood import laplace
+from ..support import coefficients, fitted, respond
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
-
-
-def respond(predictor, precision=60, seed=0):
-    mean = expit(np.asarray(predictor))
-    return np.random.default_rng(seed).beta(precision * mean, precision * (1 - mean))
-
-
-def coefficients(fit):
-    """Columns of shape (draws, 1), by name."""
-    draws = fit.idata.posterior["coefficients"][0].to_pandas()
-    return {name: column.to_numpy()[:, None] for name, column in draws.items()}
-
-
-def fitted(formula, data, **options):
-    return laplace(formula, data, "beta", draws=100, **options)
 
 
 def slope(predictor):

@@ -9,9 +9,7 @@ from scipy.special import expit
 from cb_models.regression import load_regression
 from cb_models.regression.results.intervals import summarise_rows
 
-from ..test_against_r import maximum
-from ..test_invariance import generate
-from .test_effects import coefficients, fitted
+from ..support import coefficients, fitted, generate, maximum
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 DATA = generate().assign(wet=lambda table: 1 * (table.z > 0))

@@ -9,8 +9,7 @@ from scipy.special import expit
 from cb_models.regression.results.noise import SharedNoise
 
 from ...cli.test_cli import run
-from ..fitting.test_likelihood import laplace
-from .test_effects import coefficients, fitted, respond
+from ..support import coefficients, fitted, laplace, respond
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 

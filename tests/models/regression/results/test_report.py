@@ -10,9 +10,7 @@ from scipy import stats
 from cb_models.regression import load_regression
 
 from ...cli.test_cli import run
-from ..test_against_r import maximum
-from ..test_invariance import generate
-from .test_effects import fitted
+from ..support import fitted, generate, maximum
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 DATA = generate()

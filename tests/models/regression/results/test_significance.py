@@ -10,8 +10,7 @@ from scipy.special import expit
 
 from cb_models.regression import load_regression
 
-from ..test_against_r import draws_of, estimates_of, maximum
-from ..test_invariance import generate, slow
+from ..support import draws_of, estimates_of, generate, maximum, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 DATA = generate()

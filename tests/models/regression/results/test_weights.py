@@ -7,8 +7,7 @@ from scipy import stats
 
 from cb_models.regression import compare
 
-from ..fitting.test_likelihood import laplace
-from .test_effects import respond
+from ..support import laplace, respond
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 

@@ -21,7 +21,7 @@ from cb_models.regression.storage.misread import as_it_was_read
 
 from ....support import FIXTURES
 from ...cli.test_cli import run
-from ..results.test_effects import fitted, respond
+from ..support import fitted, respond
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 

@@ -155,6 +155,9 @@ def fit(
     """Build the model, check it against the data, fit it, and warn of what the fit shows."""
     one_of("method", method, REGRESSION_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
+    # This is not checked by `Specification`, so that fits which were saved with such priors open.
+    if not isinstance(specification.priors, Mapping | str | None):
+        raise ValueError(f'priors must be a mapping or "flat", not {specification.priors!r}.')
     flat = specification.has_flat_priors
     if flat and method != "laplace":
         raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')

@@ -229,3 +229,8 @@ def test_a_pile_at_one_is_told():
     data = simulate(rows=300).assign(y=lambda data: data.y.mask(data.index % 9 < 4, 1))
     with pytest.warns(FitWarning, match="does not fit the ends: 45%"):
         regress("y ~ x", data, "cb", method="svi", **QUICK)
+
+
+def test_priors_in_a_list_are_refused_and_not_ignored():
+    with pytest.raises(ValueError, match="priors must be a mapping"):
+        regress("y ~ x", DATA, method="laplace", priors=[("x", (0, 0.001))])

@@ -10,10 +10,10 @@ from cb_ppl import core
 
 from ... import oracle
 from ...support import shared
+from .support import GASOLINE
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 QUICK = {"chains": 2, "warmup": 150, "draws": 200, "steps": 600}
-GASOLINE = "yield ~ C(batch, contr.treatment(base=10)) + temp"
 
 
 def simulate(family="cobin", link="logit", rows=150, seed=0):
@@ -229,3 +229,8 @@ def test_a_pile_at_one_is_told():
     data = simulate(rows=300).assign(y=lambda data: data.y.mask(data.index % 9 < 4, 1))
     with pytest.warns(FitWarning, match="does not fit the ends: 45%"):
         regress("y ~ x", data, "cb", method="svi", **QUICK)
+
+
+def test_priors_in_a_list_are_refused_and_not_ignored():
+    with pytest.raises(ValueError, match="priors must be a mapping"):
+        regress("y ~ x", DATA, method="laplace", priors=[("x", (0, 0.001))])

@@ -16,7 +16,9 @@ from .rows import Rows, Work, add, each_of, total_of
 _CHUNK = 2**23
 """The most values in one message to a worker."""
 _ATTEMPTS = 5
+"""Losses that come again and again are no accident: the workers then lack memory."""
 _SECONDS_FOR_A_WORKER = 60
+"""A lost worker is started again within seconds, if at all."""
 
 
 def _on_chunk(how: Callable, work: Work, x: np.ndarray) -> Any:
@@ -31,7 +33,8 @@ class ClusterRows(Rows):
     """
 
     def __init__(self, items: Items, client: Client) -> None:
-        self.items, self.client = items, client
+        self.items = items
+        self.client = client
         self.columns = items.columns or ()
         self.shape = len(items), math.prod(items.shape)
         self.dtype = items[:1].read().dtype
@@ -49,13 +52,13 @@ class ClusterRows(Rows):
         return np.concatenate(self._results(each_of, work))
 
     def _on_a_worker(self, place: int) -> Future:
-        """The chunk at this place, which is sent unless a worker has it."""
+        """Give the chunk at this place, and send it unless a worker has it."""
         if place not in self._sent or self._sent[place].status != "finished":
             self._sent[place] = self.client.scatter(self._chunks[place].read(), hash=False)
         return self._sent[place]
 
     def _results(self, how: Callable, work: Work) -> list[Any]:
-        """One result for each chunk, in the rows' order."""
+        """Get one result for each chunk, in the rows' order."""
         job = functools.partial(_on_chunk, how, work)
         for _ in range(_ATTEMPTS):
             self.client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)

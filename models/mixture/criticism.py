@@ -1,14 +1,18 @@
 """Warnings about a fitted mixture."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..support.messages import listing, warn_of_data, warn_of_fit
 from . import em
-from .families.base import Family, Terms
+from .families.base import Family, Terms, Total
 from .rows import Rows
+
+_ROUNDING = 1e-9
+"""A mean of draws that are all at the cap may miss it by this share."""
+_CHOSEN_CAP = 20
+"""A cap below this, such as the paper's 9.21, is meant to be reached, and needs no advice."""
 
 
 def warn_of_columns_without_values(data: Rows, columns: np.ndarray) -> None:
@@ -22,23 +26,26 @@ def warn_of_columns_without_values(data: Rows, columns: np.ndarray) -> None:
         )
 
 
-def warn_of_empty(rows: np.ndarray, least: float) -> None:
-    if len(empty := np.flatnonzero(rows < least)):
+def warn_of_empty(rows: np.ndarray) -> None:
+    """Warn of components whose number of rows rounds to 0."""
+    empty = np.flatnonzero(rows < 0.5)
+    if len(empty):
         warn_of_fit(f"The components {listing(empty)} are empty: try fewer.")
 
 
 def warn_of_cap(logits: np.ndarray, max_logit: float, advice: str) -> None:
-    if capped := np.count_nonzero(np.abs(logits) >= max_logit * (1 - 1e-9)):
+    capped = np.count_nonzero(np.abs(logits) >= max_logit * (1 - _ROUNDING))
+    if capped:
         warn_of_fit(
             f"{capped} of {logits.size} logits sit at the cap of {max_logit:g}, so scores depend "
-            f"on it.{advice if max_logit > 20 else ''}"
+            f"on it.{advice if max_logit > _CHOSEN_CAP else ''}"
         )
 
 
 def warn_of_misfit(
-    family: Family, state: em.State, data: Rows, summary: Any, columns: np.ndarray
+    family: Family, state: em.State, data: Rows, summary: Total, columns: np.ndarray
 ) -> None:
-    """The family's own warnings. The data is read again only if it asks for sums."""
+    """Give the family's own warnings. The data is read again only if it asks for sums."""
 
     def sums(terms: Terms) -> np.ndarray:
         step = em.Expectation(family, state, data.has_missing)

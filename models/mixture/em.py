@@ -1,25 +1,39 @@
 """Expectation–maximisation in NumPy. One pass over the data makes both steps."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.cluster import KMeans
 
-from .families.base import Family, Parameters, Statistics, Terms, fill_missing
-from .rows import Rows
+from .families.base import Family, Generator, Parameters, Statistics, Terms, Total, fill_missing
+from .rows import Rows, add
 
 _KMEANS_VALUES = 2**23
+"""k-means gets a sample of at most so many values, which takes 32 MiB."""
+_KMEANS_ROWS = 10_000
+"""Beyond so many rows it gets a quarter of them, since it only has to give a start."""
+_ROWS_PER_CLUSTER = 20
+"""Whatever those limits say, it gets so many for each cluster."""
+_VALUES_AT_ONCE = 2**17
+_LEAST_LOG_SHARE = {4: -60, 8: -300}
+"""By the bytes of a float. These keep clear of denormal numbers, which are slow and add nothing."""
 _SINGLE_FROM = 2**22
 """From this many float32 values on, the products are float32 too. Their sums stay float64."""
 
 
 class State(NamedTuple):
+    """A mixture's weights and parameters."""
+
     weights: np.ndarray
     parameters: Parameters
 
 
 class Fit(NamedTuple):
+    """Where a run of EM ended, and its objective at each iteration."""
+
     state: State
     objectives: list[float]
     converged: bool
@@ -28,57 +42,70 @@ class Fit(NamedTuple):
 class Expectation:
     """The E-step at one state. Its methods are the work on a block, wherever that lies."""
 
-    def __init__(self, family: Family, state: State, missing: bool, dtype: Any = float) -> None:
-        self.family, self.parameters, self.missing = family, state.parameters, missing
+    def __init__(
+        self, family: Family, state: State, missing: bool, dtype: DTypeLike = float
+    ) -> None:
+        self.family = family
+        self.parameters = state.parameters
+        self.missing = missing
         slopes, self.constant = family.coefficients(state.parameters)
         self.slopes = [np.ascontiguousarray(slope.T, dtype) for slope in slopes]
         with np.errstate(divide="ignore"):
-            self.offset = np.log(state.weights) + (0 if missing else self.constant.sum(axis=1))
+            self.offset = np.log(state.weights)
+        if not missing:  # every row then adds the constants of all columns
+            self.offset = self.offset + self.constant.sum(axis=1)
 
     def _features(self, x: np.ndarray) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """Give a block's features, which are 0 in its gaps, and where its values are present."""
         x = x.astype(self.slopes[0].dtype, copy=False)
         if not self.missing:
             return self.family.features(x), None
         x, present = fill_missing(x)
         return [present * feature for feature in self.family.features(x)], present
 
-    def _posterior(self, features: list[np.ndarray], present: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The responsibilities, as components × rows, and each row's log probability."""
+    def _posterior(
+        self, features: list[np.ndarray], present: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the responsibilities, as components × rows, and each row's log probability."""
         joint = self.offset + sum(map(np.matmul, features, self.slopes))
-        joint = np.ascontiguousarray(
-            (joint if present is None else joint + present @ self.constant.T).T
-        )
+        if present is not None:
+            joint = joint + present @ self.constant.T
+        joint = np.ascontiguousarray(joint.T)  # sums over few components are fastest this way
         top = joint.max(axis=0)
-        # The floor keeps clear of denormal numbers, which are slow and add nothing.
-        shares = np.exp(np.maximum(joint - top, -300 if features[0].itemsize == 8 else -60))
+        shares = np.exp(np.maximum(joint - top, _LEAST_LOG_SHARE[features[0].itemsize]))
         total = shares.sum(axis=0)
         return shares / total, top + np.log(total)
 
-    def responsibilities(self, x: np.ndarray, _: Any) -> np.ndarray:
-        return self._posterior(*self._features(x))[0].T
+    def responsibilities(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+        shares, _ = self._posterior(*self._features(x))
+        return shares.T
 
-    def labels(self, x: np.ndarray, _: Any) -> np.ndarray:
-        return self._posterior(*self._features(x))[0].argmax(axis=0)
+    def labels(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+        shares, _ = self._posterior(*self._features(x))
+        return shares.argmax(axis=0)
 
-    def log_probs(self, x: np.ndarray, _: Any) -> np.ndarray:
-        log_probs = self._posterior(*self._features(x))[1]
+    def log_probs(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+        _, log_probs = self._posterior(*self._features(x))
         base = self.family.log_base(np.nan_to_num(x.astype(float), nan=0.5), self.parameters)
         return log_probs if base is None else log_probs + base.sum(axis=1, where=~np.isnan(x))
 
-    def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
-        """The fields of `Statistics`, and the sum of the rows' log probabilities."""
+    def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Give the fields of `Statistics`, and the sum of the rows' log probabilities."""
         features, present = self._features(x)
         shares, log_probs = self._posterior(features, present)
         return *_sums(shares * weights, features, present), log_probs @ weights
 
     def sums(self, terms: Terms, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each term's sum over the values that are present, for each component and column."""
+        """Sum each term over the values that are present, for each component and column."""
         shares = self.responsibilities(x, weights).T * weights
         x, present = fill_missing(x.astype(float))
         return np.array([shares @ (present * term) for term in terms(x)])
 
 
-def _sums(shares: np.ndarray, features: list[np.ndarray], present: Any) -> tuple[Any, ...]:
+def _sums(
+    shares: np.ndarray, features: list[np.ndarray], present: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
+    """Compute the fields of `Statistics` for a block."""
     shares = shares.astype(features[0].dtype, copy=False)
     rows = shares.sum(axis=1, dtype=float)
     cells = rows[:, None] if present is None else (shares @ present).astype(float)
@@ -86,44 +113,53 @@ def _sums(shares: np.ndarray, features: list[np.ndarray], present: Any) -> tuple
 
 
 class Problem(NamedTuple):
+    """What stays the same through all starts and iterations of a fit."""
+
     family: Family
     data: Rows
-    summary: Any
+    summary: Total
     max_logit: float
 
     def maximise(self, statistics: Statistics) -> State:
         parameters = self.family.maximise(statistics, self.summary, self.max_logit)
         return State(statistics.rows / statistics.rows.sum(), parameters)
 
-    def start(self, components: int, rng: np.random.RandomState) -> State:
-        """From k-means, on a subsample where the data is large."""
+    def _sample_rows(self, components: int, rng: np.random.RandomState) -> np.ndarray:
+        """Choose the rows that k-means gets, among those that have weight."""
         count, columns = self.data.shape
-        most = max(_KMEANS_VALUES // columns, 20 * components)
-        most = min(most, max(count // 4, 10_000, 20 * components))
-        candidates = count if self.data.weights.all() else np.flatnonzero(self.data.weights)
+        affordable = min(_KMEANS_VALUES // columns, max(count // 4, _KMEANS_ROWS))
+        most = max(affordable, _ROWS_PER_CLUSTER * components)
         size = min(int(np.count_nonzero(self.data.weights)), most)
-        rows = np.sort(rng.choice(candidates, size, replace=False))
-        sample, weights = self.data.take(rows), self.data.weights[rows]
-        labels = _kmeans(sample, weights, min(components, size), rng)
+        candidates = count if self.data.weights.all() else np.flatnonzero(self.data.weights)
+        return np.sort(rng.choice(candidates, size, replace=False))
 
-        sums: Any = 0, 0, 0
-        for part in np.array_split(np.arange(size), sample.size // 2**17 + 1):
+    def start(self, components: int, rng: np.random.RandomState) -> State:
+        """Start from k-means, on a subsample where the data is large."""
+        rows = self._sample_rows(components, rng)
+        sample = self.data.take(rows)
+        weights = self.data.weights[rows]
+        labels = _kmeans(sample, weights, min(components, len(rows)), rng)
+
+        parts = []
+        for part in np.array_split(np.arange(len(rows)), sample.size // _VALUES_AT_ONCE + 1):
             x, present = fill_missing(sample[part].astype(float))
             # One average row in each cluster keeps it from starting empty.
-            shares = (np.arange(components)[:, None] == labels[part]) + 1 / size
+            shares = (np.arange(components)[:, None] == labels[part]) + 1 / len(rows)
             features = [present * feature for feature in self.family.features(x)]
-            sums = tuple(map(np.add, sums, _sums(shares * weights[part], features, present)))
-        scale = self.data.count / sums[0].sum()
-        return self.maximise(Statistics(*(scale * part for part in sums)))
+            parts.append(_sums(shares * weights[part], features, present))
+        sums = Statistics(*functools.reduce(add, parts))
+        scale = self.data.count / sums.rows.sum()
+        return self.maximise(Statistics(*(scale * total for total in sums)))
 
     def run(self, state: State, max_iter: int, tol: float) -> Fit:
-        data, objectives = self.data, []
+        """Iterate from a state, until the objective for each row gains less than `tol`."""
+        data = self.data
+        objectives = []
         is_large = math.prod(data.shape) >= _SINGLE_FROM
         single = data.dtype == np.float32 and is_large and not self.family.terms_cancel
+        dtype = np.float32 if single else float
         for _ in range(max_iter):
-            step = Expectation(
-                self.family, state, data.has_missing, np.float32 if single else float
-            )
+            step = Expectation(self.family, state, data.has_missing, dtype)
             *sums, objective = data.total(step.statistics)
             objective += self.family.extra_objective(state.parameters, self.summary)
             objectives.append(objective / data.count)
@@ -136,15 +172,19 @@ class Problem(NamedTuple):
 def _kmeans(
     x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.RandomState
 ) -> np.ndarray:
-    sample, missing = x.astype(np.float32), np.isnan(x)
-    overall = (sample.sum(axis=0, where=~missing) + 0.5) / (len(sample) - missing.sum(axis=0) + 1)
+    """Label rows by k-means, with each column's mean in its gaps."""
+    sample = x.astype(np.float32)
+    missing = np.isnan(x)
+    present = len(sample) - missing.sum(axis=0)
+    overall = (sample.sum(axis=0, where=~missing) + 0.5) / (present + 1)  # 1/2 for an empty column
     np.copyto(sample, overall, where=missing)
     kmeans = KMeans(count, n_init=1, copy_x=False, random_state=rng)
     return kmeans.fit(sample, sample_weight=np.array(weights)).labels_
 
 
 def sample_rows(
-    family: Family, state: State, count: int, rng: Any
+    family: Family, state: State, count: int, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Draw so many rows, and give the component of each."""
     labels = rng.choice(len(state.weights), count, p=state.weights / state.weights.sum())
     return family.draw(state.parameters, labels, rng), labels

@@ -22,7 +22,7 @@ from ..support.messages import listing, one_of, progress_bar, warn_of_fit
 from ..support.threads import ignoring, in_turn, keeping_filters
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
-from .families.base import Family, of_components
+from .families.base import Family, Total, of_components
 from .rows import Rows, is_dask_array, is_dask_frame, row_weights
 from .sources import rows_of
 
@@ -158,25 +158,27 @@ class CBMixture(DensityMixin, BaseEstimator):
 
     @property
     def _family(self) -> Family:
+        """The family that scores. The paper's comparisons are scored as CBs."""
         return FAMILIES.get(self.likelihood, FAMILIES["cb"])
 
     @property
     def _columns(self) -> np.ndarray:
         return getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
 
+    def _warm_state(self, earlier: em.State, family: Family) -> em.State:
+        has_shape = earlier.parameters["logits"].shape == (self.n_components, self.n_features_in_)
+        if not has_shape or set(earlier.parameters) != set(family.names):
+            raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
+        return em.State(earlier.weights, family.start_near(earlier.parameters))
+
     def _fit_em(
-        self, data: Rows, summary: Any, earlier: em.State | None, rng: np.random.RandomState
+        self, data: Rows, summary: Total, earlier: em.State | None, rng: np.random.RandomState
     ) -> None:
         family = FAMILIES.get(self.likelihood, BERNOULLI)
         problem = em.Problem(family, data, summary, self.max_logit)
         family.check(problem.summary, self._columns)
-        if earlier is not None and (
-            earlier.parameters["logits"].shape != (self.n_components, data.shape[1])
-            or set(earlier.parameters) != set(family.names)
-        ):
-            raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
         if earlier is not None:
-            earlier = em.State(earlier.weights, family.start_near(earlier.parameters))
+            earlier = self._warm_state(earlier, family)
 
         def attempt() -> em.Fit:
             # k-means warns of too few distinct rows; we report the empty components instead.
@@ -186,24 +188,26 @@ class CBMixture(DensityMixin, BaseEstimator):
 
         starts = range(self.n_init if self.n_components > 1 and not earlier else 1)
         fits = (attempt() for _ in progress_bar(starts, "EM starts", self.progress))
-        (weights, parameters), objectives, converged = max(fits, key=lambda fit: fit.objectives[-1])
+        best = max(fits, key=lambda fit: fit.objectives[-1])
+        weights, parameters = best.state
         if self.likelihood == "bernoulli-corrected":
-            logits = core.inverse_mean(
-                sigmoid(parameters["logits"]), sigmoid(-parameters["logits"])
-            )
+            of_means = parameters["logits"]
+            logits = core.inverse_mean(sigmoid(of_means), sigmoid(-of_means))
             parameters = {"logits": logits.clip(-self.max_logit, self.max_logit)}
         order = np.argsort(-weights, kind="stable")
         self._set(weights[order], of_components(parameters, order))
-        self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
-        self.converged_ = converged
-        if not converged:
+        self.objectives_ = np.array(best.objectives)
+        self.n_iter_ = len(best.objectives)
+        self.converged_ = best.converged
+        if not best.converged:
             warn_of_fit(f"EM had not converged after {self.max_iter} iterations: raise max_iter.")
 
     @in_turn()
     def _fit_posterior(self, X: Any, data: Rows, rng: np.random.RandomState) -> None:
         from .posterior import infer
 
-        seed, start = int(rng.randint(2**31)), self._state()
+        seed = int(rng.randint(2**31))
+        start = self._state()
         fitting = FitOptions(self.chains, self.warmup, self.draws, self.steps, seed, self.progress)
         labels = X.axes if hasattr(X, "axes") else map(np.arange, data.shape)
         in_batches = self.method == "svi" and self.batch_size < len(data)
@@ -224,8 +228,10 @@ class CBMixture(DensityMixin, BaseEstimator):
         self._set(means["weights"].values, start.parameters | latent)
 
     def _set(self, weights: np.ndarray, parameters: dict[str, np.ndarray]) -> None:
-        self.weights_, self.means_ = weights, self._family.means(parameters)
-        self.logits_, self._names_ = parameters["logits"], tuple(parameters)
+        self.weights_ = weights
+        self.means_ = self._family.means(parameters)
+        self.logits_ = parameters["logits"]
+        self._names_ = tuple(parameters)
         for name, value in parameters.items():
             setattr(self, f"{name}_", value)
 
@@ -239,6 +245,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         return np.random.RandomState() if fresh else check_random_state(self.random_state)
 
     def _rows(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Rows:
+        """Check the data. Note its columns for a fit (`reset`), or compare them with the fit's."""
         data = rows_of(X, sample_weight)
         names = list(getattr(X, "columns", ()))
         names = names if all(isinstance(name, str) for name in names) else []
@@ -262,7 +269,8 @@ class CBMixture(DensityMixin, BaseEstimator):
         comparisons = COMPARISONS if self.method == "em" else ()
         one_of("likelihood", self.likelihood, [*FAMILIES, *comparisons])
         for name in ("n_components", "n_init", "max_iter", "batch_size"):
-            if not isinstance(value := getattr(self, name), Integral) or value < 1:
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < 1:
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
         if not isinstance(self.max_logit, Real) or not 0 < self.max_logit < math.inf:
             raise ValueError(f"max_logit must be finite and above 0, not {self.max_logit!r}.")
@@ -275,25 +283,29 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
             )
 
-    def _criticise(self, data: Rows, summary: Any) -> None:
-        # A flat Dirichlet gives an empty component the weight of one row.
-        rows = len(data) if self.method == "em" else data.count
-        criticism.warn_of_empty(self.weights_ * rows, 0.5 if self.method == "em" else 1.5)
+    def _criticise(self, data: Rows, summary: Total) -> None:
+        if self.method == "em":
+            criticism.warn_of_empty(self.weights_ * len(data))
+        else:  # a flat Dirichlet gives even an empty component the weight of one row
+            criticism.warn_of_empty(self.weights_ * data.count - 1)
         criticism.warn_of_cap(self.logits_, self.max_logit, self._family.cap_advice)
         if self.likelihood in FAMILIES:
             criticism.warn_of_misfit(self._family, self._state(), data, summary, self._columns)
 
     def _each_row(self, X: Any, work: str) -> np.ndarray:
-        state, data = self._state(), self._rows(X)
+        """Apply the method of `Expectation` that has this name to all rows."""
+        state = self._state()
+        data = self._rows(X)
         self._family.check_values(data, self._columns)
-        return data.each(getattr(em.Expectation(self._family, state, data.has_missing), work))
+        step = em.Expectation(self._family, state, data.has_missing)
+        return data.each(getattr(step, work))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each component's probability for each row, of shape (rows, components)."""
+        """Give each component's probability for each row, of shape (rows, components)."""
         return self._each_row(X, "responsibilities")
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's most probable component."""
+        """Give each row's most probable component."""
         return self._each_row(X, "labels")
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
@@ -301,26 +313,27 @@ class CBMixture(DensityMixin, BaseEstimator):
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log density. With `cb-inflated`, an exact 0 or 1 adds its log probability."""
+        """Give each row's log density. With `cb-inflated`, a 0 or a 1 adds its log probability."""
         return self._each_row(X, "log_probs")
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        """Its sum over the rows, and their number."""
+        """Give its sum over the rows, and their number."""
         scores = self.score_samples(X)
         weights = row_weights(sample_weight, len(scores))
         return float(scores[weights > 0] @ weights[weights > 0]), float(weights.sum())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density of the rows."""
+        """Give the mean log density of the rows."""
         total, rows = self._log_likelihood(X, sample_weight)
         return total / rows
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion; lower is better."""
-        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._free_parameters()
+        """Give Akaike's information criterion; lower is better."""
+        total, _ = self._log_likelihood(X, sample_weight)
+        return -2 * total + 2 * self._free_parameters()
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion; lower is better."""
+        """Give the Bayesian information criterion; lower is better."""
         total, rows = self._log_likelihood(X, sample_weight)
         return -2 * total + math.log(rows) * self._free_parameters()
 
@@ -329,7 +342,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         return len(weights) - 1 + sum(value.size for value in parameters.values())
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """New rows, and the component of each."""
+        """Draw new rows, and give the component of each."""
         if n_samples < 1:
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
         return em.sample_rows(self._family, self._state(), n_samples, self._rng())
@@ -362,7 +375,8 @@ class CBMixture(DensityMixin, BaseEstimator):
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}
             mixture._family.check_parameters(parameters)
             mixture._set(np.array(content["weights"], float), parameters)
-            mixture.backend_, mixture.converged_ = content["backend"], content["converged"]
+            mixture.backend_ = content["backend"]
+            mixture.converged_ = content["converged"]
             mixture.objectives_ = np.array(content["objectives"])
             mixture.n_iter_ = len(mixture.objectives_)
             _, mixture.n_features_in_ = mixture.logits_.shape

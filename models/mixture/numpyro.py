@@ -17,8 +17,9 @@ __all__ = ["Mixture"]
 
 
 class Mixture(Pair):
-    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns), and
-    perhaps a weight for each row.
+    """A mixture with flat Dirichlet weights and C-Beta logits.
+
+    Its methods take x of shape (rows, columns), and perhaps a weight for each row.
 
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
@@ -46,13 +47,15 @@ class Mixture(Pair):
         likelihood: str = "cb",
         **parameters: Any,
     ) -> None:
-        start = {k: jnp.asarray(v, float) for k, v in {"logits": logits, **parameters}.items()}
+        given = {"logits": logits, **parameters}
+        start = {name: jnp.asarray(value, float) for name, value in given.items()}
         self._set(likelihood, start, max_logit)
-        self.weights, self.batch_size = jnp.asarray(weights, float), batch_size
+        self.weights = jnp.asarray(weights, float)
+        self.batch_size = batch_size
         self.prior = prior if isinstance(prior, LogitCBeta) else LogitCBeta(*prior)
 
     def model(self, x: Array, sample_weight: Array | None = None) -> None:
-        """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
+        """Score x with the assignments summed out, for `Trace_ELBO` and NUTS. NaN is missing."""
         weights = numpyro.sample("weights", dist.Dirichlet(jnp.ones_like(self.weights)))
         parameters = self._parameters(numpyro.sample, self.prior, dist)
         with numpyro.plate("rows", len(x), subsample_size=self.batch_size) as batch:
@@ -61,7 +64,7 @@ class Mixture(Pair):
             numpyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
     def guide(self, x: Array, sample_weight: Array | None = None) -> None:
-        """Dirichlet weights and normal logits, in units of the start's standard errors."""
+        """Draw Dirichlet weights and normal logits, in units of the start's standard errors."""
         rows = len(x) if sample_weight is None else sample_weight.sum()
         positive = constraints.positive
         counts = numpyro.param("counts", 1 + rows * self.weights, constraint=positive)

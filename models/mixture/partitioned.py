@@ -18,12 +18,13 @@ def _on_chunk(how: Callable, work: Work, x: np.ndarray, first_row: int, weights:
 
 def _as_array(frame: Any) -> Any:
     """Each partition is checked while it is a table, so that an error names its column."""
-    sizes, columns = frame.map_partitions(len).compute(), len(frame.columns)
-    chunks = [
-        dask.array.from_delayed(dask.delayed(unit_values)(part, allow_missing=True), shape, float)
-        for part, size in zip(frame.to_delayed(), sizes, strict=True)
-        if all(shape := (size, columns))
-    ]
+    sizes = frame.map_partitions(len).compute()
+    columns = len(frame.columns)
+    chunks = []
+    for part, size in zip(frame.to_delayed(), sizes, strict=True):
+        if size and columns:
+            checked = dask.delayed(unit_values)(part, allow_missing=True)
+            chunks.append(dask.array.from_delayed(checked, (size, columns), float))
     return dask.array.concatenate(chunks) if chunks else np.empty((0, columns))
 
 
@@ -43,20 +44,23 @@ class PartitionedRows(Rows):
         return x.rechunk({1: -1}) if x.ndim == 2 else x
 
     def _tasks(self, how: Callable, work: Work) -> list[Any]:
-        sizes, weighted = self.x.chunks[0], self.weights.strides != (0,)
-        shared, tasks = dask.delayed(work, traverse=False), []
-        for chunk, size, end in zip(
-            self.x.to_delayed()[:, 0], sizes, np.cumsum(sizes), strict=True
-        ):
-            weights = self.weights[end - size : end] if weighted else 1.0
-            tasks += [dask.delayed(_on_chunk)(how, shared, chunk, end - size, weights)] * bool(size)
+        """Make a task for each chunk that has rows."""
+        sizes = self.x.chunks[0]
+        chunks = self.x.to_delayed()[:, 0]
+        is_weighted = self.weights.strides != (0,)  # a broadcast 1 need not travel
+        shared = dask.delayed(work, traverse=False)
+        tasks = []
+        for chunk, size, end in zip(chunks, sizes, np.cumsum(sizes), strict=True):
+            if size:
+                weights = self.weights[end - size : end] if is_weighted else 1.0
+                tasks.append(dask.delayed(_on_chunk)(how, shared, chunk, end - size, weights))
         return tasks
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return unit_values(self.x[rows].compute(), allow_missing=True)
 
     def total(self, work: Work) -> Any:
-        """Added in the rows' order, so that no scheduler changes the rounding."""
+        """Add in the rows' order, so that no scheduler changes the rounding."""
         return functools.reduce(add, dask.compute(*self._tasks(total_of, work)))
 
     def each(self, work: Work) -> np.ndarray:

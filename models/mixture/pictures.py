@@ -9,9 +9,12 @@ from matplotlib.figure import Figure
 from ..support.plotting import draw_items, literal, panels
 from .estimator import CBMixture
 
+_MOST_NAMES = 40
+"""More would overlap along the picture's edge."""
+
 
 def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) -> Figure:
-    """Each component's mean: as images of this `shape`, or else as the rows of a heat map.
+    """Plot each component's mean: as images of this `shape`, or else as a heat map's rows.
 
     Returns:
         A matplotlib figure, which is not shown or saved.
@@ -34,14 +37,15 @@ def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) ->
     panel.set_yticks(np.arange(len(means)), titles)
     panel.set(xlabel="column", ylabel="component: weight")
     names = getattr(mixture, "feature_names_in_", [])
-    if 0 < len(names) <= 40:
+    if 0 < len(names) <= _MOST_NAMES:
         panel.set_xticks(np.arange(len(names)), map(literal, names), rotation=90)
     return figure
 
 
 def _colour_scale(means: np.ndarray) -> Normalize:
-    """From 0 to the largest mean; by decades where most would then share the darkest colour."""
-    largest, typical = means.max(), np.median(means)
+    """Run from 0 to the largest mean; by decades where most would share the darkest colour."""
+    largest = means.max()
+    typical = np.median(means)
     if 0 < typical < largest / 20:
         return LogNorm(max(means.min(), typical / 100), largest, clip=True)
     return Normalize(0, largest or 1)

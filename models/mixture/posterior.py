@@ -1,10 +1,13 @@
 """A mixture's posterior by SVI or NUTS, started from a fit by EM."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
+
+from cb_ppl.core.arrays import Array
 
 from ..inference import arviz
 from ..inference.coordinates import Scaled
@@ -15,9 +18,12 @@ from .families.base import Family, Parameters
 from .pair import capped
 from .rows import Rows
 
+_RATE = 0.05
+"""SVI's first step size. The guide's parameters are in units of standard errors."""
 
-def _at(values: arviz.Sample, place: Any, start: Parameters) -> Parameters:
-    """All parameters at some draws. Those that are not drawn have the start's values."""
+
+def _at(values: arviz.Sample, place: int | tuple[int, ...], start: Parameters) -> Parameters:
+    """Give all parameters at some draws. Those that are not drawn have the start's values."""
     return {name: values[name][place] if name in values else start[name] for name in start}
 
 
@@ -25,7 +31,7 @@ def relabel(values: arviz.Sample, family: Family, reference: Parameters) -> None
     """Order each draw's components so that they match the reference's best."""
     for place in np.ndindex(values["weights"].shape[:2]):
         distances = family.distances(reference, _at(values, place, reference))
-        order = linear_sum_assignment(distances)[1]
+        _, order = linear_sum_assignment(distances)
         for array in values.values():
             array[place] = array[place][order]
 
@@ -36,34 +42,46 @@ def _offsets(components: int) -> np.ndarray:
 
 
 def _break_sticks(free: np.ndarray) -> np.ndarray:
-    shares, ones = expit(free - _offsets(free.shape[-1] + 1)), np.ones((*free.shape[:-1], 1))
+    """Give the weights: each takes its share of what the earlier ones left, and the last all."""
+    shares = expit(free - _offsets(free.shape[-1] + 1))
+    ones = np.ones((*free.shape[:-1], 1))
     left = np.concatenate([ones, np.cumprod(1 - shares, axis=-1)], axis=-1)
     return left * np.concatenate([shares, ones], axis=-1)
 
 
 def _coordinates(family: Family, start: em.State, counts: np.ndarray, rows: float) -> Scaled:
-    taken, rest = counts[:-1], np.cumsum(counts[::-1])[::-1][1:]
-    sites = {
-        "weights": (np.log(taken / rest) + _offsets(len(counts)), np.sqrt(1 / taken + 1 / rest))
-    }
+    """Centre on EM's fit, and scale by the errors that known assignments would leave."""
+    taken = counts[:-1]
+    rest = np.cumsum(counts[::-1])[::-1][1:]
+    # Each break is Beta(taken, rest), whose logit has about this mean and this sd.
+    centre = np.log(taken / rest) + _offsets(len(counts))
+    sites = {"weights": (centre, np.sqrt(1 / taken + 1 / rest))}
     for name, error in family.standard_errors(*start, rows).items():
         value = start.parameters[name]
+        # A nearly empty component's error is so large that its chains would start far off.
         sites[name] = value, np.minimum(error, 1 + np.abs(value) / 4)
     return Scaled.of(np.dtype(float), **sites)
 
 
-def _pair(kind: Any, recipe: Any, prior: Any) -> Any:
-    weights, start, options = recipe
-    return kind(weights, prior=prior, **start, **options)
+class _Recipe(NamedTuple):
+    """What makes a back end's pair. The engines take plain functions, and trace their arrays."""
+
+    kind: Callable[..., Any]
+    weights: Array
+    start: Parameters
+    options: dict[str, Any]
+    prior: Any
+
+    def pair(self) -> Any:
+        return self.kind(self.weights, prior=self.prior, **self.start, **self.options)
 
 
-def _model(x: Any, sample_weight: Any, *pair: Any) -> None:
-    """A back end's model as a plain function of arrays, which is what the engines take."""
-    _pair(*pair).model(x, sample_weight)
+def _model(x: Array, sample_weight: Array, recipe: _Recipe) -> None:
+    recipe.pair().model(x, sample_weight)
 
 
-def _guide(x: Any, sample_weight: Any, *pair: Any) -> None:
-    _pair(*pair).guide(x, sample_weight)
+def _guide(x: Array, sample_weight: Array, recipe: _Recipe) -> None:
+    recipe.pair().guide(x, sample_weight)
 
 
 def infer(
@@ -73,35 +91,33 @@ def infer(
     backend: str,
     fitting: FitOptions,
     coords: dict[str, Any],
-    prior: Any,
+    prior: tuple[float, float, float],
     **options: Any,
-) -> tuple[Any, bool]:
-    """ArviZ data, and whether its diagnostics are good. `options` go to the back end's pair."""
-    rng, family = np.random.default_rng(fitting.seed), FAMILIES[options["likelihood"]]
+) -> tuple[arviz.InferenceData, bool]:
+    """Give ArviZ data, and whether its diagnostics are good. `options` go to the pair."""
+    rng = np.random.default_rng(fitting.seed)
+    family = FAMILIES[options["likelihood"]]
     engine, pairs = load(backend, __package__)
-    counts, x = 1 + data.count * start.weights, data.take(np.arange(len(data)))
+    counts = 1 + data.count * start.weights  # with the flat Dirichlet's own
+    x = data.take(np.arange(len(data)))
     latent = {name: start.parameters[name] for name in family.latent}
+
     with engine.isolated(float, fitting.seed):
-        recipe = counts / counts.sum(), start.parameters, options
-        arguments = (
-            np.asarray(x, float),
-            np.array(data.weights),
-            pairs.Mixture,
-            recipe,
-            engine.logit_prior(np.array(prior)),
-        )
+        cbeta = engine.logit_prior(np.array(prior))
+        recipe = _Recipe(pairs.Mixture, counts / counts.sum(), start.parameters, options, cbeta)
+        arguments = np.asarray(x, float), np.array(data.weights), recipe
         if method == "svi":
             shapes = {name: value.shape for name, value in {"weights": counts, **latent}.items()}
-            draws = engine.svi(_model, _guide, arguments, shapes, fitting, 0.05, 1)
+            draws = engine.svi(_model, _guide, arguments, shapes, fitting, _RATE, particles=1)
         else:
             coordinates = _coordinates(family, start, counts, data.count)
             starts = coordinates.starts(fitting.chains, rng)
             draws = engine.nuts(_model, arguments, starts, fitting, coordinates)
-            draws.values = coordinates(draws.values["z"])[0]
+            draws.values, _ = coordinates(draws.values["z"])
             draws.values["weights"] = _break_sticks(draws.values["weights"])
-    values = capped(
-        {k: np.array(draws.values[k]) for k in ("weights", *latent)}, options["max_logit"]
-    )
+
+    values = {name: np.array(draws.values[name]) for name in ("weights", *latent)}
+    values = capped(values, options["max_logit"])
     relabel(values, family, start.parameters)
     chains = (_at(values, chain, start.parameters) for chain in range(fitting.chains))
     draws.values = values | {"means": np.stack([family.means(chain) for chain in chains])}
@@ -117,7 +133,8 @@ def infer(
         return np.array([data.each(step.log_probs) for step in steps]) * data.weights
 
     def predict(sample: arviz.Sample) -> np.ndarray:
-        return np.array([em.sample_rows(family, s, len(x), rng)[0] for s in states(sample)])
+        drawn = (em.sample_rows(family, state, len(x), rng) for state in states(sample))
+        return np.array([rows for rows, _ in drawn])
 
     idata = arviz.to_arviz(
         draws,

@@ -21,8 +21,9 @@ __all__ = ["Mixture"]
 
 
 class Mixture(Pair):
-    """Flat Dirichlet weights and C-Beta logits. Its methods take x of shape (rows, columns), and
-    perhaps a weight for each row.
+    """A mixture with flat Dirichlet weights and C-Beta logits.
+
+    Its methods take x of shape (rows, columns), and perhaps a weight for each row.
 
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
@@ -59,7 +60,7 @@ class Mixture(Pair):
         self.batch_size = batch_size
 
     def model(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
-        """With the assignments summed out, for `Trace_ELBO` and NUTS. NaN cells are missing."""
+        """Score x with the assignments summed out, for `Trace_ELBO` and NUTS. NaN is missing."""
         weights, parameters = self._from_priors()
         with self._rows(x) as batch:
             rows = narrowed(x[batch], weights.dtype).to(weights)
@@ -67,19 +68,18 @@ class Mixture(Pair):
             pyro.factor("x", log_probs * (1 if sample_weight is None else sample_weight[batch]))
 
     def enumerated_model(self, x: Tensor) -> None:
-        """The same with explicit assignments, for `TraceEnum_ELBO`. It needs K times the memory."""
+        """Draw the assignments too, for `TraceEnum_ELBO`. It needs K times the memory."""
         weights, parameters = self._from_priors()
         with self._rows(x) as batch:
-            k = pyro.sample(
-                "assignment", dist.Categorical(weights), infer={"enumerate": "parallel"}
-            )
+            choice = dist.Categorical(weights)
+            k = pyro.sample("assignment", choice, infer={"enumerate": "parallel"})
             chosen = {name: Vindex(parameters[name])[..., k, :] for name in self.family.latent}
             component = self.family.component(parameters | chosen, cb_ppl.pyro, dist)
             rows = x[batch]
             pyro.sample("x", component.mask(~rows.isnan()).to_event(1), obs=rows.nan_to_num(0.5))
 
     def guide(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
-        """Dirichlet weights and normal logits, in units of the start's standard errors."""
+        """Draw Dirichlet weights and normal logits, in units of the start's standard errors."""
         rows = len(x) if sample_weight is None else sample_weight.sum()
         counts = pyro.param("counts", 1 + rows * self.weights, constraints.positive)
         pyro.sample("weights", dist.Dirichlet(counts))

@@ -9,18 +9,23 @@ import numpy as np
 from ..data.checks import numbers, unit_values
 
 _BLOCK = 2**18
-"""Values at once: few enough to stay in the cache between the two matrix products."""
+"""So many values stay in the cache between the two matrix products."""
+_FEWEST_ROWS = 128
+"""With fewer, reading the coefficients would cost more than multiplying by them."""
+_FEWEST_COLUMNS = 16
+"""Narrower rows count as this wide, since each also gets a number for every component."""
 
 Work = Callable[[np.ndarray, np.ndarray], Any]
 """A function of a block of rows and their weights."""
 
 
 def add(one: Any, other: Any) -> Any:
-    """Of numbers, arrays, or tuples of them."""
+    """Add numbers, arrays, or tuples of them."""
     return tuple(map(add, one, other)) if isinstance(one, tuple) else one + other
 
 
 def row_weights(weights: Any, rows: int) -> np.ndarray:
+    """Check the user's weights. Where there are none, a broadcast 1 takes no memory."""
     if weights is None:
         return np.broadcast_to(1.0, rows)
     weights = numbers(weights).astype(float)
@@ -32,7 +37,8 @@ def row_weights(weights: Any, rows: int) -> np.ndarray:
 
 
 def blocks(x: Any, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    size = max(128, _BLOCK // max(x.shape[1], 16))
+    """Yield the rows a block at a time, with their weights."""
+    size = max(_FEWEST_ROWS, _BLOCK // max(x.shape[1], _FEWEST_COLUMNS))
     for start in range(0, len(x), size):
         yield x[start : start + size], weights[start : start + size]
 
@@ -46,7 +52,7 @@ def each_of(work: Work, x: Any, weights: np.ndarray) -> np.ndarray:
 
 
 def checked_part(x: np.ndarray, first_row: int) -> np.ndarray:
-    """A part of the data as floats, once they are known to lie in [0, 1]."""
+    """Give a part of the data as floats, once they are known to lie in [0, 1]."""
     try:
         return unit_values(x, allow_missing=True)
     except ValueError as error:
@@ -79,10 +85,11 @@ class Rows:
         return self.x[rows]
 
     def total(self, work: Work) -> Any:
+        """Add up the results of some work over all blocks."""
         return total_of(work, self.x, self.weights)
 
     def each(self, work: Work) -> np.ndarray:
-        """For work that gives a result for each row."""
+        """Join the results of work that gives one for each row."""
         return each_of(work, self.x, self.weights)
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from .estimator import CBMixture
 
 
 def choose_components(mixture: CBMixture, x: Any, counts: range) -> pd.Series:
-    """The BIC of a fit by EM for each count; the lowest is the best."""
+    """Give the BIC of a fit by EM for each count; the lowest is the best."""
     if counts[-1] > len(x):
         raise ValueError(f"There are more components ({counts[-1]}) than rows ({len(x)}).")
     # Too many components are tried on purpose. The chosen fit gives its own warnings.

@@ -16,7 +16,8 @@ def trials(preset: Preset) -> list[Trial]:
 
 
 def report(findings: Findings) -> Section:
-    betas, measures = findings.preset.betas, ("elbo", "knn_accuracy")
+    betas = findings.preset.betas
+    measures = "elbo", "knn_accuracy"
     figure, axes = panels(1, 2, size=(3.4, 2.7))
     for panel, measure in zip(axes, measures, strict=True):
         for name in ("cb", "bernoulli-corrected", "bernoulli"):

@@ -12,6 +12,7 @@ _ROWS = {
     "exact CB": ("cb", False),
     "Beta": ("beta", True),  # it has no logit to clip; this shares Figure 5's trial
 }
+"""Each row's likelihood, and whether its logits are clipped."""
 
 
 def trials(preset: Preset) -> list[Trial]:
@@ -24,7 +25,8 @@ def trials(preset: Preset) -> list[Trial]:
 
 
 def report(findings: Findings) -> Section:
-    columns, claims = {}, []
+    columns = {}
+    claims = []
     for colour, data in ((False, "grey"), (True, "colour")):
         for measure in ("elbo", "bits_per_dim", "knn_accuracy"):
             columns[f"{data}: {MEASURES[measure]}"] = {

@@ -10,8 +10,10 @@ from .findings import Claim, Findings, Section, verdict
 
 
 def report(findings: Findings) -> Section:
-    probs, x = np.arange(1, 1000) / 1000, np.linspace(0, 1, 200)
-    log_c, mean = core.log_normalizing_constant(logit(probs)), core.mean(logit(probs))
+    probs = np.arange(1, 1000) / 1000
+    x = np.linspace(0, 1, 200)
+    log_c = core.log_normalizing_constant(logit(probs))
+    mean = core.mean(logit(probs))
     figure, (left, middle, right) = panels(1, 3, size=(3.2, 2.6))
     left.plot(probs, log_c)
     left.set(xlabel="λ", title="log C(λ)")
@@ -23,7 +25,8 @@ def report(findings: Findings) -> Section:
     right.plot(probs, probs, ":", color="0.5")
     right.set(xlabel="λ", title="mean μ(λ)")
 
-    least, at = np.exp(log_c.min()), probs[log_c.argmin()]
+    least = np.exp(log_c.min())
+    at = probs[log_c.argmin()]
     holds = verdict(np.isclose(least, 2) and at == 0.5)
     claim = Claim("The least value of C(λ)", "2 at λ = 0.5", f"{least:g} at λ = {at:g}", holds)
     return Section("Figure 1", "The distribution itself.", figure, claims=[claim])

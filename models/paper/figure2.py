@@ -6,7 +6,7 @@ import pandas as pd
 from ..support.plotting import draw_items, panels
 from .findings import NAMES, Claim, Estimate, Findings, Section
 from .presets import Preset
-from .trials import Trial, dataset
+from .trials import SHOWN, Trial, dataset
 
 _LIKELIHOODS = ("cb", "bernoulli", "gaussian")
 
@@ -16,7 +16,7 @@ def trials(preset: Preset) -> list[Trial]:
 
 
 def report(findings: Findings) -> Section:
-    data = dataset(*findings.preset.data(colour=False), findings.data_dir).train.at_most(36)
+    data = dataset(*findings.preset.data(colour=False), findings.data_dir).train.at_most(SHOWN)
     figure, axes = panels(1, 4, size=(2.3, 2.5))
     draw_items(axes[0], data.read().reshape(-1, *data.shape), columns=6)
     axes[0].set_title("data")
@@ -24,7 +24,8 @@ def report(findings: Findings) -> Section:
     for trial in trials(findings.preset):
         panel = axes[1 + _LIKELIHOODS.index(trial.likelihood)]
         panel.set_title(NAMES[trial.likelihood])
-        if (path := trial.folder(findings.out) / "parameters.npy").exists():
+        path = trial.folder(findings.out) / "parameters.npy"
+        if path.exists():
             images = np.load(path)
             grey[trial.likelihood][trial.seed] = np.mean((images > 0.1) & (images < 0.9))
             if trial.seed == 0:

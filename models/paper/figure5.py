@@ -31,8 +31,9 @@ def report(findings: Findings) -> Section:
     claims += [
         findings.beats("elbo", "beta", "cb"),
         findings.beats("elbo", "beta", "gaussian"),
-        *(findings.beats(m, "cb", other) for m in MEASURES[1:3] for other in ("beta", "gaussian")),
     ]
+    for measure in ("inception_parameters", "inception_samples"):
+        claims += [findings.beats(measure, "cb", other) for other in ("beta", "gaussian")]
     text = (
         "A negative γ makes exact 0s and 1s. There the beta's data is clipped to "
         "[1e-4, 1 − 1e-4], as in the paper, and the Gaussian's likelihood is unbounded. "

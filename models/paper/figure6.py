@@ -12,21 +12,27 @@ from ..support.messages import as_trials, progress_bar
 from ..support.plotting import panels
 from .findings import NAMES, Claim, Estimate, Findings, Section, verdict
 
-_COLUMNS, _TEST_ROWS = 50, 20_000
+_COLUMNS = 50
+"""The paper's mixtures have so many dimensions."""
+_TEST_ROWS = 20_000
 LIKELIHOODS = ("cb", *COMPARISONS)
 
 
 def _divergences(components: int, rows: int, repeat: int) -> dict[str, float]:
-    """KL(true ‖ fitted), estimated on fresh draws from the truth."""
+    """Estimate KL(true ‖ fitted) on fresh draws from the truth."""
     rng = np.random.default_rng([components, repeat])
-    logits, cb = logit(rng.random((components, _COLUMNS))), FAMILIES["cb"]
+    cb = FAMILIES["cb"]
+    logits = logit(rng.random((components, _COLUMNS)))
     truth = em.State(np.full(components, 1 / components), {"logits": logits})
-    (x, _), (fresh, _) = (em.sample_rows(cb, truth, count, rng) for count in (rows, _TEST_ROWS))
+    x, _ = em.sample_rows(cb, truth, rows, rng)
+    fresh, _ = em.sample_rows(cb, truth, _TEST_ROWS, rng)
     best = cb.log_prob(fresh, *truth).mean()
 
     def fitted(likelihood: str) -> CBMixture:
-        options = {"likelihood": likelihood, "random_state": repeat, "progress": False}
-        return CBMixture(components, n_init=3, **options).fit(x)  # type: ignore[arg-type]
+        mixture = CBMixture(
+            components, n_init=3, random_state=repeat, likelihood=likelihood, progress=False
+        )
+        return mixture.fit(x)
 
     # The Bernoulli objective merges components and empties others: that is the finding.
     with as_trials():
@@ -34,7 +40,9 @@ def _divergences(components: int, rows: int, repeat: int) -> dict[str, float]:
 
 
 def _stored(findings: Findings, components: int) -> pd.DataFrame:
-    rows, repeats = findings.preset.em_rows, findings.preset.em_repeats
+    """Give each repeat's divergences, which are computed once and kept."""
+    rows = findings.preset.em_rows
+    repeats = findings.preset.em_repeats
     path = findings.out / "trials" / f"em_k{components}_n{rows}_repeats{repeats}.json"
     if not path.exists():
         write_json(path, {"kl": [_divergences(components, rows, i) for i in range(repeats)]})
@@ -44,7 +52,8 @@ def _stored(findings: Findings, components: int) -> pd.DataFrame:
 def report(findings: Findings) -> Section:
     counts = range(1, findings.preset.em_components + 1)
     kl = {k: _stored(findings, k) for k in progress_bar(counts, "Figure 6")}
-    table = pd.DataFrame({k: {NAMES[n]: Estimate.of(kl[k][n]) for n in LIKELIHOODS} for k in kl}).T
+    by_count = {k: {NAMES[name]: Estimate.of(kl[k][name]) for name in LIKELIHOODS} for k in kl}
+    table = pd.DataFrame(by_count).T
 
     figure, (panel,) = panels(size=(4.8, 3.1))
     for name, estimates in table.items():

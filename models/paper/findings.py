@@ -1,11 +1,13 @@
 """From the trials' results to estimates, claims and the sections of the report."""
 
+from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .presets import Preset
@@ -21,47 +23,55 @@ NAMES = {
     "beta-unnormalised": "Beta, no constant",
     "torch-cb": "torch's CB",
 }
+_SYMBOLS = {"warp": "γ", "beta": "β"}
+_FORMATS = {1e7: ".3g", 20: ".1f", 1: ".2f", 0: ".3f"}
+"""The format of a number from each size on."""
 _DEFAULTS = {axis.name: axis.default for axis in fields(Trial) if axis.default is not MISSING}
 
 
 class Estimate(NamedTuple):
+    """A mean over seeds, with its standard error."""
+
     mean: float
     error: float
     diverged: int = 0
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
-        """Over seeds. A diverged trial has no value."""
+        """Average over seeds. A diverged trial has no value."""
         values = values.astype(float)
-        return cls(
-            values.mean(), values.std() / max(values.count(), 1) ** 0.5, int(values.isna().sum())
-        )
+        error = values.std() / max(values.count(), 1) ** 0.5
+        return cls(values.mean(), error, diverged=int(values.isna().sum()))
 
     def __str__(self) -> str:
         if np.isnan(self.mean):
             return "diverged" if self.diverged else "not run"
-        size = abs(self.mean)
-        form = ".3g" if size >= 1e7 else ".1f" if size >= 20 else ".2f" if size >= 1 else ".3f"
-        error = f" ± {self.error:{form}}" if np.isfinite(self.error) else ""
-        return f"{self.mean:{form}}{error}" + (
-            f" ({self.diverged} diverged)" if self.diverged else ""
-        )
+        form = next(form for least, form in _FORMATS.items() if abs(self.mean) >= least)
+        text = f"{self.mean:{form}}"
+        if np.isfinite(self.error):
+            text += f" ± {self.error:{form}}"
+        if self.diverged:
+            text += f" ({self.diverged} diverged)"
+        return text
 
     @property
     def margin(self) -> str:
         return str(self) if np.isnan(self.mean) else f"by {self}"
 
     def above(self, level: float = 0.0) -> str:
-        """The verdict, which needs two standard errors either way."""
+        """Give the verdict, which needs two standard errors either way."""
         if self.mean - 2 * self.error > level:
             return "yes"
         return "no" if self.mean + 2 * self.error <= level else "unclear"
 
     def near(self, level: float, share: float) -> str:
+        """Give the verdict on whether the mean is within a share of a level."""
         return "unclear" if np.isnan(self.mean) else verdict(abs(self.mean / level - 1) < share)
 
 
 class Claim(NamedTuple):
+    """A row of the report's table of claims."""
+
     text: str
     published: str
     ours: str
@@ -69,11 +79,11 @@ class Claim(NamedTuple):
 
 
 def paired(first: pd.Series, second: pd.Series) -> pd.Series:
-    """The difference, for the seeds that both have."""
+    """Take the difference, for the seeds that both have."""
     return (first - second)[first.index.intersection(second.index)]
 
 
-def verdict(holds: Any) -> str:
+def verdict(holds: bool | np.bool_) -> str:
     return "yes" if holds else "no"
 
 
@@ -88,6 +98,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Findings:
+    """The results of all trials that have ended, and the questions that sections ask of them."""
+
     preset: Preset
     out: Path
     data_dir: Path | None
@@ -95,6 +107,7 @@ class Findings:
     unfinished: int
 
     def by_seed(self, measure: str, likelihood: str, **where: Any) -> pd.Series:
+        """Give a measure for each seed. Options not in `where` have a trial's defaults."""
         rows = self.results
         for name, value in (_DEFAULTS | where | {"likelihood": likelihood}).items():
             rows = rows[rows[name] == value]
@@ -109,15 +122,16 @@ class Findings:
     def beats(
         self, measure: str, first: str, second: str, published: str = "yes", **where: Any
     ) -> Claim:
-        """That one likelihood scores above another, at each value of any tuple in `where`."""
+        """Judge that one likelihood scores above another, at each value of a tuple in `where`."""
         text = f"{MEASURES[measure]}: {NAMES[first]} above {NAMES[second]}"
         swept = next((name for name, value in where.items() if isinstance(value, tuple)), None)
         if swept is None:
             gap = Estimate.of(self.gap(measure, first, second, **where))
             return Claim(text, published, gap.margin, gap.above())
-        symbol = {"warp": "γ", "beta": "β"}[swept]
+        symbol = _SYMBOLS[swept]
         gaps = {
-            v: Estimate.of(self.gap(measure, first, second, **{swept: v})) for v in where[swept]
+            value: Estimate.of(self.gap(measure, first, second, **{swept: value}))
+            for value in where[swept]
         }
         verdicts = [gap.above() for gap in gaps.values()]
         least = min(gaps, key=lambda value: np.nan_to_num(gaps[value].mean, nan=np.inf))
@@ -127,11 +141,11 @@ class Findings:
         return Claim(f"{text} at every {symbol}", published, ours, overall)
 
     def curve(
-        self, panel: Any, measure: str, likelihood: str, swept: str, values: Any, **style: Any
+        self, panel: Axes, measure: str, likelihood: str, swept: str, values: Sequence[float]
     ) -> None:
-        means, errors, _ = zip(
-            *(self.estimate(measure, likelihood, **{swept: value}) for value in values), strict=True
-        )
-        style = {"label": NAMES[likelihood], "marker": ".", "capsize": 2, **style}
-        panel.errorbar(values, means, np.nan_to_num(errors), **style)
-        panel.set(xlabel={"warp": "γ", "beta": "β"}[swept], title=MEASURES[measure])
+        """Plot a measure with its errors, along the values of one of a trial's options."""
+        estimates = [self.estimate(measure, likelihood, **{swept: value}) for value in values]
+        means = [estimate.mean for estimate in estimates]
+        errors = np.nan_to_num([estimate.error for estimate in estimates])
+        panel.errorbar(values, means, errors, label=NAMES[likelihood], marker=".", capsize=2)
+        panel.set(xlabel=_SYMBOLS[swept], title=MEASURES[measure])

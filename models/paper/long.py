@@ -41,10 +41,5 @@ def report(findings: Findings) -> Section:
         "decoder at the data's mean, an epoch of KL warm-up, a cosine schedule and gradients "
         "clipped by their norm."
     )
-    return Section(
-        "Table 1, trained longer",
-        text,
-        None,
-        table.rename(NAMES).rename_axis("likelihood"),
-        [claim],
-    )
+    table = table.rename(NAMES).rename_axis("likelihood")
+    return Section("Table 1, trained longer", text, table=table, claims=[claim])

@@ -32,6 +32,8 @@ within fifty steps, and further epochs gain little."""
 
 @dataclass(frozen=True)
 class Preset:
+    """How much data, how many trials and how many epochs a reproduction takes."""
+
     name: str
     grey: str
     colour: str
@@ -40,7 +42,7 @@ class Preset:
     seeds: int
     epochs: int
     long_epochs: int
-    """For the one model that is held to the published ELBO."""
+    """The epochs of the one model that is held to the published ELBO."""
     batch_size: int
     weighted_items: int | None
     colour_items: tuple[int, int] | None = None
@@ -52,7 +54,7 @@ class Preset:
     em_repeats: int = 10
 
     def data(self, colour: bool) -> tuple[str, tuple[int, int] | None]:
-        """The source of the grey or the colour images, and how many of them to use."""
+        """Give the source of the grey or the colour images, and how many of them to use."""
         return (self.colour, self.colour_items) if colour else (self.grey, None)
 
 

@@ -17,7 +17,9 @@ def _markdown(table: pd.DataFrame) -> str:
 
 
 def _scale(findings: Findings) -> str:
-    preset, results = findings.preset, findings.results
+    """Describe the data and the effort behind the results."""
+    preset = findings.preset
+    results = findings.results
     if results.empty:
         return ""
     data = []

@@ -26,26 +26,40 @@ from . import (
     table1,
 )
 from .findings import Findings
-from .presets import PRESETS
+from .presets import PRESETS, Preset
 from .report import write_report
 from .trials import MEASURES, Trial, dataset
 
 PARTS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (
-        figure1,
-        figure2,
-        figure3,
-        figure4,
-        figure5,
-        table1,
-        long,
-        figure6,
-        beta,
-        flows,
-        beyond,
-    )
+    "figure1": figure1,
+    "figure2": figure2,
+    "figure3": figure3,
+    "figure4": figure4,
+    "figure5": figure5,
+    "table1": table1,
+    "long": long,
+    "figure6": figure6,
+    "beta": beta,
+    "flows": flows,
+    "beyond": beyond,
 }
+"""They stand in the report's order. Each has a `report`, and `trials` if it needs any VAEs."""
+
+
+def _run(
+    missing: list[Trial], total: int, preset: Preset, out: Path, data_dir: Path | None, jobs: int
+) -> None:
+    """Run the missing ones among so many trials."""
+    if missing:
+        require("pyro", "lightning_fabric", "safetensors")
+    # Fetched here: a fault shows at once, and workers do not race to download.
+    for colour in {trial.colour for trial in missing}:
+        dataset(*preset.data(colour), data_dir)
+    (out / "trials").mkdir(parents=True, exist_ok=True)
+    pool = Parallel(jobs, return_as="generator_unordered")
+    running = pool(delayed(trial.run)(preset, out, data_dir) for trial in missing)
+    for _ in progress_bar(running, "trials", total=total, initial=total - len(missing), delay=0):
+        pass
 
 
 def reproduce(
@@ -83,30 +97,20 @@ def reproduce(
     chosen = {name: part for name, part in PARTS.items() if name in names or not names}
     colour_data = user_path(cifar_dir) if cifar_dir else PRESETS[preset].colour
     scale = replace(PRESETS[preset], colour=str(colour_data))
-    out, data_dir = user_path(out), user_path(data_dir) if data_dir else None
+    out = user_path(out)
+    data_dir = user_path(data_dir) if data_dir else None
 
     wanted = (part.trials(scale) for part in chosen.values() if hasattr(part, "trials"))
     trials: list[Trial] = list(dict.fromkeys(trial for group in wanted for trial in group))
     missing = [trial for trial in trials if trial.stored(scale, out, data_dir) is None]
-    unfinished, missing = (len(missing), []) if report_only else (0, missing)
-    if missing:
-        require("pyro", "lightning_fabric", "safetensors")
-    # Fetched here: a fault shows at once, and workers do not race to download.
-    for colour in {trial.colour for trial in missing}:
-        dataset(*scale.data(colour), data_dir)
-    (out / "trials").mkdir(parents=True, exist_ok=True)
-    pool = Parallel(jobs, return_as="generator_unordered")
-    running = pool(delayed(trial.run)(scale, out, data_dir) for trial in missing)
-    list(
-        progress_bar(
-            running, "trials", total=len(trials), initial=len(trials) - len(missing), delay=0
-        )
-    )
+    _run([] if report_only else missing, len(trials), scale, out, data_dir, jobs)
+    unfinished = len(missing) if report_only else 0
 
     rows = [row for trial in trials for row in trial.stored(scale, out, data_dir) or []]
     results = pd.DataFrame(rows, columns=[*Trial.__annotations__, "diverged", *MEASURES])
     findings = Findings(scale, out, data_dir, results, unfinished)
     command = ["cb-ppl", "paper", *names, "--preset", preset, "--out", "runs/paper"]
-    command += ["--cifar-dir", Path(cifar_dir).name] if cifar_dir else []
+    if cifar_dir:
+        command += ["--cifar-dir", Path(cifar_dir).name]
     sections = {name: part.report(findings) for name, part in chosen.items()}
     return write_report(findings, sections, shlex.join(command))

@@ -38,11 +38,9 @@ def report(findings: Findings) -> Section:
         }
     )
     rivals = [("cb", "bernoulli"), *PAIRS]
-    comparisons = [
-        ("elbo", "cb", "bernoulli-corrected"),
-        ("elbo", "beta", "gaussian"),
-        *((m, *pair) for m in ("elbo", "inception_parameters", "knn_accuracy") for pair in rivals),
-    ]
+    comparisons = [("elbo", "cb", "bernoulli-corrected"), ("elbo", "beta", "gaussian")]
+    for measure in ("elbo", "inception_parameters", "knn_accuracy"):
+        comparisons += [(measure, *pair) for pair in rivals]
     claims = []
     for measure, first, second in comparisons:
         gap = PUBLISHED[measure][first] - PUBLISHED[measure][second]

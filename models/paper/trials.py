@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,24 @@ from ..support.files import read_json, write_json
 from ..support.messages import as_trials
 from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
-_classifiers: dict[tuple[Dataset, float, float], Any] = {}
+if TYPE_CHECKING:
+    from sklearn.neural_network import MLPClassifier
+
+    from ..vae import Run
+
+MEASURES = {
+    "elbo": "ELBO",
+    "log_likelihood": "log likelihood (k = 100)",
+    "bits_per_dim": "bits per dimension",
+    "inception_samples": "inception score, samples",
+    "inception_parameters": "inception score, parameters",
+    "knn_accuracy": "15-NN accuracy",
+}
+SHOWN = 36
+"""So many samples of each trial are kept, for Figure 2."""
+
+_classifiers: dict[tuple[Dataset, float, float], "MLPClassifier"] = {}
+"""Trials on the same data, with the same warp and clip, share one."""
 _has_fingerprint = lru_cache(maxsize=4)(has_fingerprint)
 
 
@@ -27,6 +44,8 @@ def dataset(source: str, sizes: tuple[int, int] | None, data_dir: Path | None) -
 
 @dataclass(frozen=True)
 class Trial:
+    """What sets one VAE of the sweep apart from the others."""
+
     likelihood: str
     seed: int
     warp: float = 0.0
@@ -39,7 +58,10 @@ class Trial:
     def folder(self, out: Path) -> Path:
         data = "colour" if self.colour else "grey"
         variant = f"warp{self.warp:g}_beta{self.beta:g}_flows{self.flows}"
-        variant += ("" if self.clipped else "_unclipped") + ("_long" if self.long else "")
+        if not self.clipped:
+            variant += "_unclipped"
+        if self.long:
+            variant += "_long"
         return out / "trials" / f"{data}_{self.likelihood}_{variant}_seed{self.seed}"
 
     def settings(self, preset: Preset) -> dict[str, Any]:
@@ -64,7 +86,7 @@ class Trial:
     def stored(
         self, preset: Preset, out: Path, data_dir: Path | None
     ) -> list[dict[str, Any]] | None:
-        """Rows of results, if this trial has ended. A Bernoulli trial has a second, with μ⁻¹."""
+        """Give its rows of results, if it has ended. A Bernoulli trial has a second, with μ⁻¹."""
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
@@ -73,18 +95,19 @@ class Trial:
         run = description.read(path.parent)
         if not self.settings(preset).items() <= run["settings"].items():
             raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
-        if not _has_fingerprint(
-            dataset(*preset.data(self.colour), data_dir).train, run["fingerprint"]
-        ):
+        data = dataset(*preset.data(self.colour), data_dir)
+        if not _has_fingerprint(data.train, run["fingerprint"]):
             raise ValueError(f"{out} holds trials on other images. Choose another --out.")
         return [asdict(self) | row for row in read_json(path)["rows"]]
 
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
+        """Train and measure it, going on from any checkpoint, and store the result."""
         from ..vae import load_run, train
         from ..vae.storage import folder
 
         data = dataset(*preset.data(self.colour), data_dir)
-        path, settings = self.folder(out), self.settings(preset)
+        path = self.folder(out)
+        settings = self.settings(preset)
         try:
             # That a short trial or a wrong likelihood learns little is a finding, not a fault.
             with as_trials():
@@ -92,13 +115,13 @@ class Trial:
             if self.likelihood == "bernoulli":
                 runs.append(load_run(path, corrected=True))
             rows = [self._measure(run, data, preset) for run in runs]
-            np.save(path / "parameters.npy", runs[0].sample(36, kind="parameter"))
+            np.save(path / "parameters.npy", runs[0].sample(SHOWN, kind="parameter"))
         except FloatingPointError:
             rows = [{"diverged": True}]
         write_json(path / "result.json", {"rows": rows})
         (path / folder.CHECKPOINT).unlink(missing_ok=True)
 
-    def _measure(self, run: Any, data: Dataset, preset: Preset) -> dict[str, Any]:
+    def _measure(self, run: "Run", data: Dataset, preset: Preset) -> dict[str, Any]:
         from ..vae.results.evaluation import evaluate, fit_classifier
 
         assert data.test is not None
@@ -106,9 +129,8 @@ class Trial:
         if key not in _classifiers:
             _classifiers[key] = fit_classifier(run.vae, data.train)
         # The paper takes the importance-weighted estimate for its Figure 4 alone.
-        weighted = self == Trial(self.likelihood, self.seed, self.warp) and (
-            self.likelihood in ("cb", "bernoulli")
-        )
+        is_plain = self == Trial(self.likelihood, self.seed, self.warp)
+        weighted = is_plain and self.likelihood in ("cb", "bernoulli")
         results = evaluate(
             run.vae,
             data.train,
@@ -124,13 +146,3 @@ class Trial:
         if not np.isfinite([value for value in row.values() if value is not None]).all():
             raise FloatingPointError
         return {"likelihood": run.vae.settings.likelihood, "diverged": False, **row}
-
-
-MEASURES = {
-    "elbo": "ELBO",
-    "log_likelihood": "log likelihood (k = 100)",
-    "bits_per_dim": "bits per dimension",
-    "inception_samples": "inception score, samples",
-    "inception_parameters": "inception score, parameters",
-    "knn_accuracy": "15-NN accuracy",
-}

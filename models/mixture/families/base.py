@@ -6,6 +6,7 @@ up over blocks of rows.
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,12 @@ from cb_ppl.laws import Law, Noise
 from ..rows import Rows
 
 Parameters = dict[str, Array]
-"""By name, each of shape (components, columns), or (columns,) if the components share it."""
+"""Each has the shape (components, columns), or (columns,) if the components share it."""
+
+Total = Any
+"""What a family's `summarise` gives, added up over all blocks. Only that family reads it."""
+
+Generator = np.random.Generator | np.random.RandomState
 
 Terms = Callable[[np.ndarray], list[np.ndarray]]
 """Some functions of each value in a block."""
@@ -32,24 +38,25 @@ class Statistics(NamedTuple):
 
     rows: np.ndarray
     cells: np.ndarray
-    """Of each column's values that are present."""
+    """The number of each column's values that are present."""
     features: np.ndarray
-    """Of each feature of each column."""
+    """The sum of each feature of each column."""
 
 
 def fill_missing(x: Array) -> tuple[Array, Array]:
-    """The data with 1/2 for NaN, and 1 where a value is present."""
+    """Give the data with 1/2 for NaN, and an array with 1 where a value is present."""
     xp = namespace(x)
     missing = xp.isnan(x)
     return xp.where(missing, 0.5, x), xp.astype(~missing, x.dtype)
 
 
 def of_components(parameters: Parameters, labels: np.ndarray) -> Parameters:
-    """The parameters of these components, in this order. Shared ones stay as they are."""
+    """Take the parameters of these components, in this order. Shared ones stay as they are."""
     return {name: value[labels] if value.ndim > 1 else value for name, value in parameters.items()}
 
 
 def row_products(rows: Array, components: Array) -> Array:
+    """Multiply each row with each component's coefficients, which may have a batch in front."""
     if components.ndim == 2:
         return rows @ components.T
     return namespace(rows).einsum("...d,...kd->...k", rows, components)
@@ -69,46 +76,48 @@ class Family:
     """What to try where logits run to a cap that is far out."""
 
     def law(self, parameters: Parameters) -> Law:
-        """The law of each column in each component."""
+        """Make the law of each column in each component."""
         raise NotImplementedError
 
     def features(self, x: Array) -> list[Array]:
+        """Compute the functions of x that the log density is linear in."""
         return [x]
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
-        """One for each feature, and one that each present value adds."""
+        """Give one coefficient for each feature, and one that each present value adds."""
         raise NotImplementedError
 
     def log_base(self, x: Array, parameters: Parameters) -> Array | None:
-        """The part of each value's log density that is the same in every component, if any."""
+        """Give the part of each value's log density that all components share, if any."""
         return None
 
-    def summarise(self, x: np.ndarray, weights: np.ndarray) -> Any:
-        """Sums over a block that no iteration changes. Other methods get their total."""
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> Total:
+        """Take the sums over a block that no iteration changes. Other methods get their total."""
         return 0.0
 
     def check_values(self, data: Rows, columns: np.ndarray) -> None:
         """Raise if some value has no features. This comes before each fit and each prediction."""
 
-    def check(self, summary: Any, columns: np.ndarray) -> None:
+    def check(self, summary: Total, columns: np.ndarray) -> None:
         """Raise if the data cannot be fitted."""
 
     def check_parameters(self, parameters: Parameters) -> None:
         """Raise if parameters from a user or a file belong to no distribution."""
 
     def start_near(self, parameters: Parameters) -> Parameters:
-        """The nearest parameters from which EM can go on."""
+        """Give the nearest parameters from which EM can go on."""
         return parameters
 
-    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
+        """Make EM's M-step."""
         raise NotImplementedError
 
-    def extra_objective(self, parameters: Parameters, summary: Any) -> float:
-        """What EM maximises beside the products: the sum of `log_base`, or a log prior."""
+    def extra_objective(self, parameters: Parameters, summary: Total) -> float:
+        """Give what EM maximises beside the products: the sum of `log_base`, or a log prior."""
         return 0.0
 
     def criticise(
-        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
     ) -> None:
         """Warn where the fit does not suit the data."""
 
@@ -116,39 +125,42 @@ class Family:
         return self.law(parameters).mean
 
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
-        """From each component of one fit to each of another, for matching their labels."""
+        """Measure from each component of one fit to each of another, for matching their labels."""
         return cdist(self.means(one), self.means(other), "sqeuclidean")
 
-    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
-        """A row from each of these components."""
+    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
+        """Draw a row from each of these components."""
         return self.law(of_components(parameters, labels)).draw(Noise(rng))
 
     def information(self, parameters: Parameters) -> Parameters:
-        """One row's Fisher information about each latent parameter, were its component known."""
+        """Give one row's Fisher information about each latent parameter, given its component."""
         raise NotImplementedError
 
-    def prior(self, name: str, cbeta: Any, theirs: Any, like: Array) -> Any:
-        """A latent parameter's prior, from the logits' C-Beta and a back end's distributions."""
+    def prior(self, name: str, cbeta: Any, theirs: ModuleType, like: Array) -> Any:
+        """Make a latent parameter's prior, from the logits' C-Beta or a back end's own classes."""
         return cbeta
 
-    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
-        """The law as a distribution, from this package's for a back end, or the back end's own."""
+    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
+        """Make the law a distribution, from our module for a back end or from the back end's."""
         raise NotImplementedError
 
-    def standard_errors(self, weights: Array, parameters: Parameters, rows: Any) -> Parameters:
-        """Guides and chains take their scale from these."""
-        information = self.information(parameters)
-        return {k: ((1 + rows * weights[:, None]) * v) ** -0.5 for k, v in information.items()}
+    def standard_errors(self, weights: Array, parameters: Parameters, rows: Array) -> Parameters:
+        """Estimate the errors from so many rows. Guides and chains take their scale from these."""
+        counts = 1 + rows * weights[:, None]  # the 1 keeps an empty component's errors finite
+        return {name: (counts * x) ** -0.5 for name, x in self.information(parameters).items()}
 
     def log_prob(self, x: Array, weights: Array, parameters: Parameters) -> Array:
-        """Of each row, with the assignment and any NaN cell summed out, for any array library."""
-        xp, (x, present) = namespace(x), fill_missing(x)
+        """Score each row in any array library, with the assignment and any NaN summed out."""
+        xp = namespace(x)
+        x, present = fill_missing(x)
         if self.terms_cancel and not is_double(x):
             # The law keeps its digits, at the cost of an array of rows × components × columns.
             cells = self.law(parameters).log_prob(x[..., None, :])
             return logsumexp(xp.sum(present[..., None, :] * cells, axis=-1) + xp.log(weights))
         slopes, constant = self.coefficients(parameters)
         pairs = zip(self.features(x), slopes, strict=True)
-        each = row_products(present, constant) + sum(row_products(present * f, c) for f, c in pairs)
-        total, base = logsumexp(each + xp.log(weights)), self.log_base(x, parameters)
+        products = (row_products(present * feature, slope) for feature, slope in pairs)
+        each = row_products(present, constant) + sum(products)
+        total = logsumexp(each + xp.log(weights))
+        base = self.log_base(x, parameters)
         return total if base is None else total + xp.sum(present * base, axis=-1)

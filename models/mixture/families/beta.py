@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from cb_ppl.laws.beta import Logs
 from ...support.messages import in_columns, listing, warn_of_fit
 from ...support.precision import off_the_ends
 from ..rows import Rows
-from .base import Family, Parameters, Statistics, Sums, fill_missing
+from .base import Family, Generator, Parameters, Statistics, Sums, Total, fill_missing
 
 IMAGINED_ROWS = 1e-4
 """EM adds so many values to each column of each component, with the whole column's mean logs. A
@@ -40,11 +41,11 @@ _PRECISION_PRIOR = 3.0, 3.0
 """The mean and sd of a log precision, as in the regression: from 0.05 to 8,000 within two sds."""
 
 _LONGEST_STEP = 2.0
-"""For a logit or a log precision. The slopes are exponential in these, so Newton can overshoot."""
+"""The slopes are exponential in a logit and a log precision, so Newton can overshoot."""
 _LAST_STEP = 1e-8
 """Newton's method squares the error, so a step this short leaves only rounding."""
 _MOST_STEPS = 100
-"""Enough to cross the whole range in the longest steps, and then to halve one down to the last."""
+"""That crosses the whole range in the longest steps, and then halves one down to the last."""
 
 
 class Summary(NamedTuple):
@@ -75,14 +76,14 @@ def _mean_logs(cells: np.ndarray, of_value: np.ndarray, of_rest: np.ndarray) -> 
 
 
 def _with_imagined(cells: np.ndarray, totals: Logs, count: float, overall: Logs) -> Logs:
-    """The mean logs of each component's values together with the imagined ones."""
+    """Give the mean logs of each component's values together with the imagined ones."""
     of_value = totals.of_value + count * overall.of_value
     of_rest = totals.of_rest + count * overall.of_rest
     return _mean_logs(cells + count, of_value, of_rest)
 
 
 def _gap(logs: Logs) -> np.ndarray:
-    """1 less the geometric means of x and of 1 − x.
+    """Compute 1 less the geometric means of x and of 1 − x.
 
     It is 0 where all values are the same, and about 1 / (2 · precision) for a tight beta.
     """
@@ -100,13 +101,14 @@ def _count_ends(x: np.ndarray, _: np.ndarray) -> np.ndarray:
 def _summit(
     newton_step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Where each of many functions with one peak is highest, from −limit to limit.
+    """Find where each of many functions with one peak is highest, from −limit to limit.
 
     A step's sign tells on which side the peak lies. A step that would leave what is known of
     that is replaced by bisection, so no heights are compared, and their rounding does no harm.
     """
     x = start.clip(-limit, limit)
-    low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
+    low = np.full_like(x, -np.inf)
+    high = np.full_like(x, np.inf)
     moving = np.ones(x.shape, bool)
     for _ in range(_MOST_STEPS):
         step = newton_step(x).clip(-_LONGEST_STEP, _LONGEST_STEP)
@@ -115,7 +117,8 @@ def _summit(
         proposal = (x + step).clip(-limit, limit)
         overshot = (proposal != x) & ((proposal <= low) | (proposal >= high))
         proposal[overshot] = (low[overshot] + high[overshot]) / 2
-        x, previous = np.where(moving, proposal, x), x
+        previous = x
+        x = np.where(moving, proposal, x)
         moving &= np.abs(x - previous) > _LAST_STEP
         if not moving.any():
             break
@@ -123,7 +126,7 @@ def _summit(
 
 
 def _best_logits(logs: Logs, precision: np.ndarray, start: np.ndarray, cap: float) -> np.ndarray:
-    """The most likely logits at a given precision."""
+    """Find the most likely logits at a given precision."""
 
     def newton_step(logits: np.ndarray) -> np.ndarray:
         a, b = precision * sigmoid(logits), precision * sigmoid(-logits)
@@ -135,7 +138,7 @@ def _best_logits(logs: Logs, precision: np.ndarray, start: np.ndarray, cap: floa
 
 
 def _most_likely(logs: Logs, max_logit: float) -> Parameters:
-    """The beta that gives values with these mean logs the highest likelihood.
+    """Find the beta that gives values with these mean logs the highest likelihood.
 
     That is concave in (a, b), where the cap on the logit marks out a cone. So with the best
     capped logit for each precision it is still concave, and its peak is the capped optimum.
@@ -156,9 +159,9 @@ def _most_likely(logs: Logs, max_logit: float) -> Parameters:
         slope += digamma(precision)
         bend_a, bend_b = polygamma(1, a), polygamma(1, b)
         # A logit that is free to follow the precision flattens the curve.
-        bend = np.where(
-            np.abs(logits) < cap, 1 / (1 / bend_a + 1 / bend_b), mean**2 * bend_a + rest**2 * bend_b
-        )
+        if_free = 1 / (1 / bend_a + 1 / bend_b)
+        if_capped = mean**2 * bend_a + rest**2 * bend_b
+        bend = np.where(np.abs(logits) < cap, if_free, if_capped)
         return slope / ((bend - polygamma(1, precision)) * precision)
 
     log_precisions = _summit(newton_step, np.log(first_a + first_b), math.log(MAX_PRECISION))
@@ -167,7 +170,7 @@ def _most_likely(logs: Logs, max_logit: float) -> Parameters:
 
 
 def _trigamma_excess(x: Array) -> Array:
-    """x²·ψ′(x) − x within 4%, which is enough for a scale and runs in any array library."""
+    """Give x²·ψ′(x) − x within 4%, which is enough for a scale and runs in any array library."""
     return (x + 1) / (2 * x + 1)
 
 
@@ -197,12 +200,12 @@ class Beta(Family):
             )
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
-        """The fields of `Summary`."""
+        """Give the fields of `Summary`."""
         x, present = fill_missing(x.astype(float))
         sums = (weights @ (present * term) for term in _ones_and_logs(x))
         return weights.sum(), np.count_nonzero(weights), *sums
 
-    def check(self, summary: Any, columns: np.ndarray) -> None:
+    def check(self, summary: Total, columns: np.ndarray) -> None:
         logs = Summary(*summary).mean_logs
         from_nearer_end = np.exp(np.minimum(*logs))
         if (constant := _gap(logs) <= _CONSTANT_GAP * from_nearer_end).any():
@@ -221,19 +224,19 @@ class Beta(Family):
         if not is_traced(log_precisions) and not np.isfinite(to_numpy(log_precisions)).all():
             raise ValueError("The log precisions must be finite.")
 
-    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
         whole = Summary(*summary)
         totals = Logs(*statistics.features.swapaxes(0, 1))
         logs = _with_imagined(statistics.cells, totals, whole.imagined_rows, whole.mean_logs)
         return _most_likely(logs, max_logit)
 
-    def extra_objective(self, parameters: Parameters, summary: Any) -> float:
-        """The log likelihood of the imagined values."""
+    def extra_objective(self, parameters: Parameters, summary: Total) -> float:
+        """Give the log likelihood of the imagined values."""
         whole = Summary(*summary)
         return whole.imagined_rows * float(self.law(parameters).log_prob(whole.mean_logs).sum())
 
     def criticise(
-        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
     ) -> None:
         whole = Summary(*summary)
         cells, of_value, of_rest = sums(_ones_and_logs)
@@ -254,29 +257,30 @@ class Beta(Family):
             )
 
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
-        """Squared Hellinger distances, since components may differ in their precision alone."""
+        """Take squared Hellinger distances, since components may differ in precision alone."""
         first, second = self.law(one), self.law(other)
         between = laws.Beta((first.a[:, None] + second.a) / 2, (first.b[:, None] + second.b) / 2)
         apart = (first.log_normalizer[:, None] + second.log_normalizer) / 2
         return -np.expm1(between.log_normalizer - apart).sum(axis=-1)
 
-    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Any) -> np.ndarray:
+    def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         """Small shapes give draws that round to 0 or 1, which could not be scored."""
         return off_the_ends(super().draw(parameters, labels, rng))
 
     def information(self, parameters: Parameters) -> Parameters:
         law = self.law(parameters)
-        a, b, precision = law.a, law.b, law.a + law.b
+        a, b = law.a, law.b
+        precision = a + b
         excess_a, excess_b = _trigamma_excess(a), _trigamma_excess(b)
         return {
             "logits": (b / precision) ** 2 * (a + excess_a) + law.mean**2 * (b + excess_b),
             "log_precisions": excess_a + excess_b - _trigamma_excess(precision),
         }
 
-    def prior(self, name: str, cbeta: Any, theirs: Any, like: Array) -> Any:
+    def prior(self, name: str, cbeta: Any, theirs: ModuleType, like: Array) -> Any:
         mean, sd = _PRECISION_PRIOR
         return cbeta if name == "logits" else theirs.Normal(0 * like + mean, sd)
 
-    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
         law = self.law(parameters)
         return theirs.Beta(law.a, law.b)

@@ -1,5 +1,6 @@
 """Continuous Bernoulli components, and the Bernoulli objective that the paper compares."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import softplus
 
 from ...inference import spread
-from .base import Family, Parameters, Statistics, Sums
+from .base import Family, Parameters, Statistics, Sums, Total
 
 
 def column_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Divide sums by counts. A column with no value gets 1/2."""
     means = np.divide(values, cells, out=np.full_like(values, 0.5), where=cells > 0)
     return means.clip(0, 1)  # a ratio of sums can round past 1
 
@@ -31,17 +33,17 @@ class CB(Family):
         at_zero = laws.CB(logits).log_prob(namespace(logits).zeros_like(logits))
         return [logits], at_zero
 
-    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
         """The objective is concave in each logit, so the capped optimum is the clipped one."""
         means = column_means(statistics.features[:, 0], statistics.cells)
         return {"logits": self.inverse_mean(means).clip(-max_logit, max_logit)}
 
     def powers(self, x: np.ndarray) -> list[np.ndarray]:
-        """1, x and x², for the values that the CB has to explain."""
+        """Give 1, x and x², for the values that the CB has to explain."""
         return [np.ones_like(x), x, x**2]
 
     def criticise(
-        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
     ) -> None:
         cells, values, squares = sums(self.powers)
         logits = parameters["logits"]
@@ -53,11 +55,13 @@ class CB(Family):
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": laws.CB(parameters["logits"]).variance}
 
-    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
         return ours.ContinuousBernoulli(logits=parameters["logits"])
 
 
 class Bernoulli(CB):
+    """The paper's comparison. It lacks the CB's normaliser, so its λ is the mean."""
+
     inverse_mean: Any = staticmethod(logit)
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:

@@ -1,5 +1,6 @@
 """Cobin components, for clusters with a peak inside (0, 1). Each column has an order of its own."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cb_ppl.core.arrays import Array, is_traced, to_numpy
 from cb_ppl.core.orders import Orders
 
 from ...support.messages import in_columns, listing, warn_of_fit
-from .base import Parameters, Statistics, Sums
+from .base import Parameters, Statistics, Sums, Total
 from .cb import CB
 
 ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
@@ -34,7 +35,7 @@ class Cobin(CB):
         return self.law(parameters).log_base(x)
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σ log hₖ(y) for each column and order."""
+        """Compute Σ log hₖ(y) for each column and order."""
         sums = np.zeros((x.shape[1], len(ORDERS)))
         flat = self.law({"logits": np.zeros(()), "orders": ORDERS})
         for total, column in zip(sums, x.T, strict=True):
@@ -55,7 +56,8 @@ class Cobin(CB):
         if is_traced(parameters["orders"]):
             return
         orders = to_numpy(parameters["orders"])
-        if len(wrong := orders[~np.isin(orders, _EVERY_ORDER)]):
+        wrong = orders[~np.isin(orders, _EVERY_ORDER)]
+        if len(wrong):
             raise ValueError(
                 f"The orders must be whole numbers from 1 to {irwin_hall.MAX_ORDER}, "
                 f"not {listing(wrong, 5)}."
@@ -66,20 +68,20 @@ class Cobin(CB):
         distances = np.abs(parameters["orders"][..., None] - ORDERS)
         return parameters | {"orders": ORDERS[distances.argmin(axis=-1)]}
 
-    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
         """The best logits are the CB's, whatever the order is."""
         parameters = super().maximise(statistics, summary, max_logit)
         (slope,), constant = super().coefficients(parameters)
         tilts = (slope * statistics.features[:, 0] + constant * statistics.cells).sum(axis=0)
-        return parameters | {"orders": ORDERS[(summary + np.outer(tilts, ORDERS)).argmax(axis=1)]}
+        by_order = summary + np.outer(tilts, ORDERS)
+        return parameters | {"orders": ORDERS[by_order.argmax(axis=1)]}
 
     def extra_objective(self, parameters: Parameters, summary: np.ndarray) -> float:
-        return float(
-            summary[np.arange(len(summary)), ORDERS.searchsorted(parameters["orders"])].sum()
-        )
+        places = ORDERS.searchsorted(parameters["orders"])
+        return float(summary[np.arange(len(summary)), places].sum())
 
     def criticise(
-        self, parameters: Parameters, summary: Any, sums: Sums, columns: np.ndarray
+        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
     ) -> None:
         if (pressed := parameters["orders"] == irwin_hall.MAX_ORDER).any():
             warn_of_fit(
@@ -91,5 +93,5 @@ class Cobin(CB):
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": parameters["orders"] * super().information(parameters)["logits"]}
 
-    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
         return ours.ContinuousBinomial(parameters["orders"], logits=parameters["logits"])

@@ -1,5 +1,6 @@
 """Components with masses at 0 and 1, and a continuous Bernoulli between them."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,15 @@ import numpy as np
 from cb_ppl import core, laws
 from cb_ppl.core.arrays import Array, namespace
 
-from .base import Parameters, Statistics
+from .base import Parameters, Statistics, Total
 from .cb import CB
 
 SMOOTHING = 3e-4
 """To each column of each component EM adds this share of all rows as 0s, as 1s, and as values at
 the column's mean inside. Every parameter is then finite with no cap, and a rare stray value cannot
-decide a row's component. It was chosen on half of MNIST's training images."""
+decide a row's component. The share is tuned on MNIST's training images."""
 _ODDS_SD = 5.0
+"""The prior of an end's log odds. Two sds reach a probability of 1 in 20,000."""
 
 
 class Inflated(CB):
@@ -26,8 +28,10 @@ class Inflated(CB):
 
     def features(self, x: Array) -> list[Array]:
         xp = namespace(x)
-        zero, one = xp.astype(x == 0, x.dtype), xp.astype(x == 1, x.dtype)
-        return [x - one, zero, one]
+        zero = xp.astype(x == 0, x.dtype)
+        one = xp.astype(x == 1, x.dtype)
+        inside = x - one  # it is 0 at both ends
+        return [inside, zero, one]
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
         zero, inside, one = self.law(parameters).shares
@@ -36,16 +40,17 @@ class Inflated(CB):
         return [slope, zero - constant, one - constant], constant
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
-        """The rows, and each column's number and sum of values inside."""
+        """Count the rows, and give each column's number and sum of values inside."""
         inside = (x > 0) & (x < 1)
         return weights.sum(), weights @ inside, weights @ np.where(inside, x, 0)
 
-    def _imagined(self, summary: Any) -> tuple[float, np.ndarray]:
+    def _imagined(self, summary: Total) -> tuple[float, np.ndarray]:
+        """Give the number of imagined values of each kind, and each column's mean inside."""
         rows, counts, sums = summary
         count = SMOOTHING * rows
         return count, (sums + count / 2) / (counts + count)
 
-    def maximise(self, statistics: Statistics, summary: Any, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
         count, mean = self._imagined(summary)
         values, zeros, ones = statistics.features.swapaxes(0, 1)
         inside = (statistics.cells - zeros - ones).clip(min=values) + count
@@ -56,7 +61,7 @@ class Inflated(CB):
             "one_logits": np.log((ones + count) / inside),
         }
 
-    def extra_objective(self, parameters: Parameters, summary: Any) -> float:
+    def extra_objective(self, parameters: Parameters, summary: Total) -> float:
         count, mean = self._imagined(summary)
         law = self.law(parameters)
         zero, inside, one = law.shares
@@ -76,9 +81,9 @@ class Inflated(CB):
             "one_logits": one * (1 - one) + 1e-3,
         }
 
-    def prior(self, name: str, cbeta: Any, theirs: Any, like: Array) -> Any:
+    def prior(self, name: str, cbeta: Any, theirs: ModuleType, like: Array) -> Any:
         return cbeta if name == "logits" else theirs.Normal(0 * like, _ODDS_SD)
 
-    def component(self, parameters: Parameters, ours: Any, theirs: Any) -> Any:
+    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
         odds = parameters["zero_logits"], parameters["one_logits"]
         return ours.ZeroOneInflated(super().component(parameters, ours, theirs), *odds)

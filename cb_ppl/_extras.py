@@ -16,7 +16,10 @@ def installed(extra: str, *more: str) -> bool:
 
 
 def require(extra: str, *more: str) -> None:
-    """`more` names modules of the extra that are needed beside the framework."""
+    """Raise if an extra is missing.
+
+    `more` names its modules that are needed beside the framework.
+    """
     if not installed(extra, *more):
         raise ModuleNotFoundError(
             f'This needs the {extra} extra. In a clone of cb-ppl, run: pip install ".[{extra}]"',

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar, cast
@@ -20,6 +20,7 @@ Array: TypeAlias = Any
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PLAIN = np.ndarray, np.generic, float
+"""The types that belong to neither framework."""
 _MOST_FILLED = 2**15
 """Every float type holds this. `torch.full` raises for a number that overflows."""
 
@@ -34,7 +35,7 @@ def is_jax(x: object) -> bool:
 
 
 def namespace(*values: object) -> Any:
-    """The array API of these values. (`array_namespace` warns under `torch.compile`.)"""
+    """Give the array API of these values. (`array_namespace` warns under `torch.compile`.)"""
     xp = _NUMPY
     for value in values:  # a plain loop, since small fits spend a tenth of their time here
         if isinstance(value, _PLAIN):
@@ -48,30 +49,45 @@ def namespace(*values: object) -> Any:
     return xp
 
 
-def floats(*values: Any) -> list[Array]:
-    """The values as arrays of one library and one float type, at least 32 bits wide."""
+def floats(*values: Array) -> list[Array]:
+    """Make the values arrays of one library and one float type, at least 32 bits wide."""
     xp = namespace(*values)
     typed = [value for value in values if is_torch(value) or hasattr(value, "dtype")]
-    if tensors := [value for value in typed if is_torch(value)]:
-        torch = sys.modules["torch"]
-        widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
-        width = max(widths or [torch.get_default_dtype().itemsize])
-        dtype = torch.float64 if width == 8 else torch.float32
-        # As in torch's own arithmetic, a single number follows the other tensors to their device.
-        device = ([tensor for tensor in tensors if not tensor.is_cpu] or tensors)[0].device
-        return [
-            value.to(device if _is_one_number(value, device) else value.device, dtype)
-            if is_torch(value)
-            else _new_tensor(value, dtype, device)
-            for value in values
-        ]
+    tensors = [value for value in typed if is_torch(value)]
+    if tensors:
+        return _float_tensors(values, tensors)
     inexact = [value for value in typed if xp.issubdtype(value.dtype, xp.floating)]
-    dtype = xp.result_type(xp.result_type(*inexact or [float]), xp.float32)
+    widest = xp.result_type(*inexact or [float])
+    dtype = xp.result_type(widest, xp.float32)
     return [xp.asarray(value, dtype=dtype) for value in values]
 
 
-def _new_tensor(value: Any, dtype: Any, device: Any) -> Array:
-    """An accelerator fills a single number in itself, where a copy would make the host wait."""
+def _float_tensors(values: Sequence[Array], tensors: list[Array]) -> list[Array]:
+    """Do `floats` for torch. The `tensors` among the values decide the type and the device."""
+    torch = sys.modules["torch"]
+    widths = [tensor.dtype.itemsize for tensor in tensors if tensor.is_floating_point()]
+    width = max(widths or [torch.get_default_dtype().itemsize])
+    dtype = torch.float64 if width == 8 else torch.float32
+    remote = [tensor for tensor in tensors if not tensor.is_cpu]
+    device = (remote or tensors)[0].device
+
+    converted = []
+    for value in values:
+        if not is_torch(value):
+            converted.append(_new_tensor(value, dtype, device))
+        elif _is_one_number(value, device):
+            # As in torch's own arithmetic, a single number follows the others to their device.
+            converted.append(value.to(device, dtype))
+        else:
+            converted.append(value.to(value.device, dtype))
+    return converted
+
+
+def _new_tensor(value: Array, dtype: Any, device: Any) -> Array:
+    """Make a tensor.
+
+    An accelerator fills a single number in itself, where a copy would make the host wait.
+    """
     torch = sys.modules["torch"]
     if device.type != "cpu" and isinstance(value, int | float) and abs(value) < _MOST_FILLED:
         return torch.full((), value, dtype=dtype, device=device)
@@ -79,14 +95,14 @@ def _new_tensor(value: Any, dtype: Any, device: Any) -> Array:
 
 
 def _is_one_number(x: Array, device: Any) -> bool:
-    """Whether a tensor on another device is a single number, which a plate may have expanded."""
+    """Tell whether a tensor on another device is a single number, perhaps expanded by a plate."""
     if x.device == device:
         return False
     return all(size == 1 or not step for size, step in zip(x.shape, x.stride(), strict=True))
 
 
-def like(constant: Any, x: Array) -> Array:
-    """A constant with the library, type and device of x."""
+def like(constant: Array, x: Array) -> Array:
+    """Give a constant the library, type and device of x."""
     if is_torch(x):
         torch = sys.modules["torch"]
         # Tables are large, so their memory is shared where torch allows it.
@@ -97,8 +113,8 @@ def like(constant: Any, x: Array) -> Array:
     return namespace(x).asarray(constant, dtype=x.dtype)
 
 
-def table_like(table: Any, x: Array) -> Array:
-    """As `like`, for a lasting table that nobody changes. An accelerator gets it only once."""
+def table_like(table: Array, x: Array) -> Array:
+    """Do `like` for a lasting table that nobody changes. An accelerator gets it only once."""
     if is_remote(x) and is_plain(x):
         return _uploaded(_ByIdentity(table), x.dtype, x.device)
     return like(table, x)
@@ -107,7 +123,7 @@ def table_like(table: Any, x: Array) -> Array:
 class _ByIdentity:
     """A key for an array or a list. It keeps that alive, so that no other can take its id."""
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Array) -> None:
         self.table = table
 
     def __hash__(self) -> int:
@@ -125,19 +141,19 @@ def _uploaded(key: _ByIdentity, dtype: Any, device: Any) -> Array:
 
 
 def is_remote(x: Array) -> bool:
-    """Whether x is a tensor on an accelerator, so that reading it makes the host wait."""
+    """Tell whether x is a tensor on an accelerator, so that reading it makes the host wait."""
     return is_torch(x) and not x.is_cpu
 
 
 def counting(count: int, x: Array) -> Array:
-    """0, 1, …, count − 1, with the library, type and device of x."""
+    """Give 0, 1, …, count − 1, with the library, type and device of x."""
     if is_torch(x):
         return sys.modules["torch"].arange(count, dtype=x.dtype, device=x.device)
     return like(np.arange(count), x)
 
 
-def indices(constant: Any, x: Array) -> Array:
-    """Whole numbers that can index arrays such as x."""
+def indices(constant: Array, x: Array) -> Array:
+    """Convert numbers to integers that can index arrays such as x."""
     if is_torch(x):
         return sys.modules["torch"].as_tensor(constant, device=x.device).long()
     return namespace(x).asarray(constant).astype(int)
@@ -148,8 +164,18 @@ def is_double(x: Array) -> bool:
 
 
 def has_doubles(x: Array) -> bool:
-    """Whether x can be widened to float64 at little cost. JAX and accelerators may lack it."""
-    return is_double(x) or (x.is_cpu if is_torch(x) else not is_jax(x))
+    """Tell whether x can be widened to float64 at little cost. JAX and accelerators may lack it."""
+    return is_double(x) or not (is_remote(x) or is_jax(x))
+
+
+def smallest_normal(x: Array) -> float:
+    """Give the smallest positive number that has all the digits of x's type."""
+    return float(namespace(x).finfo(x.dtype).smallest_normal)
+
+
+def largest_below_one(x: Array) -> float:
+    """Give the last number before 1 in x's type. The spacing there is half of that above 1."""
+    return 1 - float(namespace(x).finfo(x.dtype).eps) / 2
 
 
 def stop_gradient(x: Array) -> Array:
@@ -159,7 +185,7 @@ def stop_gradient(x: Array) -> Array:
 
 
 def is_traced(x: Array) -> bool:
-    """Whether x stands in for values that Python must not read: under jit, vmap and the like."""
+    """Tell whether x stands in for values that Python must not read, as under jit or vmap."""
     if is_torch(x):
         torch = sys.modules["torch"]
         return bool(
@@ -172,13 +198,14 @@ def is_traced(x: Array) -> bool:
 
 
 def has_tangent(x: Array) -> bool:
-    """Whether torch's forward mode differentiates through x."""
-    forward = sys.modules["torch"].autograd.forward_ad if is_torch(x) else None
-    return forward is not None and forward.unpack_dual(x).tangent is not None
+    """Tell whether torch's forward mode differentiates through x."""
+    if not is_torch(x):
+        return False
+    return sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def is_subclassed(x: Array) -> bool:
-    """Whether x is a tensor that may carry more than its values, as Pyro's provenance does."""
+    """Tell whether x is a tensor that may carry more than its values, such as Pyro's provenance."""
     if not is_torch(x):
         return False
     torch = sys.modules["torch"]
@@ -186,12 +213,12 @@ def is_subclassed(x: Array) -> bool:
 
 
 def is_plain(x: Array) -> bool:
-    """Whether a fast path may serve x: it is just its values, with at most autograd's graph."""
+    """Tell whether a fast path may serve x: it is just values, with at most autograd's graph."""
     return not (is_traced(x) or is_subclassed(x) or has_tangent(x))
 
 
 def is_constant(x: Array) -> bool:
-    """Whether x can go through NumPy with nothing lost."""
+    """Tell whether x can go through NumPy with nothing lost."""
     return is_plain(x) and not getattr(x, "requires_grad", False)
 
 
@@ -206,7 +233,7 @@ def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def size_of(shape: tuple[int, ...]) -> float:
-    """The number of values, for choosing a method. A size that is kept open counts as infinite."""
+    """Count the values, for choosing a method. A size that is kept open counts as infinite."""
     size = math.prod(shape)
     return math.inf if _is_compiling() and not isinstance(size, int) else size
 
@@ -219,7 +246,8 @@ def untraced(function: Function) -> Function:
 
     # The mark of `torch.compiler.assume_constant_result`, which would need torch to be loaded.
     call._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    call.__name__, call.__doc__ = function.__name__, function.__doc__
+    call.__name__ = function.__name__
+    call.__doc__ = function.__doc__
     return cast(Function, call)
 
 
@@ -234,7 +262,7 @@ def take_rows(table: Array, rows: Array) -> Array:
 
 
 def take_last(rows: Array, index: Array) -> Array:
-    """rows[..., index] for whole numbers, which broadcast against the other axes."""
+    """Take rows[..., index] for whole numbers, which broadcast against the other axes."""
     xp, shape = namespace(rows), broadcast_shapes(rows.shape[:-1], index.shape)
     index = xp.broadcast_to(index, shape)[..., None]  # torch cannot map over a single index
     if size_of(rows.shape[:-1]) == 1:
@@ -246,7 +274,7 @@ def take_last(rows: Array, index: Array) -> Array:
 
 
 def add_at(values: Array, places: Array, count: int) -> Array:
-    """`count` sums along the last axis, to which each value is added at its place."""
+    """Make `count` sums along the last axis, and add each value to the one at its place."""
     shape = (*values.shape[:-1], count)
     if is_torch(values):
         return values.new_zeros(shape).index_add(-1, places, values)
@@ -258,7 +286,7 @@ def add_at(values: Array, places: Array, count: int) -> Array:
 
 
 def extremes(x: Array) -> tuple[float, float]:
-    """The least and the greatest value; NaN if there is one."""
+    """Find the least and the greatest value. Both are NaN if any value is."""
     if is_remote(x):
         return extremes_of_each(x)[0]
     x = np.asarray(x) if is_jax(x) else x  # under jit, JAX would trace even a constant's
@@ -267,7 +295,7 @@ def extremes(x: Array) -> tuple[float, float]:
 
 
 def extremes_of_each(*arrays: Array) -> list[tuple[float, float]]:
-    """The `extremes` of arrays of one type and device. The host waits once for them all."""
+    """Find the `extremes` of arrays of one type and device. The host waits once for them all."""
     if not is_remote(arrays[0]):
         return [extremes(x) for x in arrays]
     ends = [end for x in arrays for end in x.detach().aminmax()]
@@ -276,16 +304,18 @@ def extremes_of_each(*arrays: Array) -> list[tuple[float, float]]:
 
 
 def move_axis(x: Array, source: int, target: int) -> Array:
-    """torch cannot map over its own `moveaxis`."""
+    """Move an axis. torch gets `movedim`, since it cannot map over its own `moveaxis`."""
     return x.movedim(source, target) if is_torch(x) else namespace(x).moveaxis(x, source, target)
 
 
 def contiguous(x: Array) -> Array:
-    return x.contiguous() if is_torch(x) else x if is_jax(x) else np.ascontiguousarray(x)
+    if is_torch(x):
+        return x.contiguous()
+    return x if is_jax(x) else np.ascontiguousarray(x)
 
 
-def exact_matmul(constant: Any, x: Array) -> Array:
-    """In full precision, whatever autocast or an accelerator would do to float32."""
+def exact_matmul(constant: Array, x: Array) -> Array:
+    """Multiply in full precision, whatever autocast or an accelerator would do to float32."""
     if is_jax(x):
         return namespace(x).matmul(like(constant, x), x, precision="highest")
     if is_remote(x):  # where float64 is slow or missing
@@ -312,7 +342,7 @@ def log_sigmoid(x: Array) -> Array:
 
 
 def log_softmax(x: Array) -> Array:
-    """Along the first axis."""
+    """Normalise log weights along the first axis."""
     return x.log_softmax(dim=0) if is_torch(x) else x - logsumexp(x, axis=0)
 
 
@@ -321,8 +351,9 @@ def sort(x: Array) -> Array:
 
 
 def frozen(function: Callable[..., Array], *arrays: Array) -> Array:
-    """function(*arrays) as a constant. For a long chain of small steps NumPy beats eager torch."""
-    first, *_ = constants = [stop_gradient(array) for array in arrays]
+    """Compute function(*arrays) as a constant. For many small steps NumPy beats eager torch."""
+    constants = [stop_gradient(array) for array in arrays]
+    first = constants[0]
     if not (is_torch(first) and first.is_cpu and all(map(is_plain, constants))):
         return function(*constants)
     with np.errstate(all="ignore"):
@@ -338,7 +369,7 @@ def repeat(times: int, step: Callable[[State], State], state: State) -> State:
     return state
 
 
-def clamp(x: Array, low: Any = None, high: Any = None) -> Array:
+def clamp(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
     """Hold x within bounds, with its whole gradient at a tie. NaN stays NaN."""
     xp = namespace(x)
     if low is not None:
@@ -347,14 +378,20 @@ def clamp(x: Array, low: Any = None, high: Any = None) -> Array:
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:
-    """Over an axis that holds a finite entry."""
+    """Compute log Σ exp(x) over an axis that holds a finite entry."""
     xp = namespace(x)
     top = stop_gradient(xp.max(x, axis=axis, keepdims=True))
     return xp.squeeze(top, axis=axis) + xp.log(xp.sum(xp.exp(x - top), axis=axis))
 
 
 def log_total(x: Array, axis: int = -1) -> Array:
-    """As `logsumexp`, where all entries may be −∞. The gradient there is 0."""
+    """Do `logsumexp` where all entries may be −∞. The gradient there is 0."""
     xp = namespace(x)
     empty = xp.max(stop_gradient(x), axis=axis, keepdims=True) == -xp.inf
-    return xp.where(xp.squeeze(empty, axis=axis), -xp.inf, logsumexp(xp.where(empty, 0.0, x), axis))
+    total = logsumexp(xp.where(empty, 0.0, x), axis)
+    return xp.where(xp.squeeze(empty, axis=axis), -xp.inf, total)
+
+
+def capped_log_prob(log_prob: Array) -> Array:
+    """Undo the error that takes a log probability above 0, and keep its gradient."""
+    return log_prob - stop_gradient(clamp(log_prob, low=0.0))

@@ -6,7 +6,7 @@ the tails, so the density of logit(y) is integrated over the cell.
 
 import math
 
-from .arrays import Array, clamp, floats, log_gamma, namespace, stop_gradient
+from .arrays import Array, capped_log_prob, clamp, floats, log_gamma, namespace, stop_gradient
 from .cells import Cell
 from .density import split
 from .logits import sigmoid
@@ -14,16 +14,17 @@ from .quadrature import panels
 from .series import polynomial
 
 FAR = 1e30
-"""Stands for the infinite logit of 0 and 1."""
+"""This stands for the infinite logit of 0 and 1."""
 _NODES = 32
+"""The nodes on each side of a cell's highest point. More would buy digits with time."""
 _PROBE = 8
-"""In units of the scale. A bell has fallen by more than `_DEPTH` there."""
+"""Where the fall of the density is probed, in scales. A bell has fallen by 32 there."""
 _DEPTH = 25.0
 """The density counts as 0 where its logarithm has fallen by this much."""
 _LARGEST_EXPONENT = 40.0
 """Its exponential, and the square of that, are finite in float32."""
 _STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]
-"""Of 1/x, 1/x³, … in Stirling's series for log Γ(x)."""
+"""The coefficients of 1/x, 1/x³, … in Stirling's series for log Γ(x)."""
 _STIRLING_FROM = 8.0
 """From here on the series is within 1e-14."""
 
@@ -33,7 +34,7 @@ def log_beta(a: Array, b: Array) -> Array:
 
 
 def _stirling_remainder(x: Array) -> Array:
-    """log Γ(x) less (x − 1/2)·log x − x + log √(2π)."""
+    """Compute log Γ(x) less (x − 1/2)·log x − x + log √(2π)."""
     xp = namespace(x)
     small, near, far = split(x, _STIRLING_FROM)
     near = xp.where(small, near, 1.0)
@@ -42,13 +43,13 @@ def _stirling_remainder(x: Array) -> Array:
 
 
 def _log_peak(a: Array, b: Array) -> Array:
-    """The log density of logit(Y) at its mode, log(a / b). The terms that grow with a cancel."""
+    """Give the log density of logit(Y) at its mode, log(a / b), with no terms that grow with a."""
     remainders = _stirling_remainder(a + b) - _stirling_remainder(a) - _stirling_remainder(b)
     return namespace(a).log(a / (a + b) * b / (2 * math.pi)) / 2 + remainders
 
 
 def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array:
-    """How the log density of logit(Y) changes from `start` down by a distance of at least 0.
+    """Give the change in the log density of logit(Y), from `start` down by a distance ≥ 0.
 
     `rate` is a, and `other` is b. For the way up, swap them and pass −start. As a difference from
     the start, it keeps the digits that large shapes would take from the log density itself.
@@ -57,7 +58,10 @@ def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array
     # Near 1 the two terms below cancel, so there it is taken as the way up of the mirror image.
     mirrored = (start > 0) & (distance < _LARGEST_EXPONENT)
     rate = xp.where(mirrored, other, rate)
-    start, distance = xp.where(mirrored, -start, start), xp.where(mirrored, -distance, distance)
+    start = xp.where(mirrored, -start, start)
+    distance = xp.where(mirrored, -distance, distance)
+
+    # What is left of 1 + e^logit after the move is 1 + lost. Near 0 that sum would cancel.
     share = sigmoid(start)
     lost = share * xp.expm1(-distance)
     close = lost > -0.5
@@ -67,23 +71,28 @@ def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array
 
 
 def log_density(a: Array, b: Array, logit: Array) -> Array:
-    """The log density of logit(Y), with no terms that cancel."""
+    """Give the log density of logit(Y), with no terms that cancel."""
     xp = namespace(a)
     mode = xp.log(a / b)
     below = logit < mode
     sign = 2 * xp.astype(below, mode.dtype) - 1
-    fall = _log_fall(
-        xp.where(below, a, b), xp.where(below, b, a), sign * mode, sign * (mode - logit)
-    )
+    rate, other = xp.where(below, a, b), xp.where(below, b, a)
+    fall = _log_fall(rate, other, sign * mode, sign * (mode - logit))
     return _log_peak(a, b) + fall
 
 
 def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
-    """log P(low ≤ logit(Y) ≤ high). The nodes spread out as sinh from the cell's highest point."""
-    xp, fixed_a, fixed_b = namespace(a), stop_gradient(a), stop_gradient(b)
+    """Integrate to log P(low ≤ logit(Y) ≤ high).
+
+    The nodes spread out as sinh from the cell's highest point.
+    """
+    xp = namespace(a)
+    fixed_a, fixed_b = stop_gradient(a), stop_gradient(b)
     centre = stop_gradient(clamp(xp.log(fixed_a / fixed_b), low, high))
     share, rest = sigmoid(centre), sigmoid(-centre)
-    slope, bend = fixed_a * rest - fixed_b * share, (fixed_a + fixed_b) * share * rest
+    # The log density's slope at the centre, and minus its second derivative.
+    slope = fixed_a * rest - fixed_b * share
+    bend = (fixed_a + fixed_b) * share * rest
     # The 1/4 keeps the scale below 2, over which a flat density turns into its tails.
     scale = 1 / xp.sqrt(slope**2 + bend + 0.25)
 
@@ -103,20 +112,24 @@ def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
 
 
 def log_cell(a: Array, b: Array, cell: Cell) -> Array:
+    """Give the log probability of a cell, which may be empty or reach an end."""
     a, b, below, width, above = floats(a, b, *cell)
     xp = namespace(a)
-    empty, from_zero, to_one = width <= 0, below <= 0, above <= 0
+    empty = width <= 0
+    from_zero, to_one = below <= 0, above <= 0
     # Whatever has no logarithm gets a harmless stand-in, which keeps NaN out of the gradients.
     width = xp.where(empty, 1.0, width)
-    safe_below, safe_above = xp.where(from_zero, 1.0, below), xp.where(to_one, 1.0, above)
+    safe_below = xp.where(from_zero, 1.0, below)
+    safe_above = xp.where(to_one, 1.0, above)
     low = xp.where(from_zero, -FAR, xp.log(safe_below / (width + above)))
     high = xp.where(to_one, FAR, xp.log((below + width) / safe_above))
 
     # A narrow cell's two logits round, even to one number, so its exact length is put back.
     inner = ~(from_zero | to_one)
     length = xp.log1p(width / safe_below) + xp.log1p(width / safe_above)
+    # A few roundings of `low` are enough to keep `high` apart from it.
     least = 4 * float(xp.finfo(low.dtype).eps) * xp.abs(stop_gradient(low))
     high = xp.where(inner, low + clamp(length, low=least), high)
     stretch = xp.where(inner, length / (high - low), 1.0)
     total = log_between(a, b, low, high) + xp.log(stretch)
-    return xp.where(empty, -xp.inf, total - stop_gradient(clamp(total, low=0.0)))
+    return xp.where(empty, -xp.inf, capped_log_prob(total))

@@ -1,16 +1,29 @@
 """The cdf of a tabulated C-Beta law, and its inverse."""
 
-from .arrays import Array, clamp, indices, is_double, namespace, repeat, stop_gradient
+from .arrays import (
+    Array,
+    clamp,
+    indices,
+    is_double,
+    namespace,
+    repeat,
+    smallest_normal,
+    stop_gradient,
+)
 from .cbeta import Density, Table, rule
 
 
 def _by_panel(table: Table) -> Array:
+    """Arrange the nodes' probabilities with a row for each panel."""
     xp = namespace(table.weights)
     return xp.reshape(table.weights, (*table.starts.shape, len(rule(table.weights)[0])))
 
 
 def _mass_between(density: Density, start: Array, end: Array) -> Array:
-    """Signed, for two points of one panel."""
+    """Integrate the density between two points of one panel.
+
+    The result has the sign of end − start.
+    """
     xp = namespace(start)
     nodes, weights = rule(start)
     width = end - start
@@ -19,6 +32,7 @@ def _mass_between(density: Density, start: Array, end: Array) -> Array:
 
 
 def cdf(table: Table, logits: Array) -> Array:
+    """Add the panels that lie below each logit to the part of the one that it lies in."""
     xp = namespace(logits)
     point = logits[..., None]
     passed = table.ends <= point
@@ -31,7 +45,7 @@ def cdf(table: Table, logits: Array) -> Array:
 
 
 def _before(masses: Array, upper: Array) -> Array:
-    """The mass before each entry of the last axis; counted from the far end where `upper`."""
+    """Sum the mass before each entry of the last axis, from the far end where `upper` holds."""
     xp = namespace(masses)
     forwards, backwards = (
         xp.cumulative_sum(ordered, axis=-1, include_initial=True)[..., :-1]
@@ -41,7 +55,7 @@ def _before(masses: Array, upper: Array) -> Array:
 
 
 def icdf(table: Table, u: Array) -> Array:
-    """The quantile of η. Its last Newton steps carry the implicit gradient, −(∂F/∂θ) / p."""
+    """Find the quantile of η. Its last Newton steps carry the implicit gradient, −(∂F/∂θ) / p."""
     xp = namespace(u)
     u, _ = xp.broadcast_arrays(u, table.log_normalizer)
     # The upper half is counted from the right, where its small masses keep their digits.
@@ -56,17 +70,22 @@ def icdf(table: Table, u: Array) -> Array:
     panel = xp.where(upper, before.shape[-1] - reached, reached - 1)[..., None]
 
     def pick(rows: Array) -> Array:
+        """Take each quantile's own panel from rows that have one for each panel."""
         rows = rows[(None,) * (panel.ndim + 1 - rows.ndim)]
         return xp.take_along_axis(rows, panel[..., None], axis=-2)[..., 0, :]
 
     start, end, outside = (pick(x[..., None])[..., 0] for x in (table.starts, table.ends, before))
-    edge, wanted = xp.where(upper, end, start), tail - outside
+    edge = xp.where(upper, end, start)
+    wanted = tail - outside
 
     # Begin as if each node's mass were spread evenly over its own cell.
     cells = stop_gradient(pick(by_panel))
-    floor = float(xp.finfo(u.dtype).smallest_normal)
+    floor = smallest_normal(u)  # keeps a mass that has underflowed from giving 0/0
     filled = (stop_gradient(wanted)[..., None] - _before(cells, upper)) / (cells + floor)
-    guess = edge + direction * (end - start) * xp.sum(clamp(filled, 0.0, 1.0) * rule(u)[1], axis=-1)
+    _, cell_widths = rule(u)
+    guess = edge + direction * (end - start) * xp.sum(
+        clamp(filled, 0.0, 1.0) * cell_widths, axis=-1
+    )
 
     def newton(logits: Array, density: Density, wanted: Array) -> Array:
         excess = _mass_between(density, edge, logits) - direction * wanted
@@ -75,8 +94,10 @@ def icdf(table: Table, u: Array) -> Array:
         free = logits - step
         return clamp(stop_gradient(free), start, end) + (free - stop_gradient(free))
 
-    frozen = type(table.density)(*map(stop_gradient, table.density)), stop_gradient(wanted)
-    logits = repeat(3 if is_double(u) else 2, lambda x: newton(x, *frozen), guess)
+    fixed_density = type(table.density)(*map(stop_gradient, table.density))
+    fixed_wanted = stop_gradient(wanted)
+    steps = 3 if is_double(u) else 2  # each doubles the digits, and float64 has twice as many
+    logits = repeat(steps, lambda x: newton(x, fixed_density, fixed_wanted), guess)
     # Each step doubles the order of the derivatives that are right: two give three orders.
     logits = repeat(2, lambda x: newton(x, table.density, wanted), logits)
     return xp.where(tail == 0, -direction * xp.inf, logits)

@@ -21,12 +21,12 @@ class Cell(NamedTuple):
 
     @classmethod
     def of_index(cls, index: Array, count: int) -> Self:
-        """One of `count` equal cells."""
+        """Make one of `count` equal cells."""
         return cls(index / count, 1 / count, (count - 1 - index) / count)
 
 
 def log_prob(logits: Array, cell: Cell) -> Array:
-    """The density falls off exponentially, so the cell is one at the peak, times a decay."""
+    """Give a cell's log probability: that of one as wide at the peak, less the decay from there."""
     logits, below, width, above = floats(logits, *cell)
     xp = namespace(logits)
     positive, a = reflect(logits)
@@ -40,7 +40,7 @@ def log_prob(logits: Array, cell: Cell) -> Array:
 
 
 def log_interval(logits: Array, low: Array, high: Array) -> Array:
-    """log P(low ≤ X ≤ high), accurate in both tails and for the narrowest cells.
+    """Compute log P(low ≤ X ≤ high), accurate in both tails and for the narrowest cells.
 
     >>> print(f"{log_interval(-500.0, 200 / 256, 201 / 256):.6f}")
     -390.777953
@@ -50,7 +50,7 @@ def log_interval(logits: Array, low: Array, high: Array) -> Array:
 
 
 def log_cdf(logits: Array, x: Array) -> Array:
-    """log P(X ≤ x), accurate in both tails.
+    """Compute log P(X ≤ x), accurate in both tails.
 
     >>> print(f"{log_cdf(5000.0, 0.5):.1f}")
     -2500.0
@@ -61,7 +61,7 @@ def log_cdf(logits: Array, x: Array) -> Array:
 
 
 def log_survival(logits: Array, x: Array) -> Array:
-    """log P(X > x), accurate in both tails.
+    """Compute log P(X > x), accurate in both tails.
 
     >>> print(f"{log_survival(-500.0, 0.5):.1f}")
     -250.0
@@ -72,7 +72,7 @@ def log_survival(logits: Array, x: Array) -> Array:
 
 
 def index_moments(logits: Array, count: int) -> tuple[Array, Array]:
-    """The mean and the variance of the index of `count` equal cells.
+    """Give the mean and the variance of the index of `count` equal cells.
 
     count·X is that index plus an independent CB with the logit η / count. Where that logit is
     steep the two nearly cancel, and the index is a geometric number cut off at `count`.
@@ -81,7 +81,8 @@ def index_moments(logits: Array, count: int) -> tuple[Array, Array]:
     positive, a = reflect(logits)
     steep = a > count
     decay = xp.exp(-xp.where(steep, a, count) / count)
-    odds, cut = decay / (1 - decay), decay**count / (1 - decay**count)
+    odds = decay / (1 - decay)  # the mean of the uncut geometric number
+    cut = decay**count / (1 - decay**count)
     from_peak = xp.where(
         steep, odds - count * cut, count * mean_distance(a) - mean_distance(a / count)
     )

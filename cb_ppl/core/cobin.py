@@ -5,7 +5,7 @@ the data alone is computed in float64 and remembered, so a gradient step does no
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +17,22 @@ from .arrays import (
     counting,
     indices,
     is_remote,
+    largest_below_one,
     logsumexp,
     namespace,
     repeat,
     size_of,
+    smallest_normal,
     stop_gradient,
 )
 from .density import inverse_mean, log_prob
 from .memory import of_data
 
 DEFAULT_MAX_ORDER = 200
+"""Where micobin's law of k is cut.
+
+A higher cut serves smaller dispersions, and costs more terms.
+"""
 _MOST_REMEMBERED = 2**14
 """Beyond this many values, as in a batch of images, looking up costs more than computing."""
 _VALUES_AT_ONCE = 2**13
@@ -38,7 +44,7 @@ and so the density stays smooth in its parameters."""
 
 
 def log_base(y: Array, order: Array, orders: tuple[int, ...]) -> Array:
-    """log hₖ(y) for each k of `order`, which must be among `orders`."""
+    """Give log hₖ(y) for each k of `order`, which must be among `orders`."""
     if is_remote(y) or size_of(broadcast_shapes(y.shape, order.shape)) > _MOST_REMEMBERED:
         return irwin_hall.log_density(y, order, orders)
     return of_data(irwin_hall.log_density, orders, y, order)
@@ -50,20 +56,22 @@ def _log_base_table(y: Array, max_order: int) -> Array:
 
 
 def log_base_table(y: Array, max_order: int) -> Array:
-    """log hₖ(y) for k = 1 … max_order, along a new last axis."""
+    """Give log hₖ(y) for k = 1 … max_order, along a new last axis."""
     return of_data(_log_base_table, max_order, y)
 
 
 def orders_like(x: Array, max_order: int) -> Array:
+    """Give 1 … max_order, with the library, type and device of x."""
     return 1 + counting(max_order, x)
 
 
 def _log_retention(dispersion: Array) -> Array:
-    xp = namespace(dispersion)
-    return xp.log1p(-clamp(dispersion, high=1 - float(xp.finfo(dispersion.dtype).eps) / 2))
+    """Give log(1 − ψ). It stays finite at ψ = 1, where order 1 multiplies it by 0."""
+    return namespace(dispersion).log1p(-clamp(dispersion, high=largest_below_one(dispersion)))
 
 
 def _order_kernel(dispersion: Array, k: Array) -> Array:
+    """Give log(k·(1 − ψ)ᵏ⁻¹), with the orders along a new last axis."""
     return namespace(k).log(k) + (k - 1) * _log_retention(dispersion)[..., None]
 
 
@@ -84,26 +92,26 @@ def _sum_powers(coefficients: np.ndarray, t: np.ndarray) -> np.ndarray:
 
 
 def log_order_total(dispersion: Array, orders: Array) -> Array:
-    """The normaliser of the law of k."""
+    """Give the logarithm of the normaliser of the law of k."""
     if isinstance(dispersion, np.ndarray) and dispersion.size > _VALUES_AT_ONCE:
         return np.log(_sum_powers(orders[:, None], 1 - dispersion))
     return logsumexp(_order_kernel(dispersion, orders))
 
 
 def order_log_probs(dispersion: Array, max_order: int) -> Array:
-    """Micobin's log P(k), proportional to k·(1 − ψ)ᵏ⁻¹ on 1 … max_order."""
+    """Give micobin's log P(k), where P(k) is proportional to k·(1 − ψ)ᵏ⁻¹ on 1 … max_order."""
     kernel = _order_kernel(dispersion, orders_like(dispersion, max_order))
     return kernel - logsumexp(kernel)[..., None]
 
 
 def truncated_mass(dispersion: Array, max_order: Array) -> Array:
-    """The probability that the uncut law of k gives to orders above max_order."""
+    """Give the probability that the uncut law of k has above max_order."""
     xp = namespace(dispersion)
     return (1 + max_order * dispersion) * xp.exp(max_order * _log_retention(dispersion))
 
 
 def mass_up_to(dispersion: Array, order: Array) -> Array:
-    """1 − `truncated_mass`, for drawing orders. It keeps its digits for a small dispersion."""
+    """Give 1 − `truncated_mass`, for drawing orders. It keeps its digits for a small dispersion."""
     xp = namespace(dispersion)
     # Below this its rounding outweighs its effect on the ratios of these masses.
     dispersion = clamp(dispersion, low=float(xp.finfo(dispersion.dtype).eps) ** 0.7)
@@ -121,7 +129,10 @@ class Series(NamedTuple):
 
 
 class FixedSeries(Series):
-    """For data that is scored many times, and never differentiated. The square's axes lead."""
+    """The series of data that is scored many times, and never differentiated.
+
+    The square's axes lead.
+    """
 
     @classmethod
     def of(cls, y: np.ndarray, max_order: int) -> "FixedSeries":
@@ -138,13 +149,17 @@ class FixedSeries(Series):
         return cls(best, terms, orders_like(y, max_order))
 
     def at(self, log_t: Array) -> Array:
-        """By Horner's rule, which brings the first derivative along. There is no second."""
-        xp, fixed = namespace(log_t), stop_gradient(log_t)
+        """Sum the series by Horner's rule, which brings the first derivative along.
+
+        There is no second.
+        """
+        xp = namespace(log_t)
+        fixed = stop_gradient(log_t)
         t = xp.exp(fixed)
         if isinstance(t, np.ndarray):
             return t * _sum_powers(self.terms.reshape(-1, t.shape[-1]), t)
 
-        def through_row(state: Any) -> Any:
+        def through_row(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             row, value, slope = state
             for term in reversed(list(self.terms[row])):
                 value, slope = value * t + term, slope * t + value
@@ -152,24 +167,32 @@ class FixedSeries(Series):
 
         rows = len(self.terms)
         _, value, slope = repeat(rows, through_row, (indices(rows - 1, t), 0 * t, 0 * t))
+        # The last factor is 0. It gives the sum its derivative in log t, which is t·(value +
+        # slope·t).
         return t * (value + (value + slope * t) * (log_t - fixed))
 
 
 def _square(max_order: int) -> tuple[int, int]:
-    """The rows and columns that hold the terms from order 2 on, and at least one 0 after them."""
+    """Count the rows and columns that hold the terms from order 2 on, and at least one 0 after
+    them.
+    """
     columns = int(max_order**0.5)
     return math.ceil(max_order / columns), columns
 
 
 def _series(y: Array, max_order: int) -> Array:
+    """Lay out `Series.best` and the padded terms along one new axis, so that they are remembered as
+    one.
+    """
     xp = namespace(y)
     inside = (y > 0) & (y < 1)
     distance = stop_gradient(xp.where(inside, xp.minimum(y, 1 - y), 0.5))
-    distance = clamp(distance, low=float(xp.finfo(y.dtype).smallest_normal))
+    distance = clamp(distance, low=smallest_normal(y))
     best = log_prob(inverse_mean(distance), distance)[..., None]
     k = orders_like(y, max_order)
     terms = k * xp.exp(_log_base_table(y, max_order) + (k - 1) * best)
-    padding = xp.zeros_like(terms[..., : math.prod(_square(max_order)) - (max_order - 1)])
+    spare = math.prod(_square(max_order)) - (max_order - 1)
+    padding = xp.zeros_like(terms[..., :spare])
     return xp.concat([best, terms[..., 1:], padding], axis=-1)
 
 
@@ -182,7 +205,7 @@ def micobin_series(y: Array, max_order: int) -> Series:
 def micobin_terms(
     logits: Array, dispersion: Array, y: Array, series: Series
 ) -> tuple[Array, Array]:
-    """The log density of order 1, and what all higher orders add, as a multiple of it."""
+    """Give the log density of order 1, and what all higher orders add, as a multiple of it."""
     xp = namespace(y)
     best, terms, _ = series
     single = log_prob(logits, y)
@@ -195,7 +218,8 @@ def micobin_terms(
     fine = xp.exp(log_t[..., None] * (counting(columns, y) + 1))
     coarse = xp.exp(log_t[..., None] * (counting(rows, y) * columns))
     # No matrix product: autocast would lower its precision.
-    return single, xp.sum(coarse * xp.sum(terms * fine[..., None, :], axis=-1), axis=-1)
+    of_rows = xp.sum(terms * fine[..., None, :], axis=-1)
+    return single, xp.sum(coarse * of_rows, axis=-1)
 
 
 def micobin_log_prob(logits: Array, dispersion: Array, y: Array, series: Series) -> Array:

@@ -9,6 +9,7 @@ from functools import partial
 from . import irwin_hall
 from .arrays import (
     Array,
+    capped_log_prob,
     clamp,
     counting,
     frozen,
@@ -27,6 +28,11 @@ _DEPTH = 26.0
 _FRACTIONS = [0.15, 0.45]
 """Where panels break, on the way from the centre to each end of the stretch."""
 _NODES = 12
+"""The nodes of a panel. They are exact for a polynomial of degree 23."""
+_WHOLE_REACH = 0.999
+"""A search that ends beyond this share of its room has found mass right up to the cell's edge."""
+_GRADED_PANELS = 7
+"""The entropy has so many more panels at each end, each a quarter as far from it as the last."""
 _KINKED = 14
 """Above this order the density is so smooth at its knots that a panel may span them."""
 
@@ -36,6 +42,7 @@ def _log_density(y: Array, logits: Array, k: Array, orders: tuple[int, ...]) -> 
 
 
 def _edges(logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, ...]) -> Array:
+    """Place the panels' edges, in ascending order along a new last axis."""
     xp = namespace(logits)
     centre = clamp(mean(logits), low, high)
     floor = _log_density(centre, logits, k, orders) - _DEPTH
@@ -45,9 +52,11 @@ def _edges(logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, 
         return _log_density(centre + share * room, logits, k, orders) > floor
 
     reach = boundary(has_mass, xp.full_like(room, 1e-12), xp.ones_like(room), bits=8)
-    first = xp.where(reach[0] > 0.999, low, centre + reach[0] * room[0])[..., None]
-    last = xp.where(reach[1] > 0.999, high, centre + reach[1] * room[1])[..., None]
-    fractions, centre = table_like(_FRACTIONS, centre), centre[..., None]
+    first = xp.where(reach[0] > _WHOLE_REACH, low, centre + reach[0] * room[0])[..., None]
+    last = xp.where(reach[1] > _WHOLE_REACH, high, centre + reach[1] * room[1])[..., None]
+    fractions = table_like(_FRACTIONS, centre)
+    centre = centre[..., None]
+    # The density of order k has knots at j / k. All get as many, and the spare ones are clamped.
     kinked = max([1, *(order for order in orders if order <= _KINKED)])
     knots = (1 + counting(kinked - 1, centre)) / k[..., None]
     sides = [centre + (end - centre) * fractions for end in (first, last)]
@@ -55,7 +64,7 @@ def _edges(logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, 
 
 
 def _nodes(edges: Array) -> tuple[Array, Array]:
-    """The panels' nodes and weights. Those of empty panels get a harmless place."""
+    """Give the panels' nodes and weights. Those of empty panels get a harmless place."""
     xp = namespace(edges)
     flat = (*edges.shape[:-1], (edges.shape[-1] - 1) * _NODES)
     y, weights = (xp.reshape(x, flat) for x in panels(edges[..., :-1], edges[..., 1:], _NODES))
@@ -66,7 +75,7 @@ def _nodes(edges: Array) -> tuple[Array, Array]:
 def log_interval(
     logits: Array, k: Array, low: Array, high: Array, orders: tuple[int, ...]
 ) -> Array:
-    """log P(low ≤ Y ≤ high), for arrays of one type."""
+    """Integrate to log P(low ≤ Y ≤ high), for arrays of one type."""
     xp = namespace(logits)
     logits, k, low, high = xp.broadcast_arrays(logits, k, low, high)
     empty = high <= low
@@ -83,20 +92,22 @@ def log_interval(
     log_density = _log_density(y, logits[..., None], k[..., None], orders)
     log_weights = xp.log(xp.where(weights > 0, weights, 1.0))
     total = logsumexp(xp.where(weights > 0, log_density + log_weights, -xp.inf))
-    return xp.where(empty, -xp.inf, total - stop_gradient(clamp(total, low=0.0)))
+    return xp.where(empty, -xp.inf, capped_log_prob(total))
 
 
 def _entropy_edges(logits: Array, k: Array, orders: tuple[int, ...]) -> Array:
     xp = namespace(logits)
     edges = frozen(partial(_edges, orders=orders), logits, k, 0 * k, 0 * k + 1)
     # p·log p is singular at 0 and 1, so the panels shrink towards both ends.
-    first, last, steps = edges[..., :1], edges[..., -1:], 0.25 ** (1 + counting(7, k))
+    first, last = edges[..., :1], edges[..., -1:]
+    steps = 0.25 ** (1 + counting(_GRADED_PANELS, k))
     middle = stop_gradient(mean(logits))[..., None]
     graded = [end + (middle - end) * steps for end in (first, last)]
     return xp.concat([edges, *graded], axis=-1)
 
 
 def entropy(logits: Array, order: Array, orders: Orders) -> Array:
+    """Integrate −p·log p. A mirror image has the same entropy, so the mass is turned towards 0."""
     xp = namespace(logits)
     logits, order = xp.broadcast_arrays(xp.where(logits > 0, -logits, logits), order)
     lower = Neighbours.of(order).lower
@@ -109,7 +120,7 @@ def entropy(logits: Array, order: Array, orders: Orders) -> Array:
 
 
 def draw_slope(x: Array, logits: Array, around: Neighbours, orders: tuple[int, ...]) -> Array:
-    """How a draw x moves as probability passes from the lower order to the next.
+    """Find how a draw x moves as probability passes from the lower order to the next.
 
     That is −(∂F/∂share) / p at a fixed quantile. The nearer tail has the digits of ∂F.
     """

@@ -11,9 +11,12 @@ from .arrays import Array, floats, is_double, namespace, repeat
 from .logits import reflect
 from .series import RADIUS
 
+_UNCUT_FROM = 50
+"""Past this a, the cut at 1 is invisible even in float64: e⁻⁵⁰ is 2e-22."""
+
 
 def split(a: Array, radius: float = RADIUS) -> tuple[Array, Array, Array]:
-    """Where the series serves, and safe inputs for the series and for the closed form."""
+    """Tell where the series serves, and give safe inputs for the series and for the closed form."""
     xp = namespace(a)
     small = a < radius
     return small, xp.where(small, a, 0.0), xp.where(small, radius, a)
@@ -24,7 +27,7 @@ def _closed_peak(a: Array) -> Array:
 
 
 def peak(a: Array) -> Array:
-    """The largest value of the density, a / (1 − e^−a)."""
+    """Give the largest value of the density, a / (1 − e^−a)."""
     xp = namespace(a)
     small, near, far = split(a)
     return xp.where(small, xp.exp(near / 2 - series.partition(near)), _closed_peak(far))
@@ -37,7 +40,7 @@ def log_peak(a: Array) -> Array:
 
 
 def mean_distance(a: Array, minus: Array = 0.0) -> Array:
-    """The mean distance from the peak, less `minus`, which comes off before 1/2 can round."""
+    """Give the mean distance from the peak, less `minus`, which comes off before 1/2 can round."""
     xp = namespace(a)
     small, near, far = split(a)
     decay = xp.exp(-far)
@@ -47,14 +50,14 @@ def mean_distance(a: Array, minus: Array = 0.0) -> Array:
 
 
 def log_partition(logits: Array) -> Array:
-    """A(η) = log((e^η − 1) / η), so that the log density is ηx − A(η)."""
+    """Compute A(η) = log((e^η − 1) / η), so that the log density is ηx − A(η)."""
     (logits,) = floats(logits)
     positive, a = reflect(logits)
     return namespace(a).where(positive, a, 0.0) - log_peak(a)
 
 
 def log_normalizing_constant(logits: Array) -> Array:
-    """log C(λ): what the Bernoulli log likelihood lacks to be a log density.
+    """Compute log C(λ), which is what the Bernoulli log likelihood lacks to be a log density.
 
     >>> print(f"{log_normalizing_constant(0.0):.6f}")  # log 2
     0.693147
@@ -66,7 +69,7 @@ def log_normalizing_constant(logits: Array) -> Array:
 
 
 def log_prob(logits: Array, x: Array) -> Array:
-    """The log density at x.
+    """Compute the log density at x.
 
     >>> print(f"{log_prob(-500.0, 0.0):.6f}")  # log 500
     6.214608
@@ -75,13 +78,14 @@ def log_prob(logits: Array, x: Array) -> Array:
     xp = namespace(logits)
     positive, a = reflect(logits)
     small, near, far = split(a)
+    # Measured from the peak, or from the middle for a flat density, no large terms cancel.
     pivot = xp.where(small, 0.5, xp.astype(positive, a.dtype))
     at_pivot = xp.where(small, -series.partition(near), xp.log(_closed_peak(far)))
     return logits * (x - pivot) + at_pivot
 
 
 def score(logits: Array, x: Array) -> Array:
-    """The slope of the log density in η, x − μ, with its digits kept where both are near 1."""
+    """Give the slope of the log density in η, x − μ, with its digits kept where both are near 1."""
     xp = namespace(logits)
     positive, a = reflect(logits)
     distance = mean_distance(a)
@@ -89,7 +93,7 @@ def score(logits: Array, x: Array) -> Array:
 
 
 def mean(logits: Array) -> Array:
-    """The mean, μ(η) = A′(η).
+    """Compute the mean, μ(η) = A′(η).
 
     >>> print(f"{mean(50.0):.6f}")
     0.980000
@@ -101,7 +105,7 @@ def mean(logits: Array) -> Array:
 
 
 def variance(logits: Array) -> Array:
-    """The variance, A″(η)."""
+    """Compute the variance, A″(η)."""
     (logits,) = floats(logits)
     xp = namespace(logits)
     small, near, far = split(reflect(logits)[1])
@@ -110,7 +114,7 @@ def variance(logits: Array) -> Array:
 
 
 def entropy(logits: Array) -> Array:
-    """The entropy, A(η) − ημ(η), in nats."""
+    """Compute the entropy, A(η) − ημ(η), in nats."""
     (logits,) = floats(logits)
     xp = namespace(logits)
     small, near, far = split(reflect(logits)[1])
@@ -123,7 +127,7 @@ def entropy(logits: Array) -> Array:
 
 
 def inverse_mean(mean: Array, complement: Array | None = None) -> Array:
-    """The η with this mean, differentiable. Means of 0 and 1 give −∞ and ∞.
+    """Find the η with this mean, differentiably. Means of 0 and 1 give −∞ and ∞.
 
     Pass `complement`, 1 − mean, where you know it to more digits than the subtraction gives.
 
@@ -136,8 +140,7 @@ def inverse_mean(mean: Array, complement: Array | None = None) -> Array:
     upper = mean > complement
     distance = xp.where(upper, complement, mean)
 
-    # Past a = 50 the cut at 1 is invisible, and a is 1 / distance.
-    steep = distance < 1 / 50
+    steep = distance < 1 / _UNCUT_FROM  # a is then 1 / distance
     target = xp.where(steep, 0.5, distance)
     # Cohen's approximation of the inverse Langevin function starts within 5%.
     offset = 1 - 2 * target
@@ -147,8 +150,10 @@ def inverse_mean(mean: Array, complement: Array | None = None) -> Array:
         excess = mean_distance(a, minus=target)
         return a + excess / variance(a) * (1 + excess / target)
 
-    solved = repeat(4 if is_double(mean) else 3, newton, start)
+    steps = 4 if is_double(mean) else 3  # each doubles the digits
+    solved = repeat(steps, newton, start)
     limit = 1 / xp.where(steep & (distance > 0), distance, 1.0)
     a = xp.where(steep, limit, solved)
-    a = xp.where(distance > 0, a, xp.where(distance == 0, xp.inf, xp.full_like(a, xp.nan)))
-    return xp.where(upper, a, 0 - a)
+    at_or_past_end = xp.where(distance == 0, xp.inf, xp.full_like(a, xp.nan))
+    a = xp.where(distance > 0, a, at_or_past_end)
+    return xp.where(upper, a, 0 - a)  # −a would give −0 for a mean of 1/2

@@ -8,10 +8,15 @@ from .quadrature import panels, unit_rule
 from .quantiles import mass
 
 _NODES, _WEIGHTS = unit_rule(12)
+"""The rule for the divergence of close logits, between which the variance is smooth."""
+_DEPTH = 40.0
+"""So many times 1/|η| from the peak, 4e-18 of the mass is left."""
+_LOG_NODES = 40
+"""The nodes that cover that stretch."""
 
 
 def kl_divergence(p: Array, q: Array) -> Array:
-    """KL(CB(p) ‖ CB(q)) for logits p and q, to full relative accuracy and never negative.
+    """Compute KL(CB(p) ‖ CB(q)) for logits p and q, to full relative accuracy and never negative.
 
     >>> print(f"{kl_divergence(-500.0, 20.0):.6f}")
     22.178876
@@ -19,6 +24,7 @@ def kl_divergence(p: Array, q: Array) -> Array:
     p, q = floats(p, q)
     xp = namespace(p)
     positive, a = reflect(p)
+    # Mirroring both laws changes nothing, so p is turned into −a.
     q = xp.where(positive, -q, q)
     gap = q + a
 
@@ -26,6 +32,7 @@ def kl_divergence(p: Array, q: Array) -> Array:
     apart = xp.where(opposed, b, 0.0) - gap * mean_distance(a) + xp.log(peak(a) / peak(b))
 
     # That form cancels for close logits, where KL = ∫ (q − t) A″(t) dt from p to q does not.
+    # The poles of A″ nearest to the real line are ±2πi, so they stay far from so short a path.
     close = xp.abs(gap) < clamp(a / 2, low=3.0)
     step = xp.where(close, gap, 0.0)
     nodes, weights = like(_NODES, a), like(_WEIGHTS, a)
@@ -35,35 +42,35 @@ def kl_divergence(p: Array, q: Array) -> Array:
 
 
 def mean_logs(logits: Array) -> tuple[Array, Array]:
-    """E log X and E log(1 − X).
+    """Compute E log X and E log(1 − X).
 
     By parts, E log X = −∫ P(X ≤ x) / x dx, which has no singularity. Beyond 40 / |η| from the
     peak the cdf is 1, and the rest of the integral is a logarithm.
     """
     xp = namespace(logits)
     positive, a = reflect(logits)
-    reach = stop_gradient(40 / clamp(a, low=40.0))
-    x, weights = panels(0 * reach, reach, 40)
+    reach = stop_gradient(_DEPTH / clamp(a, low=_DEPTH))
+    x, weights = panels(0 * reach, reach, _LOG_NODES)
     near = xp.log(reach) - xp.sum(weights * mass(-a[..., None], x, 1 - x) / x, axis=-1)
     far = -xp.sum(weights * mass(a[..., None], 1 - x, x) / (1 - x), axis=-1)
     return xp.where(positive, far, near), xp.where(positive, near, far)
 
 
 def mgf(logits: Array, t: Array) -> Array:
-    """The moment generating function E[exp(tX)]."""
+    """Compute the moment generating function E[exp(tX)]."""
     logits, t = floats(logits, t)
     xp = namespace(logits)
     was_positive, a = reflect(logits)
     is_positive, b = reflect(logits + t)
     # Where both logits are positive they differ by t itself, whatever their sum rounds to.
-    shift = xp.where(
-        is_positive, xp.where(was_positive, t, b), xp.where(was_positive, -a, xp.zeros_like(b))
-    )
+    to_positive = xp.where(was_positive, t, b)
+    to_negative = xp.where(was_positive, -a, xp.zeros_like(b))
+    shift = xp.where(is_positive, to_positive, to_negative)
     return xp.exp(shift) * (peak(a) / peak(b))
 
 
 def characteristic_function(logits: Array, t: Array) -> Array:
-    """E[exp(itX)], a complex array.
+    """Compute E[exp(itX)], a complex array.
 
     >>> print(f"{characteristic_function(0.0, 1.0):.4f}")  # sin 1 + (1 − cos 1)i
     0.8415+0.4597j
@@ -73,7 +80,8 @@ def characteristic_function(logits: Array, t: Array) -> Array:
     positive, a = reflect(logits)
     z = 1j * xp.where(positive, -t, t) - a
     small = a * a + t * t < series.RADIUS**2
-    near, far = xp.where(small, z, xp.zeros_like(z)), xp.where(small, xp.ones_like(z), z)
+    near = xp.where(small, z, xp.zeros_like(z))
+    far = xp.where(small, xp.ones_like(z), z)
     partition = xp.where(
         small, xp.exp(near / 2 + series.complex_partition(near)), xp.expm1(far) / far
     )

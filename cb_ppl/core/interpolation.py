@@ -5,18 +5,26 @@ from collections.abc import Callable
 from .arrays import Array, clamp, counting, indices, namespace, stop_gradient
 
 _STEPS = 1024
-"""On each side of 0, even in asinh(logit). Cubics between them are as exact as float32."""
+"""The knots on each side of 0, even in asinh(logit).
+
+Cubics between them are as exact as float32.
+"""
 _SPACING = 20 / _STEPS
 """So the knots reach a logit of 2e8, where the narrowest cell of float32 holds all the mass."""
 KNOTS = 2 * _STEPS + 1
 _TINY = 1e-35
+"""This is added so that a value of 0 has a logarithm. It is a normal number in float32."""
 
 
 def along_logits(function: Callable[[Array], Array], logits: Array) -> Array:
-    """A smooth function that is never negative. Its logarithm is interpolated, for the tails."""
+    """Interpolate a smooth function that is never negative.
+
+    Its logarithm is used, for the tails.
+    """
     xp = namespace(logits)
     knots = xp.sinh((counting(KNOTS, logits) - _STEPS) * _SPACING)
     table = xp.log(function(knots) + _TINY)
+    # A cubic needs two knots on each side of its place.
     place = clamp(xp.asinh(logits) / _SPACING, 1.0 - _STEPS, _STEPS - 2.0)
     lower = stop_gradient(xp.floor(place))
     t = place - lower

@@ -9,10 +9,11 @@ import numpy as np
 from .arrays import Array, is_constant, is_double, like, to_numpy
 
 MAX_BYTES = 2**28
-"""All results together. Micobin's default series fits for 300,000 float32 values."""
+"""The limit for all results together. Micobin's default series fits for 300,000 float32 values."""
 _ENTRIES = 8
+"""So many keys are kept. More would serve more data sets in turn, and hold stale ones longer."""
 _NUMBERS_AT_ONCE = 2**13
-"""So many stay in the processor's cache."""
+"""So many numbers stay in the processor's cache."""
 
 
 class Memory:
@@ -27,8 +28,13 @@ class Memory:
         return sum(result.nbytes for result in self._results.values() if result is not None)
 
     def recall(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Give the stored result or compute it.
+
+        A key's first visit stores only that it was seen.
+        """
         with self._lock:
-            seen, result = key in self._results, self._results.get(key)
+            seen = key in self._results
+            result = self._results.get(key)
         if result is None:
             result = compute()
         with self._lock:
@@ -43,7 +49,7 @@ _MEMORY = Memory()
 
 
 def of_data(function: Callable[..., Array], option: Hashable, *arrays: Array) -> Array:
-    """function(*arrays, option), computed in float64 and remembered where the arrays are plain.
+    """Give function(*arrays, option). For constant arrays it is computed in float64, and kept.
 
     The function works value by value. A whole number as `option` is the length of its new axis.
     """
@@ -60,6 +66,7 @@ def of_data(function: Callable[..., Array], option: Hashable, *arrays: Array) ->
         results = [function(*part, option).astype(dtype, copy=False) for part in parts]
         return np.concatenate(results)[places.ravel()]
 
-    key = function, option, dtype, hashlib.sha256(stacked.ravel().data).digest()
+    digest = hashlib.sha256(stacked.ravel().data).digest()
+    key = function, option, dtype, digest
     result = _MEMORY.recall(key, compute)
     return like(result.reshape(stacked.shape[1:] + result.shape[1:]), arrays[0])

@@ -23,7 +23,10 @@ _LARGEST_EXPONENT = 80.0
 
 
 def _where_valid(order: Array, result: Array) -> Array:
-    """NaN for an order out of range. A traced one cannot be refused, but a sampler rejects this."""
+    """Give NaN for an order out of range.
+
+    A traced one cannot be refused, but samplers reject NaN.
+    """
     xp = namespace(order)
     return xp.where((order >= 1) & (order <= MAX_ORDER), result, xp.nan)
 
@@ -38,6 +41,7 @@ class Orders(NamedTuple):
 
     @classmethod
     def of(cls, order: Array) -> Self:
+        """Read the orders if they are constants, and otherwise allow for any."""
         if not is_constant(order):
             return cls(EVERY_ORDER, whole=False)
         values = to_numpy(order)
@@ -47,15 +51,16 @@ class Orders(NamedTuple):
         if not whole:
             lower = Neighbours.of(values).lower
             values = np.append(lower, lower + 1)
-        return cls(tuple(np.unique(values).astype(int).tolist()) or (1,), whole)
+        distinct = tuple(np.unique(values).astype(int).tolist())
+        return cls(distinct or (1,), whole)  # an empty batch still needs a table
 
     @classmethod
     def at_hand(cls, order: Array) -> Self:
-        """As `of`, without reading orders on an accelerator, for which the host would wait."""
+        """Do `of`, without reading orders on an accelerator, for which the host would wait."""
         return cls(EVERY_ORDER, whole=False) if is_remote(order) else cls.of(order)
 
     def log_average(self, log_quantity: Callable[[Array], Array], order: Array) -> Array:
-        """A log density or a log probability at these orders, from that at whole ones."""
+        """Give a log density or a log probability at these orders, from that at whole ones."""
         if not self.whole:
             return Neighbours.of(order).log_average(log_quantity)
         if len(self.tabulated) < MAX_ORDER or not is_traced(order):
@@ -78,14 +83,17 @@ class Neighbours(NamedTuple):
         return cls(lower, _where_valid(order, order - lower))
 
     def average(self, quantity: Callable[[Array], Array]) -> Array:
-        """The expectation of a function of the whole order."""
+        """Take the expectation of a function of the whole order."""
         return (1 - self.share) * quantity(self.lower) + self.share * quantity(self.lower + 1)
 
     def log_average(self, log_quantity: Callable[[Array], Array]) -> Array:
-        """As `average`, in logarithms. At a whole order it is that order's own, to the last bit."""
-        xp, share = namespace(self.share), self.share
+        """Do `average` in logarithms. A whole order gets its own value, to the last bit."""
+        share = self.share
+        xp = namespace(share)
         first, second = log_quantity(self.lower), log_quantity(self.lower + 1)
-        top = xp.where(share == 0, first, xp.where(share == 1, second, xp.maximum(first, second)))
+        top = xp.maximum(first, second)
+        top = xp.where(share == 1, second, top)
+        top = xp.where(share == 0, first, top)
         empty = top == -xp.inf
         top = stop_gradient(xp.where(empty, 0.0, top))
         # Only a term of weight 0 can pass the top, and it must not become 0 × ∞.
@@ -94,7 +102,7 @@ class Neighbours(NamedTuple):
         return xp.where(empty, -xp.inf, top + xp.log(xp.where(empty, 1.0, total)))
 
     def drawn(self, u: Array) -> Array:
-        """A whole order for each uniform number."""
+        """Choose a whole order for each uniform number."""
         xp = namespace(u)
         order = self.lower + xp.astype(u < self.share, u.dtype)
         return xp.where(xp.isnan(self.share), xp.nan, order)

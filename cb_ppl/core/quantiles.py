@@ -4,19 +4,25 @@ A number near 1 has lost the digits of its distance from 1, so the helpers take 
 """
 
 from . import series
-from .arrays import Array, clamp, floats, is_double, namespace, stop_gradient
+from .arrays import Array, clamp, floats, is_double, largest_below_one, namespace, stop_gradient
 from .density import peak, split
 from .logits import reflect
 
+LEAST_RATE = 1e-20
+"""This is added to |η| for a draw, which would be 0/0 at 0. It tilts the density by no digit."""
+
 
 def _one_minus_exp(t: Array) -> Array:
-    """1 − e^−t. Frameworks differentiate expm1 as its result plus 1, which fails for large t."""
+    """Give 1 − e^−t.
+
+    Frameworks differentiate expm1 as its result plus 1, which fails for large t.
+    """
     xp = namespace(t)
     return xp.where(t < 1, -xp.expm1(-t), 1 - xp.exp(-t))
 
 
 def share_near_peak(a: Array, width: Array) -> Array:
-    """The mass within `width` of the peak."""
+    """Give the mass within `width` of the peak."""
     small, near, far = split(a)
     return namespace(a).where(
         small,
@@ -26,7 +32,7 @@ def share_near_peak(a: Array, width: Array) -> Array:
 
 
 def mass(logits: Array, below: Array, above: Array) -> Array:
-    """The mass under a point that lies `below` from 0 and `above` from 1."""
+    """Give the mass under a point that lies `below` from 0 and `above` from 1."""
     xp = namespace(logits)
     positive, a = reflect(logits)
     return xp.exp(xp.where(positive, -a * above, 0.0)) * share_near_peak(a, below)
@@ -38,17 +44,18 @@ def _round_into_unit(x: Array) -> Array:
 
 
 def cdf(logits: Array, x: Array) -> Array:
-    """P(X ≤ x)."""
+    """Compute P(X ≤ x)."""
     logits, x = floats(logits, x)
     x = clamp(x, 0.0, 1.0)
     return _round_into_unit(mass(logits, x, 1 - x))
 
 
 def _distance_from_peak(a: Array, inner: Array, outer: Array) -> Array:
-    """How far from the peak the point lies that has mass `inner` on the peak's side."""
+    """Find how far from the peak the point lies that has the mass `inner` on the peak's side."""
     xp = namespace(a)
     decay = xp.exp(-a)
-    close, end = inner < 0.5, outer == 0
+    close = inner < 0.5
+    end = outer == 0
     log_height = xp.where(
         close,
         xp.log1p(xp.where(close, inner, 0.0) * (decay - 1)),
@@ -58,30 +65,35 @@ def _distance_from_peak(a: Array, inner: Array, outer: Array) -> Array:
 
 
 def icdf(logits: Array, u: Array) -> Array:
-    """The quantile at u. Its gradient in η reparameterises a draw."""
+    """Compute the quantile at u. Its gradient in η reparameterises a draw."""
     logits, u = floats(logits, u)
     xp = namespace(logits)
     positive, a = reflect(logits)
-    small, _, far = split(a, radius=1.0)
+    small, _, far = split(a, radius=1.0)  # the range of `series.log1p_ratio`
 
+    # The quantile is log(1 + u·(e^η − 1)) / η. Both of its ratios have a series that serves at 0.
     near = xp.where(small, logits, 0.0)
     linear = u * xp.exp(near / 2 + series.partition(near))
     flat = linear * series.log1p_ratio(linear * near)
 
-    distance = _distance_from_peak(far, xp.where(positive, 1 - u, u), xp.where(positive, u, 1 - u))
+    inner = xp.where(positive, 1 - u, u)
+    outer = xp.where(positive, u, 1 - u)
+    distance = _distance_from_peak(far, inner, outer)
     # 1 − distance has few digits left near 0, so count from 0 there, while e^a is finite.
-    low = (u < xp.exp(-far / 2)) & (far < (700 if is_double(a) else 85))
+    largest_exponent = 700 if is_double(a) else 85  # exp overflows at 709.8 and at 88.7
+    low = (u < xp.exp(-far / 2)) & (far < largest_exponent)
     rate = xp.where(low, far, 1.0)
     rising = xp.where(low, xp.log1p(u * xp.expm1(rate)) / rate, 1 - distance)
-    return _round_into_unit(xp.where(small, flat, xp.where(positive, rising, distance)))
+    steep = xp.where(positive, rising, distance)
+    return _round_into_unit(xp.where(small, flat, steep))
 
 
 def draw(logits: Array, u: Array) -> Array:
-    """`icdf` to the rounding of 1, at a tenth of the cost, for draws that need no gradient."""
+    """Do `icdf` to the rounding of 1, at a tenth of the cost, for draws that need no gradient."""
     xp = namespace(logits)
     positive, a = reflect(logits)
-    a = a + 1e-20
+    a = a + LEAST_RATE
     # The factor keeps the logarithm finite at u = 0.
-    inner = xp.where(positive, (1 - u) * (1 - float(xp.finfo(a.dtype).eps) / 2), u)
+    inner = xp.where(positive, (1 - u) * largest_below_one(a), u)
     distance = clamp(-xp.log1p(inner * xp.expm1(-a)) / a, high=1.0)
     return xp.where(positive, 1 - distance, distance)

@@ -1,19 +1,23 @@
 """The steps that turn a Bernoulli loss into a good continuous Bernoulli model."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from .arrays import Array, floats, is_jax, is_torch, like, namespace
+from .arrays import Array, floats, is_jax, is_torch, largest_below_one, like, namespace
 from .density import inverse_mean
 
 BEND = 8.0
 """Past this output sinh goes on as a straight line: unbounded, but safe from overflow."""
 
 
+_LOGIT_AT_BEND = 2 * math.sinh(BEND)
+_LEAST_DEQUANTISED = 2**-33
+"""This has a modest logarithm, and lies in the first cell of even 32-bit data."""
+
+
 def sinh_link(output: Array) -> Array:
-    """Logits from a network's output: 2·sinh, which goes on as a straight line past ±8.
+    """Make logits of a network's output: 2·sinh, which goes on as a straight line past ±8.
 
     An output of −6 then reaches the logit of −400 that a black pixel wants, and none overflows.
 
@@ -33,12 +37,12 @@ def sinh_link(output: Array) -> Array:
 
 
 def inverse_sinh_link(logits: Array) -> Array:
-    curved = logits.clip(-2 * math.sinh(BEND), 2 * math.sinh(BEND))
+    curved = logits.clip(-_LOGIT_AT_BEND, _LOGIT_AT_BEND)
     return namespace(logits).asinh(curved / 2) + (logits - curved) / (2 * math.cosh(BEND))
 
 
 def output_bias(mean: Array, *, levels: int | None = None, link: str = "sinh") -> Array:
-    """The last layer's bias with which a decoder starts at the data's mean.
+    """Find the last layer's bias with which a decoder starts at the data's mean.
 
     Args:
         mean: of each value over the training data, in [0, 1].
@@ -55,12 +59,14 @@ def output_bias(mean: Array, *, levels: int | None = None, link: str = "sinh") -
     if link not in ("sinh", "identity"):
         raise ValueError(f"link must be sinh or identity, not {link!r}.")
     (mean,) = floats(mean)
-    logits = inverse_mean(mean if levels is None else dequantize(mean, levels, noise=0.5))
-    logits = logits.clip(-2 * math.sinh(BEND), 2 * math.sinh(BEND))
+    if levels is not None:
+        mean = dequantize(mean, levels, noise=0.5)
+    logits = inverse_mean(mean)
+    logits = logits.clip(-_LOGIT_AT_BEND, _LOGIT_AT_BEND)
     return inverse_sinh_link(logits) if link == "sinh" else logits
 
 
-def dequantize(x: Array, levels: Any = 256, noise: Array | None = None) -> Array:
+def dequantize(x: Array, levels: Array = 256, noise: Array | None = None) -> Array:
     """Spread each of K levels over its own cell: level k becomes (k + noise) / K.
 
     Args:
@@ -84,13 +90,14 @@ def dequantize(x: Array, levels: Any = 256, noise: Array | None = None) -> Array
     (x,) = floats(x)
     if noise is None:
         noise = xp.rand_like(x) if is_torch(x) else like(np.random.default_rng().random(x.shape), x)
-    spread = ((x if counted else x * (levels - 1)) + noise) / levels
+    index = x if counted else x * (levels - 1)
+    spread = (index + noise) / levels
     # The sum can round to an end, which belongs to no cell's inside.
-    return spread.clip(2**-33, 1 - float(xp.finfo(spread.dtype).eps) / 2)
+    return spread.clip(_LEAST_DEQUANTISED, largest_below_one(spread))
 
 
-def bits_per_dim(log_likelihood: Array, dims: Any, levels: int | None = None) -> Array:
-    """An item's log likelihood, or its ELBO, as the length of a code for each of its values.
+def bits_per_dim(log_likelihood: Array, dims: Array, levels: int | None = None) -> Array:
+    """Express an item's log likelihood, or its ELBO, as the length of a code for each value.
 
     Args:
         log_likelihood: in nats, of a whole item; so minus a loss.

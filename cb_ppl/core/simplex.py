@@ -7,22 +7,30 @@ from .arrays import Array, contiguous, counting, is_double, namespace, stop_grad
 from .series import polynomial
 from .simplex_contour import Contour, hyperbola, log_present
 
+_CLOSE = 0.08
+"""Two laws are close if Σ(p·step)² is below this. Each p·step is then below 0.29, of which the
+series in `kl_divergence` take enough powers to pass the type's rounding."""
+
 
 def largest(logits: Array) -> Array:
+    """Give the largest logit as a constant, and keep its axis."""
     return namespace(logits).max(stop_gradient(logits), axis=-1, keepdims=True)
 
 
 def parts_first(x: Array) -> Array:
+    """Rearrange (…, parts) into the contour's layout, (parts, rows)."""
     return contiguous(namespace(x).reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])).T)
 
 
 def parts_last(x: Array, batch: tuple[int, ...]) -> Array:
+    """Undo `parts_first`."""
     return namespace(x).reshape(x.T, (*batch, len(x)))
 
 
 def kernel(logits: Array, with_mean: bool = True) -> tuple[Array, Array]:
-    """log Z less the largest logit, and the mean, as constants and in little memory."""
-    contour, batch = Contour.through(parts_first(largest(logits) - logits)), logits.shape[:-1]
+    """Give log Z less the largest logit, and the mean, as constants and in little memory."""
+    batch = logits.shape[:-1]
+    contour = Contour.through(parts_first(largest(logits) - logits))
     value = namespace(logits).reshape(contour.log_normalizer(), batch)
     return value, parts_last(contour.mean(), batch) if with_mean else None
 
@@ -32,14 +40,14 @@ def _total(x: Array, axis: int = -1) -> Array:
 
 
 def _from_top(x: Array, is_top: Array) -> tuple[Array, Array]:
-    """x at the largest logit, and x less that. The mask keeps a 1 − 1 out of the gradient."""
+    """Give x at the largest logit, and x less that. The mask keeps a 1 − 1 out of the gradient."""
     xp = namespace(x)
     top = _total(xp.where(is_top, x, 0.0))
     return top, xp.where(is_top, 0.0, x - top)
 
 
 def top_part(logits: Array) -> Array:
-    """True for one largest logit."""
+    """Mark one largest logit, even at a tie."""
     xp = namespace(logits)
     places = counting(logits.shape[-1], logits)
     return places == xp.argmax(stop_gradient(logits), axis=-1, keepdims=True)
@@ -52,15 +60,21 @@ class Nodes(NamedTuple):
     shift: Array
     """t, with the gradient of the largest logit."""
     p: Array
+    """1 / (t + gap) for each part. At the saddle these add up to 1."""
     w: Array
     """The nodes, over σ."""
     v: Array
+    """1 / (1 + p·w) − 1. At a node, a part's mean is p·(1 + v)."""
     weights: Array
+    """Each node's complex share of the integral. Their real parts add up to 1."""
     log_integral: Array
+    """The logarithm of the integral over σ."""
 
     @classmethod
     def of(cls, logits: Array) -> "Nodes":
-        xp, batch, is_top = namespace(logits), logits.shape[:-1], top_part(logits)[..., None, :]
+        xp = namespace(logits)
+        batch = logits.shape[:-1]
+        is_top = top_part(logits)[..., None, :]
         top, below = _from_top(logits[..., None, :], is_top)
         contour = Contour.through(parts_first(-stop_gradient(below)))
         t, sigma = (xp.reshape(x, (*batch, 1, 1)) for x in (contour.t, contour.sigma))
@@ -79,21 +93,22 @@ class Nodes(NamedTuple):
         return cls(is_top, shift, p, w, v, terms / integral, xp.log(integral / sigma))
 
     def average(self, values: Array) -> Array:
+        """Take ⟨values⟩, the weighted sum over the nodes."""
         return _total(namespace(values).real(self.weights * values), -2)
 
     def centred(self) -> Array:
-        """p·(v − ⟨v⟩): how each part's mean varies over the nodes."""
+        """Give p·(v − ⟨v⟩), which is how each part's mean varies over the nodes."""
         return self.p * (self.v - self.average(self.v))
 
     def balanced(self, direction: Array) -> Array:
-        """The direction, plus the constant that leaves the saddle where it is."""
+        """Add to a direction the constant that leaves the saddle where it is."""
         _, direction = _from_top(direction, self.is_top)
         shares = stop_gradient(self.p) ** 2
         return direction - _total(shares * direction) / _total(shares)
 
 
 def log_normalizer(logits: Array) -> Array:
-    """As the kernel's, with the derivatives of log Z itself."""
+    """Give the value that `kernel` does, with the derivatives of log Z itself."""
     nodes = Nodes.of(logits)
     return (nodes.shift + _total(log_present(nodes.p)) + nodes.log_integral)[..., 0, 0]
 
@@ -104,8 +119,9 @@ def mean(logits: Array) -> Array:
 
 
 def _variance(nodes: Nodes) -> Array:
-    """By the law of total variance. For a dominant part that cancels, unless it is balanced."""
-    xp, centred = namespace(nodes.p), nodes.centred()
+    """Apply the law of total variance. For a dominant part that cancels, unless it is balanced."""
+    xp = namespace(nodes.p)
+    centred = nodes.centred()
     within = nodes.average((nodes.p * (1 + nodes.v)) ** 2)
     direction = nodes.balanced(xp.astype(nodes.is_top, nodes.p.dtype))
     top = _total(within * direction**2) + nodes.average(_total(centred * direction) ** 2)
@@ -118,8 +134,14 @@ def variance(logits: Array) -> Array:
 
 
 def covariance(logits: Array) -> Array:
-    xp, nodes = namespace(logits), Nodes.of(logits)
-    centred, places = nodes.centred(), counting(logits.shape[-1], logits)
+    """Give the covariance matrix.
+
+    At a node the parts are independent, so only their means covary.
+    """
+    xp = namespace(logits)
+    nodes = Nodes.of(logits)
+    centred = nodes.centred()
+    places = counting(logits.shape[-1], logits)
     weighted = nodes.weights * centred
     between = sum(
         xp.real(weighted[..., node, :, None] * centred[..., node, None, :])
@@ -130,25 +152,27 @@ def covariance(logits: Array) -> Array:
 
 
 def entropy(logits: Array) -> Array:
-    """log Z − η·mean, in which t drops out, since the means add up to 1."""
+    """Give log Z − η·mean, in which t drops out, since the means add up to 1."""
     nodes = Nodes.of(logits)
     each = namespace(logits).log(nodes.p) + 1 + nodes.average(nodes.v)
     return (_total(each) + nodes.log_integral)[..., 0, 0]
 
 
 def kl_divergence(logits: Array, others: Array) -> Array:
-    """From the first law to the second."""
+    """Give the divergence from the first law to the second."""
     xp = namespace(logits)
     logits, others = xp.broadcast_arrays(logits, others)
     nodes, other = Nodes.of(logits), Nodes.of(others)
-    ratio, mean_ratio = nodes.p / other.p, 1 + nodes.average(nodes.v)
+    ratio = nodes.p / other.p
+    mean_ratio = 1 + nodes.average(nodes.v)
     far = _total(mean_ratio * (ratio - 1) - xp.log(ratio)) + other.log_integral - nodes.log_integral
 
     # Close laws share a contour, on which the terms of first order can be left out exactly.
     step = nodes.balanced((logits - others)[..., None, :])
-    is_close = _total((nodes.p * step) ** 2) < 0.08
+    is_close = _total((nodes.p * step) ** 2) < _CLOSE
     step = xp.where(is_close, step, 0.0)
-    orders, z = range(2, 32 if is_double(logits) else 16), step * nodes.p * (1 + nodes.v)
+    orders = range(2, 32 if is_double(logits) else 16)
+    z = step * nodes.p * (1 + nodes.v)
     bend = _total(z * z * polynomial([(-1) ** n / n for n in orders], z))  # z − log(1 + z)
     u = bend - _total(step * nodes.centred())
     rest = u * u * polynomial([1 / math.factorial(n) for n in orders], u)  # eᵘ − 1 − u

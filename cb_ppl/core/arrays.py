@@ -263,7 +263,8 @@ def take_rows(table: Array, rows: Array) -> Array:
 
 def take_last(rows: Array, index: Array) -> Array:
     """Take rows[..., index] for whole numbers, which broadcast against the other axes."""
-    xp, shape = namespace(rows), broadcast_shapes(rows.shape[:-1], index.shape)
+    xp = namespace(rows)
+    shape = broadcast_shapes(rows.shape[:-1], index.shape)
     index = xp.broadcast_to(index, shape)[..., None]  # torch cannot map over a single index
     if size_of(rows.shape[:-1]) == 1:
         return xp.reshape(rows, (-1,))[index][..., 0]

@@ -54,7 +54,8 @@ def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array
     `rate` is a, and `other` is b. For the way up, swap them and pass −start. As a difference from
     the start, it keeps the digits that large shapes would take from the log density itself.
     """
-    xp, total = namespace(distance), rate + other
+    xp = namespace(distance)
+    total = rate + other
     # Near 1 the two terms below cancel, so there it is taken as the way up of the mirror image.
     mirrored = (start > 0) & (distance < _LARGEST_EXPONENT)
     rate = xp.where(mirrored, other, rate)

@@ -128,9 +128,7 @@ class PlainSide(Side):
 
     @staticmethod
     def serves(*counts: Array) -> bool:
-        """Tell whether the counts are modest and in NumPy's float64, so that nothing is
-        differentiated.
-        """
+        """Tell whether the counts are modest NumPy float64s, which nothing differentiates."""
         in_numpy = all(not (is_torch(x) or is_jax(x)) and is_double(x) for x in counts)
         return in_numpy and all(np.all(np.abs(x) <= _MOST_PLAIN_COUNT) for x in counts)
 

@@ -173,17 +173,13 @@ class FixedSeries(Series):
 
 
 def _square(max_order: int) -> tuple[int, int]:
-    """Count the rows and columns that hold the terms from order 2 on, and at least one 0 after
-    them.
-    """
+    """Count rows and columns for the terms from order 2 on, and at least one 0 after them."""
     columns = int(max_order**0.5)
     return math.ceil(max_order / columns), columns
 
 
 def _series(y: Array, max_order: int) -> Array:
-    """Lay out `Series.best` and the padded terms along one new axis, so that they are remembered as
-    one.
-    """
+    """Lay out `Series.best` and the padded terms along a new axis, to be remembered as one."""
     xp = namespace(y)
     inside = (y > 0) & (y < 1)
     distance = stop_gradient(xp.where(inside, xp.minimum(y, 1 - y), 0.5))

@@ -94,9 +94,7 @@ def cover(low: Array, high: Array, max_order: int, reach: int = _REACH) -> Panel
 def log_cells(
     logits: Array, dispersion: Array, cell: cells.Cell, parts: Panels, series: cobin.Series
 ) -> Array:
-    """Give the log probabilities of cells along the last axis, from their `cover` and its nodes'
-    series.
-    """
+    """Score cells along the last axis, given their `cover` and its nodes' series."""
     xp = namespace(logits)
     empty = cell.width <= 0
     single = cells.log_prob(logits, cell._replace(width=xp.where(empty, 1.0, cell.width)))

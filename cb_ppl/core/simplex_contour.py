@@ -126,9 +126,7 @@ class Contour(NamedTuple):
 
     @classmethod
     def through(cls, gaps: Array) -> "Contour":
-        """Lay the contour through the saddle, for gaps below the largest logit of shape (parts,
-        rows).
-        """
+        """Lay the contour for gaps below the largest logit, of shape (parts, rows)."""
         xp = namespace(gaps)
         t = saddle(gaps)
         curve = hyperbola(gaps)

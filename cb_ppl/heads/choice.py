@@ -9,7 +9,7 @@ from .families import FAMILIES
 from .moments import PILE, Tally
 
 _MOST_LEVELS = 256
-"""So many are found, and so many cells are learned."""
+"""Up to so many levels are found, and up to so many cells are learned."""
 _ROUNDING = 4 * 2.0**-23
 """Data of any type may have been divided in float32."""
 _MOST_DOUBT = 0.1
@@ -21,7 +21,7 @@ _MANY_VALUES = 100_000
 
 
 def find_levels(blocks: Iterable[np.ndarray], precision: float = 0.0) -> int:
-    """The fewest even levels, up to 256, that hold all values of this precision, or 0."""
+    """Find the fewest even levels, up to 256, that hold all values of this precision, or give 0."""
     distinct = np.empty(0)
     for block in blocks:
         distinct = np.union1d(distinct, block[~np.isnan(block)])
@@ -39,12 +39,15 @@ def find_levels(blocks: Iterable[np.ndarray], precision: float = 0.0) -> int:
 
 
 def choose(tally: Tally, levels: int) -> Design:
+    """Choose the design for data with these sums and levels."""
     is_large = tally.count.sum() >= _MANY_VALUES
     cells = "learned" if is_large and 2 < levels <= _MOST_LEVELS else "equal"
     if levels and tally.share_at_ends > PILE:
-        return Design(FAMILIES["cb"], 3, levels, cells)
+        return Design(FAMILIES["cb"], components=3, levels=levels, cells=cells)
     ends = not levels and tally.share_at_ends > 0
-    means = tally.total[tally.count > 0] / tally.count[tally.count > 0]
+    present = tally.count > 0
+    means = tally.total[present] / tally.count[present]
     if not levels and np.median(np.minimum(means, 1 - means)) < _NEAR_AN_END:
         return Design(FAMILIES["beta"], ends=ends)
-    return Design(FAMILIES["logistic"], 2 if is_large else 1, levels, cells, ends)
+    components = 2 if is_large else 1
+    return Design(FAMILIES["logistic"], components, levels, cells, ends)

@@ -10,7 +10,9 @@ from ..core.arrays import Array, log_softmax, namespace, stop_gradient
 from .families import Family
 from .moments import Moments
 
-MAX_COMPONENTS, MAX_LEVELS = 64, 2**16
+MAX_COMPONENTS = 64
+MAX_LEVELS = 2**16
+"""The levels of 16-bit data."""
 PACE = 10.0
 """A head's own weights are stored divided by this, so that Adam moves them that much faster than a
 network's weights, and weight decay hardly holds them back."""
@@ -25,7 +27,7 @@ class Design:
     family: Family
     components: int = 1
     levels: int = 0
-    """0 where the data has none."""
+    """The number of the data's levels, or 0 if it has none."""
     cells: str = "equal"
     ends: bool = False
 
@@ -49,7 +51,7 @@ class Design:
 
     @property
     def keywords(self) -> dict[str, object]:
-        """Those of a `Head` with this design."""
+        """The keywords that make a `Head` with this design."""
         levels = self.levels or None
         return {
             "components": self.components,
@@ -60,12 +62,13 @@ class Design:
 
     @property
     def options(self) -> str:
-        """As a user would write them."""
+        """The options as a user would write them."""
         keywords = (f"{name}={value!r}" for name, value in self.keywords.items())
         return ", ".join([repr(self.family.name), *keywords])
 
     @property
     def outputs(self) -> int:
+        """The outputs for one value: the components' own, their weights, and the ends' odds."""
         weights = self.components if self.components > 1 else 0
         return self.components * self.family.size + weights + (2 if self.ends else 0)
 
@@ -83,16 +86,18 @@ class Design:
         return self.levels - 1 if self.levels else 1
 
     def initial_widths(self) -> np.ndarray | None:
-        """The logarithms of the learned cells' widths, over `PACE`."""
+        """Give the first logarithms of the learned cells' widths, over `PACE`."""
         return np.zeros(self.levels) if self.cells == "learned" else None
 
     def law(self, outputs: Array, widths: Array | None) -> laws.Law:
-        """From outputs along the first axis. With levels, it is the law of the level's number."""
+        """Make the law of outputs along the first axis. With levels, its value is their number."""
         return self.law_between(outputs, None if widths is None else edges_of(widths))
 
     def law_between(self, outputs: Array, edges: Array | None) -> laws.Law:
-        """As `law`, given the learned cells' edges."""
-        xp, count, size = namespace(outputs), self.components, self.family.size
+        """Do `law`, given the learned cells' edges."""
+        xp = namespace(outputs)
+        count = self.components
+        size = self.family.size
         own = outputs if self.outputs == size else outputs[: count * size]
         if count > 1:
             own = xp.reshape(own, (size, count, *own.shape[1:]))
@@ -100,32 +105,37 @@ class Design:
         if self.levels:
             law = laws.Binned(law, self.levels, edges)
         if count > 1:
-            law = laws.Mixture(law, log_softmax(outputs[count * size :][:count]))
+            weights = outputs[count * size :][:count]
+            law = laws.Mixture(law, log_softmax(weights))
         if self.ends:
             law = laws.WithEnds(law, laws.Shares.of_odds(outputs[-2], outputs[-1]))
         return law
 
     def start(self, moments: Moments) -> np.ndarray:
-        """Outputs that suit the data, of shape (outputs, channels)."""
-        odds, levels = [], self.levels
+        """Find outputs that suit the data, of shape (outputs, channels)."""
+        odds = []
+        levels = self.levels
         if self.ends:
             inside = 1 - moments.zeros - moments.ones
             odds = [np.log(moments.zeros / inside), np.log(moments.ones / inside)]
+            moments = moments.without(moments.zeros, moments.ones)
             # What is left lies well inside, so spreading it over cells would change little.
-            moments, levels = moments.without(moments.zeros, moments.ones), 0
+            levels = 0
         if self.components == 1:
             return np.stack([*self.family.start(moments, levels), *odds])
         return np.stack([*self.family.mixture_start(moments, levels, self.components), *odds])
 
 
 def edges_of(log_widths: Array) -> Array:
-    """The learned cells' edges, from 0 to 1 along the last axis."""
-    xp, log_widths = namespace(log_widths), PACE * log_widths
+    """Turn the stored widths into the cells' edges, from 0 to 1 along the last axis."""
+    xp = namespace(log_widths)
+    log_widths = PACE * log_widths
     widths = xp.exp(log_widths - stop_gradient(xp.max(log_widths, axis=-1, keepdims=True)))
     widths = widths + _LEAST_WIDTH * xp.sum(widths, axis=-1, keepdims=True)
     totals = xp.cumulative_sum(widths, axis=-1)
     # A compiler may turn the division into a product, which would miss 1.
-    inner, first = totals[..., :-1] / totals[..., -1:], xp.zeros_like(totals[..., :1])
+    inner = totals[..., :-1] / totals[..., -1:]
+    first = xp.zeros_like(totals[..., :1])
     return xp.concat([first, inner, first + 1], axis=-1)
 
 

@@ -16,10 +16,18 @@ from .moments import PILE, Moments
 
 LOG_SCALES = -9.0, 5.0
 """The range of a logistic's log scale: from 1/30 of an 8-bit level to flat."""
+_SHARE_OF_CAP = 0.9
+"""A logit starts within this share of its cap. Past the cap it would never get a gradient."""
+_ORDER_MARGIN = 1e-3
+"""The log order keeps this far from its bounds, so that rounding cannot take it out of range."""
+_LARGEST_LOG_SHAPE = 12
+"""With both shapes at e¹², a beta's standard deviation is a quarter of an 8-bit level."""
 
 
 @dataclass(frozen=True)
 class Family:
+    """A kind of component: how it reads a network's outputs, and where those start."""
+
     name: ClassVar[str]
     size: ClassVar[int] = 2
     """The outputs that one component takes."""
@@ -29,15 +37,18 @@ class Family:
     """Whether that score is a probability, and so bounded."""
 
     def law(self, outputs: Array, levels: int) -> laws.Law:
-        """From `size` outputs along the first axis. With levels, its cells will be scored."""
+        """Make the law of `size` outputs along the first axis.
+
+        With levels, its cells are scored.
+        """
         raise NotImplementedError
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """One component's outputs."""
+        """Find one component's outputs that suit the data."""
         raise NotImplementedError
 
     def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
-        """Each component's first output, then each one's second, and then the log weights."""
+        """Give each component's first output, then each one's second, and then the log weights."""
         parts, weights = moments.split(count)
         starts = [self.start(part, levels) for part in parts]
         by_output = [start[place] for place in range(self.size) for start in starts]
@@ -59,13 +70,18 @@ class CB(Family):
         return logits if self.max_logit is None else logits.clip(-self.max_logit, self.max_logit)
 
     def logits(self, output: Array) -> Array:
-        return self.capped(library_of(output).sinh_link(output) if self.link == "sinh" else output)
+        if self.link == "sinh":
+            output = library_of(output).sinh_link(output)
+        return self.capped(output)
 
     def inside_cap(self, logits: Array) -> Array:
-        """A logit that started past the cap would never get a gradient."""
-        return logits if self.max_logit is None else self.capped(logits / 0.9) * 0.9
+        """Hold the logits of a start somewhat inside the cap."""
+        if self.max_logit is None:
+            return logits
+        return self.capped(logits / _SHARE_OF_CAP) * _SHARE_OF_CAP
 
     def output_for(self, logits: Array) -> Array:
+        """Invert `logits`, for a start."""
         logits = self.inside_cap(logits)
         return inverse_sinh_link(logits) if self.link == "sinh" else logits
 
@@ -83,9 +99,11 @@ class CB(Family):
     def start_for_ink(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
         """One component lies on the paper's level, and the others run from flat to the ink's."""
         is_white = moments.ones.mean() > max(moments.zeros.mean(), PILE)
-        paper, sign = (moments.ones, -1) if is_white else (moments.zeros, 1)
+        paper = moments.ones if is_white else moments.zeros
+        sign = -1 if is_white else 1
         steepest = 12.0 * (levels or 256)  # leaves e⁻¹² of the mass outside the paper's cell
-        logits = sign * np.array([-steepest, *2 * np.sinh(np.linspace(0, 4, count - 1))])
+        of_ink = 2 * np.sinh(np.linspace(0, 4, count - 1))  # even outputs, up to a logit of 55
+        logits = sign * np.array([-steepest, *of_ink])
         outputs = [self.output_for(np.full_like(paper, start)) for start in logits]
         others = np.log((1 - paper) / (count - 1))
         return [*outputs, np.log(paper), *[others] * (count - 1)]
@@ -108,17 +126,18 @@ class Cobin(CB):
     def order(self, output: Array) -> Array:
         log_order = self.log_order(output)
         # Past a bound the gradient still flows, so that an order can come back.
-        bounded = log_order.clip(1e-3, math.log(MAX_ORDER) - 1e-3)
+        bounded = log_order.clip(_ORDER_MARGIN, math.log(MAX_ORDER) - _ORDER_MARGIN)
         return namespace(log_order).exp(stop_gradient(bounded - log_order) + log_order)
 
     def law(self, outputs: Array, levels: int) -> laws.Law:
         return laws.Cobin(self.logits(outputs[0]), self.order(outputs[1]))
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """As if the network explained half of each value's variance."""
+        """Start as if the network explained half of each value's variance."""
         moments = moments.dequantised(levels)
         logits = core.inverse_mean(moments.mean)
-        order = (2 * core.variance(logits) / moments.variance).clip(2.0, MAX_ORDER / 2)
+        order = 2 * core.variance(logits) / moments.variance
+        order = order.clip(2.0, MAX_ORDER / 2)  # away from the flat ends of the sigmoid
         return [self.output_for(logits), self.output_for_order(np.log(order))]
 
 
@@ -129,8 +148,7 @@ class Beta(Family):
     name = "beta"
 
     def shapes(self, outputs: Array) -> Array:
-        """At e¹² the standard deviation is a quarter of an 8-bit level."""
-        return namespace(outputs).exp(outputs.clip(-12, 12))
+        return namespace(outputs).exp(outputs.clip(-_LARGEST_LOG_SHAPE, _LARGEST_LOG_SHAPE))
 
     def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
         return np.log(shapes)
@@ -139,10 +157,11 @@ class Beta(Family):
         return laws.Beta(*self.shapes(outputs))
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """By the method of moments, held back from a spike and from a steep U."""
+        """Start by the method of moments, held back from a spike and from a steep U."""
         moments = moments.dequantised(levels)
         mean = moments.mean
-        precision = (mean * (1 - mean) / (moments.variance + 1e-5) - 1).clip(min=1)
+        variance = moments.variance + 1e-5  # a constant column would ask for a spike
+        precision = (mean * (1 - mean) / variance - 1).clip(min=1)
         shapes = np.stack([mean * precision, (1 - mean) * precision])
         return list(self.outputs_for(shapes.clip(min=0.2)))
 

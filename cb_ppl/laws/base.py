@@ -11,6 +11,7 @@ class Law:
 
     @property
     def parameters(self) -> tuple[Array, ...]:
+        """The arrays that define the law. The first decides its library, type and device."""
         raise NotImplementedError
 
     @property
@@ -48,17 +49,17 @@ class Law:
         return False
 
     def log_prob(self, x: Array) -> Array:
-        """The log density, or the log probability of a value that has a mass."""
+        """Give the log density, or the log probability of a value that has a mass."""
         raise NotImplementedError
 
     def log_cell(self, cell: Cell) -> Array:
-        """The log probability of a closed interval."""
+        """Give the log probability of a closed interval."""
         with self.library.constants(cell):
             low, high = floats(cell.below, 1 - cell.above)
         return self.log_interval(low, high)
 
     def log_interval(self, low: Array, high: Array) -> Array:
-        """The same, from its ends. A law defines one of the two, or both."""
+        """Do `log_cell` from the interval's ends. A law defines one of the two, or both."""
         with self.library.constants((low, high)):
             cell = Cell.between(low, high)
         return self.log_cell(cell)
@@ -72,5 +73,5 @@ class Law:
         raise NotImplementedError
 
     def draw(self, noise: Noise) -> Array:
-        """One value for each entry of `shape`."""
+        """Draw one value for each entry of `shape`."""
         raise NotImplementedError

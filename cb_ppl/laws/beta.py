@@ -16,6 +16,7 @@ class Logs(NamedTuple):
     """All that the density needs of some values x."""
 
     of_value: Array
+    """log x."""
     of_rest: Array
     """log(1 − x)."""
 
@@ -40,13 +41,13 @@ class Beta(Law):
 
     @staticmethod
     def prepare(x: Array) -> Logs:
-        """Data that `log_prob` will score many times."""
+        """Prepare data that `log_prob` will score many times."""
         xp = namespace(x)
         return Logs(xp.log(x), xp.log1p(-x))
 
     @staticmethod
     def prepare_cells(low: np.ndarray, high: np.ndarray) -> Logits:
-        """Edges that `log_cell` will score many times."""
+        """Prepare edges that `log_cell` will score many times."""
         with np.errstate(divide="ignore"):
             logits = [np.subtract(*Beta.prepare(edge)) for edge in (low, high)]
         return Logits(*np.clip(logits, -beta.FAR, beta.FAR))
@@ -63,7 +64,8 @@ class Beta(Law):
         # The terms grow with the shapes and cancel, which would cost float32 all of its digits.
         if has_doubles(x):
             wide_a, wide_b, wide_x = (xp.astype(array, xp.float64) for array in (a, b, x))
-            return xp.astype(Beta(wide_a, wide_b).log_prob(self.prepare(wide_x)), x.dtype)
+            wide = Beta(wide_a, wide_b).log_prob(self.prepare(wide_x))
+            return xp.astype(wide, x.dtype)
         of_value, of_rest = self.prepare(x)
         of_logit = self.library.compiled(beta.log_density)(a, b, of_value - of_rest)
         return of_logit - of_value - of_rest

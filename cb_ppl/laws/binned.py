@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ..core import cells
 from ..core.arrays import (
@@ -29,7 +30,7 @@ from .logistic import Logistic
 from .noise import Noise
 
 _CELLS_AT_ONCE = 2**16
-"""In a sum over all cells. Each may need a few hundred nodes."""
+"""So many cells make one block of a sum over all cells. Each may need a few hundred nodes."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Binned(Law):
 
     base: Law
     count: int
+    """The number of cells."""
     edges: Array | None = None
-    """From 0 to 1 along the last axis, or None for equal cells."""
+    """ None = None|x"""
 
     @property
     def parameters(self) -> tuple[Array, ...]:
@@ -63,6 +65,7 @@ class Binned(Law):
         return self.edges is None or size_of(self.edges.shape[:-1]) == 1
 
     def _log_prob_of_each(self, index: Array) -> Array:
+        """Score each index by its own cell, even where several share one."""
         if self.edges is None and isinstance(self.base, CB):
             logits, index = floats(self.base.logits, index)
             return self.library.cb_log_level(logits, index, self.count)
@@ -74,7 +77,7 @@ class Binned(Law):
         return self.base.log_cell(cell)
 
     def _first_indices(self, count: int) -> Array:
-        """Along an axis before all of the parameters'."""
+        """Give 0 … count − 1 along an axis before all of the parameters'."""
         with self.library.constants(()):
             first = counting(count, self.example)
             return namespace(first).reshape(first, (-1, *[1] * len(self.shape)))
@@ -91,7 +94,7 @@ class Binned(Law):
         return _pick(move_axis(every, 0, -1), index)
 
     def _expectation(self, function: Callable[[Array], Array]) -> Array:
-        """Of a function of the index."""
+        """Take the expectation of a function of the index."""
         xp = namespace(self.example)
 
         def terms(index: Array) -> Array:
@@ -101,7 +104,7 @@ class Binned(Law):
         return self._sum(terms, self.count)
 
     def _mean_from_tails(self, base: Logistic) -> Array:
-        """The sum of P(index > k). A logistic's tail costs a fraction of what its cell does."""
+        """Sum P(index > k) over k. A logistic's tail costs a fraction of what its cell does."""
 
         def tail(index: Array) -> Array:
             edge = (index + 1) / self.count if self.edges is None else _pick(self.edges, index + 1)
@@ -110,26 +113,34 @@ class Binned(Law):
         return self._sum(tail, self.count - 1)
 
     def _sum(self, terms: Callable[[Array], Array], count: int) -> Array:
-        """Over the first `count` indices, a block of them at a time."""
+        """Add the terms of the first `count` indices, a block of them at a time."""
         xp = namespace(self.example)
         fitting = _CELLS_AT_ONCE // max(1, size_of(self.shape))
-        block = count if self.base.has_tables else int(min(max(fitting, 1), count))
+        block = int(min(max(fitting, 1), count))
+        if self.base.has_tables:
+            block = count  # JAX would trace the cells of a loop, which makes tables costly
 
         def add_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
             previous, total = state
             index = previous + block
-            exists = index < count
-            added = xp.where(exists, terms(xp.where(exists, index, 0.0)), 0.0)
+            exists = index < count  # the last block may run past the end
+            safe_index = xp.where(exists, index, 0.0)
+            added = xp.where(exists, terms(safe_index), 0.0)
             return index, total + xp.sum(added, axis=0)
 
         first = self._first_indices(block)
         total = xp.sum(terms(first), axis=0)
         if block == count:
             return total
-        return repeat(math.ceil(count / block) - 1, add_next, (first, total))[1]
+        blocks = math.ceil(count / block)
+        _, total = repeat(blocks - 1, add_next, (first, total))
+        return total
 
-    def _tabulated(self, moment: str) -> Array | None:
-        """For many CBs on the same cells, a moment is a smooth function of the logit alone."""
+    def _tabulated(self, moment: Literal["mean", "variance"]) -> Array | None:
+        """Interpolate a moment along the logit, for many CBs on the same cells.
+
+        Otherwise give None.
+        """
         base = self.base
         is_many = isinstance(base, CB) and size_of(base.shape) > 2 * KNOTS
         if not (is_many and self._shares_its_edges) or is_double(self.example):
@@ -145,7 +156,8 @@ class Binned(Law):
     def mean(self) -> Array:
         if self.edges is None and isinstance(self.base, CB):
             return cells.index_moments(self.base.logits, self.count)[0]
-        if (tabulated := self._tabulated("mean")) is not None:
+        tabulated = self._tabulated("mean")
+        if tabulated is not None:
             return tabulated
         if isinstance(self.base, Logistic) and self.count > 1:
             return self._mean_from_tails(self.base)
@@ -155,27 +167,30 @@ class Binned(Law):
     def variance(self) -> Array:
         if self.edges is None and isinstance(self.base, CB):
             return cells.index_moments(self.base.logits, self.count)[1]
-        if (tabulated := self._tabulated("variance")) is not None:
+        tabulated = self._tabulated("variance")
+        if tabulated is not None:
             return tabulated
         mean = self.mean
         return self._expectation(lambda index: (index - mean) ** 2)
 
     def index_of(self, x: Array) -> Array:
-        """As whole numbers."""
+        """Find the cell that each value falls in, as an integer."""
         xp = namespace(x)
         if self.edges is None:
             return indices(clamp(xp.floor(x * self.count), 0, self.count - 1), x)
         if self._shares_its_edges:
-            return xp.searchsorted(xp.reshape(self.edges, (-1,))[1:-1], x, side="right")
-        return xp.sum(indices(x[..., None] >= self.edges[..., 1:-1], x), axis=-1)
+            inner_edges = xp.reshape(self.edges, (-1,))[1:-1]
+            return xp.searchsorted(inner_edges, x, side="right")
+        passed = x[..., None] >= self.edges[..., 1:-1]
+        return xp.sum(indices(passed, x), axis=-1)
 
     def draw(self, noise: Noise) -> Array:
-        """As floats. The base must have the whole shape."""
+        """Draw indices, as floats. The base must have the whole shape."""
         x = contiguous(self.base.draw(noise))
         return namespace(x).astype(self.index_of(x), x.dtype)
 
 
 def _pick(rows: Array, index: Array) -> Array:
-    """rows[..., index], for an index of floats."""
+    """Take rows[..., index], for an index of floats."""
     rows, index = floats(rows, index)
     return take_last(rows, indices(clamp(index, 0, rows.shape[-1] - 1), rows))

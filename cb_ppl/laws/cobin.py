@@ -22,14 +22,14 @@ class Cobin(Tilted):
 
     order: Array
     integers: Orders | None = None
-    """Set where the order is known to be whole, as it then stays under every transform."""
+    """This is set where the order is known to be whole, as it then stays under every transform."""
 
     @property
     def parameters(self) -> tuple[Array, ...]:
         return self.logits, self.order
 
     def with_order(self, *others: Array) -> tuple[Orders, list[Array]]:
-        """What is known of the order, and then it and the others as arrays of one type."""
+        """Give what is known of the order, and then it and the others as arrays of one type."""
         with self.library.constants(self.order):
             orders = self.integers or Orders.at_hand(self.order)
             order = stop_gradient(self.order) if self.integers else self.order
@@ -48,7 +48,7 @@ class Cobin(Tilted):
         return orders.log_average(at_order, order)
 
     def log_base(self, x: Array) -> Array:
-        """For whole orders: the log density at logits of 0, to which others add k CB scores."""
+        """Give the log density of whole orders at a logit of 0. Other logits add k CB scores."""
         orders, (order, x) = self.with_order(x)
         return irwin_hall.log_density(x, order, orders.tabulated)
 
@@ -71,7 +71,7 @@ class Cobin(Tilted):
         return self.library.compiled(cobin_cells.entropy, "orders")(logits, order, orders=orders)
 
     def draw(self, noise: Noise) -> Array:
-        """It moves with the logits. For a real order's derivative, see `cobin_cells.draw_slope`."""
+        """Draw values that move with the logits. `cobin_cells.draw_slope` has the order's part."""
         orders, (order, logits) = self.with_order(self.logits)
         order, logits = namespace(logits).broadcast_arrays(stop_gradient(order), logits)
         if not orders.whole:
@@ -89,11 +89,11 @@ class ByOrder:
     max_order: int
 
     def prepare_cells(self, low: np.ndarray, high: np.ndarray, reach: int) -> Panels:
-        """Nodes that serve every order and logit. They run to exp(−reach) from each end."""
+        """Place nodes that serve every order and logit. They run to exp(−reach) from each end."""
         return micobin_cells.cover(low, high, self.max_order, reach)
 
     def log_base(self, data: np.ndarray | Panels, orders: np.ndarray | None = None) -> np.ndarray:
-        """The part of the scores that no logit changes: at these orders, or else at all."""
+        """Give the part of the scores that no logit changes, at these orders or else at all."""
         points = data.nodes if isinstance(data, Panels) else data
         if orders is None:
             return cobin.log_base_table(points, self.max_order)
@@ -105,7 +105,7 @@ class ByOrder:
     def log_prob(
         self, logits: Array, orders: Array, log_base: Array, data: Array | Panels
     ) -> Array:
-        """Each value's log density, or each cell's log probability, given the `log_base`."""
+        """Give each value's log density, or each cell's log probability, from the `log_base`."""
         if not isinstance(data, Panels):
             return log_base + orders * core.log_prob(logits, data)[..., None]
         xp = namespace(logits)

@@ -26,7 +26,7 @@ class Shares(NamedTuple):
 
     @classmethod
     def of_odds(cls, zero: Array | None, one: Array | None) -> Self:
-        """From each end's log odds against the inside."""
+        """Make the shares from each end's log odds against the inside."""
         given = [odds for odds in (zero, one) if odds is not None]
         if not given:
             return cls(None, 0.0, None)
@@ -34,7 +34,9 @@ class Shares(NamedTuple):
         every = xp.broadcast_arrays(xp.zeros_like(given[0]), *given)
         total = logsumexp(xp.stack(every), axis=0)
         return cls(
-            None if zero is None else zero - total, -total, None if one is None else one - total
+            zero=None if zero is None else zero - total,
+            inside=-total,
+            one=None if one is None else one - total,
         )
 
     @property
@@ -42,28 +44,30 @@ class Shares(NamedTuple):
         return self.zero is not None or self.one is not None
 
     def probabilities(self) -> list[Array]:
+        """Give the probabilities of 0, of the inside and of 1."""
         return [0.0 if share is None else namespace(share).exp(share) for share in self]
 
     def mean(self, inside_mean: Array, top: int = 1) -> Array:
-        """The mean of the whole, given that of the law inside."""
+        """Give the mean of the whole, from that of the law inside."""
         if not self.has_masses:
             return inside_mean
         _, inside, one = self.probabilities()
         return inside * inside_mean + one * top
 
     def _masses(self, ways: Ways) -> list[tuple[Array, Array]]:
+        """Pair each end that has a mass with the observations that can have come from it."""
         pairs = (ways.zero, self.zero), (ways.one, self.one)
         return [(way, share) for way, share in pairs if share is not None]
 
     def log_of_one_way(self, ways: Ways, score: Array) -> Array:
-        """For observations that have one way each, given the score of the law inside."""
+        """Score observations that have one way each, given the score of the law inside."""
         total = self.inside + score
         for way, share in self._masses(ways):
             total = namespace(total).where(way, share, total)
         return total
 
     def log_of_any_way(self, ways: Ways, score: Array) -> Array:
-        """For observations that may have several, such as a cell that reaches an end."""
+        """Score observations that may have several ways, such as a cell that reaches an end."""
         xp = namespace(score)
         within = self.inside + score
         if ways.inside is not True:
@@ -105,7 +109,8 @@ class WithEnds(Law):
         return self.base.has_tables
 
     def log_prob(self, x: Array) -> Array:
-        inner, base_masses = self.base.point_inside, self.base.masses_at_ends
+        inner = self.base.point_inside
+        base_has_zero, base_has_top = self.base.masses_at_ends
         with self.library.constants((x, inner)):
             _, x = floats(self.example, x)
             xp = namespace(x)
@@ -113,14 +118,15 @@ class WithEnds(Law):
             at_zero = nowhere if self.shares.zero is None else x == 0
             at_top = nowhere if self.shares.one is None else x == self.top
             # Beside a mass a density counts for nothing, and it or its gradient may be infinite.
-            pairs = zip((at_zero, at_top), base_masses, strict=True)
-            zero_alone, top_alone = (nowhere if is_mass else at_end for at_end, is_mass in pairs)
+            zero_alone = nowhere if base_has_zero else at_zero
+            top_alone = nowhere if base_has_top else at_top
             is_inside = ~(zero_alone | top_alone)
             safe = xp.where(is_inside, x, inner)
         score = self.base.log_prob(safe)
-        if any(base_masses):
-            return self.shares.log_of_any_way(Ways(at_zero, is_inside, at_top), score)
-        return self.shares.log_of_one_way(Ways(at_zero, is_inside, at_top), score)
+        ways = Ways(at_zero, is_inside, at_top)
+        if base_has_zero or base_has_top:
+            return self.shares.log_of_any_way(ways, score)
+        return self.shares.log_of_one_way(ways, score)
 
     def log_cell(self, cell: Cell) -> Array:
         ways = Ways(cell.below == 0, True, cell.above == 0)
@@ -134,16 +140,21 @@ class WithEnds(Law):
     def variance(self) -> Array:
         zero, inside, one = self.shares.probabilities()
         mean = self.base.mean
+        # Between the three ways, each pair adds its probabilities times its squared distance.
         from_inside = zero * mean**2 + one * (self.top - mean) ** 2
         return inside * (self.base.variance + from_inside) + zero * one * self.top**2
 
     def placed(self, x: Array, u: Array) -> Array:
-        """Draws, from draws of the base and uniform numbers."""
+        """Move some draws of the base to the ends, as the uniform numbers u decide."""
         xp = namespace(x)
         zero, _, one = self.shares.probabilities()
-        return xp.where(u < zero, 0.0, xp.where(1 - u <= one, float(self.top), x))
+        is_zero = u < zero
+        is_top = 1 - u <= one
+        return xp.where(is_zero, 0.0, xp.where(is_top, float(self.top), x))
 
     def draw(self, noise: Noise) -> Array:
-        """The base must have the whole shape."""
+        """Draw one value for each entry of the base, which must have the whole shape."""
         x = self.base.draw(noise)
-        return self.placed(x, noise.uniform(Purpose.ENDS, x)) if self.shares.has_masses else x
+        if not self.shares.has_masses:
+            return x
+        return self.placed(x, noise.uniform(Purpose.ENDS, x))

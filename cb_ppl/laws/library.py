@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 from .. import core
 from ..core import cells
 from ..core.arrays import Array, is_jax, is_torch
 from ..core.cells import Cell
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 
 class Library:
     """The plain formulas, which serve any arrays."""
 
     @staticmethod
-    def constants(values: Any) -> AbstractContextManager[Any]:
-        """A block that is computed once, and not at each call, if these values are constants."""
+    def constants(values: object) -> AbstractContextManager[object]:
+        """Open a block that is computed once, and not at each call, if these are constants."""
         return nullcontext()
 
     @staticmethod
-    def compiled(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
-        """A function of the core, of which `static` names the arguments that are no arrays."""
+    def compiled(
+        function: Callable[Arguments, Result], *static: str
+    ) -> Callable[Arguments, Result]:
+        """Compile a function of the core. `static` names its arguments that are no arrays."""
         return function
 
     def cb_log_prob(self, logits: Array, x: Array) -> Array:
@@ -30,7 +35,7 @@ class Library:
         return cells.log_prob(logits, cell)
 
     def cb_log_level(self, logits: Array, index: Array, count: int) -> Array:
-        """For one of `count` equal cells."""
+        """Give the log probability of one of `count` equal cells."""
         with self.constants(index):
             cell = Cell.of_index(index, count)
         return self.cb_log_cell(logits, cell)
@@ -43,4 +48,6 @@ LIBRARIES = dict.fromkeys(("numpy", "torch", "jax"), Library())
 
 
 def library_of(x: Array) -> Library:
-    return LIBRARIES["torch" if is_torch(x) else "jax" if is_jax(x) else "numpy"]
+    if is_torch(x):
+        return LIBRARIES["torch"]
+    return LIBRARIES["jax" if is_jax(x) else "numpy"]

@@ -12,6 +12,7 @@ from .noise import Noise, Purpose
 _TAIL = 40.0
 """So many scales from the middle, the tail has fallen to 4e-18."""
 _NODES = 40
+"""The nodes that cover one tail, for the variance."""
 _FAR = 80.0
 """Its exponential, and the inverse of that, are normal numbers in float32."""
 
@@ -35,16 +36,19 @@ class Logistic(Law):
         """The density is the product of the two tails over the scale. An end has one tail."""
         loc, scale, x = floats(self.loc, self.scale, x)
         xp = namespace(x)
-        has_above, has_below = xp.astype(x < 1, x.dtype), xp.astype(x > 0, x.dtype)
+        has_above = xp.astype(x < 1, x.dtype)
+        has_below = xp.astype(x > 0, x.dtype)
         z = (x - loc) / scale
         tails = has_above * log_sigmoid(z) + has_below * log_sigmoid(-z)
         return tails - has_above * has_below * xp.log(scale)
 
     def log_cell(self, cell: Cell) -> Array:
-        """σ(b) − σ(a) = σ(b)·σ(−a)·(1 − e^(a − b)), in which nothing cancels."""
+        """Use σ(b) − σ(a) = σ(b)·σ(−a)·(1 − e^(a − b)), in which nothing cancels."""
         loc, scale, below, width, above = floats(self.loc, self.scale, *cell)
-        xp, rate = namespace(loc), 1 / scale
-        has_above, has_below = xp.astype(above > 0, loc.dtype), xp.astype(below > 0, loc.dtype)
+        xp = namespace(loc)
+        rate = 1 / scale
+        has_above = xp.astype(above > 0, loc.dtype)
+        has_below = xp.astype(below > 0, loc.dtype)
         is_inner = has_above * has_below
         from_low = loc - below
         up_to_high = has_above * log_sigmoid((width - from_low) * rate)
@@ -54,14 +58,15 @@ class Logistic(Law):
         return up_to_high + down_to_low + is_inner * narrowing
 
     def survival(self, x: Array) -> Array:
-        """P(X > x), for x in [0, 1)."""
+        """Give P(X > x), for x in [0, 1)."""
         z = ((x - self.loc) / self.scale).clip(-_FAR, _FAR)
         return 1 / (1 + namespace(z).exp(z))
 
     @property
     def mean(self) -> Array:
         """The integral of P(X > x), counted from the nearer end."""
-        xp, rate = namespace(self.loc), 1 / self.scale
+        xp = namespace(self.loc)
+        rate = 1 / self.scale
         is_upper = self.loc > 0.5
         start = xp.where(is_upper, 1 - self.loc, self.loc) * rate
         steep = log_sigmoid(rate - start) - log_sigmoid(-start)
@@ -72,12 +77,13 @@ class Logistic(Law):
 
     @property
     def variance(self) -> Array:
-        """By quadrature of the tails on both sides of the median; it has no elementary form."""
+        """The variance has no elementary form, so the tails beside the median are integrated."""
         xp = namespace(self.loc)
         loc, scale = xp.broadcast_arrays(self.loc, self.scale)
         median = stop_gradient(clamp(loc, 0.0, 1.0))
 
         def moments_beyond(offset: Array, room: Array) -> tuple[Array, Array]:
+            """Give E D and E D², where D is how far X lies past the median on one side, or 0."""
             reach = clamp(room / scale, high=_TAIL)
             steps, weights = panels(0 * reach, reach, _NODES)
             tail = weights * sigmoid((offset / scale)[..., None] - steps)
@@ -89,4 +95,5 @@ class Logistic(Law):
 
     def draw(self, noise: Noise) -> Array:
         loc, scale = namespace(self.loc).broadcast_arrays(self.loc, self.scale)
-        return clamp(loc + scale * logit(noise.uniform(Purpose.VALUE, loc)), 0.0, 1.0)
+        standard = logit(noise.uniform(Purpose.VALUE, loc))
+        return clamp(loc + scale * standard, 0.0, 1.0)

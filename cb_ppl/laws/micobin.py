@@ -20,7 +20,7 @@ class Values(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The same for a vector of cells."""
+    """A vector of cells that is scored many times, with all that depends on it alone."""
 
     cell: Cell
     parts: micobin_cells.Panels
@@ -44,12 +44,12 @@ class Micobin(Tilted):
 
     @staticmethod
     def prepare(x: np.ndarray, max_order: int) -> Values:
-        """A vector of data, for `log_prob`. That then has one derivative, and none in x."""
+        """Prepare a vector of data for `log_prob`, which then has one derivative, and none in x."""
         return Values(x, cobin.FixedSeries.of(x, max_order))
 
     @staticmethod
     def prepare_cells(low: np.ndarray, high: np.ndarray, max_order: int, reach: int) -> Cells:
-        """Vectors of edges, for `log_cell`. The nodes run to exp(−reach) from each end."""
+        """Prepare vectors of edges for `log_cell`. The nodes run to exp(−reach) from each end."""
         parts = micobin_cells.cover(low, high, max_order, reach)
         return Cells(Cell.between(low, high), parts, cobin.micobin_series(parts.nodes, max_order))
 
@@ -59,8 +59,8 @@ class Micobin(Tilted):
         with self.library.constants(x):
             _, x = floats(self.example, x)
             series = cobin.micobin_series(x, self.max_order)
-        arrays = floats(self.logits, self.dispersion, x)
-        return self.library.compiled(cobin.micobin_log_prob)(*arrays, series)
+        logits, dispersion, x = floats(self.logits, self.dispersion, x)
+        return self.library.compiled(cobin.micobin_log_prob)(logits, dispersion, x, series)
 
     def log_cell(self, cell: Cell | Cells) -> Array:
         if isinstance(cell, Cells):
@@ -88,11 +88,14 @@ class Micobin(Tilted):
         return self.single.variance * namespace(shares).sum(shares, axis=-1)
 
     def orders_at(self, u: Array) -> Array:
-        """The quantiles of the order. Neither way needs an array of values × orders."""
-        xp, dispersion = namespace(u), stop_gradient(self.dispersion)
+        """Find the quantiles of the order, without an array of values × orders."""
+        xp = namespace(u)
+        dispersion = stop_gradient(self.dispersion)
         if size_of(dispersion.shape) == 1:
-            up_to = xp.cumulative_sum(xp.reshape(stop_gradient(self.order_probs), (-1,)))
+            probs = xp.reshape(stop_gradient(self.order_probs), (-1,))
+            up_to = xp.cumulative_sum(probs)
             return 1 + xp.astype(xp.searchsorted(up_to[:-1], u, side="right"), u.dtype)
+        # Each value has its own cdf, so a bisection finds its order a bit at a time.
         wanted = u * cobin.mass_up_to(dispersion, self.max_order)
         passed = xp.zeros_like(wanted)
         for bit in reversed(range(self.max_order.bit_length())):

@@ -42,7 +42,9 @@ class Mixture(Law):
         return self.components.has_tables
 
     def _log_average(self, logs: Array) -> Array:
-        xp, joint = namespace(logs), logs + self.log_weights
+        """Do `_average` in logarithms."""
+        xp = namespace(logs)
+        joint = logs + self.log_weights
         largest = xp.max(stop_gradient(joint), axis=0)
         finite = largest.clip(float(xp.finfo(joint.dtype).min), None)  # −∞ must not become NaN
         terms = xp.exp((joint - finite).clip(_FLOOR, None))

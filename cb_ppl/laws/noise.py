@@ -1,7 +1,6 @@
 """The random numbers behind a law's draws."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -17,32 +16,44 @@ class Purpose(IntEnum):
     VALUE = 2
     """The n-th of the draws that a cobin averages has VALUE + n."""
     COMPONENT = 1000
+    """This lies beyond VALUE + n for every order."""
 
 
 class Noise:
-    """From a NumPy generator. Other libraries, and the regression, have subclasses."""
+    """Random numbers from a NumPy generator.
 
-    def __init__(self, rng: Any) -> None:
-        self.rng = rng
+    Other libraries, and the regression, have subclasses. One with another source passes None, and
+    replaces `uniform` and `beta`.
+    """
+
+    def __init__(self, rng: np.random.Generator | None) -> None:
+        self._rng = rng
+
+    @property
+    def rng(self) -> np.random.Generator:
+        if self._rng is None:
+            raise NotImplementedError(f"{type(self).__name__} has no NumPy generator.")
+        return self._rng
 
     def uniform(self, purpose: int, like: Array, places: Array | None = None) -> Array:
-        """Numbers in [0, 1) for each entry of an array, or for these places of its flat form."""
+        """Draw numbers in [0, 1) for each entry of an array, or for some of its flat places."""
         return self.rng.random(like.shape if places is None else places.shape)
 
     def beta(self, a: Array, b: Array) -> Array:
         return self.rng.beta(a, b)
 
     def cb_quantile(self, logits: Array, u: Array) -> Array:
-        """In a library that differentiates draws, this has their derivative."""
+        """Turn uniform numbers into CB draws, with their derivative if the library has one."""
         return quantiles.draw(logits, u)
 
     def mean_of_draws(self, order: Array, logits: Array, largest: int) -> Array:
-        """Cobin draws for whole orders up to `largest`, from only as many CB draws as they need."""
+        """Draw cobins of whole orders up to `largest`, from only as many CB draws as they need."""
         xp = namespace(logits)
         order, logits = xp.broadcast_arrays(order, logits)
         flat_order, flat_logits = xp.reshape(order, (-1,)), xp.reshape(logits, (-1,))
         total = xp.zeros_like(flat_logits)
-        active, drawn = indices(np.arange(len(total)), total), 0
+        active = indices(np.arange(len(total)), total)  # the places that need another draw
+        drawn = 0
         while len(active):
             u = self.uniform(Purpose.VALUE + drawn, logits, active)
             total[active] += self.cb_quantile(flat_logits[active], u)

@@ -6,11 +6,14 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # Division must not raise, or no loop is vectorised. Of `fastmath` we take only fused multiply-adds,
 # since the rest would assume away the NaN that the checks look for.
@@ -20,10 +23,10 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 inline: Any = numba.njit(**_OPTIONS, forceinline=True)
-"""For a function of numbers: a loop is vectorised only if it calls nothing."""
+"""This decorates a function of numbers: a loop is vectorised only if it calls nothing."""
 
 loop: Any = numba.njit(**_OPTIONS)
-"""For a function of arrays that only kernels call."""
+"""This decorates a function of arrays that only kernels call."""
 
 
 if hasattr(os, "register_at_fork"):
@@ -38,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 class _OptionalCache(FunctionCache):
     """Numba's cache on disk, except that a full disk or a damaged file only costs a compilation."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: object) -> object:
         try:
             return super().load_overload(sig, target_context)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -46,12 +49,12 @@ class _OptionalCache(FunctionCache):
                 self.flush()
             return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
+    def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Decorate a function that Python calls. It is compiled at its first call, and kept on disk."""
     # Numba would not notice a change to a function in another file, but it files code by name.
     function.__qualname__ += f"_{_DIGEST}"

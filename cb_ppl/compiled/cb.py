@@ -1,5 +1,6 @@
 """The continuous Bernoulli's score of a value or a level."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from .sharing import Threads, all_succeed
 from .targets import equal_cell, is_in_range, level_of
 
 _BLOCK = 2048
-"""Values at once. Each block has its own sum, so the number of threads changes no digit."""
+"""The values of a block. Each has its own sum, so the number of threads changes no digit."""
 
 _DISTANCE_SERIES = tuple(map(f32, (-1 / 12, 1 / 720, -1 / 30240, 1 / 1209600)))
-"""Of a, a³, …: Bernoulli numbers over factorials. Below a = 1 the next term is under 2e-8."""
+"""The coefficients of a, a³, …: Bernoulli numbers over factorials.
+
+Below a = 1 the next term is at most 2.1e-8.
+"""
 
 
 class Score(NamedTuple):
@@ -31,7 +35,7 @@ class Score(NamedTuple):
 
 @inline
 def mean_distance(a: f32) -> f32:
-    """From the peak, for a logit of size a: 1/a − 1/(eᵃ − 1). That cancels below 1."""
+    """Give the mean distance from the peak, 1/a − 1/(eᵃ − 1), or its series where that cancels."""
     steep, flat = max(a, ONE), min(a, ONE)
     decay, rise = decay_and_rise(steep)
     closed = (rise - steep * decay) / (steep * rise)
@@ -41,7 +45,7 @@ def mean_distance(a: f32) -> f32:
 
 @inline
 def _peak(a: f32, distance: f32) -> f32:
-    """The density at its peak."""
+    """Give the density at its peak, from the mean distance."""
     return ONE + a * (ONE - distance)
 
 
@@ -56,7 +60,7 @@ def density(logit: f32, x: f32) -> Score:
 
 @inline
 def cell(logit: f32, below: f32, width: f32, above: f32) -> tuple[Score, f32]:
-    """Also the logarithm's derivative in the width. Within the cell the logit is η·width."""
+    """Score a cell, and give the logarithm's slope in its width. Within it the logit is η·width."""
     a = abs(logit)
     distance, distance_within = mean_distance(a), mean_distance(a * width)
     share = width * _peak(a, distance) / _peak(a * width, distance_within)
@@ -77,6 +81,7 @@ class _Arrays(NamedTuple):
 
 @loop
 def _densities(arrays: _Arrays, grid: Grid, scale: f32) -> bool:
+    """Write the log densities and their scaled slopes, and tell whether all input is ordinary."""
     logits, x, values, slopes = arrays
     is_ordinary = True
     for i in range(len(logits)):
@@ -89,6 +94,7 @@ def _densities(arrays: _Arrays, grid: Grid, scale: f32) -> bool:
 
 @loop
 def _levels(arrays: _Arrays, grid: Grid, scale: f32) -> bool:
+    """Do `_densities` for the log probabilities of levels."""
     logits, x, values, slopes = arrays
     is_ordinary = True
     for i in range(len(logits)):
@@ -105,6 +111,10 @@ def _levels(arrays: _Arrays, grid: Grid, scale: f32) -> bool:
 def _blocks(
     arrays: _Arrays, grid: Grid, scale: float, totals: np.ndarray, first: int, stop: int
 ) -> bool:
+    """Score a range of blocks, and keep each one's sum.
+
+    Give False at input that is not ordinary.
+    """
     unwanted = np.empty((2, _BLOCK), f32)
     for block in range(first, stop):
         span = slice(block * _BLOCK, (block + 1) * _BLOCK)
@@ -129,12 +139,15 @@ def score(
     with_slopes: bool,
     threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The log probabilities of flat arrays, or their sum times a scale, and its slopes."""
+    """Give the log probabilities of flat arrays, or their sum times a scale, and the slopes."""
     size = len(logits)
     values = empty(size) if scale is None else NOTHING
-    arrays = _Arrays(logits, x, values, empty(size) if with_slopes else NOTHING)
-    totals = np.empty(-(-size // _BLOCK))
+    slopes = empty(size) if with_slopes else NOTHING
+    totals = np.empty(math.ceil(size / _BLOCK))
+    arrays = _Arrays(logits, x, values, slopes)
     work = partial(_blocks, arrays, grid, 1.0 if scale is None else scale, totals)
     if not all_succeed(work, len(totals), size, threads):
         return None
-    return values if scale is None else np.array(scale * totals.sum(), f32), arrays.slopes
+    if scale is not None:
+        values = np.array(scale * totals.sum(), f32)
+    return values, slopes

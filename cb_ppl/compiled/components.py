@@ -28,7 +28,7 @@ class Scores(NamedTuple):
 
 @inline
 def _link(output: f32, reading: Reading) -> tuple[f32, f32]:
-    """The CB's logit, and its derivative."""
+    """Give the CB's logit and its derivative. With a bend of 0 this is the identity."""
     curved = clip(output, -f32(reading.bend), f32(reading.bend))
     growth = exp(curved)
     shrinking = ONE / growth
@@ -42,7 +42,7 @@ def _link(output: f32, reading: Reading) -> tuple[f32, f32]:
 def score_cb(
     output: np.ndarray, reading: Reading, grid: Grid, cells: Cells, out: Scores, k: int
 ) -> None:
-    """As component k."""
+    """Score the tile under a CB, into row k of `out`."""
     logits = out.for_second  # which a CB has no other use for
     for i in range(len(output)):
         logits[k, i], out.for_first[k, i] = _link(output[i], reading)
@@ -72,10 +72,12 @@ def score_logistic(
     out: Scores,
     k: int,
 ) -> None:
-    """As component k."""
+    """Score the tile under a logistic, into row k of `out`."""
     # From the data's units to the cells', in whose middles the levels lie.
     step = 1 / grid.levels if grid.levels else 0.0
-    shift, shrinking, stretching = f32(step / 2), f32(1 - step), f32(1 / (1 - step))
+    shift = f32(step / 2)
+    shrinking = f32(1 - step)
+    stretching = f32(1 / (1 - step))
     rates = out.factor  # each is used up before its place is needed
     for i in range(len(loc)):
         held = clip(log_scale[i], f32(reading.low), f32(reading.high))

@@ -26,15 +26,19 @@ _LOG2_E = f32(math.log2(math.e))
 # log 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 _LOG_2_HIGH = f32(355 / 512)
 _LOG_2_LOW = f32(math.log(2) - 355 / 512)
-_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
 _ROOT_HALF_BITS = int(f32(math.sqrt(0.5)).view(np.int32))
+"""Counting exponents from √½ leaves a mantissa between √½ and √2."""
 
 _EXP_SERIES = tuple(f32(1 / math.factorial(n)) for n in range(4, 8))
+"""The terms of exp from the fourth power on. At (log 2) / 2 the next is 5e-9."""
 _ATANH_SERIES = tuple(f32(1 / n) for n in (3, 5, 7, 9))
+"""The terms of atanh from the third power on. For such a mantissa the next is 4e-10."""
 
 
 def _reinterpreting(source: Any, target: Any) -> Any:
-    """A function that reads the bits of one type as another."""
+    """Make a function that reads the bits of one type as another."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))
@@ -48,20 +52,20 @@ _from_bits = _reinterpreting(types.int32, types.float32)
 
 @inline
 def cubic(coefficients: tuple[f32, ...], x: f32) -> f32:
-    """The constant term comes first. Unlike Horner's steps, its halves are computed at once."""
+    """Evaluate a cubic, constant term first. Unlike Horner's steps, its halves run at once."""
     a, b, c, d = coefficients
     return (a + b * x) + (x * x) * (c + d * x)
 
 
 @inline
 def larger(a: f32, b: f32) -> f32:
-    """To update an array. Without the sum it would become a masked store, which is slow on AMD."""
+    """Give the maximum, to update an array. A bare `max` becomes a masked store, slow on AMD."""
     return max(a, b) + ZERO
 
 
 @inline
 def smaller(a: f32, b: f32) -> f32:
-    """The counterpart of `larger`."""
+    """Give the minimum, as `larger` gives the maximum."""
     return min(a, b) + ZERO
 
 
@@ -72,7 +76,7 @@ def clip(x: f32, low: f32, high: f32) -> f32:
 
 @inline
 def _split_exp(x: f32) -> tuple[f32, f32]:
-    """A power of 2 and a small growth, with eˣ = power·(1 + growth), for |x| < 87."""
+    """Find a power of 2 and a small growth with eˣ = power·(1 + growth), for |x| < 87."""
     doublings = np.rint(x * _LOG2_E)
     rest = x - doublings * _LOG_2_HIGH - doublings * _LOG_2_LOW
     square = rest * rest
@@ -83,14 +87,14 @@ def _split_exp(x: f32) -> tuple[f32, f32]:
 
 @inline
 def exp(x: f32) -> f32:
-    """For |x| < 87."""
+    """Compute eˣ for |x| < 87, where it is a normal number."""
     power, growth = _split_exp(x)
     return power + power * growth
 
 
 @inline
 def decay_and_rise(a: f32) -> tuple[f32, f32]:
-    """e⁻ᵃ and 1 − e⁻ᵃ, each with all its digits, for a ≥ 0."""
+    """Compute e⁻ᵃ and 1 − e⁻ᵃ, each with all its digits, for a ≥ 0."""
     power, growth = _split_exp(-min(a, _NEGLIGIBLE))
     power = power if a < _NEGLIGIBLE else ZERO
     return power + power * growth, (ONE - power) - power * growth
@@ -98,13 +102,13 @@ def decay_and_rise(a: f32) -> tuple[f32, f32]:
 
 @inline
 def decay(a: f32) -> f32:
-    """e⁻ᵃ, for a ≥ 0."""
+    """Compute e⁻ᵃ, for a ≥ 0."""
     return decay_and_rise(a)[0]
 
 
 @inline
 def log(x: f32) -> f32:
-    """For a normal number above 0. With x = m·2ⁿ and m near 1, log m = 2·atanh((m − 1)/(m + 1))."""
+    """Compute log x for a normal x > 0. With x = m·2ⁿ, log m = 2·atanh((m − 1)/(m + 1))."""
     bits = _bits_of(x)
     doublings = np.int32(bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
     mantissa = _from_bits(np.int32(bits - (doublings << _MANTISSA_BITS)))

@@ -4,6 +4,7 @@ Outputs have the shape (rows, outputs, columns), and are scored a tile of a row 
 is a short loop over the tile, whose intermediate results stay in the processor's cache.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from .sharing import Threads, all_succeed
 from .targets import Cells, edges_around, find_cells
 
 _TILE = 1040
-"""Values at once: three components then need 125 kB of the cache. Rows of a power of 2 would
-compete for the same places in it."""
+"""The values of a tile. Three components then need 125 kB of the cache.
+
+Rows of a power of 2 would compete for the same places in it.
+"""
 
 
 class _Arrays(NamedTuple):
@@ -32,17 +35,19 @@ class _Arrays(NamedTuple):
     values: np.ndarray
     slopes: np.ndarray
     edge_slopes: np.ndarray
-    """For each value's low edge, and for its high one."""
+    """The slopes in each value's low edge, and then those in its high one."""
 
 
 @loop
 def _mix(scores: Scores, weights: np.ndarray, sums: np.ndarray, values: np.ndarray) -> None:
-    """The factors become the responsibilities, and the log weights their own slopes.
+    """Mix the components. Their factors become responsibilities, and the log weights slopes.
 
     Both sums of exponentials are taken relative to their largest exponent, so neither vanishes.
     """
-    exponents, terms, count, size = scores.exponent, scores.factor, len(weights), len(values)
-    top_weight, top_term, all_weights, all_terms = sums[0], sums[1], sums[2], sums[3]
+    exponents, terms = scores.exponent, scores.factor
+    count, size = len(weights), len(values)
+    top_weight, top_term = sums[0], sums[1]
+    all_weights, all_terms = sums[2], sums[3]
     per_weight, per_term = sums[4], sums[5]
     for i in range(size):
         top_weight[i] = top_term[i] = -np.inf
@@ -74,7 +79,7 @@ def _mix(scores: Scores, weights: np.ndarray, sums: np.ndarray, values: np.ndarr
 
 @loop
 def _take_alone(scores: Scores, values: np.ndarray) -> None:
-    """As `_mix`, for a single component."""
+    """Do `_mix` for a single component."""
     for i in range(len(values)):
         values[i] = scores.exponent[0, i] + log(scores.factor[0, i])
         scores.factor[0, i] = ONE
@@ -82,21 +87,21 @@ def _take_alone(scores: Scores, values: np.ndarray) -> None:
 
 @loop
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    """As much as both hold. Numba's own assignment to a slice divides for each element."""
+    """Copy as much as both hold. Numba's own assignment to a slice divides for each element."""
     for i in range(min(len(source), len(target))):
         target[i] = source[i]
 
 
 @loop
 def _weigh(responsibilities: np.ndarray, own: np.ndarray, k: int, slopes: np.ndarray) -> None:
-    """The mixture's slopes in an output of component k."""
+    """Write the mixture's slopes in an output of component k."""
     for i in range(len(slopes)):
         slopes[i] = responsibilities[k, i] * own[k, i]
 
 
 @loop
 def _average(responsibilities: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> None:
-    """The mixture's slopes in what all components share."""
+    """Write the mixture's slopes in what all components share."""
     _weigh(responsibilities, own, 0, slopes)
     for k in range(1, len(own)):
         for i in range(len(slopes)):
@@ -105,15 +110,27 @@ def _average(responsibilities: np.ndarray, own: np.ndarray, slopes: np.ndarray) 
 
 @kernel
 def _tiles(arrays: _Arrays, reading: Reading, grid: Grid, first: int, stop: int) -> bool:
+    """Score a range of tiles. Give False at input that is not ordinary."""
     outputs, x, edges, values, slopes, edge_slopes = arrays
     count = reading.components
     first_weight = 2 * count if reading.is_logistic else count
-    room, rows = np.empty((7, count, _TILE), f32), np.empty((9, _TILE), f32)
-    scores, weights = Scores(room[0], room[1], room[2], room[3], room[4], room[5]), room[6]
-    cells, sums = Cells(rows[0], rows[1], rows[2]), rows[3:]
+    of_components = np.empty((7, count, _TILE), f32)
+    scores = Scores(
+        of_components[0],
+        of_components[1],
+        of_components[2],
+        of_components[3],
+        of_components[4],
+        of_components[5],
+    )
+    weights = of_components[6]
+    of_values = np.empty((9, _TILE), f32)
+    cells = Cells(of_values[0], of_values[1], of_values[2])
+    sums = of_values[3:]  # the six rows that `_mix` works in
+    tiles_in_a_row = math.ceil(x.shape[1] / _TILE)
 
     for tile in range(first, stop):
-        row, place = divmod(tile, -(-x.shape[1] // _TILE))
+        row, place = divmod(tile, tiles_in_a_row)
         span = slice(place * _TILE, (place + 1) * _TILE)
         if not find_cells(x[row][span], grid, edges, cells):
             return False
@@ -160,7 +177,7 @@ def score(
     with_slopes: bool,
     threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The log probabilities of x, and their slopes in the outputs and in their cells' edges."""
+    """Give the log probabilities of x, and their slopes in the outputs and in the cells' edges."""
     rows, columns = x.shape
     arrays = _Arrays(
         outputs,
@@ -171,7 +188,8 @@ def score(
         edge_slopes=empty(2 if with_slopes and edges is not None else 0, rows, columns),
     )
     work = partial(_tiles, arrays, reading, grid)
-    if not all_succeed(work, rows * -(-columns // _TILE), outputs.size, threads):
+    tiles = rows * math.ceil(columns / _TILE)
+    if not all_succeed(work, tiles, outputs.size, threads):
         return None
     return arrays.values, arrays.slopes, arrays.edge_slopes
 
@@ -180,7 +198,7 @@ def score(
 def edge_gradient(
     grid: Grid, x: np.ndarray, grad: np.ndarray, for_low: np.ndarray, for_high: np.ndarray
 ) -> np.ndarray:
-    """For each edge, the sum of its values' slopes times `grad`. The arrays are flat."""
+    """Sum for each edge its values' slopes times `grad`. The arrays are flat."""
     totals = np.zeros(grid.levels + 1)
     for i in range(len(x)):
         low, high = edges_around(x[i], grid)

@@ -19,16 +19,22 @@ class Score(NamedTuple):
 
 @inline
 def _sigmoid(z: f32, counts: bool) -> tuple[f32, f32, f32]:
-    """σ(z) as an exponent and a factor, and the derivative of log σ(z). Or else those of 1."""
+    """Give σ(z) as an exponent and a factor, and the slope of log σ(z).
+
+    Unless it counts, it is 1.
+    """
     small = decay(abs(z))
     factor = ONE / (ONE + small)
     slope = factor * (small if z > ZERO else ONE)
-    return min(z, ZERO) if counts else ZERO, factor if counts else ONE, slope if counts else ZERO
+    exponent = min(z, ZERO) if counts else ZERO
+    factor = factor if counts else ONE
+    slope = slope if counts else ZERO
+    return exponent, factor, slope
 
 
 @inline
 def cell(loc: f32, rate: f32, below: f32, width: f32, above: f32) -> Score:
-    """σ(b) − σ(a) = σ(b)·σ(−a)·(1 − e^(a − b)), where an end's cell keeps only one factor.
+    """Use σ(b) − σ(a) = σ(b)·σ(−a)·(1 − e^(a − b)), where an end's cell keeps only one factor.
 
     With no width, the last factor is the rate, which gives the density.
     """
@@ -37,10 +43,12 @@ def cell(loc: f32, rate: f32, below: f32, width: f32, above: f32) -> Score:
     low_exponent, low_factor, low_slope = _sigmoid(from_low, below > ZERO)
     high_exponent, high_factor, high_slope = _sigmoid(to_high, above > ZERO)
 
-    is_inner, is_point = (below > ZERO) & (above > ZERO), width == ZERO
+    is_inner = (below > ZERO) & (above > ZERO)
+    is_point = width == ZERO
     span = width * rate
     outside, inside = decay_and_rise(span)
-    narrowing = (rate if is_point else inside) if is_inner else ONE
+    inner_narrowing = rate if is_point else inside
+    narrowing = inner_narrowing if is_inner else ONE
     for_span = outside / narrowing if is_inner else ZERO
     for_log_rate = ONE if is_inner & is_point else span * for_span
 

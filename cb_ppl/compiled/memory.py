@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 _ALIGNMENT = 64
-"""In bytes, as torch has it. A BLAS may round differently for an array that lies otherwise."""
+"""The alignment in bytes, as torch has it. A BLAS may round differently for another."""
 
 
 def empty(*shape: int) -> np.ndarray:
-    """Float32. NumPy asks the system for large pages, which makes a large array far cheaper."""
+    """Allocate float32s. NumPy asks the system for large pages, which makes them far cheaper."""
     size = 4 * math.prod(shape)
     room = np.empty(size + _ALIGNMENT, np.uint8)
     start = -room.ctypes.data % _ALIGNMENT
@@ -17,4 +17,4 @@ def empty(*shape: int) -> np.ndarray:
 
 
 NOTHING = empty(0)
-"""In place of a flat array that is not given or not wanted. None would be compiled apart."""
+"""This stands for a flat array that is not given or not wanted. None would be compiled apart."""

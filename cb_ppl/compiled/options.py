@@ -10,7 +10,7 @@ class Grid(NamedTuple):
     """Where targets must lie."""
 
     levels: int
-    """0 if they may be any number in [0, 1]."""
+    """The number of levels, or 0 if targets may be any number in [0, 1]."""
     top: float
     """The target that stands for the last level: 1, or that level's number."""
     slack: float

@@ -9,7 +9,7 @@ from .elementary import MODERATE
 
 @numba.njit(fastmath={"reassoc"})
 def total(terms: np.ndarray) -> float:
-    """In float64. The order is left free, so that each lane of a vector can keep its own sum."""
+    """Sum in float64. The order is left free, so that each lane of a vector keeps its own sum."""
     result = 0.0
     for i in range(len(terms)):
         result += terms[i]
@@ -18,7 +18,7 @@ def total(terms: np.ndarray) -> float:
 
 @numba.njit(fastmath={"nnan", "nsz"})
 def largest(numbers: np.ndarray) -> np.float32:
-    """None of them may be NaN."""
+    """Find the largest of some numbers, none of which may be NaN."""
     result = numbers[0]
     for i in range(len(numbers)):
         result = numbers[i] if numbers[i] > result else result
@@ -27,7 +27,7 @@ def largest(numbers: np.ndarray) -> np.float32:
 
 @loop
 def are_moderate(parameters: np.ndarray) -> bool:
-    """NaN is not."""
+    """Tell whether all parameters are of a size that the kernels serve. NaN is not."""
     result = True
     for i in range(len(parameters)):
         result &= abs(parameters[i]) <= MODERATE

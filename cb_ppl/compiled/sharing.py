@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 _LEAST_SHARE = 2**15
-"""Numbers for each thread. Waking one takes about as long as half of these do."""
+"""A thread gets at least so many numbers. Waking it takes about as long as half of them do."""
 
 
 class Threads(Protocol):
@@ -23,7 +23,8 @@ def all_succeed(
     count = min(threads.count, blocks, numbers // _LEAST_SHARE)
     if count < 2:
         return work(0, blocks)
-    waiting, results = list(range(count)), []
+    waiting = list(range(count))
+    results: list[bool] = []
 
     def take_shares() -> None:
         """A share that no thread has begun is quicker done than waited for."""
@@ -32,7 +33,9 @@ def all_succeed(
                 share = waiting.pop()
             except IndexError:
                 return
-            results.append(work(blocks * share // count, blocks * (share + 1) // count))
+            first = blocks * share // count
+            stop = blocks * (share + 1) // count
+            results.append(work(first, stop))
 
     threads.run(take_shares, count)
     return all(results)

@@ -24,7 +24,7 @@ _FACTORS_AT_ONCE = 256
 _NEAR_SADDLE = 1e-3
 """How close Σp must come to 1. An inexact saddle only moves the contour."""
 _WORK_OF_A_PART = 4
-"""Beside that of one value's CB density."""
+"""A part costs about so many CB densities, which decides how many threads are worth waking."""
 
 
 class Curve(NamedTuple):
@@ -44,7 +44,7 @@ class Curve(NamedTuple):
 
 @loop
 def _find_gaps(logits: np.ndarray, x: np.ndarray, tolerance: float, gaps: np.ndarray) -> bool:
-    """How far each logit lies below the largest, if the row is an ordinary one."""
+    """Write how far each logit lies below the largest, and tell whether the row is ordinary."""
     has_shares = abs(total(x) - 1) <= tolerance
     for k in range(len(x)):
         has_shares &= x[k] >= ZERO
@@ -58,7 +58,7 @@ def _find_gaps(logits: np.ndarray, x: np.ndarray, tolerance: float, gaps: np.nda
 
 @loop
 def _find_saddle(gaps: np.ndarray, p: np.ndarray, squares: np.ndarray) -> tuple[f32, f32]:
-    """t and σ, by Newton's method on 1/Σp, which rises to the root without passing it."""
+    """Find t and σ, by Newton's method on 1/Σp, which rises to the root without passing it."""
     t = ONE
     while True:
         for k in range(len(gaps)):
@@ -79,8 +79,11 @@ def _multiply(
     for group in range(len(p) // _GROUP):
         k = _GROUP * group
         a, b, c, d = p[k] * scale, p[k + 1] * scale, p[k + 2] * scale, p[k + 3] * scale
-        first, second = (a + b) + (c + d), a * b + c * d + (a + b) * (c + d)
-        third, fourth = a * b * (c + d) + c * d * (a + b), (a * b) * (c * d)
+        # These are the coefficients of w … w⁴ in the group's product, which is u + iv at a node.
+        first = (a + b) + (c + d)
+        second = a * b + c * d + (a + b) * (c + d)
+        third = a * b * (c + d) + c * d * (a + b)
+        fourth = (a * b) * (c * d)
         for n in range(len(real)):
             u = first * across[0, n] + second * across[1, n] + third * across[2, n]
             u = 1 + u + fourth * across[3, n]
@@ -92,14 +95,16 @@ def _multiply(
 def _find_terms(
     p: np.ndarray, sigma: f32, curve: Curve, work: np.ndarray, terms: np.ndarray
 ) -> float:
-    """Each node's term, which is its weight times exp(w/σ) / Π(1 + qw). Returns their integral."""
-    real, imag, log_size, scale = work[0], work[1], work[2], 1 / float(sigma)
+    """Write each node's term, its weight times exp(w/σ) / Π(1 + qw), and return their integral."""
+    real, imag, log_size = work[0], work[1], work[2]
+    scale = 1 / float(sigma)
     real[:], imag[:], log_size[:] = 1.0, 0.0, 0.0
     for first in range(0, len(p), _FACTORS_AT_ONCE):
-        for n in range(len(terms) if first else 0):
-            size = math.sqrt(real[n] ** 2 + imag[n] ** 2)
-            real[n], imag[n] = real[n] / size, imag[n] / size
-            log_size[n] += math.log(size)
+        if first:  # the product so far moves its size into a logarithm, before it can overflow
+            for n in range(len(terms)):
+                size = math.sqrt(real[n] ** 2 + imag[n] ** 2)
+                real[n], imag[n] = real[n] / size, imag[n] / size
+                log_size[n] += math.log(size)
         _multiply(p[first : first + _FACTORS_AT_ONCE], scale, curve, real, imag)
     integral = 0.0
     for n in range(len(terms)):
@@ -114,13 +119,15 @@ def _find_terms(
 def _subtract_mean(
     p: np.ndarray, sigma: f32, curve: Curve, terms: np.ndarray, x: np.ndarray, slopes: np.ndarray
 ) -> None:
-    """x less the mean, which is p·⟨z/(p + z)⟩ for z = σ/w. The terms must have a sum of 1."""
+    """Write x less the mean, which is p·⟨z/(p + z)⟩ for z = σ/w. The terms must add up to 1."""
     averages = slopes
     averages[:] = ZERO
     for n in range(len(terms)):
         z = sigma / curve.nodes[n]
-        across, up_squared = f32(z.real), f32(z.imag**2)
-        slope, offset = f32((terms[n] * z).real), f32(terms[n].real * (z.real**2 + z.imag**2))
+        across = f32(z.real)
+        up_squared = f32(z.imag**2)
+        slope = f32((terms[n] * z).real)
+        offset = f32(terms[n].real * (z.real**2 + z.imag**2))
         for k in range(len(x)):
             averages[k] += (p[k] * slope + offset) / ((p[k] + across) ** 2 + up_squared)
     for k in range(len(x)):
@@ -138,10 +145,12 @@ def _rows(
     first: int,
     stop: int,
 ) -> bool:
+    """Score a range of rows. Give False at input that is not ordinary."""
     parts, nodes = x.shape[1], len(curve.nodes)
     gaps, each = np.empty(parts, f32), np.empty(parts, f32)
     p = np.zeros(parts + -parts % _GROUP, f32)  # zeros fill the last group, as factors of 1
-    work, terms = np.empty((3, nodes)), np.empty(nodes, np.complex128)
+    work = np.empty((3, nodes))
+    terms = np.empty(nodes, np.complex128)
     for row in range(first, stop):
         if not _find_gaps(logits[row], x[row], tolerance, gaps):
             return False
@@ -165,8 +174,11 @@ def score(
     with_slopes: bool,
     threads: Threads,
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The log density of each row of shares, and its slopes in the logits."""
+    """Give the log density of each row of shares, and its slopes in the logits."""
     rows, parts = logits.shape
-    values, slopes = empty(rows), empty(rows if with_slopes else 0, parts)
+    values = empty(rows)
+    slopes = empty(rows if with_slopes else 0, parts)
     work = partial(_rows, logits, x, tolerance, curve, values, slopes)
-    return (values, slopes) if all_succeed(work, rows, _WORK_OF_A_PART * x.size, threads) else None
+    if not all_succeed(work, rows, _WORK_OF_A_PART * x.size, threads):
+        return None
+    return values, slopes

@@ -11,13 +11,13 @@ from .options import Grid
 
 @inline
 def is_in_range(x: f32, grid: Grid) -> np.bool_:
-    """NaN is not."""
+    """Tell whether a target lies from 0 to the grid's top. NaN does not."""
     return (x >= ZERO) & (x <= f32(grid.top))
 
 
 @inline
 def level_of(x: f32, grid: Grid) -> tuple[f32, bool]:
-    """The number of a target's level, and whether it lies on that level."""
+    """Give the number of a target's level, and whether it lies on that level."""
     steps = x * f32((grid.levels - 1) / grid.top)
     index = np.rint(steps)
     return index, is_in_range(x, grid) & (abs(steps - index) <= f32(grid.slack))
@@ -25,7 +25,7 @@ def level_of(x: f32, grid: Grid) -> tuple[f32, bool]:
 
 @inline
 def equal_cell(index: f32, grid: Grid) -> tuple[f32, f32, f32]:
-    """The lengths below, of and above a level's cell."""
+    """Give the lengths below, of and above a level's cell."""
     width = f32(1 / grid.levels)
     return index * width, width, (f32(grid.levels - 1) - index) * width
 
@@ -40,7 +40,10 @@ class Cells(NamedTuple):
 
 @loop
 def find_cells(x: np.ndarray, grid: Grid, edges: np.ndarray, cells: Cells) -> bool:
-    """Says whether all targets are right. No edges mean equal cells, and no levels no width."""
+    """Write the targets' cells, and tell whether all targets are right.
+
+    With no edges the cells are equal, and with no levels they have no width.
+    """
     below, width, above = cells
     is_ordinary = True
     if not grid.levels:

@@ -11,6 +11,7 @@ from jax import Array
 from .. import core
 from ..core import cells
 from ..core.cells import Cell
+from ..core.logits import reflect
 
 
 def log_prob(logits: Array, x: Array) -> Array:
@@ -20,22 +21,26 @@ def log_prob(logits: Array, x: Array) -> Array:
 
 
 def log_cell(logits: Array, cell: Cell) -> Array:
-    """To the rounding of 1, where the core also keeps the digits of a probability near 1."""
+    """Score cells to the rounding of 1. The core also keeps the digits of a probability near 1."""
     if logits.dtype != jnp.float32:
         return cells.log_prob(logits, cell)
     below, width, above = (jnp.asarray(length, logits.dtype) for length in cell)
     gap = jnp.where(logits > 0, above, below)
-    return _cell_value(*jnp.broadcast_arrays(jnp.where(logits > 0, logits, -logits), gap, width))
+    _, a = reflect(logits)
+    return _cell_value(*jnp.broadcast_arrays(a, gap, width))
 
 
 def _peak(a: Array) -> Array:
-    small = a < 0.1
+    """Give the density at its peak, a / (1 − e^−a)."""
+    small = a < 0.1  # the series' next term, a⁴/720, is then below 1.4e-7
     return jnp.where(small, 1 + a * (1 / 2 + a / 12), a / jnp.where(small, 1, 1 - jnp.exp(-a)))
 
 
 @jax.custom_jvp
 def _distance(a: Array) -> Array:
-    small, decay = a < 0.6, jnp.exp(-a)
+    """Give the mean distance from the peak."""
+    small = a < 0.6  # the series' next term, a⁷/1209600, is then below 2.4e-8
+    decay = jnp.exp(-a)
     series = 1 / 2 - a * (1 / 12 - a * a * (1 / 720 - a * a * (1 / 30240)))
     closed = (1 - decay - a * decay) / jnp.where(small, 1, a * (1 - decay))
     return jnp.where(small, series, closed)
@@ -54,7 +59,7 @@ def _slope(logits: Array, x: Array) -> Array:
 
 @jax.custom_jvp
 def _cell_value(a: Array, gap: Array, width: Array) -> Array:
-    """For a cell that lies `gap` from the peak."""
+    """Score a cell that lies `gap` from the peak."""
     value = jnp.log(width * _peak(a) / _peak(a * width)) - a * gap
     # On a CPU, XLA hands a sum and the arithmetic before it to a library, which needs each operand
     # as a whole array. `minimum` would go there too; a `where` keeps it all in one loop.

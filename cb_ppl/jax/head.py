@@ -1,6 +1,7 @@
 """`Head` for JAX: from a network's output to a distribution."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -13,9 +14,11 @@ from jax.typing import ArrayLike
 from ..heads import Design
 from ..methods.decoded import DecodedMethods
 from ..methods.head import HeadMethods
-from .library import Noise, at_once_if_constant
+from .library import JAX, Noise
 
 _ARRAYS = "start", "widths"
+_Others = tuple[tuple[str, object], ...]
+"""A head's other attributes by name, in a form that JAX can hash."""
 
 
 @partial(
@@ -32,14 +35,14 @@ class Decoded(DecodedMethods):
     widths: Array | None
     channel_axis: int
 
-    _constants = staticmethod(at_once_if_constant)
+    _library = JAX
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
         return self.output.shape[:-1]
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Draws in the data's units. They have no derivative."""
+        """Draw values in the data's units. They have no derivative."""
         return jax.lax.stop_gradient(self)._draw(Noise(key), tuple(sample_shape))
 
 
@@ -87,7 +90,7 @@ class Head(HeadMethods):
 
     @classmethod
     def for_data(cls, x: ArrayLike, *, dim: int = -1, levels: int | None = None) -> Self:
-        """A started head whose options suit the data, by the rule of the manual.
+        """Make a started head whose options suit the data, by the rule of the manual.
 
         Args:
             x, dim: as for `start_from`.
@@ -96,7 +99,7 @@ class Head(HeadMethods):
         return cls._for_data(x, dim, levels)
 
     def start_from(self, x: ArrayLike) -> Self:
-        """A new head, for which an output of 0 suits the data, for each index along `dim`.
+        """Make a new head, for which an output of 0 suits the data, for each index along `dim`.
 
         Args:
             x: an array of training items, with its channels along `dim`. NaN is missing.
@@ -109,20 +112,21 @@ class Head(HeadMethods):
         return started
 
     def __call__(self, output: ArrayLike) -> Any:
-        """The distribution that a network's output stands for."""
+        """Give the distribution that a network's output stands for."""
         return Decoded(*self._decoding(jnp.asarray(output), self.widths))
 
     def __repr__(self) -> str:
         return f"Head({self._options})"
 
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
-        """The arrays, and all else."""
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, Array | None]], _Others]:
+        """Split the head into its arrays and all else."""
         arrays = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _ARRAYS]
-        return arrays, tuple(sorted(item for item in vars(self).items() if item[0] not in _ARRAYS))
+        others = [(name, value) for name, value in vars(self).items() if name not in _ARRAYS]
+        return arrays, tuple(sorted(others))
 
     @classmethod
-    def tree_unflatten(cls, others: Any, arrays: Any) -> Self:
-        """The head that was flattened into these."""
+    def tree_unflatten(cls, others: _Others, arrays: Iterable[Array | None]) -> Self:
+        """Put together the head that was flattened into these."""
         head = object.__new__(cls)
         vars(head).update(others, **dict(zip(_ARRAYS, arrays, strict=True)))
         return head

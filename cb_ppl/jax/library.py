@@ -16,7 +16,7 @@ from ..laws.library import LIBRARIES, Library
 from . import fused
 
 
-def at_once_if_constant(values: Any) -> AbstractContextManager[Any]:
+def at_once_if_constant(values: object) -> AbstractContextManager[object]:
     """Under jit, work on constants while tracing: it is then done once, and can be checked."""
     traced = any(map(is_traced, jax.tree.leaves(values)))
     return nullcontext() if traced else jax.core.eval_context()
@@ -28,6 +28,8 @@ def compiled(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
 
 
 class Jax(Library):
+    """The tuned kernels and the compiler for JAX's arrays."""
+
     constants = staticmethod(at_once_if_constant)
     compiled = staticmethod(compiled)
     cb_log_prob = staticmethod(compiled(fused.log_prob))
@@ -38,24 +40,30 @@ JAX = LIBRARIES["jax"] = Jax()
 
 
 class Noise(laws.Noise):
-    """From a key, which is `rng`."""
+    """Random numbers from a key, into which a number for their purpose is folded."""
+
+    def __init__(self, key: Array) -> None:
+        super().__init__(rng=None)
+        self.key = key
 
     def uniform(self, purpose: int, like: Array, places: None = None) -> Array:
-        key = jax.random.fold_in(self.rng, MAX_ORDER + purpose)  # cobin's draws take those below
+        key = jax.random.fold_in(self.key, MAX_ORDER + purpose)  # cobin's draws take those below
         return jax.random.uniform(key, like.shape, like.dtype)
 
     def beta(self, a: Array, b: Array) -> Array:
-        return jax.random.beta(jax.random.fold_in(self.rng, 0), a, b, dtype=a.dtype)
+        return jax.random.beta(jax.random.fold_in(self.key, 0), a, b, dtype=a.dtype)
 
     def cb_quantile(self, logits: Array, u: Array) -> Array:
         return compiled(core.icdf)(logits, u)
 
     def mean_of_draws(self, order: Array, logits: Array, largest: int) -> Array:
-        return _mean_of_draws(self.rng, order, logits, largest)
+        return _mean_of_draws(self.key, order, logits, largest)
 
 
 @partial(jax.jit, static_argnames="largest")
 def _mean_of_draws(key: Array, order: Array, logits: Array, largest: int) -> Array:
+    """Draw cobins in a loop of fixed length, which skips the steps that no order needs."""
+
     def add(k: Array, total: Array) -> Array:
         u = jax.random.uniform(jax.random.fold_in(key, k), order.shape, logits.dtype)
         return total + jnp.where(order > k, core.icdf(logits, u), 0)

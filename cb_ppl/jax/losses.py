@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ..core.arrays import floats
-from ..methods.base import precision_of
+from ..methods.checks import precision_of
 from ..methods.losses import check_levels, checked_targets, level_index
 from ..methods.simplex import check_parts, check_shares, log_prob
 from . import simplex
@@ -15,7 +15,7 @@ from .library import JAX
 def cb_loss_with_logits(
     logits: ArrayLike, labels: ArrayLike, *, levels: int | None = None
 ) -> Array:
-    """Minus the continuous Bernoulli's log likelihood, in place of `sigmoid_binary_cross_entropy`.
+    """Give minus the CB's log likelihood, in place of `sigmoid_binary_cross_entropy`.
 
     Args:
         logits: any finite numbers. Half precision is computed in float32.
@@ -43,7 +43,7 @@ def cb_loss_with_logits(
 
 
 def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:
-    """Minus the continuous categorical's log density, in place of `softmax_cross_entropy`.
+    """Give minus the continuous categorical's log density, in place of `softmax_cross_entropy`.
 
     Args:
         logits: of shape (…, parts). One of −∞ leaves its part out, whose share must then be 0.

@@ -1,6 +1,7 @@
 """The continuous categorical's kernel and draws, as differentiable functions."""
 
-from typing import Any
+import math
+from typing import NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,16 @@ from jax import Array
 from ..core import simplex, simplex_draws
 
 _BLOCK = 2**16
-"""Logits at once, which bounds the memory."""
+"""So many logits are taken at once, which bounds the memory."""
 
 
 @jax.jit
 def _kernel(logits: Array) -> tuple[Array, Array]:
-    count, parts = logits.size // logits.shape[-1], logits.shape[-1]
-    if (blocks := min(count, -(-logits.size // _BLOCK))) < 2:
+    """Run `simplex.kernel` on blocks of rows. Rows of zeros fill the last."""
+    parts = logits.shape[-1]
+    count = logits.size // parts
+    blocks = min(count, math.ceil(logits.size / _BLOCK))
+    if blocks < 2:
         return simplex.kernel(logits)
     rows = jnp.pad(logits.reshape(count, parts), ((0, -count % blocks), (0, 0)))
     values, means = jax.lax.map(simplex.kernel, rows.reshape(blocks, -1, parts))
@@ -25,14 +29,18 @@ def _kernel(logits: Array) -> tuple[Array, Array]:
 
 @jax.custom_jvp
 def _both(logits: Array) -> tuple[Array, Array]:
+    """Give the value and the mean, of which the mean takes its derivatives from the core."""
     return _kernel(logits)
 
 
 @_both.defjvp
-def _(primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _(
+    primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     value, slope = _both(*primals)
-    changes = (slope * tangents[0]).sum(-1), jax.jvp(simplex.mean, primals, tangents)[1]
-    return (value, slope), changes
+    value_change = (slope * tangents[0]).sum(-1)
+    _, slope_change = jax.jvp(simplex.mean, primals, tangents)
+    return (value, slope), (value_change, slope_change)
 
 
 @jax.custom_jvp
@@ -41,7 +49,7 @@ def log_normalizer(logits: Array) -> Array:
 
 
 @log_normalizer.defjvp
-def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     value, slope = _both(*primals)
     return value, (slope * tangents[0]).sum(-1)
 
@@ -50,29 +58,41 @@ def mean(logits: Array) -> Array:
     return _both(logits)[1]
 
 
+class _Attempts(NamedTuple):
+    """The state of the loop that draws by rejection."""
+
+    key: Array
+    x: Array
+    """Each row's accepted point, or else its latest."""
+    done: Array
+    """Whether each row has been accepted."""
+
+
 def draw(key: Array, logits: Array, shape: tuple[int, ...]) -> Array:
+    """Draw by rejection, with first derivatives."""
     proposal = simplex_draws.Proposal.of(jax.lax.stop_gradient(logits))
 
-    def attempt(state: Any) -> Any:
-        key, x, done = state
-        key, own = jax.random.split(key)
-        new, accepted = proposal.attempt(
-            jax.random.exponential(own, (*shape[:-1], shape[-1] + 1), logits.dtype)
-        )
-        return key, jnp.where(done, x, new), done | accepted
+    def needs_more(state: _Attempts) -> Array:
+        return ~(state.done | jnp.isnan(state.x)).all()  # a NaN would never be accepted
 
-    start = key, jnp.zeros(shape, logits.dtype), jnp.zeros((*shape[:-1], 1), bool)
-    _, x, _ = jax.lax.while_loop(lambda s: ~(s[2] | jnp.isnan(s[1])).all(), attempt, start)
-    return _pathwise(logits, x)
+    def attempt(state: _Attempts) -> _Attempts:
+        key, own = jax.random.split(state.key)
+        exponentials = jax.random.exponential(own, (*shape[:-1], shape[-1] + 1), logits.dtype)
+        new, accepted = proposal.attempt(exponentials)
+        return _Attempts(key, jnp.where(state.done, state.x, new), state.done | accepted)
+
+    start = _Attempts(key, jnp.zeros(shape, logits.dtype), jnp.zeros((*shape[:-1], 1), bool))
+    return _pathwise(logits, jax.lax.while_loop(needs_more, attempt, start).x)
 
 
 @jax.custom_jvp
 def _pathwise(logits: Array, x: Array) -> Array:
+    """Give the draws x as a function of their logits."""
     return x
 
 
 @_pathwise.defjvp
-def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     if primals[1].shape[-1] > simplex_draws.MAX_REPARAMETERISED:
         raise NotImplementedError(
             f"Draws have derivatives up to {simplex_draws.MAX_REPARAMETERISED} parts. With more, "
@@ -87,5 +107,5 @@ def _jacobian(logits: Array, x: Array) -> Array:
 
 
 @_jacobian.defjvp
-def _(primals: Any, tangents: Any) -> Any:
+def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> NoReturn:
     raise NotImplementedError(simplex_draws.NO_SECOND_DERIVATIVE)

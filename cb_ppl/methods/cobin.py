@@ -1,27 +1,27 @@
 """The methods of cobin and micobin."""
 
 from numbers import Integral
-from typing import Any
 
 from .. import laws
 from ..core.arrays import Array
 from ..core.irwin_hall import MAX_ORDER
 from ..core.orders import Orders
-from .base import check, check_range
+from .checks import check, check_range
 from .continuous_bernoulli import TiltedMethods
 
 
 class ContinuousBinomialMethods(TiltedMethods):
     order: Array
     _integers: Orders | None
-    """Set where the order came as integers, which stay whole under every transform."""
+    """This is set where the order came as integers, which stay whole under every transform."""
 
-    def _set_order(self, order: Array, given: Any) -> None:
-        """`given` is the order as it came, before it was made a float."""
+    def _set_order(self, order: Array, given: Array) -> None:
+        """Check and keep the order. `given` is the order as it came, before it was made a float."""
         # Checked whatever the validation: no other order has a table.
         message = f"order must lie from 1 to {MAX_ORDER}"
         check_range(order, message, 1, MAX_ORDER)
-        self.order, self._integers = order, None
+        self.order = order
+        self._integers = None
         if isinstance(given, int):
             if not 1 <= given <= MAX_ORDER:  # a trace hides the array, but not the number
                 raise ValueError(f"{message}, but found {given}.")
@@ -41,12 +41,13 @@ class MixedContinuousBinomialMethods(TiltedMethods):
     dispersion: Array
     max_order: int
 
-    def _set_mixing(self, dispersion: Array, max_order: Any, validate_args: bool | None) -> None:
+    def _set_mixing(self, dispersion: Array, max_order: int, validate_args: bool | None) -> None:
         if not isinstance(max_order, Integral) or not 1 <= int(max_order) <= MAX_ORDER:
             raise ValueError(f"max_order must be a whole number from 1 to {MAX_ORDER}.")
         if self._validates(validate_args):
             check((dispersion > 0) & (dispersion <= 1), "dispersion must lie in (0, 1]", dispersion)
-        self.dispersion, self.max_order = dispersion, int(max_order)
+        self.dispersion = dispersion
+        self.max_order = int(max_order)
 
     @property
     def _law(self) -> laws.Micobin:

@@ -1,7 +1,5 @@
 """The methods of the distribution that a head gives."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.arrays import (
@@ -10,14 +8,17 @@ from ..core.arrays import (
     contiguous,
     indices,
     is_traced,
+    largest_below_one,
     like,
     move_axis,
     namespace,
+    smallest_normal,
     stop_gradient,
 )
 from ..heads import Design
 from ..laws import Law, Noise
-from .base import Methods, check, precision_of
+from .base import Methods
+from .checks import check, precision_of
 from .losses import (
     checked_index,
     checked_targets,
@@ -34,7 +35,7 @@ _OUT_OF_RANGE = (
 
 
 def scored_values(design: Design, x: Array, precision: float) -> Array:
-    """The values that the design's law takes for data x, or an error that names the remedy.
+    """Give the values that the design's law takes for data x, or raise with the remedy.
 
     `precision` is that of the type that the data came in.
     """
@@ -57,19 +58,29 @@ def scored_values(design: Design, x: Array, precision: float) -> Array:
 
 
 def _can_be_scored(design: Design, x: Array, precision: float) -> Array:
-    """Where `scored_values` would find no fault, for values that Python cannot read."""
+    """Tell where `scored_values` would find no fault, for values that Python cannot read."""
     slack = range_slack(precision) if design.scores_ends else 0.0
     valid = (x > -slack) & (x < 1 + slack)
-    return valid & ~is_off_levels(x, design.levels, precision) if design.levels else valid
+    if design.levels:
+        valid = valid & ~is_off_levels(x, design.levels, precision)
+    return valid
+
+
+def _without_labels(values: Array) -> Array:
+    """Turn a table or a column, such as pandas', into an array. All else passes."""
+    return values.to_numpy() if hasattr(values, "to_numpy") else values
 
 
 class DecodedMethods(Methods):
+    """The methods of a head's distribution. It keeps two arrays, and builds its law when asked."""
+
     design: Design
     output: Array
     """The network's output with the head's start, of shape (…, outputs)."""
     widths: Array | None
+    """The learned cells' weights."""
     channel_axis: int
-    """Counted from the end of the batch shape."""
+    """The axis of the channels, counted from the end of the batch shape."""
     _vectors = ("output", "widths")
 
     @property
@@ -78,14 +89,15 @@ class DecodedMethods(Methods):
         return self.design.top
 
     def _checks(self, value: Array) -> bool:
+        """Tell whether these values are checked before they are scored."""
         return True
 
     def _law_of(self, output: Array) -> Law:
         # Strided outputs, as those of channels that come last, are several times slower.
         return self.design.law(contiguous(move_axis(output, -1, 0)), self.widths)
 
-    def log_prob(self, value: Any, mask: Any = None) -> Array:
-        """Each value's log density, or its log probability on a level or at an end with a mass.
+    def log_prob(self, value: Array, mask: Array | None = None) -> Array:
+        """Give each value's log density, or its log probability on a level or an end with a mass.
 
         Args:
             value: floats in [0, 1], which broadcast with the batch.
@@ -95,29 +107,34 @@ class DecodedMethods(Methods):
             ValueError: if a shape does not fit, or a value cannot be scored. Under a compiler or a
                 transform, where values cannot be read, such a value scores NaN.
         """
-        value, mask = (x.to_numpy() if hasattr(x, "to_numpy") else x for x in (value, mask))
-        with self._constants((value, mask)):
+        value = _without_labels(value)
+        mask = _without_labels(mask)
+        with self._library.constants((value, mask)):
             precision = precision_of(value)
             x = self._in_unit_interval(self._as_type_of(value, self.output))
             self._check_shape(tuple(x.shape), "Data")
             xp = namespace(x)
-            filler = 0.0 if self.design.levels else 0.5
+            filler = 0.0 if self.design.levels else 0.5  # a value that can always be scored
             if mask is not None:
                 mask = self._as_type_of(mask, x) != 0
                 self._check_shape(tuple(mask.shape), "A mask")
                 x = xp.where(mask, x, filler)
             valid = _can_be_scored(self.design, x, precision) if is_traced(x) else None
             if valid is not None:
-                x = xp.where(valid, x - stop_gradient(x - x.clip(0, 1)), filler)
+                in_range = x - stop_gradient(x - x.clip(0, 1))
+                x = xp.where(valid, in_range, filler)
 
         score = self._score(x, precision)
         if valid is not None:
             score = xp.where(valid, score, xp.nan)
-        return self._at_least_batched(score if mask is None else xp.where(mask, score, 0.0))
+        if mask is not None:
+            score = xp.where(mask, score, 0.0)
+        return self._at_least_batched(score)
 
     def _score(self, x: Array, precision: float) -> Array:
-        with self._constants(x):
+        with self._library.constants(x):
             values = self._scored(x, precision)
+        # A mixture's components lead, so the output needs at least as many batch axes as x has.
         extra_axes = max(0, x.ndim + 1 - self.output.ndim)
         return self._law_of(self.output[(None,) * extra_axes]).log_prob(values)
 
@@ -131,7 +148,8 @@ class DecodedMethods(Methods):
         return level_index(x, self.design.levels, None) if self.design.levels else x
 
     def _check_shape(self, shape: tuple[int, ...], name: str) -> None:
-        batch, axis = tuple(self.batch_shape), self.channel_axis
+        batch = tuple(self.batch_shape)
+        axis = self.channel_axis
         pairs = zip(reversed(shape), reversed(batch), strict=False)
         if not all(found == own or found == 1 or own == 1 for found, own in pairs):
             raise ValueError(
@@ -152,22 +170,22 @@ class DecodedMethods(Methods):
 
     @property
     def mean(self) -> Array:
-        """In the data's units. On levels it is a sum over them, except for the CB."""
+        """The mean in the data's units. On levels it is a sum over them, except for the CB."""
         mean = self._law_of(self.output).mean / self._unit
         top = self.design.top / self._unit
         return self._batched(mean - stop_gradient(mean - mean.clip(0, top)))  # a sum may round past
 
     @property
     def variance(self) -> Array:
-        """In the data's units."""
+        """The variance in the data's units."""
         return self._batched(self._law_of(self.output).variance / self._unit**2)
 
     def _draw(self, noise: Noise, sample_shape: tuple[int, ...]) -> Array:
-        xp, shape = namespace(self.output), (*sample_shape, *self.batch_shape)
-        x = self._law_of(xp.broadcast_to(self.output, (*shape, self.design.outputs))).draw(noise)
+        xp = namespace(self.output)
+        shape = (*sample_shape, *self.batch_shape, self.design.outputs)
+        x = self._law_of(xp.broadcast_to(self.output, shape)).draw(noise)
         if not self.design.scores_ends:  # a draw that has rounded to an end could not be scored
-            info = xp.finfo(x.dtype)
-            x = x.clip(float(info.smallest_normal), 1 - float(info.eps) / 2)
+            x = x.clip(smallest_normal(x), largest_below_one(x))
         if self._unit > 1:
             # A table has the digits of k/top, which a compiler's product with 1/top would miss.
             every = like(np.arange(self._unit + 1) / self._unit, x)

@@ -3,21 +3,33 @@
 import functools
 import math
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..core.arrays import Array, floats, is_torch, move_axis, namespace, to_numpy
 from ..heads import FAMILIES, Design, Tally, choose
 from ..heads.choice import find_levels
-from .base import precision_of
+from .checks import precision_of
 from .decoded import scored_values
 
 _VALUES_AT_ONCE = 2**20
+"""Data is read in blocks of about so many values, so that it is never copied whole to float64."""
+
+
+class Decoding(NamedTuple):
+    """The arguments of a head's distribution. `DecodedMethods` describes them."""
+
+    design: Design
+    output: Array
+    widths: Array | None
+    channel_axis: int
 
 
 class HeadMethods:
+    """A head's options, its start, and how it takes a network's output apart."""
+
     design: Design
     dim: int
     start: Array
@@ -48,7 +60,7 @@ class HeadMethods:
         return self.start.shape[0] if self.start.ndim else 0
 
     def _registered(self, widths: Array, name: str) -> Array:
-        """The learned cells that a parameter store has under this head's name."""
+        """Check the learned cells that a parameter store has under this head's name."""
         if widths.shape[-1] != self.design.levels:
             raise ValueError(
                 f"The parameter '{name}.widths' has {widths.shape[-1]} cells, and this head has "
@@ -56,33 +68,42 @@ class HeadMethods:
             )
         return widths
 
+    def start_from(self, x: Array) -> Self:
+        """Give a head for which an output of 0 suits the data."""
+        raise NotImplementedError
+
     @classmethod
-    def _for_data(cls, x: Any, dim: int, levels: int | None, **more: Any) -> Any:
+    def _for_data(cls, x: Array, dim: int, levels: int | None, **more: object) -> Self:
+        """Do `for_data`. `more` holds the keywords that a subclass adds to the constructor."""
         if levels is None:
             levels = find_levels(_blocks(x, dim), precision_of(x))
-        design = choose(_tally(Design(FAMILIES["cb"], levels=levels), x, dim), levels)
-        make: Any = cls
+        lenient = Design(FAMILIES["cb"], levels=levels)  # a CB can score all of [0, 1]
+        design = choose(_tally(lenient, x, dim), levels)
+        make: Callable[..., Self] = cls
         return make(design.family.name, **design.keywords, dim=dim, **more).start_from(x)
 
-    def _start_for(self, x: Any) -> np.ndarray:
+    def _start_for(self, x: Array) -> np.ndarray:
         return self.design.start(_tally(self.design, x, self.dim).moments).ravel()
 
-    def _decoding(self, output: Array, widths: Array | None) -> tuple[Design, Array, Any, int]:
-        """The arguments of the distribution for a network's output."""
-        (output,), shape = floats(output), tuple(output.shape)
-        xp, axis = namespace(output), _axis(self.dim, shape, "The network's output")
+    def _decoding(self, output: Array, widths: Array | None) -> Decoding:
+        """Add the start to a network's output, and move each value's outputs to a last axis."""
+        shape = tuple(output.shape)
+        (output,) = floats(output)
+        xp = namespace(output)
+        axis = _axis(self.dim, shape, "The network's output")
         self._check_size(shape, axis)
         if self._started_size:
             output, start = floats(output, self.start)
             output = output + xp.reshape(start, (-1, *[1] * (len(shape) - axis - 1)))
         if widths is not None:
             output, widths = floats(output, widths)
-        parts = self.outputs, shape[axis] // self.outputs
-        output = xp.reshape(output, (*shape[:axis], *parts, *shape[axis + 1 :]))
-        return self.design, move_axis(output, axis, -1), widths, axis - len(shape)
+        channels = shape[axis] // self.outputs
+        output = xp.reshape(output, (*shape[:axis], self.outputs, channels, *shape[axis + 1 :]))
+        return Decoding(self.design, move_axis(output, axis, -1), widths, axis - len(shape))
 
     def _check_size(self, shape: tuple[int, ...], axis: int) -> None:
-        found, started = shape[axis], self._started_size
+        found = shape[axis]
+        started = self._started_size
         if started and found != started:
             need = (
                 f"{started} numbers along dim={self.dim}, which is {self.outputs} for each of the "
@@ -107,8 +128,8 @@ def _axis(dim: int, shape: tuple[int, ...], name: str) -> int:
     return dim % len(shape)
 
 
-def _blocks(x: Any, dim: int) -> Iterator[np.ndarray]:
-    """The data as rows with a column for each channel, a part at a time."""
+def _blocks(x: Array, dim: int) -> Iterator[np.ndarray]:
+    """Yield the data as rows with a column for each channel, a part at a time."""
     if np.ma.isMaskedArray(x):
         x = np.where(x.mask, np.nan, x.data)
     x = x if is_torch(x) else np.asarray(x)
@@ -126,8 +147,8 @@ def _blocks(x: Any, dim: int) -> Iterator[np.ndarray]:
         yield block.astype(float).reshape(-1, x.shape[-1])
 
 
-def _tally(design: Design, x: Any, dim: int) -> Tally:
-    """The sums of data that this design can score."""
+def _tally(design: Design, x: Array, dim: int) -> Tally:
+    """Sum the data, and raise if this design could not score it."""
 
     def checked(block: np.ndarray) -> Tally:
         scored_values(design, block[~np.isnan(block)], precision_of(x))

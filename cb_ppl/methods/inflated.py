@@ -1,12 +1,11 @@
 """The methods of `ZeroOneInflated`: masses at 0 and 1 beside a law on [0, 1]."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import laws
 from ..core.arrays import Array, broadcast_shapes
-from .base import IntervalMethods, check
+from .base import IntervalMethods, Shape
+from .checks import check
 from .wrappers import WrapperMethods
 
 LATENT_MASS = (
@@ -22,14 +21,16 @@ class ZeroOneInflatedMethods(IntervalMethods, WrapperMethods):
 
     @classmethod
     def infer_shapes(
-        cls, base: Any, zero_logits: Any = None, one_logits: Any = None
-    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The batch and event shapes, from the base's batch shape and the masses' shapes."""
+        cls, base: Shape, zero_logits: Shape | None = None, one_logits: Shape | None = None
+    ) -> tuple[Shape, Shape]:
+        """Give the batch and event shapes, from the base's batch shape and the masses' shapes."""
         return broadcast_shapes(base, zero_logits or (), one_logits or ()), ()
 
-    def _set_masses(self, zero: Any, one: Any, validate_args: bool | None) -> tuple[int, ...]:
-        """Returns their batch shape."""
-        shapes: list[tuple[int, ...]] = [()]
+    def _set_masses(
+        self, zero: Array | None, one: Array | None, validate_args: bool | None
+    ) -> Shape:
+        """Check and keep the ends' log odds, and return their batch shape."""
+        shapes: list[Shape] = [()]
         for name, value in {"zero_logits": zero, "one_logits": one}.items():
             if value is not None:
                 _, value = self._arrays(self._example(), value)

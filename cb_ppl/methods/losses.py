@@ -1,7 +1,6 @@
 """What the torch and the JAX losses share."""
 
 from numbers import Integral
-from typing import Any
 
 from ..core.arrays import (
     Array,
@@ -12,29 +11,32 @@ from ..core.arrays import (
     namespace,
     stop_gradient,
 )
-from .base import can_be_read, check
+from .checks import can_be_read, check
 
 _OVERSHOOT = 8 * 2.0**-23
 """How far float32 arithmetic, such as a resize's, may leave a target past 0 or 1."""
+_LEAST_LEVEL_SLACK = 0.05
+"""A target may miss its level by this share of a step. Nine in ten continuous values fail."""
 
 
-def check_levels(levels: Any) -> None:
+def check_levels(levels: object) -> None:
     if levels is not None and (not isinstance(levels, Integral) or int(levels) < 2):
         raise ValueError(f"levels must be None or a whole number of at least 2, not {levels!r}.")
 
 
 def range_slack(precision: float) -> float:
-    """How far past 0 or 1 rounding may take a value, whose type has this precision."""
+    """Tell how far past 0 or 1 rounding may take a value whose type has this precision."""
     return max(_OVERSHOOT, precision)
 
 
 def level_slack(levels: int, precision: float) -> float:
-    """How far from its level a value may lie, as a share of the step between two."""
-    return max(0.05, precision * levels / 4)
+    """Tell how far from its level a value may lie, as a share of the step between two."""
+    # Below 1 the spacing is precision / 2, and rounding moves a value by half of that.
+    return max(_LEAST_LEVEL_SLACK, precision * levels / 4)
 
 
 def is_off_levels(x: Array, levels: int, precision: float) -> Array:
-    """NaN is not."""
+    """Tell where a value lies too far from every level. NaN does not count as off."""
     steps = x * (levels - 1)
     return abs(steps - namespace(x).round(steps)) > level_slack(levels, precision)
 
@@ -45,7 +47,7 @@ def _is_nearly_in_range(least: float, most: float, precision: float) -> bool:
 
 
 def checked_targets(target: Array, message: str, precision: float) -> Array:
-    """Targets in [0, 1]. One that rounding has taken past an end counts as that end."""
+    """Raise unless targets lie in [0, 1]. One that rounding has taken past an end becomes it."""
     if not can_be_read(target):
         return target
     least, most = extremes(target)
@@ -91,7 +93,7 @@ def checked_index(
 
 
 def lies_inside(x: Array) -> bool:
-    """Whether all values can be seen to lie strictly between 0 and 1."""
+    """Tell whether all values can be seen to lie strictly between 0 and 1."""
     if not can_be_read(x):
         return False
     least, most = extremes(x)

@@ -1,22 +1,32 @@
 """The methods of the continuous categorical."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Protocol, Self
 
 from ..core import simplex
-from ..core.arrays import Array, clamp, floats, is_double, namespace, repeat
-from .base import Methods, Range, check, check_finite, check_ranges, precision_of, weighted
+from ..core.arrays import Array, clamp, floats, is_double, namespace, repeat, smallest_normal
+from .base import Methods, Shape
+from .checks import Range, check, check_finite, check_ranges, precision_of, weighted
 
 TOLERANCE = 1e-4
-"""Of the sum of the shares."""
+"""How far the sum of the shares may miss 1."""
 
 
-def tolerance_for(given: Any) -> float:
+class Kernels(Protocol):
+    """A back end's fast forms of the core's functions. Its module `simplex` is one."""
+
+    def log_normalizer(self, logits: Array, /) -> Array: ...
+
+    def mean(self, logits: Array, /) -> Array: ...
+
+
+def tolerance_for(given: Array) -> float:
     """Shares that came in half precision miss 1 by its rounding."""
     return max(TOLERANCE, precision_of(given))
 
 
-def check_shares(x: Array, name: str, given: Any) -> None:
-    """`given` is x as it came, before it was widened."""
+def check_shares(x: Array, name: str, given: Array) -> None:
+    """Raise unless x holds shares that add up to 1. `given` is x before it was widened."""
     tolerance = tolerance_for(given)
     total = namespace(x).sum(x, axis=-1)
     check_ranges(
@@ -26,6 +36,7 @@ def check_shares(x: Array, name: str, given: Any) -> None:
 
 
 def check_parts(x: Array, name: str, count: int | None = None) -> None:
+    """Raise unless the last axis has at least two parts, and `count` of them if that is given."""
     if x.ndim == 0 or x.shape[-1] < 2 or x.shape[-1] != (count or x.shape[-1]):
         raise ValueError(
             f"{name} must have {count or 'at least 2'} parts along the last axis, but the shape "
@@ -33,9 +44,10 @@ def check_parts(x: Array, name: str, count: int | None = None) -> None:
         )
 
 
-def log_prob(logits: Array, x: Array, log_normalizer: Any) -> Array:
-    """`log_normalizer` is a back end's fast form of the core's."""
-    xp, below = namespace(x), logits - simplex.largest(logits)
+def log_prob(logits: Array, x: Array, log_normalizer: Callable[[Array], Array]) -> Array:
+    """Give the log density, with a back end's fast form of the core's `log_normalizer`."""
+    xp = namespace(x)
+    below = logits - simplex.largest(logits)
     left_out = (below == -xp.inf) & (x == 0)  # as a mask of classes leaves them
     # jaxlib 0.10.2 miscompiles a large sum of products on a CPU if the first factor is broadcast.
     return xp.sum(xp.where(left_out, 0.0, below) * x, axis=-1) - log_normalizer(logits)
@@ -43,18 +55,19 @@ def log_prob(logits: Array, x: Array, log_normalizer: Any) -> Array:
 
 class ContinuousCategoricalMethods(Methods):
     logits: Array
-    _fused: Any  # a module with the back end's `log_normalizer` and `mean`
+    _fused: Kernels
     _vectors = ("probs", "logits")
 
     @classmethod
-    def infer_shapes(
-        cls, probs: Any = None, logits: Any = None
-    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The batch and event shapes, from the shape of the parameter."""
+    def infer_shapes(cls, probs: Shape | None = None, logits: Any = None) -> tuple[Shape, Shape]:
+        """Give the batch and event shapes, from the shape of the parameter."""
         shape = logits if probs is None else probs
         return shape[:-1], shape[-1:]
 
-    def _given(self, probs: Any, logits: Any, validate_args: bool | None) -> tuple[str, Array]:
+    def _given(
+        self, probs: Array | None, logits: Array | None, validate_args: bool | None
+    ) -> tuple[str, Array]:
+        """Give the name and the checked value of the one that was given."""
         if (probs is None) == (logits is None):
             raise ValueError("Give either probs or logits, and not both.")
         name = "logits" if probs is None else "probs"
@@ -69,21 +82,21 @@ class ContinuousCategoricalMethods(Methods):
 
     @staticmethod
     def _logits_of(probs: Array) -> Array:
-        xp = namespace(probs)
-        return xp.log(clamp(probs, low=float(xp.finfo(probs.dtype).smallest_normal)))
+        return namespace(probs).log(clamp(probs, low=smallest_normal(probs)))
 
     def _distinct_logits(self) -> Array:
-        """Without the copies that `expand` made."""
+        """Give the logits without the copies that `expand` made."""
         return self.logits
 
-    def _each(self, function: Any, *event: int) -> Array:
-        result = self._compiled(function)(self._distinct_logits())
+    def _each(self, function: Callable[..., Array], *event: int) -> Array:
+        """Call a function of the distinct logits, and broadcast it to the batch and `event`."""
+        result = self._library.compiled(function)(self._distinct_logits())
         return namespace(result).broadcast_to(result, (*self.batch_shape, *event))
 
-    def log_prob(self, value: Any) -> Array:
-        """The log density of shares of shape (…, parts). It is finite where some are 0."""
+    def log_prob(self, value: Array) -> Array:
+        """Compute the log density of shares of shape (…, parts). It is finite where some are 0."""
         logits = self._distinct_logits()
-        with self._constants(value):
+        with self._library.constants(value):
             x = self._as_type_of(value, logits)
             check_parts(x, "The value", logits.shape[-1])
             if self._validate_args:
@@ -107,7 +120,7 @@ class ContinuousCategoricalMethods(Methods):
 
     @property
     def covariance_matrix(self) -> Array:
-        """Of shape (…, parts, parts). Each row adds up to 0."""
+        """The covariances, of shape (…, parts, parts). Each row adds up to 0."""
         return self._each(simplex.covariance, *self.event_shape, *self.event_shape)
 
     def entropy(self) -> Array:
@@ -116,28 +129,29 @@ class ContinuousCategoricalMethods(Methods):
     def _kl_divergence(self, other: Self) -> Array:
         check_parts(other.logits, "The second law", self.event_shape[0])
         logits = floats(self._distinct_logits(), other._distinct_logits())
-        divergence = self._compiled(simplex.kl_divergence)(*logits)
+        divergence = self._library.compiled(simplex.kl_divergence)(*logits)
         return other._at_least_batched(self._at_least_batched(divergence))
 
     @classmethod
-    def from_mean(cls, mean: Any, validate_args: bool | None = None) -> Self:
-        """The law with these expected shares, of shape (…, parts). Its largest logit is 0.
+    def from_mean(cls, mean: Array, validate_args: bool | None = None) -> Self:
+        """Make the law with these expected shares, of shape (…, parts). Its largest logit is 0.
 
         Raises:
             ValueError: if a share is 0, which no finite logit gives.
         """
-        given, (mean,) = mean, cls._arrays(mean)
+        given = mean
+        (mean,) = cls._arrays(mean)
         check_parts(mean, "The mean")
         if cls._validates(validate_args):
             check_shares(mean, "The mean", given)
             check(mean > 0, "Each part's mean must be above 0 (leave out an empty part)", mean)
-        make: Any = cls
-        solve = cls._compiled(_inverse_mean, "mean_of")
+        make: Callable[..., Self] = cls
+        solve = cls._library.compiled(_inverse_mean, "mean_of")
         return make(logits=solve(mean, mean_of=cls._fused.mean), validate_args=validate_args)
 
     @classmethod
-    def fit(cls, x: Any, weights: Any = None, validate_args: bool | None = None) -> Self:
-        """The maximum-likelihood law of shares x of shape (rows, …, parts).
+    def fit(cls, x: Array, weights: Array | None = None, validate_args: bool | None = None) -> Self:
+        """Find the maximum-likelihood law of shares x of shape (rows, …, parts).
 
         Args:
             weights: one for each row, of shape (rows,) or (rows, …).
@@ -152,7 +166,8 @@ class ContinuousCategoricalMethods(Methods):
             raise ValueError(
                 "Give observations of shape (rows, …, parts), and one weight for each."
             )
-        xp, validates = namespace(x), cls._validates(validate_args)
+        xp = namespace(x)
+        validates = cls._validates(validate_args)
         x, weights = weighted(x, weights, validates)
         if validates:
             check_shares(x, "Observations", given)
@@ -160,13 +175,15 @@ class ContinuousCategoricalMethods(Methods):
         return cls.from_mean(totals / xp.sum(totals, axis=-1, keepdims=True), validate_args)
 
 
-def _inverse_mean(mean: Array, mean_of: Any) -> Array:
-    """A contraction, so its derivatives converge with it."""
+def _inverse_mean(mean: Array, mean_of: Callable[[Array], Array]) -> Array:
+    """Find the logits that have this mean. The step contracts, so derivatives converge with it."""
     xp = namespace(mean)
+    # A part's mean is nearly 1 / (t + gap), so its reciprocal falls as its logit rises.
     wanted = xp.sum(mean, axis=-1, keepdims=True) / mean
 
     def step(logits: Array) -> Array:
         logits = logits + (1 / mean_of(logits) - wanted)
         return logits - simplex.largest(logits)
 
-    return repeat(40 if is_double(mean) else 20, step, -wanted)
+    steps = 40 if is_double(mean) else 20  # each gains about as many digits as the last
+    return repeat(steps, step, -wanted)

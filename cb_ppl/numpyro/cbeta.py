@@ -1,7 +1,5 @@
 """The C-Beta, the continuous Bernoulli's conjugate prior, for NumPyro."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -16,6 +14,8 @@ from .base import Distribution
 
 
 class Conjugate(ConjugateMethods, Distribution):
+    """What `CBeta` and `LogitCBeta` share: the constructor and the draws."""
+
     arg_constraints = {
         "concentration1": constraints.positive,
         "concentration0": constraints.positive,
@@ -40,7 +40,7 @@ class Conjugate(ConjugateMethods, Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         u = self._uniform(key, sample_shape, self.nu)
-        return self.icdf(u + jnp.finfo(u.dtype).eps / 2)
+        return self.icdf(u + jnp.finfo(u.dtype).eps / 2)  # the quantile of 0 is −∞
 
 
 class LogitCBeta(LogitCBetaMethods, Conjugate):
@@ -95,5 +95,6 @@ def _(d: Conjugate, **axes: int | None) -> Conjugate:
     )
 
 
-def as_cbeta(beta: Any) -> CBeta:
+def as_cbeta(beta: distributions.Beta) -> CBeta:
+    """Express a beta distribution as the C-Beta with ν = 0."""
     return CBeta(beta.concentration1, beta.concentration0, 0.0, validate_args=False)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,18 +23,22 @@ _draw_slope = jax.jit(cobin_cells.draw_slope, static_argnames="orders")
 def _moving_with(
     passed: Array, x: Array, logits: Array, around: Neighbours, orders: tuple[int, ...]
 ) -> Array:
-    """The draws x, with their derivative in the probability that passes to the next order."""
+    """Give the draws x their derivative in the probability that passes to the next order."""
     return x + _shift(orders, passed, *jax.lax.stop_gradient((x, logits, around)))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _shift(orders: tuple[int, ...], passed: Array, x: Array, *_: Any) -> Array:
-    """It is 0, so its costly slope is computed only where it is asked for."""
+def _shift(orders: tuple[int, ...], passed: Array, x: Array, *_: object) -> Array:
+    """Give 0. Its costly slope is then computed only where it is asked for."""
     return jnp.zeros_like(x)
 
 
 @_shift.defjvp
-def _(orders: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _(
+    orders: tuple[int, ...],
+    primals: tuple[Array, Array, Array, Neighbours],
+    tangents: tuple[Array, ...],
+) -> tuple[Array, Array]:
     _, x, logits, around = primals
     return jnp.zeros_like(x), tangents[0] * _draw_slope(x, logits, around, orders)
 
@@ -81,7 +84,8 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         return self._law.log_prob(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        x = replace(self._law, logits=self._for_draws(self.logits, sample_shape)).draw(Noise(key))
+        law = replace(self._law, logits=self._for_draws(self.logits, sample_shape))
+        x = law.draw(Noise(key))
         orders, (order, logits) = self._law.with_order(self.logits)
         if orders.whole:
             return x
@@ -137,7 +141,8 @@ class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):
 
     def _passed(self, order: Array) -> Array:
         """A change of the dispersion passes −∂P(K ≤ k) from k to k + 1. The draws at k carry it."""
-        k, probs = cobin.orders_like(order, self.max_order), self._law.order_probs
+        k = cobin.orders_like(order, self.max_order)
+        probs = self._law.order_probs
         up_to = jnp.where(k <= order[..., None], probs, 0.0).sum(axis=-1)
         own = jnp.where(k == order[..., None], probs, 0.0).sum(axis=-1)
         return -up_to / jax.lax.stop_gradient(own)

@@ -20,8 +20,9 @@ class Rescaled(RescaledMethods, Wrapper):
     has_rsample = True
     pytree_data_fields = ("base_dist", "low", "high")
     _event_axes = {"low": 0, "high": 0}
+    base_dist: "ContinuousBernoulli"
 
-    def __init__(self, base: Any, low: ArrayLike, high: ArrayLike) -> None:
+    def __init__(self, base: "ContinuousBernoulli", low: ArrayLike, high: ArrayLike) -> None:
         self.base_dist = base
         self._set_ends(base, low, high)
         shape = jnp.broadcast_shapes(base.batch_shape, self.low.shape, self.high.shape)

@@ -1,7 +1,7 @@
 """Draws that jump as a parameter changes, so that only the score has its gradient."""
 
 from functools import partial
-from typing import Any
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,8 @@ from numpyro.infer import ELBO
 from ..methods.callers import caller, needs_score
 
 
-def for_the_elbo(x: Array, law: Distribution, jumping: Any) -> Array:
-    """A law's draws, as the ELBO at work needs them if they are a latent site's.
+def for_the_elbo(x: Array, law: Distribution, jumping: object) -> Array:
+    """Give a law's draws as the ELBO at work needs them if they are a latent site's.
 
     NumPyro differentiates every draw. An ELBO with a score term would count that on top of it, and
     one without would silently miss the gradient in the `jumping` parameters.
@@ -27,10 +27,11 @@ def for_the_elbo(x: Array, law: Distribution, jumping: Any) -> Array:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _zero_with_no_derivative(message: str, parameters: Any) -> Array:
+def _zero_with_no_derivative(message: str, parameters: object) -> Array:
+    """Give 0, and raise the message if it is differentiated in the parameters."""
     return jnp.zeros((), jnp.float32)
 
 
 @_zero_with_no_derivative.defjvp
-def _(message: str, primals: Any, tangents: Any) -> Any:
+def _(message: str, primals: object, tangents: object) -> NoReturn:
     raise ValueError(message)

@@ -19,8 +19,10 @@ from .inflated import WithMasses, refuse_latent
 
 
 class _WithMassAtZero(WithMasses):
+    """The support of a head with masses, in which 0 can always be scored."""
+
     def feasible_like(self, prototype: Array) -> Array:
-        """What a mask puts in place of a missing value. The middle may be no level."""
+        """Give what a mask puts in place of a missing value. The middle may be no level."""
         return jnp.zeros_like(prototype)
 
 
@@ -38,9 +40,10 @@ class Decoded(DecodedMethods, Distribution):
     def __init__(
         self, design: Design, output: Array, widths: Array | None, channel_axis: int
     ) -> None:
-        self.design, self.channel_axis = design, channel_axis
-        # `scan` stacks each parameter along a new first axis, so both need as many axes.
+        self.design = design
         self.output = output
+        self.channel_axis = channel_axis
+        # `scan` stacks each parameter along a new first axis, so both need as many axes.
         self.widths = None if widths is None else widths[(None,) * (output.ndim - widths.ndim)]
         self._construct(output.shape[:-1], False)
 
@@ -89,11 +92,11 @@ class Head(plain.Head):
     def for_data(
         cls, x: ArrayLike, *, dim: int = -1, levels: int | None = None, name: str | None = "head"
     ) -> Self:
-        """A started head whose options suit the data, as `cb_ppl.jax.Head.for_data` gives."""
+        """Make a started head whose options suit the data, as `cb_ppl.jax.Head.for_data` does."""
         return cls._for_data(x, dim, levels, name=name)
 
     def __call__(self, output: ArrayLike) -> Decoded:
-        """The distribution that a network's output stands for."""
+        """Give the distribution that a network's output stands for."""
         widths = self.widths
         if widths is not None and self.name is not None:
             widths = self._registered(numpyro.param(f"{self.name}.widths", widths), self.name)

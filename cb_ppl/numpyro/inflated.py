@@ -20,7 +20,7 @@ class WithMasses(constraints.interval, ParameterFree):
 
 
 @biject_to.register(WithMasses)
-def refuse_latent(_: Any) -> None:
+def refuse_latent(_: object) -> None:
     raise ValueError(LATENT_MASS)
 
 
@@ -56,8 +56,9 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
         *,
         validate_args: bool | None = None,
     ) -> None:
-        shapes = self._set_base(base), self._set_masses(zero_logits, one_logits, validate_args)
-        self._construct(jnp.broadcast_shapes(*shapes), validate_args)
+        base_shape = self._set_base(base)
+        masses_shape = self._set_masses(zero_logits, one_logits, validate_args)
+        self._construct(jnp.broadcast_shapes(base_shape, masses_shape), validate_args)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:

@@ -56,7 +56,7 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
         return ["logits"] if self.event_shape[0] <= MAX_REPARAMETERISED else []
 
     def log_prob(self, value: ArrayLike) -> Array:
-        """The log density of shares of shape (…, parts). It is finite where some are 0."""
+        """Compute the log density of shares of shape (…, parts). It is finite where some are 0."""
         log_prob = super().log_prob(value)
         if not self._validate_args:
             return log_prob
@@ -66,6 +66,6 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
         return jnp.where(inside, log_prob, -jnp.inf)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Exact draws, with first derivatives for up to 64 parts."""
-        draw = self._compiled(simplex.draw, "shape")
+        """Draw exactly, with first derivatives for up to 64 parts."""
+        draw = self._library.compiled(simplex.draw, "shape")
         return draw(key, self.logits, shape=self.shape(tuple(sample_shape)))

@@ -14,12 +14,14 @@ from . import forecast
 
 
 class Distribution(plain.Distribution, TorchDistribution):
+    """One of our torch distributions, with Pyro's methods."""
+
     def _construct(self, *arguments: Any) -> None:
         super()._construct(*arguments)
         forecast.register(plain.Distribution)
 
     def _check_score_is_used(self) -> None:
-        """For draws with no derivative. `RenyiELBO` silently has no score term for them."""
+        """Raise under `RenyiELBO`, which silently has no score term for such draws."""
         if torch.compiler.is_compiling() or not torch.is_grad_enabled():
             return
         elbo = caller(RenyiELBO, "loss_and_grads")

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from ..core import cbeta
 from ..core.arrays import is_constant, is_plain, is_traced
-from ..methods.base import check
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
+from ..methods.checks import check
 from ..torch.cbeta import Quantile, log_prob
 from ..torch.fused import is_tiny
 from .base import Distribution
 
 
 class Conjugate(ConjugateMethods, Distribution):
+    """What `CBeta` and `LogitCBeta` share: the constructor, a lazy table, and the draws."""
+
     arg_constraints = {
         "concentration1": constraints.positive,
         "concentration0": constraints.positive,
@@ -35,13 +37,16 @@ class Conjugate(ConjugateMethods, Distribution):
         self._construct(self.nu.shape, validate_args)
 
     def _prepare_table(self, *parameters: Tensor) -> None:
-        """It is made on first use, since a draw needs none. Expanded copies share it."""
+        """Put the table off until its first use, since a draw needs none.
+
+        Expanded copies share it.
+        """
         self._parameters = parameters
         self._made: list[cbeta.Table] = []
 
     @property
     def _table(self) -> cbeta.Table:  # type: ignore[override]
-        """Made again once a parameter has moved, or in a trace wherever one may move."""
+        """The table. It is made again once a parameter has moved, or in a trace if one may move."""
         traced = is_traced(self.nu) or self.nu.is_meta
         for table in self._made:
             if traced and not any(parameter.requires_grad for parameter in self._parameters):
@@ -64,14 +69,14 @@ class Conjugate(ConjugateMethods, Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         u = self._uniform(sample_shape, self.nu)
-        u = u.clamp_min(torch.finfo(u.dtype).eps / 4)
+        u = u.clamp_min(torch.finfo(u.dtype).eps / 4)  # the quantile of 0 is −∞
         eager = u.is_cpu and all(map(is_plain, self._parameters))
         if eager and any(parameter.requires_grad for parameter in self._parameters):
             return self._from_logits(Quantile.apply(u, *self._parameters))
         return self.icdf(u)
 
-    def conjugate_update(self, other: Any) -> tuple[Self, Tensor]:
-        """The normalised product with a density of the same variable, and its log normaliser."""
+    def conjugate_update(self, other: object) -> tuple[Self, Tensor]:
+        """Give the normalised product with a density of this variable, and its log normaliser."""
         if isinstance(self, CBeta) and isinstance(other, torch.distributions.Beta):
             other = as_cbeta(other)
         if not isinstance(other, Conjugate) or other.support is not self.support:
@@ -98,13 +103,14 @@ class LogitCBeta(LogitCBetaMethods, Conjugate):
 
     def log_prob(self, value: Any) -> Tensor:
         if self._validate_args:
-            (value,) = self._arrays(self.nu, value)[1:]
+            _, value = self._arrays(self.nu, value)
             check(value.isfinite(), "The logit must be finite", value)
         if not (getattr(value, "requires_grad", False) and self._is_tiny_prior_of(value)):
             return self._log_prob(value)
         return self._at_least_batched(log_prob(value, self._table.density))
 
     def _is_tiny_prior_of(self, value: Tensor) -> bool:
+        """Tell whether this is a constant law of so few values that NumPy scores them faster."""
         constant = value.dtype == self.nu.dtype and all(map(is_constant, self._parameters))
         return constant and is_tiny(value, self.nu)
 
@@ -128,5 +134,6 @@ class CBeta(CBetaMethods, Conjugate):
         return self._inside(super().rsample(sample_shape))
 
 
-def as_cbeta(beta: Any) -> CBeta:
+def as_cbeta(beta: torch.distributions.Beta) -> CBeta:
+    """Express a beta distribution as the C-Beta with ν = 0."""
     return CBeta(beta.concentration1, beta.concentration0, 0.0, validate_args=False)

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
+
+from ..torch import base as plain
 
 _MODULE = "pyro.contrib.forecast.util"
 
@@ -22,7 +23,7 @@ def register(kind: type) -> None:
         util.reshape_batch.register(kind, _reshape_batch)
 
 
-def _reshape_batch(law: Any, batch_shape: torch.Size) -> Any:
+def _reshape_batch(law: plain.Distribution, batch_shape: torch.Size) -> plain.Distribution:
     return _changed(
         law,
         lambda inner: sys.modules[_MODULE].reshape_batch(inner, batch_shape),
@@ -30,9 +31,10 @@ def _reshape_batch(law: Any, batch_shape: torch.Size) -> Any:
     )
 
 
-def _prefix_condition(law: Any, data: Tensor) -> Any:
-    """The law of the times after the data's, which are independent of those before."""
-    axis, past = len(law.shape()) - 2, data.shape[-2]
+def _prefix_condition(law: plain.Distribution, data: Tensor) -> plain.Distribution:
+    """Give the law of the times after the data's, which are independent of those before."""
+    axis = len(law.batch_shape + law.event_shape) - 2  # that of time
+    past = data.shape[-2]
     return _changed(
         law,
         lambda inner: sys.modules[_MODULE].prefix_condition(inner, data),
@@ -40,10 +42,14 @@ def _prefix_condition(law: Any, data: Tensor) -> Any:
     )
 
 
-def _changed(law: Any, of_inner: Callable[[Any], Any], of_tensor: Callable[[Tensor], Any]) -> Any:
-    """The law with each argument expanded to the whole batch, and then changed."""
+def _changed(
+    law: plain.Distribution,
+    of_inner: Callable[[Distribution], Distribution],
+    of_tensor: Callable[[Tensor], Tensor],
+) -> plain.Distribution:
+    """Make the law again with each argument expanded to the whole batch, and then changed."""
 
-    def change(name: str, argument: Any) -> Any:
+    def change(name: str, argument: object) -> object:
         if isinstance(argument, Distribution):
             return of_inner(argument.expand(law.batch_shape))
         if not isinstance(argument, Tensor):

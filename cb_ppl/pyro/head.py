@@ -67,11 +67,11 @@ class Head(plain.Head):
     def for_data(
         cls, x: Any, *, dim: int = 1, levels: int | None = None, name: str | None = "head"
     ) -> Self:
-        """A started head whose options suit the data, as `cb_ppl.torch.Head.for_data` gives."""
+        """Make a started head whose options suit the data, as `cb_ppl.torch.Head.for_data` does."""
         return cls._for_data(x, dim, levels, name=name)
 
     def forward(self, output: Tensor) -> Decoded:
-        """The distribution that a network's output stands for."""
+        """Give the distribution that a network's output stands for."""
         widths = self.widths
         if widths is not None and self.name is not None:
             key = f"{self.name}.widths"

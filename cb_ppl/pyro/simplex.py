@@ -44,7 +44,7 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
     ) -> None:
         name, value = self._given(probs, logits, validate_args)
         setattr(self, name, value)
-        self._source = name, value
+        self._source = name, value  # as it was given, for `expand` leaves this alone
         self.has_rsample = value.shape[-1] <= MAX_REPARAMETERISED
         self._construct(value.shape[:-1], validate_args, value.shape[-1:])
 
@@ -64,18 +64,18 @@ class ContinuousCategorical(ContinuousCategoricalMethods, Distribution):
         return value if name == "logits" else self._logits_of(value)
 
     def log_prob(self, value: Any) -> Tensor:
-        """The log density of shares of shape (…, parts). It is finite where some are 0."""
+        """Compute the log density of shares of shape (…, parts). It is finite where some are 0."""
         score = compiled.cc_log_prob(self._distinct_logits(), value, TOLERANCE)
         return super().log_prob(value) if score is None else self._at_least_batched(score)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Exact draws."""
+        """Draw exactly, with no derivative."""
         if not self.has_rsample:
             self._check_score_is_used()
         return simplex.draw(self._distinct_logits(), self._extended_shape(torch.Size(sample_shape)))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Exact draws with first derivatives, for up to 64 parts."""
+        """Draw exactly, with first derivatives, for up to 64 parts."""
         if self.event_shape[0] > MAX_REPARAMETERISED:
             raise NotImplementedError(f"Draws have derivatives up to {MAX_REPARAMETERISED} parts.")
         return simplex.with_derivative(self._distinct_logits(), self.sample(sample_shape))

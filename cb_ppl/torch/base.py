@@ -2,20 +2,21 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
 from torch.distributions import constraints
 from torch.distributions.utils import lazy_property
 
-from ..core.arrays import floats, like
+from ..core.arrays import Array, floats, like
 from ..core.logits import logit, sigmoid
 from ..methods.base import Methods
 from .devices import first_parameter
 from .library import TORCH
 
 _SCALAR = torch.empty((), device="cpu")
+"""This is expanded only to check shapes."""
 
 
 class derived(lazy_property):
@@ -32,14 +33,23 @@ class derived(lazy_property):
 
 
 class Distribution(Methods, torch.distributions.Distribution):
+    """The root of our torch distributions, with what the mixins ask of a back end."""
+
     _costly: tuple[str, ...] = ("order", "dispersion")
     """Parameters that a table is built from for each entry, so `expand` leaves them small."""
 
-    _constants = staticmethod(TORCH.constants)
-    _compiled = staticmethod(TORCH.compiled)
+    _library = TORCH
+
+    if TYPE_CHECKING:  # torch's own, which are narrower than the mixins ask
+
+        @property
+        def batch_shape(self) -> torch.Size: ...
+
+        @property
+        def event_shape(self) -> torch.Size: ...
 
     @staticmethod
-    def _arrays(*values: Any) -> list[Tensor]:
+    def _arrays(*values: Array) -> list[Tensor]:
         if not any(isinstance(value, Tensor) for value in values):
             # Arrays bring their float type. An integer tensor only picks torch as the library.
             typed = (torch.tensor(v) if hasattr(v, "dtype") else v for v in values)
@@ -63,19 +73,20 @@ class Distribution(Methods, torch.distributions.Distribution):
         new = copy.copy(self) if _instance is None else _instance
         new.__dict__.update(self.__dict__)
         # A tensor's own rules refuse a shape that does not fit, and resolve −1.
-        batch_shape = new._batch_shape = _SCALAR.expand(self.batch_shape).expand(batch_shape).shape
+        batch_shape = _SCALAR.expand(self.batch_shape).expand(batch_shape).shape
+        new._batch_shape = batch_shape
         for name in self.arg_constraints:
             if name in self.__dict__ and name not in self._costly:
                 setattr(new, name, self.__dict__[name].expand(batch_shape + self.event_shape))
         return new
 
     def _arguments(self) -> dict[str, Any]:
-        """What the constructor would need to make this distribution again."""
+        """Give what the constructor would need to make this distribution again."""
         return {name: getattr(self, name) for name in self.arg_constraints if name != "probs"}
 
     def _rebuilt(self, change: Callable[[str, Any], Any], expand: bool = True) -> Self:
-        """With each argument changed, and perhaps expanded to the present batch."""
-        make: Any = type(self)
+        """Make it again with each argument changed, and perhaps expand it to the present batch."""
+        make: Callable[..., Self] = type(self)
         arguments = {name: change(name, value) for name, value in self._arguments().items()}
         new = make(**arguments, validate_args=False)
         new._validate_args = self._validate_args
@@ -95,11 +106,11 @@ class Distribution(Methods, torch.distributions.Distribution):
         return parameter.expand(self._extended_shape(torch.Size(sample_shape)))
 
     def _check_score_is_used(self) -> None:
-        """Called before draws with no derivative, which an inference engine may not allow for."""
+        """Raise if the inference engine at work would mishandle draws that have no derivative."""
 
 
-def _brief(value: Any) -> Any:
-    """As torch shows a parameter: a single number, or else the shape."""
+def _brief(value: object) -> object:
+    """Show a parameter as torch does: a single number, or else the shape."""
     return value.shape if isinstance(value, Tensor) and value.numel() != 1 else value
 
 
@@ -124,7 +135,7 @@ class Tilted(Distribution):
 class Wrapper(Distribution):
     """A distribution around another. `expand` leaves that one small."""
 
-    arg_constraints: dict[str, Any] = {}
+    arg_constraints: dict[str, constraints.Constraint] = {}
     base_dist: Any
 
     def _example(self) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from ..methods.base import check, check_range
 from ..methods.binned import BinnedMethods
+from ..methods.checks import check, check_range
 from .base import Wrapper
 from .devices import on_one_device
 
@@ -36,14 +36,15 @@ class Binned(BinnedMethods, Wrapper):
 
     def __init__(self, base: Any, bins: Any, validate_args: bool | None = None) -> None:
         base, bins = on_one_device(base, bins)
-        shapes = self._set_base(base), self._set_bins(bins, validate_args)
-        self._construct(torch.broadcast_shapes(*shapes), validate_args)
+        base_shape = self._set_base(base)
+        bins_shape = self._set_bins(bins, validate_args)
+        self._construct(torch.broadcast_shapes(base_shape, bins_shape), validate_args)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, object]:
         return {"base": self.base_dist, "bins": self.count if self._edges is None else self._edges}
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self.count - 1)
 
     def log_prob(self, value: Any) -> Tensor:

@@ -13,6 +13,7 @@ from .gradients import plain_gradients
 
 
 def log_prob(logits: Tensor, density: cbeta.Density) -> Tensor:
+    """Give the log density of a few logits, with its slope, under a constant density."""
     return through_numpy(
         lambda x, *fields: cbeta.Density(*fields).log_prob(x),
         lambda x, *fields: cbeta.Density(*fields).slope(x),
@@ -22,7 +23,7 @@ def log_prob(logits: Tensor, density: cbeta.Density) -> Tensor:
 
 
 class Quantile(torch.autograd.Function):
-    """Of the logit, at a constant u inside (0, 1), for parameters of one shape."""
+    """The logit's quantile at a constant u inside (0, 1), for parameters of one shape."""
 
     @staticmethod
     def forward(ctx: Any, u: Tensor, *parameters: Tensor) -> Tensor:

@@ -55,13 +55,14 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
         return self._law.log_prob(self._in_unit(value, self.logits))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        x = replace(self._law, logits=self._for_draws(self.logits, sample_shape)).draw(Noise())
+        law = replace(self._law, logits=self._for_draws(self.logits, sample_shape))
+        x = law.draw(Noise())
         orders, (order, logits) = self._law.with_order(self.logits)
         if orders.whole or is_constant(order) or not torch.is_grad_enabled():
             return x
         around = Neighbours.of(order.detach())
         slope = cobin_cells.draw_slope(x.detach(), logits.detach(), around, orders.tabulated)
-        return x + slope * (order - order.detach())
+        return x + slope * (order - order.detach())  # adds 0, with a derivative in the order
 
 
 class MixedContinuousBinomial(MixedContinuousBinomialMethods, Tilted):

@@ -1,15 +1,15 @@
 """The scores that have a compiled kernel.
 
 Each function gives None where no kernel serves, and its caller then goes on as without Numba. That
-depends on the arguments alone, so a resumed run repeats its digits.
+depends on the arguments alone, so a resumed run repeats its digits. The kernels' modules load
+Numba, so each is imported only where it is called.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from torch import Tensor
 from .. import core
 from ..compiled.options import Grid, Reading
 from ..core import cells
+from ..core.arrays import Array
 from ..core.recipe import BEND
 from ..core.simplex_contour import SINGLE
 from ..heads import Design, families
@@ -27,6 +28,9 @@ from . import simplex
 from .one_pass import Score, Walk, is_readable, serves
 from .threads import TorchThreads
 
+if TYPE_CHECKING:
+    from ..compiled.simplex import Curve
+
 _LEAST_COLUMNS = 128
 """Shorter rows would leave a head's vectors half empty, so then all rows are joined into one."""
 _LEAST_PARTS = 16
@@ -34,41 +38,42 @@ _LEAST_PARTS = 16
 
 
 @cache
-def _kernels(name: str) -> Any:
-    """Importing one of these modules imports Numba."""
-    return import_module(f"..compiled.{name}", __package__)
-
-
-@cache
 def _grid(levels: int) -> Grid:
-    """For data in [0, 1]. What came in half precision may miss this, and is then checked anew."""
-    return Grid(int(levels), 1.0, float(level_slack(levels, torch.finfo(torch.float32).eps)))
+    """Make the grid for data in [0, 1]. Half precision may miss it, and is then checked anew."""
+    slack = level_slack(levels, torch.finfo(torch.float32).eps)
+    return Grid(levels=int(levels), top=1.0, slack=float(slack))
 
 
 def cb_log_prob(
-    logits: Tensor, x: Any, levels: int = 0, scale: float | None = None
+    logits: Tensor, x: Array, levels: int = 0, scale: float | None = None
 ) -> Tensor | None:
-    """The CB's log densities at x in [0, 1], or the log probabilities of x's levels.
+    """Give the CB's log densities at x in [0, 1], or the log probabilities of x's levels.
 
     Given a scale, it is their sum times that.
     """
-    return _CB(_grid(levels), scale)(logits, x) if serves(logits, x, logits.shape) else None
+    if not serves(logits, x, logits.shape):
+        return None
+    return _CB(_grid(levels), scale)(logits, x)
 
 
 def cb_log_level(logits: Tensor, index: Tensor, count: int, scale: float | None) -> Tensor | None:
-    """As `cb_log_prob`, for the numbers of `count` equal cells."""
+    """Do `cb_log_prob` for the numbers of `count` equal cells."""
     if count == 1 or not serves(logits, index, logits.shape):
         return None
-    return _CB(Grid(int(count), count - 1.0, 0.0), scale)(logits, index)
+    grid = Grid(levels=int(count), top=count - 1.0, slack=0.0)
+    return _CB(grid, scale)(logits, index)
 
 
 @dataclass
 class _CB(Score):
+    """The CB's score. Its tensors are the logits and the data."""
+
     grid: Grid
     scale: float | None
 
     def plain(self, *tensors: Tensor) -> Tensor:
-        (logits, x), (levels, top, _) = tensors, self.grid
+        logits, x = tensors
+        levels, top, _ = self.grid
         if levels:
             index = (x * ((levels - 1) / top)).round()
             scores = cells.log_prob(logits, cells.Cell.of_index(index, levels))
@@ -77,10 +82,11 @@ class _CB(Score):
         return scores if self.scale is None else self.scale * scores.sum()
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        from ..compiled import cb
+
         walk = Walk.through(tensors[0])
         logits, x = (walk.array(tensor, -1) for tensor in tensors)
-        threads = TorchThreads()
-        found = _kernels("cb").score(logits, x, self.grid, self.scale, with_slopes, threads)
+        found = cb.score(logits, x, self.grid, self.scale, with_slopes, TorchThreads())
         if found is None:
             return None
         values, slopes = found
@@ -91,10 +97,11 @@ class _CB(Score):
 def head_log_prob(
     design: Design, output: Tensor, widths: Tensor | None, x: Tensor
 ) -> Tensor | None:
-    """For an output of shape (…, outputs), and x in [0, 1]."""
+    """Score x in [0, 1] under a head's output of shape (…, outputs)."""
     if design.ends or not serves(output, x, output.shape[:-1]):
         return None
-    if (reading := _reading(design)) is None:
+    reading = _reading(design)
+    if reading is None:
         return None
     score = _Head(design, reading, _grid(design.levels))
     if widths is None:
@@ -106,22 +113,30 @@ def head_log_prob(
 
 
 def _reading(design: Design) -> Reading | None:
-    """None for a family that has no kernel, or a subclass that reads its outputs otherwise."""
-    family, components = design.family, int(design.components)
+    """Tell a kernel how to read the outputs. A family with no kernel gives None.
+
+    So does a subclass that reads its outputs otherwise.
+    """
+    family = design.family
+    components = int(design.components)
 
     def inherits(parent: type, *methods: str) -> bool:
         return all(getattr(type(family), name, None) is getattr(parent, name) for name in methods)
 
     if inherits(families.Logistic, "law"):
-        return Reading(True, components, 0.0, *families.LOG_SCALES)
+        low, high = families.LOG_SCALES
+        return Reading(is_logistic=True, components=components, bend=0.0, low=low, high=high)
     if isinstance(family, families.CB) and inherits(families.CB, "law", "logits", "capped"):
         cap = math.inf if family.max_logit is None else float(family.max_logit)
-        return Reading(False, components, BEND if family.link == "sinh" else 0.0, -cap, cap)
+        bend = BEND if family.link == "sinh" else 0.0
+        return Reading(is_logistic=False, components=components, bend=bend, low=-cap, high=cap)
     return None
 
 
 @dataclass
 class _Head(Score):
+    """A head's score. Its tensors are the output, the data, and any learned cells' edges."""
+
     design: Design
     reading: Reading
     grid: Grid
@@ -133,8 +148,9 @@ class _Head(Score):
 
     @staticmethod
     def _walk(output: Tensor) -> tuple[Walk, int]:
-        """With the number of columns: the values that lie side by side for each output."""
-        walk, last = Walk.through(output), output.ndim - 1
+        """Choose the walk, and count its columns: the values side by side for each output."""
+        walk = Walk.through(output)
+        last = output.ndim - 1
         after = walk.order[walk.order.index(last) + 1 :]
         columns = math.prod(output.shape[axis] for axis in after)
         if columns >= _LEAST_COLUMNS:
@@ -143,10 +159,12 @@ class _Head(Score):
         return joined, math.prod(output.shape[:-1])
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        from ..compiled import heads
+
         output, x, *edges = tensors
         walk, columns = self._walk(output)
         of_values = walk.without_last_axis()
-        found = _kernels("heads").score(
+        found = heads.score(
             walk.array(output, -1, output.shape[-1], columns),
             of_values.array(x, -1, columns),
             edges[0].numpy(force=True) if edges else None,
@@ -163,28 +181,34 @@ class _Head(Score):
         return [of_values.tensor(values), walk.tensor(slopes), *map(of_values.tensor, edge_slopes)]
 
     def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor | None]:
+        from ..compiled import heads
+
         output, x, *edges = tensors
         if not edges:
             return [None]
         walk = self._walk(output)[0].without_last_axis()
         arrays = (walk.array(tensor, -1) for tensor in (x, grad, *kept))
-        return [None, torch.from_numpy(_kernels("heads").edge_gradient(self.grid, *arrays))]
+        return [None, torch.from_numpy(heads.edge_gradient(self.grid, *arrays))]
 
 
-def cc_log_prob(logits: Tensor, x: Any, tolerance: float) -> Tensor | None:
-    """The continuous categorical's log density, at shares that add up to 1 within a tolerance."""
+def cc_log_prob(logits: Tensor, x: Array, tolerance: float) -> Tensor | None:
+    """Give the continuous categorical's log density, if shares add up to 1 within a tolerance."""
     if not serves(logits, x, logits.shape) or x.shape[-1:] != logits.shape[-1:]:
         return None
     return _Simplex(tolerance)(logits, x) if logits.shape[-1] >= _LEAST_PARTS else None
 
 
 @cache
-def _curve() -> Any:
-    return _kernels("simplex").Curve.of(SINGLE.nodes.joined(), SINGLE.log_weights.joined())
+def _curve() -> "Curve":
+    from ..compiled.simplex import Curve
+
+    return Curve.of(SINGLE.nodes.joined(), SINGLE.log_weights.joined())
 
 
 @dataclass
 class _Simplex(Score):
+    """The continuous categorical's score. Its tensors are the logits and the shares."""
+
     tolerance: float
 
     def plain(self, *tensors: Tensor) -> Tensor:
@@ -192,12 +216,14 @@ class _Simplex(Score):
         return simplex_log_prob(logits, x, simplex.log_normalizer)
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
+        from ..compiled import simplex as kernel
+
         shape = tensors[0].shape
         walk = Walk(shape, list(range(len(shape))))
         logits, x = (walk.array(tensor, -1, shape[-1]) for tensor in tensors)
-        threads = TorchThreads()
-        found = _kernels("simplex").score(logits, x, self.tolerance, _curve(), with_slopes, threads)
+        found = kernel.score(logits, x, self.tolerance, _curve(), with_slopes, TorchThreads())
         if found is None:
             return None
-        value = walk.without_last_axis().tensor(found[0])
-        return [value, walk.tensor(found[1])] if with_slopes else [value]
+        values, slopes = found
+        value = walk.without_last_axis().tensor(values)
+        return [value, walk.tensor(slopes)] if with_slopes else [value]

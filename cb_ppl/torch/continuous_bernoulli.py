@@ -1,13 +1,14 @@
 """The continuous Bernoulli as a torch distribution."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.distributions import constraints
 
 from .. import core
+from ..core.arrays import Array
 from ..core.quantiles import draw
 from ..methods.continuous_bernoulli import ContinuousBernoulliMethods
 from ..methods.rescaled import RescaledMethods
@@ -19,10 +20,17 @@ from .devices import on_one_device
 class Rescaled(RescaledMethods, Distribution):
     """What `ContinuousBernoulli.rescaled` returns."""
 
-    arg_constraints: dict[str, Any] = {}
+    arg_constraints: dict[str, constraints.Constraint] = {}
+    base_dist: "ContinuousBernoulli"
     has_rsample = True
 
-    def __init__(self, base: Any, low: Any, high: Any, validate_args: bool | None = None) -> None:
+    def __init__(
+        self,
+        base: "ContinuousBernoulli",
+        low: Array,
+        high: Array,
+        validate_args: bool | None = None,
+    ) -> None:
         base, low, high = on_one_device(base, low, high)
         self._set_ends(base, low, high)
         shape = torch.broadcast_shapes(base.batch_shape, self.low.shape, self.high.shape)
@@ -33,10 +41,10 @@ class Rescaled(RescaledMethods, Distribution):
         return {"base": self.base_dist, "low": self.low, "high": self.high}
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, self.high)
 
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         return type(self)(self.base_dist.expand(batch_shape), self.low, self.high)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -82,7 +90,8 @@ class ContinuousBernoulli(ContinuousBernoulliMethods, Tilted):
         return self.batch_shape
 
     def log_prob(self, value: Any) -> Tensor:
-        if (score := compiled.cb_log_prob(self.logits, value)) is not None:
+        score = compiled.cb_log_prob(self.logits, value)
+        if score is not None:
             return score
         return self._law.log_prob(self._in_unit(value, self.logits))
 

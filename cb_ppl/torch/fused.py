@@ -20,37 +20,46 @@ from ..core.cells import Cell
 from . import compiled, kernels
 from .gradients import plain_gradients
 
+Plain = Callable[..., Tensor]
+"""A function of the core."""
+Kernel = Callable[..., kernels.Pair]
+"""Its tuned twin."""
+
+_TINY = 256
+"""Up to so many values, an operation's overhead outweighs its work."""
+
 
 def serves(*tensors: Tensor) -> bool:
+    """Tell whether the tuned kernels can take these tensors."""
     return all(is_plain(x) and x.dtype == torch.float32 for x in tensors)
 
 
-def _apply(plain: Callable, kernel: Callable, *tensors: Tensor, summed: bool = False) -> Tensor:
+def _apply(plain: Plain, kernel: Kernel, *tensors: Tensor, summed: bool = False) -> Tensor:
     if serves(*tensors):
         return _Tuned.apply(plain, kernel, summed, *tensors)
     return plain(*tensors).sum() if summed else plain(*tensors)
 
 
 def is_tiny(*tensors: Tensor) -> bool:
-    """Whether each operation's overhead, which NumPy has a third of, outweighs its work."""
-    return all(is_plain(x) and x.is_cpu and x.numel() <= 256 for x in tensors)
+    """Tell whether NumPy would be faster, since it has a third of each operation's overhead."""
+    return all(is_plain(x) and x.is_cpu and x.numel() <= _TINY for x in tensors)
 
 
-def through_numpy(
-    plain: Callable, slope: Callable, *tensors: Tensor, summed: bool = False
-) -> Tensor:
-    """An elementwise function of the core, given its slope in the first tensor."""
+def through_numpy(plain: Plain, slope: Plain, *tensors: Tensor, summed: bool = False) -> Tensor:
+    """Run an elementwise function of the core in NumPy, given its slope in the first tensor."""
 
-    def kernel(*tensors: Tensor) -> list[Tensor]:
+    def kernel(*tensors: Tensor) -> kernels.Pair:
         arrays = list(map(to_numpy, tensors))
         with np.errstate(all="ignore"):
-            return [like(function(*arrays), tensors[0]) for function in (plain, slope)]
+            return like(plain(*arrays), tensors[0]), like(slope(*arrays), tensors[0])
 
     return _Tuned.apply(plain, kernel, summed, *tensors)
 
 
 def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
-    if (score := compiled.cb_log_prob(logits, x, scale=1.0 if summed else None)) is not None:
+    """Give the CB's log densities, or their sum, by the fastest path that serves."""
+    score = compiled.cb_log_prob(logits, x, scale=1.0 if summed else None)
+    if score is not None:
         return score
     if logits.requires_grad and not serves(logits, x) and is_tiny(logits, x):
         return through_numpy(core.log_prob, density.score, logits, x, summed=summed)
@@ -58,7 +67,7 @@ def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
 
 
 def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -> Tensor:
-    """To the rounding of 1, where the core also keeps the digits of a probability near 1."""
+    """Score levels to the rounding of 1. The core also keeps the digits of a probability near 1."""
     score = compiled.cb_log_level(logits, index.detach(), count, 1.0 if summed else None)
     if score is not None:
         return score
@@ -70,7 +79,7 @@ def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -
 
 
 def log_cell(logits: Tensor, cell: Cell) -> Tensor:
-    """As `log_level`, for any cell."""
+    """Do `log_level` for any cell."""
     logits, *lengths = floats(logits, *cell)
     if not serves(logits, *lengths):
         return cells.log_prob(logits, Cell(*lengths))
@@ -82,10 +91,10 @@ def sinh_link(output: Tensor) -> Tensor:
 
 
 class _Tuned(torch.autograd.Function):
+    """An elementwise function whose kernel gives its value and its slope in the first tensor."""
+
     @staticmethod
-    def forward(
-        ctx: Any, plain: Callable, kernel: Callable, summed: bool, *tensors: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, plain: Plain, kernel: Kernel, summed: bool, *tensors: Tensor) -> Tensor:
         value, slope = kernels.in_blocks(kernel, *tensors, summed=summed)
         ctx.plain = plain
         ctx.save_for_backward(slope, *tensors)
@@ -93,10 +102,15 @@ class _Tuned(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (slope, *tensors), needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
+        slope, *tensors = ctx.saved_tensors
+        needed = ctx.needs_input_grad[3:]  # the first three arguments are no tensors
         if torch.is_grad_enabled() or any(needed[1:]):
             return None, None, None, *plain_gradients(ctx.plain, tensors, needed, grad)
         return None, None, None, grad * slope, *[None] * len(needed[1:])
+
+
+def _plain_log_cell(logits: Tensor, *lengths: Tensor) -> Tensor:
+    return cells.log_prob(logits, Cell(*lengths))
 
 
 class _LogCell(torch.autograd.Function):
@@ -110,17 +124,18 @@ class _LogCell(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (slope, *tensors), needed = ctx.saved_tensors, ctx.needs_input_grad
+        slope, *tensors = ctx.saved_tensors
+        needed = ctx.needs_input_grad
         if torch.is_grad_enabled():
-            return tuple(
-                plain_gradients(
-                    lambda eta, *cell: cells.log_prob(eta, Cell(*cell)), tensors, needed, grad
-                )
-            )
+            return tuple(plain_gradients(_plain_log_cell, tensors, needed, grad))
         if not any(needed[1:]):
             return grad * slope, None, None, None
         logits, _, width, _ = tensors
-        a, rising = logits.abs(), logits.clamp_min(0)
-        distance = kernels.mean_distance((a * width).clamp_min(1e-20))
-        for_width = grad * (1 / width.clamp_min(1e-30) - a * distance)
-        return grad * slope, grad * (rising - a), for_width, -grad * rising
+        a = logits.abs()
+        rising = logits.clamp_min(0)
+        distance = kernels.mean_distance((a * width).clamp_min(kernels.LEAST_CELL_RATE))
+        for_width = grad * (1 / width.clamp_min(1e-30) - a * distance)  # finite for an empty cell
+        # Only the length between the cell and the peak counts, with a slope of −a.
+        for_below = grad * (rising - a)
+        for_above = -grad * rising
+        return grad * slope, for_below, for_width, for_above

@@ -1,14 +1,15 @@
 """Derivatives that a tuned kernel does not have, from its plain twin."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 
-def plain_gradients(plain: Callable, tensors: Any, needed: Any, grad: Tensor) -> list[Any]:
-    """With a graph of their own where a higher derivative may follow."""
+def plain_gradients(
+    plain: Callable[..., Tensor], tensors: Sequence[Tensor], needed: Sequence[bool], grad: Tensor
+) -> list[Tensor | None]:
+    """Give the gradients that are needed, with a graph where a higher derivative may follow."""
     higher = torch.is_grad_enabled()
     with torch.enable_grad():
         inputs = [x.view_as(x) for x in tensors]  # so that one tensor given twice counts once

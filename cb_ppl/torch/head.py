@@ -30,8 +30,10 @@ class Decoded(DecodedMethods, Distribution):
         channel_axis: int,
         validate_args: bool | None = None,
     ) -> None:
-        self.design, self.channel_axis = design, channel_axis
-        self.output, self.widths = output, widths
+        self.design = design
+        self.output = output
+        self.widths = widths
+        self.channel_axis = channel_axis
         self._construct(output.shape[:-1], validate_args)
 
     def _arguments(self) -> dict[str, Any]:
@@ -39,7 +41,7 @@ class Decoded(DecodedMethods, Distribution):
         return {name: getattr(self, name) for name in names}
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         return UNIT_WITH_MASSES if self.design.has_masses else constraints.unit_interval
 
     def _checks(self, value: Tensor) -> bool:
@@ -103,7 +105,7 @@ class Head(HeadMethods, nn.Module):
 
     @classmethod
     def for_data(cls, x: Any, *, dim: int = 1, levels: int | None = None) -> Self:
-        """A started head whose options suit the data, by the rule of the manual.
+        """Make a started head whose options suit the data, by the rule of the manual.
 
         Args:
             x, dim: as for `start_from`.
@@ -127,11 +129,11 @@ class Head(HeadMethods, nn.Module):
         return self
 
     def forward(self, output: Tensor) -> Decoded:
-        """The distribution that a network's output stands for."""
+        """Give the distribution that a network's output stands for."""
         return Decoded(*self._decoding(output, self.widths))
 
     def extra_repr(self) -> str:
-        """The options."""
+        """Show the options."""
         return self._options
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:

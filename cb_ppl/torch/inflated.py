@@ -18,7 +18,7 @@ class _WithMasses(constraints.interval):
 
 @biject_to.register(_WithMasses)
 @transform_to.register(_WithMasses)
-def _refuse(_: Any) -> None:
+def _refuse(_: constraints.Constraint) -> None:
     raise ValueError(LATENT_MASS)
 
 
@@ -52,15 +52,16 @@ class ZeroOneInflated(ZeroOneInflatedMethods, Wrapper):
         validate_args: bool | None = None,
     ) -> None:
         base, zero_logits, one_logits = on_one_device(base, zero_logits, one_logits)
-        shapes = self._set_base(base), self._set_masses(zero_logits, one_logits, validate_args)
-        self._construct(torch.broadcast_shapes(*shapes), validate_args)
+        base_shape = self._set_base(base)
+        masses_shape = self._set_masses(zero_logits, one_logits, validate_args)
+        self._construct(torch.broadcast_shapes(base_shape, masses_shape), validate_args)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, object]:
         masses = {"zero_logits": self.zero_logits, "one_logits": self.one_logits}
         return {"base": self.base_dist, **masses}
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         return UNIT_WITH_MASSES if self._has_masses else constraints.unit_interval
 
     def log_prob(self, value: Any) -> Tensor:

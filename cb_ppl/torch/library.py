@@ -1,23 +1,24 @@
 """How torch runs the laws: its tuned kernels and its random numbers."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from .. import core, laws
 from ..core.arrays import counting, is_constant, is_plain
 from ..core.logits import reflect
+from ..core.quantiles import LEAST_RATE
 from ..laws.library import LIBRARIES, Library
 from . import fused
 
 _DRAWS_AT_ONCE = 50
-"""For each value, in a trace: a long loop would make it long, and one step would make it large."""
+"""A trace makes so many draws of each value in a step. Fewer would make it long, and more large."""
 _BLOCK = 2**17
-"""Draws at once on a CPU, where so many stay in the cache. An accelerator takes 64 times that."""
+"""So many draws stay in a CPU's cache. An accelerator takes 64 times as many at once."""
 
 
 class Torch(Library):
+    """The tuned kernels for tensors."""
+
     cb_log_prob = staticmethod(fused.log_prob)
     cb_log_cell = staticmethod(fused.log_cell)
     cb_log_level = staticmethod(fused.log_level)
@@ -28,7 +29,7 @@ TORCH = LIBRARIES["torch"] = Torch()
 
 
 class Noise(laws.Noise):
-    """From torch's own generator."""
+    """Random numbers from torch's own generator."""
 
     def __init__(self) -> None:
         super().__init__(rng=None)
@@ -38,7 +39,7 @@ class Noise(laws.Noise):
         return torch.rand(shape, dtype=like.dtype, device=like.device)
 
     def beta(self, a: Tensor, b: Tensor) -> Tensor:
-        """By the logit. torch's own gives 1/2 for tiny shapes, whose gamma draws underflow."""
+        """Draw by the logit. torch's own gives 1/2 for tiny shapes, whose gamma draws underflow."""
         return torch.sigmoid(self._log_gamma_draws(a) - self._log_gamma_draws(b))
 
     def _log_gamma_draws(self, shape: Tensor) -> Tensor:
@@ -55,7 +56,7 @@ class Noise(laws.Noise):
         if is_plain(order) and is_plain(logits):
             return super().mean_of_draws(order, logits, largest)
         # A trace must not keep the orders that it saw, so all draws are made, and some are masked.
-        total: Any = 0
+        total: Tensor | int = 0
         for numbers in counting(largest, order).split(_DRAWS_AT_ONCE):
             counted = numbers.reshape(-1, *[1] * order.ndim) < order
             draws = laws.CB(logits.expand(counted.shape)).draw(self)
@@ -64,14 +65,14 @@ class Noise(laws.Noise):
 
 
 def _mean_of_constant_draws(order: Tensor, logits: Tensor, largest: int) -> Tensor:
-    """Cobin draws that need no gradient, at one uniform number and one logarithm for each CB draw.
+    """Draw cobins with no gradient, at one uniform number and one logarithm for each CB draw.
 
     With a = |η|, a CB draw lies −log(1 + u·(e^−a − 1)) / a from its peak, as in `quantiles.draw`.
     An order is a sum of powers of 2, so each of its bits asks for one rectangle of such draws.
     """
     order, logits = torch.broadcast_tensors(order, logits)
     positive, a = reflect(logits)
-    a = a + 1e-20  # at 0 the distance would be 0/0
+    a = a + LEAST_RATE
     falls = torch.expm1(-a).flatten()
     counts = order.flatten().long()
     totals = torch.zeros_like(falls)

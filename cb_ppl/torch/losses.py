@@ -4,7 +4,7 @@ import torch  # noqa: F401  (for the examples)
 from torch import Tensor, nn
 
 from ..core.arrays import floats
-from ..methods.base import precision_of
+from ..methods.checks import precision_of
 from ..methods.losses import check_levels, checked_index, checked_targets, level_index
 from ..methods.simplex import check_parts, check_shares, log_prob, tolerance_for
 from . import compiled, fused, simplex
@@ -14,7 +14,7 @@ _OUT_OF_RANGE = "Targets must lie in [0, 1], or be masked"
 
 
 def reduce(log_probs: Tensor, reduction: str, count: Tensor | int) -> Tensor:
-    """The sign is changed last, where it costs least."""
+    """Turn log probabilities into a loss. The sign is changed last, where it costs least."""
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be none, mean or sum, not {reduction!r}.")
     if reduction == "none":
@@ -46,7 +46,7 @@ def cb_loss_with_logits(
     levels: int | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """Minus the continuous Bernoulli's log likelihood, for `binary_cross_entropy_with_logits`.
+    """Give minus the CB's log likelihood, in place of `binary_cross_entropy_with_logits`.
 
     Args:
         input: logits of any shape. Half precision is computed in float32.
@@ -74,7 +74,8 @@ def cb_loss_with_logits(
     summed = reduction in ("sum", "mean") and weight is None and mask is None
     if summed:  # the usual call, which a compiled kernel does whole
         scale = -1 / max(input.numel(), 1) if reduction == "mean" else -1.0
-        if (loss := compiled.cb_log_prob(input, target, levels or 0, scale)) is not None:
+        loss = compiled.cb_log_prob(input, target, levels or 0, scale)
+        if loss is not None:
             return loss
 
     precision = precision_of(target)
@@ -122,10 +123,11 @@ class CBWithLogitsLoss(nn.Module):
         super().__init__()
         check_levels(levels)
         self.register_buffer("weight", weight)
-        self.reduction, self.levels = reduction, levels
+        self.reduction = reduction
+        self.levels = levels
 
     def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The loss of logits `input` for a `target` of the same shape."""
+        """Give the loss of logits `input` for a `target` of the same shape."""
         return cb_loss_with_logits(
             input, target, self.weight, self.reduction, levels=self.levels, mask=mask
         )
@@ -134,7 +136,7 @@ class CBWithLogitsLoss(nn.Module):
 def cc_loss_with_logits(
     input: Tensor, target: Tensor, reduction: str = "mean", *, dim: int = 1
 ) -> Tensor:
-    """Minus the continuous categorical's log density, for `cross_entropy` with soft labels.
+    """Give minus the continuous categorical's log density, for `cross_entropy` with soft labels.
 
     Args:
         input: logits of shape (parts,), (rows, parts) or (rows, parts, …). One of −∞ leaves its
@@ -153,7 +155,9 @@ def cc_loss_with_logits(
     tensor(-0.6931)
     """
     check_shapes(input, target)
-    logits, x = (x.movedim(dim, -1) if x.ndim > 1 else x for x in floats(input, target))
+    logits, x = floats(input, target)
+    if logits.ndim > 1:
+        logits, x = logits.movedim(dim, -1), x.movedim(dim, -1)
     check_parts(logits, "The input")
     log_probs = compiled.cc_log_prob(logits, x, tolerance_for(target))
     if log_probs is None:

@@ -9,21 +9,26 @@ from ..core import simplex, simplex_draws
 from ..core.arrays import is_constant, is_plain, is_subclassed, is_traced
 
 _BLOCK = 2**17
-"""Logits at once on a CPU: few enough to stay in its cache."""
+"""So many logits stay in a CPU's cache. An accelerator takes 64 times as many at once."""
 _TRACED_ATTEMPTS = 80
-"""Where no loop may look at its results. All fail with a chance below 1e-14."""
+"""A trace cannot look at its results, so it makes so many. All fail with a chance below 1e-14."""
 
 
 def _kernel(logits: Tensor, with_mean: bool) -> tuple[Tensor, Tensor]:
+    """Run `simplex.kernel` on blocks of rows. The mean is empty unless it is asked for."""
     rows = logits.flatten(0, -2) if logits.ndim > 1 else logits[None]
-    size = max(1, _BLOCK * (1 if logits.is_cpu else 64) // rows.shape[1])
-    values, means = rows.new_empty(len(rows)), rows.new_empty(rows.shape if with_mean else 0)
+    logits_at_once = _BLOCK if logits.is_cpu else 64 * _BLOCK
+    size = max(1, logits_at_once // rows.shape[1])
+    values = rows.new_empty(len(rows))
+    means = rows.new_empty(rows.shape if with_mean else 0)
     for start in range(0, len(rows), size):
         block = slice(start, start + size)
         values[block], mean = simplex.kernel(rows[block], with_mean)
         if with_mean:
             means[block] = mean
-    return values.reshape(logits.shape[:-1]), means.reshape(logits.shape) if with_mean else means
+    if with_mean:
+        means = means.reshape(logits.shape)
+    return values.reshape(logits.shape[:-1]), means
 
 
 def log_normalizer(logits: Tensor) -> Tensor:
@@ -39,6 +44,8 @@ def mean(logits: Tensor) -> Tensor:
 
 
 class _LogNormalizer(torch.autograd.Function):
+    """log Z less the largest logit, with the slope of log Z, which is the mean."""
+
     @staticmethod
     def forward(ctx: Any, logits: Tensor) -> Tensor:
         value, slope = _kernel(logits, with_mean=True)
@@ -52,21 +59,30 @@ class _LogNormalizer(torch.autograd.Function):
 
 
 def draw(logits: Tensor, shape: torch.Size) -> Tensor:
+    """Draw by rejection, with no derivative."""
     proposal = simplex_draws.Proposal.of(logits.detach())
 
     def attempt() -> tuple[Tensor, Tensor]:
         u = torch.rand(*shape[:-1], shape[-1] + 1, dtype=logits.dtype, device=logits.device)
         return proposal.attempt(-(-u).log1p())
 
-    (x, done), attempts = attempt(), 1
-    while attempts < _TRACED_ATTEMPTS if is_traced(logits) else not (done | x.isnan()).all():
+    def needs_more(attempts: int, x: Tensor, done: Tensor) -> bool:
+        if is_traced(logits):
+            return attempts < _TRACED_ATTEMPTS
+        return not (done | x.isnan()).all()  # a NaN would never be accepted
+
+    x, done = attempt()
+    attempts = 1
+    while needs_more(attempts, x, done):
         new, accepted = attempt()
-        x, done, attempts = x.where(done, new), done | accepted, attempts + 1
+        x = x.where(done, new)
+        done = done | accepted
+        attempts += 1
     return x
 
 
 def with_derivative(logits: Tensor, x: Tensor) -> Tensor:
-    """The draws x, as a function of their logits."""
+    """Give the draws x as a function of their logits."""
     if not is_subclassed(logits):
         return _Pathwise.apply(logits, x)
     change = logits - logits.detach()
@@ -83,7 +99,7 @@ class _Once(torch.autograd.Function):
         return simplex_draws.jacobian(logits, x)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
         pass
 
     @staticmethod
@@ -101,7 +117,7 @@ class _Pathwise(torch.autograd.Function):
         return x.clone()
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
         ctx.save_for_backward(*inputs)
 
     @staticmethod

@@ -10,32 +10,37 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import torch
 
 Task = Callable[[], None]
 
 _IMPORTING_PROCESS = os.getpid()
+"""Any other process is a fork."""
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.py_object)
+"""The type of the function that OpenMP's threads call."""
 
 
 class TorchThreads:
+    """The kernels' `Threads`, as many as torch is set to use."""
+
     def __init__(self) -> None:
         self.count = torch.get_num_threads()
 
     def run(self, task: Task, wanted: int) -> None:
         # OpenMP would end the threads that a smaller team leaves out, and hangs after a fork.
         process = os.getpid()
-        if wanted == self.count and process == _IMPORTING_PROCESS and (openmp := _openmp()):
+        may_use_team = wanted == self.count and process == _IMPORTING_PROCESS
+        openmp = _openmp() if may_use_team else None
+        if openmp is not None:
             _run_in_team(openmp, task, wanted)
         else:
             _run_in_pool(_pool(process), task, wanted)
 
 
 @cache
-def _openmp() -> Any:
-    """The library that torch is linked to, if it has GNU's interface, as on Linux."""
+def _openmp() -> ctypes.CDLL | None:
+    """Load the library that torch is linked to, if it has GNU's interface, as on Linux."""
     with suppress(OSError, AttributeError):
         library = ctypes.CDLL(torch._C.__file__)
         library.GOMP_parallel_start.argtypes = _ENTRY, ctypes.py_object, ctypes.c_uint
@@ -45,7 +50,7 @@ def _openmp() -> Any:
 
 @_ENTRY
 def _enter(job: tuple[Task, list[BaseException]]) -> None:
-    """ctypes would only print an error."""
+    """Run the task in a thread of the team, and keep any error, which ctypes would only print."""
     task, errors = job
     try:
         task()
@@ -53,9 +58,10 @@ def _enter(job: tuple[Task, list[BaseException]]) -> None:
         errors.append(error)
 
 
-def _run_in_team(openmp: Any, task: Task, count: int) -> None:
+def _run_in_team(openmp: ctypes.CDLL, task: Task, count: int) -> None:
     errors: list[BaseException] = []
-    job, start, end = (task, errors), openmp.GOMP_parallel_start, openmp.GOMP_parallel_end
+    job = task, errors
+    start, end = openmp.GOMP_parallel_start, openmp.GOMP_parallel_end
     try:  # Ctrl-C may come as soon as the team has started
         start(_enter, job, count)
         task()
@@ -67,7 +73,7 @@ def _run_in_team(openmp: Any, task: Task, count: int) -> None:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a child has none of its parent's threads."""
+    """Make one pool for each process, since a child has none of its parent's threads."""
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="cb-ppl")
 
 

@@ -1,5 +1,6 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
+import inspect
 import sys
 from pathlib import Path
 
@@ -82,6 +83,40 @@ def test_subclasses_share_their_frameworks_shape_and_validation(b64):
     assert (law.batch_shape, law._validate_args) == ((3,), True)
 
 
+def test_the_default_of_validation_is_kept_on_the_class(b64):
+    """`_validate_args` of the class, in `methods.base.Methods._validates`."""
+    default = b64.stock.Distribution._validate_args
+    assert b64.stock.Normal(b64.array([0.0]), 1.0)._validate_args is default
+
+
+def test_torch_joins_the_shape_of_a_draw():
+    """`_extended_shape`, in `torch.base` and `pyro.simplex`."""
+    torch = pytest.importorskip("torch")
+    law = torch.distributions.Dirichlet(torch.ones(3, 4))
+    assert law._extended_shape(torch.Size([2])) == (2, 3, 4)
+
+
+def test_torch_lets_a_module_see_its_state_before_loading_it():
+    """`_load_from_state_dict`, in `torch.head`."""
+    torch, found = pytest.importorskip("torch"), []
+
+    class Watching(torch.nn.Linear):
+        def _load_from_state_dict(self, state, prefix, *others):
+            found.append(state[f"{prefix}bias"].shape)
+            super()._load_from_state_dict(state, prefix, *others)
+
+    network = torch.nn.Sequential(Watching(1, 2))
+    network.load_state_dict(network.state_dict())
+    assert found == [(2,)]
+
+
+def test_pyros_masked_distribution_keeps_its_mask():
+    """`_mask`, in `pyro.head`."""
+    stock, torch = pytest.importorskip("pyro.distributions"), pytest.importorskip("torch")
+    mask = torch.tensor([True, False])
+    assert torch.equal(stock.Normal(torch.zeros(2), 1.0).mask(mask)._mask, mask)
+
+
 def test_formulaics_transforms_keep_their_state_in_a_dictionary():
     """`_state`, in `regression.formula.evaluation`."""
     state = {}
@@ -118,6 +153,22 @@ def test_a_numba_function_keeps_its_cache_in_an_attribute():
     from numba.core.caching import FunctionCache
 
     assert isinstance(numba.njit(cache=True)(_identity)._cache, FunctionCache)
+
+
+def test_numbas_cache_and_lock_have_the_methods_that_we_use():
+    """`numba.core`, in `compiled.building`."""
+    pytest.importorskip("numba")
+    from numba.core.caching import FunctionCache
+    from numba.core.compiler_lock import global_compiler_lock
+
+    def parameters(method):
+        return list(inspect.signature(method).parameters)[1:]
+
+    assert parameters(FunctionCache.load_overload) == ["sig", "target_context"]
+    assert parameters(FunctionCache.save_overload) == ["sig", "data"]
+    assert parameters(FunctionCache.flush) == []
+    global_compiler_lock.acquire()
+    global_compiler_lock.release()
 
 
 def _identity(x):

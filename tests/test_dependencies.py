@@ -85,7 +85,7 @@ def test_subclasses_share_their_frameworks_shape_and_validation(b64):
 
 def test_the_default_of_validation_is_kept_on_the_class(b64):
     """`_validate_args` of the class, in `methods.base.Methods._validates`."""
-    default = b64.stock.Distribution._validate_args
+    default = b64.stock.Normal._validate_args
     assert b64.stock.Normal(b64.array([0.0]), 1.0)._validate_args is default
 
 

@@ -26,11 +26,12 @@ class Noise:
     replaces `uniform` and `beta`.
     """
 
-    def __init__(self, rng: np.random.Generator | None) -> None:
+    # The annotations are quoted, since evaluating them would load `numpy.random`.
+    def __init__(self, rng: "np.random.Generator | None") -> None:
         self._rng = rng
 
     @property
-    def rng(self) -> np.random.Generator:
+    def rng(self) -> "np.random.Generator":
         if self._rng is None:
             raise NotImplementedError(f"{type(self).__name__} has no NumPy generator.")
         return self._rng

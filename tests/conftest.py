@@ -13,19 +13,7 @@ from hypothesis import settings  # noqa: E402
 from cb_ppl._extras import installed  # noqa: E402
 
 from .backends import BACKENDS  # noqa: E402
-
-_COSTLY_IN_JAX = (
-    "test_the_score_has_mean_zero",
-    "test_the_draws_gradients",
-    "test_gradients_of_draws",
-    "test_missing_values_are_left_out",
-    "test_an_output_that_has_diverged",
-    "test_a_beta_of_tiny_shapes",
-    "test_expand_pickle_and_vmap",
-    "test_density_moments_and_draws_agree[float32-numpyro-binned",
-    "test_each_method_matches_the_exact_posterior_in_float32[numpyro-svi",
-    "test_the_posterior_recovers_the_components[numpyro-svi",
-)
+from .costly import is_costly  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -53,13 +41,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """What JAX is slow to compile waits for the slow tests, unless it counts digits."""
-    for item in items:
-        parameters = getattr(getattr(item, "callspec", None), "params", {})
-        twin = parameters.get("b") == "float64" and parameters.get("backend") == "numpyro"
-        costly = item.name.startswith(_COSTLY_IN_JAX) and "numpyro" in item.name
-        if costly or (twin and not item.get_closest_marker("accuracy")):
-            item.add_marker("slow")
+    for item in filter(is_costly, items):
+        item.add_marker("slow")
 
 
 @pytest.fixture(params=list(BACKENDS))

@@ -27,7 +27,7 @@ class Noise:
     """
 
     # The annotations are quoted, since evaluating them would load `numpy.random`.
-    def __init__(self, rng: "np.random.Generator | None") -> None:
+    def __init__(self, rng: "np.random.Generator | np.random.RandomState | None") -> None:
         self._rng = rng
 
     @property

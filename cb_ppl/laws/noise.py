@@ -31,7 +31,7 @@ class Noise:
         self._rng = rng
 
     @property
-    def rng(self) -> "np.random.Generator":
+    def rng(self) -> "np.random.Generator | np.random.RandomState":
         if self._rng is None:
             raise NotImplementedError(f"{type(self).__name__} has no NumPy generator.")
         return self._rng

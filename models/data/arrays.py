@@ -1,20 +1,23 @@
-"""Items from arrays, NumPy files, data frames and torch datasets."""
+"""Items from arrays, NumPy files and torch datasets."""
 
 import zipfile
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..support.messages import listing, progress_bar, warn_of_data
-from .cells import look_like_dates, look_like_numbers
-from .checks import complete, numbers, rounding, unit_values
+from ..support.messages import listing, progress_bar
+from .checks import numbers, rounding, seem_percentages
 from .items import LEVELS, Items, check_size
-from .percentages import from_percentages, warn_if_shares
-from .tables import column_name, find_column
+from .percentages import warn_if_shares
+
+_OFF_LEVEL = 0.05
+"""How far a value may lie from its level, in steps between levels.
+
+More would admit values that were saved with fewer digits, but also a wrong number of levels.
+"""
 
 
 class ShapeError(ValueError):
@@ -22,12 +25,12 @@ class ShapeError(ValueError):
 
 
 def is_usual(shape: tuple[int, ...]) -> bool:
-    """Whether items of this shape are rows, or images with any channels last."""
+    """Tell whether items of this shape are rows, or images with any channels last."""
     return len(shape) in (1, 2) or shape[2:] == (3,)
 
 
 def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], bool]:
-    """An item's shape, and whether its channels must move from the first axis to the last."""
+    """Give an item's shape, and whether its channels must move from first to last."""
     if 0 in shape:
         raise ValueError(f"Items of shape {shape} hold no values.")
     check_size(shape, "Each item")
@@ -38,7 +41,9 @@ def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], 
     if shape[2:] == (1,):
         return shape[:2], False
     if len(shape) == 3 and shape[0] in (1, 3):
-        return (shape[1:] if shape[0] == 1 else (*shape[1:], 3)), True
+        channels, height, width = shape
+        moved = (height, width) if channels == 1 else (height, width, 3)
+        return moved, True
     raise ShapeError(
         f"Items of shape {shape} are not rows, grey images or colour images with 3 channels. "
         "Reshape the data to (items, values). In Python, a VAE with your own networks takes any "
@@ -47,16 +52,17 @@ def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], 
 
 
 def from_array(
-    array: Any,
-    labels: Any = None,
+    array: "np.ndarray | _Stacked",
+    labels: ArrayLike | None = None,
     levels: int | None = None,
     percent: bool = False,
     keep_shape: bool = False,
 ) -> Items:
-    """Items along the first axis of anything that has a shape and takes an array of rows."""
+    """Make an item of each entry along the first axis, and check that all lie in [0, 1]."""
     if not array.shape or not array.shape[0]:
         raise ValueError("There are no items: give an array with at least one row.")
-    count, kind = array.shape[0], array.dtype.kind
+    count = array.shape[0]
+    kind = array.dtype.kind
     shape, channels_first = _layout(tuple(array.shape[1:]), keep_shape)
     if kind not in "fiub":
         raise ValueError(f"The data must be real numbers, not {array.dtype}.")
@@ -67,7 +73,8 @@ def from_array(
             f"Integers of type {array.dtype} do not say what their largest level is. Give their "
             "number of levels (--levels 256 for 0 to 255), or scale them to [0, 1] yourself."
         )
-    if labels is not None and len(labels := np.ravel(labels)) != count:
+    labels = None if labels is None else np.ravel(labels)
+    if labels is not None and len(labels) != count:
         raise ValueError(f"There are {len(labels)} labels for {count} items.")
 
     def fetch(rows: np.ndarray) -> np.ndarray:
@@ -80,115 +87,67 @@ def from_array(
 
     rows = np.arange(count)
     items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
-    if levels == own_levels:
+    if levels == own_levels:  # the type can hold no wrong value, so none need be read
         return replace(items, _complete=not np.ma.isMaskedArray(array))
-    scale = 100 if percent else 1 if kind == "f" else levels - 1
+
+    if percent:
+        scale = 100
+    elif kind == "f":
+        scale = 1
+    else:
+        scale = levels - 1
     low, high = _checked_range(items, levels, scale, rounding(array))
     if percent:
         warn_if_shares(100 * high, "in the array")
-    rounded = low < 0 or high > 1
-    return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1)) if rounded else items
+    if low < 0 or high > 1:  # by no more than rounding
+        return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1))
+    return items
 
 
 def _checked_range(items: Items, levels: int, scale: int, slack: float) -> tuple[float, float]:
-    """The least and the largest value, which may pass 0 or 1 by no more than rounding."""
-    low, high, first = np.inf, -np.inf, None
+    """Give the least and the largest value, which may pass 0 or 1 by no more than `slack`.
+
+    `scale` is the stored value that is read as 1, so that an error can use the user's units.
+    """
+    low, high = np.inf, -np.inf
+    first_outside = None
     for batch in progress_bar(list(items.batches()), "checking"):
         x = batch.read()
         low = np.fmin(low, np.fmin.reduce(x, axis=None))
         high = np.fmax(high, np.fmax.reduce(x, axis=None))
-        if first is None and (low < -slack or high > 1 + slack):
-            first = batch.names[((x < -slack) | (x > 1 + slack)).any(axis=1)][0]
+        if first_outside is None and (low < -slack or high > 1 + slack):
+            outside = (x < -slack) | (x > 1 + slack)
+            first_outside = batch.names[outside.any(axis=1)][0]
         steps = x * (levels - 1)
-        if first is None and levels and (abs(steps - steps.round()) > 0.05).any():
+        if first_outside is None and levels and (abs(steps - steps.round()) > _OFF_LEVEL).any():
             raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
-    if first is not None:
-        seem_percentages = scale == 1 and low >= 0 and 1.5 < high <= 100
-        advice = ", or for percentages give percent=True (--percent)" if seem_percentages else ""
+    if first_outside is not None:
+        advice = ""
+        if scale == 1 and seem_percentages(low, high):
+            advice = ", or for percentages give percent=True (--percent)"
         raise ValueError(
             f"The values must lie in [0, {scale}], but run from {low * scale:g} to "
-            f"{high * scale:g}; item {first} is the first outside. Rescale them{advice}."
+            f"{high * scale:g}; item {first_outside} is the first outside. Rescale them{advice}."
         )
     if low > high:
         raise ValueError("Every value is missing.")
     return low, high
 
 
-def _names_the_rows(table: pd.DataFrame) -> bool:
-    """Whether the first column holds text, or row numbers."""
-    first = table.iloc[:, 0]
-    if first.name == "column 1" and "column 2" not in table and first.dtype.kind == "i":
-        return True  # as pandas saves its index
-    if first.isna().any() or pd.to_numeric(first.astype(object), errors="coerce").notna().any():
-        return False
-    if look_like_dates(first).any():
-        warn_of_data(
-            f"The dates of column {first.name!r} are taken as the rows' names, not as data. "
-            "Confirm that with --name-column."
-        )
-    return not look_like_numbers(first).mean() >= 0.5
-
-
-def from_frame(
-    table: pd.DataFrame,
-    name_column: str | None,
-    levels: int | None,
-    label_column: str | None = None,
-    covariates: Sequence[str] = (),
-    percent: bool = False,
-) -> Items:
-    """One item for each row. A first column of text, or of row numbers, names the items."""
-    wanted = [*covariates, *([label_column] if label_column else [])]
-    found = [column_name(table, name) for name in wanted]
-    aside = table[[name for name in dict.fromkeys(found) if name is not None]]
-    table = table.drop(columns=aside.columns)
-    labels = [column for _, column in aside.items() if column.dtype.kind != "f"][:1]
-    if label_column and found[-1] is not None:
-        labels = [aside[found[-1]]]
-    elif label_column:
-        warn_of_data(f"There is no column {label_column!r}, so the items have no labels.")
-    if name_column is None and _names_the_rows(table):
-        name_column = str(table.columns[0])
-    names = table.index.to_numpy()
-    if name_column is not None:
-        names = complete(find_column(table, name_column)).to_numpy()
-        table = table.drop(columns=column_name(table, name_column))
-    try:
-        table = from_percentages(table) if percent else table
-        values = numbers(table)
-        if levels and (values > 1).any() and not (values % 1 > 0).any():
-            values = np.ma.masked_array(np.nan_to_num(values).astype(np.int64), np.isnan(values))
-        else:
-            values = unit_values(table, allow_missing=True)
-    except ValueError as error:
-        if name_column is None:
-            error.args = (f"{error} If that column names the rows, say so with --name-column.",)
-        raise
-    if (empty := table.isna().all(axis=1).to_numpy()).any():
-        warn_of_data(
-            f"The rows {listing(names[empty], 3)} have no values. Remove any that are notes."
-        )
-    items = from_array(values, complete(labels[0]).to_numpy() if labels else None, levels)
-    return replace(items, names=names, columns=tuple(map(str, table.columns)), covariates=aside)
-
-
 def from_files(
     paths: list[Path], levels: int | None, percent: bool = False, keep_shape: bool = False
 ) -> Items:
-    """The items of .npy or .npz files. One .npy file is mapped, not loaded."""
+    """Open the items of .npy or .npz files. One .npy file is mapped, not loaded."""
     arrays, labels = zip(*map(_load, paths), strict=True)
     if len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
         raise ValueError(f"{listing(paths)} differ in the shape or the type of their items.")
-    return from_array(
-        arrays[0] if len(arrays) == 1 else np.concatenate(arrays),
-        None if any(part is None for part in labels) else np.concatenate(labels),
-        levels,
-        percent,
-        keep_shape,
-    )
+    joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    joined_labels = None if any(part is None for part in labels) else np.concatenate(labels)
+    return from_array(joined, joined_labels, levels, percent, keep_shape)
 
 
 def _load(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """Give a NumPy file's array of items, and its labels if it has any."""
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(content, np.ndarray):
@@ -199,9 +158,9 @@ def _load(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         raise ValueError(
             f"{path} is truncated, or is not a NumPy file of plain numbers."
         ) from error
-    keys = [key for key in ("images", "x", "data") if key in found] or [
-        key for key, array in found.items() if array.ndim > 1
-    ]
+    keys = [key for key in ("images", "x", "data") if key in found]
+    if not keys:
+        keys = [key for key, array in found.items() if array.ndim > 1]
     if len(keys) != 1:
         raise ValueError(f"{path} holds {listing(found)}. Name the one with the items 'images'.")
     return found[keys[0]], found.get("labels", found.get("y"))
@@ -213,7 +172,8 @@ class _Stacked:
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
         first = self._item(0)
-        self.shape, self.dtype = (len(dataset), *first.shape), first.dtype
+        self.shape = (len(dataset), *first.shape)
+        self.dtype = first.dtype
 
     def _item(self, row: int) -> np.ndarray:
         item = self.dataset[row]
@@ -230,9 +190,11 @@ class _Stacked:
 def from_torch(
     dataset: Any, levels: int | None, percent: bool = False, keep_shape: bool = False
 ) -> Items:
+    """Open a torch dataset of x or (x, label). Its labels are read at once."""
     if not hasattr(dataset, "__len__") or not len(dataset):
         raise ValueError("The dataset must have a length above 0, and be indexed by position.")
-    first, labels = dataset[0], None
+    first = dataset[0]
+    labels = None
     if isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0:
         rows = progress_bar(range(len(dataset)), "reading labels")
         labels = [np.asarray(dataset[row][1]) for row in rows]

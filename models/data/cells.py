@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,35 @@ ROW = "row"
 """The name of the index of a table from a file, which holds each row's number there."""
 MISSING = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A"])
 NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?|[Ii]nf)")
+"""A number with at most one mark, a point or a comma: 12, -0,5, .5e-3 or Inf."""
 _WHOLE = re.compile(r"[-+]?\d{1,18}")  # as many digits as int64 always holds
-_PADDED = re.compile(r"0\d\d+")
+_PADDED = re.compile(r"0\d\d+")  # a code such as 007; two digits, as in 07, may be a month
 _QUOTED = "\ue000"  # a private character, which carries a cell's quotes through the parser
 _TRUTH = {"true": True, "false": False}
 
+# These patterns are matched with text in lower case. They recognise a cell, and never read it.
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[-. ]+{_MONTH}[- ]\d+|{_MONTH} \d\d?,? \d{{4}}"
-_DATE = rf"(?:{_DAY})(?:[ t]\d\d?:\d\d.*)?"
-_QUANTITY = "[-+−(]?[$€£]? ?[-+−]?[.,]?\\d[\\d.,'’ \u00a0\u202f]*(?:e[-+]?\\d+)?[%$€£)]?-?"
+_DAY = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"  # 2024-03-01 or 1/3/24
+    rf"|\d\d?[-. ]+{_MONTH}[- ]\d+"  # 1 march 2024 or 01-mar-24
+    rf"|{_MONTH} \d\d?,? \d{{4}}"  # march 1, 2024
+)
+_DATE = rf"(?:{_DAY})(?:[ t]\d\d?:\d\d.*)?"  # a day, perhaps with a time
+_QUANTITY = (
+    "[-+−(]?[$€£]? ?[-+−]?"  # a sign or an accountant's bracket, and a currency
+    "[.,]?\\d[\\d.,'’ \u00a0\u202f]*"  # digits, with any marks or spaces among them
+    "(?:e[-+]?\\d+)?"  # an exponent
+    "[%$€£)]?-?"  # a unit or the closing bracket, and a trailing minus
+)
 
 
 def mark_quoted(text: str) -> str:
-    """R writes a missing value as NA, and a level of that name as "NA". pandas sees no quotes."""
+    """Mark quoted words such as "NA", so that they can be told from missing values.
+
+    R writes a missing value as NA, and a level of that name as "NA". pandas sees no quotes.
+    """
     words = "|".join(map(re.escape, filter(None, MISSING)))
+    # A quote beside another quote is an escaped one, inside a longer cell.
     return re.sub(f'"(?<!"")({words})"(?!")', f'"{_QUOTED}\\1"', text)
 
 
@@ -33,12 +48,12 @@ def unmarked(cell: str) -> str:
 
 
 def is_stored_number(cell: object) -> bool:
-    """Whether a cell is a number already, as a workbook's are, and so has no marks to read."""
+    """Tell whether a cell is a number already, as a workbook's are, with no marks to read."""
     return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
-def tidied(cell: object) -> Any:
-    """A cell as NaN if it is missing, as its stored number, or as text without outer spaces."""
+def tidied(cell: object) -> object:
+    """Give a cell as NaN if it is missing, as its stored number, or as stripped text."""
     if not isinstance(cell, str) and is_stored_number(cell):
         return cell
     text = str(cell).strip()
@@ -51,7 +66,8 @@ class Column(NamedTuple):
     pandas' methods for text cost more to start than a short column takes to read.
     """
 
-    cells: list[Any]
+    cells: list[str | float]
+    """The distinct cells that are not missing, as text or as a workbook's numbers."""
     places: np.ndarray
     """Each row's place among the cells, and −1 where it is missing."""
     numerals: list[str]
@@ -59,6 +75,7 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
+        """Gather the distinct cells of a column that has been `tidied`."""
         places, distinct = pd.factorize(rows)
         cells = distinct.tolist()
         text = [cell for cell in cells if isinstance(cell, str) and cell[0] != _QUOTED]
@@ -72,16 +89,19 @@ class Column(NamedTuple):
         return [unmarked(str(cell)) for cell in self.cells]
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each distinct cell to one for each row."""
-        return (values if self.is_complete else np.append(values, np.nan))[self.places]
+        """Spread a value for each distinct cell over the rows. A missing row gets NaN."""
+        if not self.is_complete:
+            values = np.append(values, np.nan)  # which the place −1 picks
+        return values[self.places]
 
 
 def _grouped(mark: str) -> str:
+    """Give the pattern of a whole number with this mark between thousands, as in 1,200,000."""
     return rf"[-+]?[1-9]\d{{0,2}}(?:{re.escape(mark)}\d{{3}})+"
 
 
 def _shows(numerals: list[str], mark: str) -> bool:
-    """Whether some numeral has this mark where it cannot stand between thousands."""
+    """Tell whether some numeral has this mark where it cannot stand between thousands."""
     if mark not in "".join(numerals):  # much faster than the search below
         return False
     grouped = re.compile(_grouped(mark))
@@ -91,15 +111,16 @@ def _shows(numerals: list[str], mark: str) -> bool:
 class Notation(NamedTuple):
     """How a file writes its numbers."""
 
-    decimals: str
-    """The marks that are decimal marks beyond doubt, even before three digits."""
+    decimal: str
+    """The mark that is a decimal mark beyond doubt, even before three digits."""
     thousands: str | None
 
     @classmethod
     def of(cls, columns: Iterable[Column], decimal: str | None, thousands: str | None) -> Self:
-        """As the user says, or else as numbers such as 0,25 show, which have one reading."""
+        """Take the marks that the user gives, or else those that numbers such as 0,25 show."""
         if decimal or thousands:
-            return cls(decimal or ("," if thousands == "." else "."), thousands)
+            implied = "," if thousands == "." else "."
+            return cls(decimal or implied, thousands)
         shown: set[str] = set()
         for numerals in (column.numerals for column in columns):
             marks = {mark for mark in {".", ","} - shown if _shows(numerals, mark)}
@@ -108,7 +129,7 @@ class Notation(NamedTuple):
         return cls("," if shown == {","} else ".", None)
 
     def numbers(self, column: Column) -> np.ndarray | None:
-        """The number in each distinct cell, or None unless all have exactly one reading."""
+        """Give the number in each distinct cell, or None unless all have exactly one reading."""
         read = self._read(column.numerals)
         if read is None or len(read) == len(column.cells):
             return read
@@ -124,25 +145,32 @@ class Notation(NamedTuple):
         if all(map(_WHOLE.fullmatch, numerals)):
             return np.array(list(map(int, numerals)), np.int64)
         marks = [mark for mark in ".," if mark in "".join(numerals)]
-        if len(marks) > 1 or any(m != self.decimals and not _shows(numerals, m) for m in marks):
+        if len(marks) > 1:
+            return None
+        if any(mark != self.decimal and not _shows(numerals, mark) for mark in marks):
             return None  # 1,200 may be either of two numbers; a check on use names the cell
         return np.array([float(numeral.replace(",", ".")) for numeral in numerals])
 
 
-def _number_in(cell: Any, read: Iterator[float]) -> float:
-    """`read` gives the numerals' values in turn."""
+def _number_in(cell: str | float, read: Iterator[float]) -> float:
+    """Give a cell's number. `read` yields the numerals' values in turn."""
     if not isinstance(cell, str):
         return cell
     return np.nan if cell.startswith(_QUOTED) else next(read)
 
 
 def whole_as_integers(numbers: np.ndarray) -> np.ndarray:
+    """Turn floats into integers, if all of them are exactly that."""
+    # From 2⁵³ on, float64 skips integers.
     exact = numbers.dtype.kind == "f" and (abs(numbers) < 2**53).all()
     return numbers.astype(np.int64) if exact and (numbers % 1 == 0).all() else numbers
 
 
 def values(column: Column, notation: Notation, label: bool) -> np.ndarray:
-    """Numbers, truth values or text. A `label` stays text unless its numbers spell the same."""
+    """Read a column's rows as numbers, truth values or text.
+
+    A `label` stays text unless its numbers are spelt as it was typed.
+    """
     numbers = notation.numbers(column)
     if numbers is not None and column.is_complete:
         numbers = whole_as_integers(numbers)
@@ -157,8 +185,8 @@ def values(column: Column, notation: Notation, label: bool) -> np.ndarray:
 
 
 def _is_text(column: Column, numbers: np.ndarray, label: bool) -> bool:
-    """Whether a column that can be read as numbers would lose something by it."""
-    if not label:  # no quantity is written as 007, though a month may be 07
+    """Tell whether a column that can be read as numbers would lose something by it."""
+    if not label:
         return any(map(_PADDED.fullmatch, column.numerals))
     if not column.is_complete:  # beside a gap, the label 7 would become 7.0
         return True
@@ -168,9 +196,10 @@ def _is_text(column: Column, numbers: np.ndarray, label: bool) -> bool:
 
 
 def merged_spellings(column: Column, numbers: np.ndarray) -> list[str]:
-    """Two cells that differ as text and agree as the rows' numbers, such as 1.1 and 1.10."""
+    """Find two cells that differ as text and agree as numbers, such as 1.1 and 1.10."""
     if len(pd.unique(numbers[column.places >= 0])) == len(column.cells):
         return []
+    # The spare last place takes the missing rows, whose place is −1.
     distinct = np.full(len(column.cells) + 1, np.nan, object)
     distinct[column.places] = numbers
     first: dict[float, str] = {}
@@ -181,9 +210,10 @@ def merged_spellings(column: Column, numbers: np.ndarray) -> list[str]:
 
 
 def doubtful_points(column: pd.Series) -> pd.Series:
-    """Text such as 1.200, in a column where no other cell shows what the point means."""
+    """Mark text such as 1.200, in a column where no other cell shows what the point means."""
     text = column.map(lambda cell: cell if isinstance(cell, str) else "").astype(str)
-    return text.str.contains(".", regex=False) & (not _shows(text.tolist(), "."))
+    in_doubt = not _shows(text.tolist(), ".")
+    return text.str.contains(".", regex=False) & in_doubt
 
 
 def look_like_dates(column: pd.Series) -> pd.Series:
@@ -191,6 +221,6 @@ def look_like_dates(column: pd.Series) -> pd.Series:
 
 
 def look_like_numbers(column: pd.Series) -> pd.Series:
-    """Cells such as 25%, 1,200 or $5, which are seldom meant as labels."""
+    """Mark cells such as 25%, 1,200 or $5, which are seldom meant as labels."""
     text = column.astype(str).str.lower()
     return text.str.fullmatch(_QUANTITY) & ~text.str.fullmatch(_DATE)

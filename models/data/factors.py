@@ -11,8 +11,8 @@ from ..support.messages import listing, warn_of_data
 
 
 def levels(column: pd.Series) -> pd.Index:
-    """Sorted, or in a categorical's own order."""
-    found = pd.factorize(column, sort=True)[1]
+    """Give a column's levels, sorted or in a categorical's own order."""
+    _, found = pd.factorize(column, sort=True)
     warn_of_lookalikes(found, column.name)
     return found
 
@@ -22,7 +22,8 @@ def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[unicodedata.normalize("NFD", level).casefold().strip()].append(level)
+            as_read = unicodedata.normalize("NFD", level).casefold().strip()
+            spellings[as_read].append(level)
     # Escapes show how two accents that look the same differ.
     alike = [" and ".join(map(ascii, found)) for found in spellings.values() if len(found) > 1]
     if alike:
@@ -35,20 +36,24 @@ def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
 
 
 def places(column: pd.Series, levels: pd.Index) -> np.ndarray:
-    """Each row's place among the levels, or −1. The label "7" and the number 7 are one level."""
+    """Give each row's place among the levels, or −1. The label "7" matches the number 7."""
     known = pd.Index(levels.to_numpy(object))
     found = known.get_indexer(pd.Index(column.to_numpy(object)))
-    if (found < 0).any() and (spelt := known.astype(str)).is_unique:
-        found = np.where(found < 0, spelt.get_indexer(pd.Index(column.astype(str))), found)
+    if (found < 0).any():
+        spelt = known.astype(str)
+        if spelt.is_unique:
+            by_spelling = spelt.get_indexer(pd.Index(column.astype(str)))
+            found = np.where(found < 0, by_spelling, found)
     if (found < 0).any() and levels.dtype.kind == "f" and column.dtype.kind == "O":
         # A file has "7" where the fit's column, perhaps for a gap in it, had 7.0.
         amounts = pd.to_numeric(column.astype(object), errors="coerce")
-        found = np.where(found < 0, levels.get_indexer(pd.Index(amounts)), found)
+        by_amount = levels.get_indexer(pd.Index(amounts))
+        found = np.where(found < 0, by_amount, found)
     return found
 
 
 def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
-    """Each row's place among the levels, all of which must be known."""
+    """Give each row's place among the levels, and refuse a row that has none."""
     found = places(column, levels)
     if (found < 0).any():
         raise unseen_levels(column.name, column[found < 0].unique(), levels, hint)
@@ -58,6 +63,7 @@ def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
 def unseen_levels(
     name: Hashable, new: Iterable[object], known: Iterable[object], hint: str
 ) -> ValueError:
+    """Make the error for levels that a fit has not seen."""
     return ValueError(
         f"Column {name!r} has levels that the fit has not seen: {listing(new)}. "
         f"It knows {listing(known)}.{hint}"

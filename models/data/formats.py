@@ -12,10 +12,11 @@ TEXT = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 STORED = (".parquet", ".pq", ".feather", ".dta")
 MAX_BYTES = 4 * 2**30
+"""The limit for a table, which is held in memory. Text also counts as it is unpacked."""
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix that gives the format: .csv for survey.dta.csv, and .dta for survey.dta.gz."""
+    """Give the format's suffix: .csv for survey.dta.csv, and .dta for survey.dta.gz."""
     if path.suffix.lower() in WORKBOOKS:
         return path.suffix.lower()
     known = [suffix for suffix in map(str.lower, path.suffixes) if suffix in TEXT + STORED]
@@ -29,7 +30,7 @@ def check_bytes(path: Path, size: int) -> None:
 
 @contextmanager
 def unzipped(path: Path) -> Iterator[Path | IO[bytes]]:
-    """The one table in a zip file, beside what archivers leave. pandas opens any other file."""
+    """Open the one table in a zip file. Any other path is left for pandas to open."""
     if path.suffix.lower() != ".zip":
         yield path
         return
@@ -44,5 +45,6 @@ def unzipped(path: Path) -> Iterator[Path | IO[bytes]]:
 
 
 def _is_content(member: zipfile.ZipInfo) -> bool:
+    """Tell whether a member is a file of the user's, and not one that an archiver left."""
     hidden = Path(member.filename).name.startswith(".")
     return not (member.is_dir() or hidden or member.filename.startswith("__MACOSX/"))

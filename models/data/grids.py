@@ -2,11 +2,10 @@
 
 import csv
 import io
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Hashable, Iterator
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,23 +16,34 @@ from . import cells, formats, layout
 Grid = tuple[pd.DataFrame, layout.Header]
 """The cells, indexed by their rows' numbers, and their header."""
 
+_LINES_AT_ONCE = 4096
+"""More would take fewer calls, but unpack more of a file before its size is refused."""
+
 
 def of_text(
     path: Path,
     sep: str | None,
-    header: Any,
+    header: layout.HeaderOption,
     skipped: Collection[int],
     encoding: str | None,
     only_text: Container[str] | None,
 ) -> Grid:
-    """Cells as text; or with `only_text`, those columns and the first, and numbers elsewhere."""
+    """Read a text file's cells as text.
+
+    With `only_text`, the first column and those of these names are kept as text, and pandas may
+    read the others as numbers, which is faster.
+    """
     content = b"".join(_text(path, encoding))
     head = islice(io.BytesIO(content), layout.rows_to_inspect(header, skipped))
-    sep = {r"\t": "\t", "tab": "\t"}.get(sep or "", sep)
+    if sep in (r"\t", "tab"):
+        sep = "\t"
     sep, rows = layout.split([line.decode() for line in head], sep, skipped)
     found = layout.find_header(rows, header)
-    width = max(map(len, rows[max(found.start - 1, 0) :]))
-    dtype: Any = object
+    below_titles = rows[max(found.start - 1, 0) :]
+    width = max(map(len, below_titles))
+
+    dtype: type | dict[Hashable, type] = object
+    # A comma inside a cell may be a decimal mark, which only `cells.Notation` can decide.
     if only_text is not None and b"," not in content.replace(sep.encode(), b""):
         named = (i for i, name in enumerate(found.names) if name.casefold() in only_text)
         dtype = dict.fromkeys([0, *named], object)
@@ -46,42 +56,63 @@ def of_text(
         index_col=False,
         dtype=dtype,
         skiprows=left_out,
-        skip_blank_lines=False,
+        skip_blank_lines=False,  # so that each row keeps its number
         skipinitialspace=True,
         keep_default_na=False,
         na_values=[""] if dtype is object else list(cells.MISSING),
         low_memory=False,
     )
-    places = np.setdiff1d(np.arange(len(table) + len(left_out)), left_out)[: len(table)]
-    return table.set_axis(pd.Index(places + 1, name=cells.ROW)), found
+    every_place = np.arange(len(table) + len(left_out))
+    places = np.setdiff1d(every_place, left_out)[: len(table)]
+    return _numbered(table, places), found
+
+
+def _numbered(table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
+    """Index the rows by their places in the file, counted from 1 as a spreadsheet does."""
+    return table.set_axis(pd.Index(places + 1, name=cells.ROW))
 
 
 def _text(path: Path, encoding: str | None) -> Iterator[bytes]:
-    """Whole lines as one column, so that pandas unpacks and decodes the file."""
-    whole_lines: dict[str, Any] = {"sep": "\x1f", "quoting": csv.QUOTE_NONE, "na_filter": False}
-    whole_lines |= {"names": ["line"], "dtype": object, "skip_blank_lines": False}
+    """Yield the file's lines in UTF-8, a chunk at a time.
+
+    They are read as one column of a table, so that pandas unpacks and decodes the file.
+    """
     size = 0
     with (
         formats.unzipped(path) as source,
-        pd.read_csv(source, encoding=encoding, chunksize=4096, **whole_lines) as chunks,
+        pd.read_csv(
+            source,
+            encoding=encoding,
+            chunksize=_LINES_AT_ONCE,
+            sep="\x1f",  # a control character that text seldom holds, so lines stay whole
+            quoting=csv.QUOTE_NONE,
+            na_filter=False,
+            names=["line"],
+            dtype=object,
+            skip_blank_lines=False,
+        ) as chunks,
     ):
         for chunk in chunks:
             content = cells.mark_quoted("\n".join(chunk.line) + "\n").encode()
-            formats.check_bytes(path, size := size + len(content))
+            size += len(content)
+            formats.check_bytes(path, size)
             yield content
 
 
-def of_workbook(path: Path, sheet: str | None, header: Any, skipped: Collection[int]) -> Grid:
-    """A sheet has titles and empty rows as a text file has, but its numbers are stored as such."""
+def of_workbook(
+    path: Path, sheet: str | None, header: layout.HeaderOption, skipped: Collection[int]
+) -> Grid:
+    """Read a sheet's cells. It may have titles as text may, but it stores its numbers."""
     table = _sheet(path, sheet)
     head = table.head(layout.rows_to_inspect(header, skipped)).to_numpy(na_value="")
     found = layout.find_header(layout.as_rows(head, skipped), header)
     places = np.setdiff1d(np.arange(found.start, len(table)), list(skipped))
-    table = table.iloc[places].set_axis(pd.Index(places + 1, name=cells.ROW))
+    table = _numbered(table.iloc[places], places)
     # pandas gives an empty cell as "", and only a formula's error as NaN.
-    if len(errors := np.argwhere(table.isna())):
+    errors = np.argwhere(table.isna())
+    if len(errors):
         row, column = errors[0]
-        name = "".join(found.names[column : column + 1]) or f"column {column + 1}"
+        name = layout.cell_at(found.names, column) or f"column {column + 1}"
         warn_of_data(
             f"In {path}, cells with an error such as #DIV/0! are read as missing ({len(errors)} "
             f"in all). The first is in column {name!r}, row {table.index[row]}. Mend or empty them."
@@ -93,6 +124,7 @@ def _sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     if path.suffix.lower() == ".ods" and find_spec("odf") is None:
         raise ValueError("it is an OpenDocument file. Save it as .xlsx, or `pip install odfpy`.")
     with pd.ExcelFile(path) as book:
-        if sheet is None and len(names := book.sheet_names) > 1:
+        names = book.sheet_names
+        if sheet is None and len(names) > 1:
             warn_of_data(f"{path} has the sheets {listing(names)}. The first is read; see --sheet.")
         return pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)

@@ -3,16 +3,25 @@
 import csv
 from collections import Counter
 from collections.abc import Collection, Container, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .cells import MISSING, NUMBER, unmarked
 
 Rows = list[list[str]]
+HeaderOption = int | str | None
+"""The word "infer", None, or as in pandas the count of rows above the header, less empty ones."""
+
+_SEPARATORS = "\t;|, "
+"""A tie goes to the first, so those that also stand inside cells come last."""
+_SAMPLE_ROWS = 100
+"""How many rows show the layout. More would outvote longer titles, and take longer to split."""
 
 
 class Header(NamedTuple):
+    """What the rows above a table's data say of it."""
+
     names: list[str]
-    """Empty for a bare matrix."""
+    """The columns' names, of which a bare matrix has none."""
     start: int
     """The number of rows above the data."""
     doubt: str = ""
@@ -24,16 +33,23 @@ def _is_number(cell: str) -> bool:
 
 
 def filled(row: list[str]) -> int:
+    """Give a row's width, up to its last cell that is not empty."""
     return max((place for place, cell in enumerate(row, 1) if cell), default=0)
 
 
-def rows_to_inspect(header: Any, skipped: Collection[int]) -> int:
-    """How many of a file's first rows reach well past its header."""
-    return 100 + len(skipped) + (header if isinstance(header, int) and header > 0 else 0)
+def cell_at(row: list[str], place: int) -> str:
+    """Give a row's cell, which is empty where the row is too short to have it."""
+    return row[place] if place < len(row) else ""
+
+
+def rows_to_inspect(header: HeaderOption, skipped: Collection[int]) -> int:
+    """Give how many of a file's first rows reach well past its header."""
+    above_header = max(header, 0) if isinstance(header, int) else 0
+    return _SAMPLE_ROWS + len(skipped) + above_header
 
 
 def as_rows(records: Iterable[Iterable[object]], skipped: Container[int]) -> Rows:
-    """Each cell as bare text. A skipped row is empty, so that the others keep their numbers."""
+    """Give each cell as bare text. A skipped row is emptied, so the rest keep their numbers."""
     return [
         [] if place in skipped else [unmarked(str(cell)).strip() for cell in record]
         for place, record in enumerate(records)
@@ -41,21 +57,23 @@ def as_rows(records: Iterable[Iterable[object]], skipped: Container[int]) -> Row
 
 
 def split(lines: list[str], sep: str | None, skipped: Container[int]) -> tuple[str, Rows]:
-    """The separator, as given or that which gives most lines one width, and the split lines."""
+    """Give the separator and the split lines. By default it gives the most lines one width."""
     if not any(line.strip() for line in lines):
         raise ValueError("it is empty.")
     splits = {}
-    for separator in [sep] if sep else "\t;|, ":
+    for separator in [sep] if sep else _SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         splits[separator] = as_rows(reader, skipped)
     return max(splits.items(), key=lambda split: _agreement(*split))
 
 
 def _agreement(separator: str, rows: Rows) -> int:
+    """Count the rows of the commonest width, or give 0 if this cannot be the separator."""
     written = [row for row in rows if any(row)]
     wide = [row for row in written if len(row) > 1]
-    if 2 * len(wide) <= len(written):
+    if 2 * len(wide) <= len(written):  # most rows must be split
         return 0
+    # Spaces separate only numbers, since a label may hold them.
     if separator == " " and not all(_is_number(cell) for cell in wide[-1] if cell):
         return 0
     # One column with decimal commas splits into whole numbers, and has no wide header.
@@ -64,28 +82,43 @@ def _agreement(separator: str, rows: Rows) -> int:
     return max(Counter(map(len, wide)).values())
 
 
-def find_header(rows: Rows, header: Any) -> Header:
-    """`header` is "infer", None, or as in pandas a count of the rows above it, less empty ones."""
+def find_header(rows: Rows, header: HeaderOption) -> Header:
+    """Find the header among a file's first rows, or take the one that the user names."""
     written = [place for place, row in enumerate(rows) if any(row)]
     if not written:
         raise ValueError("it is empty.")
     if header is None:
         return Header([], 0)
     if header != "infer":
-        if header not in range(len(written)):
+        if isinstance(header, str) or header not in range(len(written)):
             raise ValueError(f"header must be None or 0 to {len(written) - 1}, not {header!r}.")
-        return Header(rows[written[header]], written[header] + 1)
+        place = written[header]
+        return Header(rows[place], place + 1)
     if max(map(filled, rows)) == 1:
-        values = [place for place in written if _is_number(rows[place][0])]
-        named = [i for i in written if i < min(values, default=1) and rows[i][0] not in MISSING]
-        return Header(rows[named[-1]], named[-1] + 1) if named else Header([], 0)
+        return _header_of_one_column(rows, written)
     return _header_of_columns(rows, written)
 
 
+def _header_of_one_column(rows: Rows, written: list[int]) -> Header:
+    """Take the last word above the first number, or the file's first row if there is no number."""
+    numeric = [place for place in written if _is_number(rows[place][0])]
+    start = min(numeric, default=1)
+    words = [place for place in written if place < start and rows[place][0] not in MISSING]
+    if not words:
+        return Header([], 0)
+    return Header(rows[words[-1]], words[-1] + 1)
+
+
 def _header_of_columns(rows: Rows, written: list[int]) -> Header:
-    width = Counter(filled(rows[place]) for place in written).most_common(1)[0][0]
+    """Decide whether the first row of the table's usual width is its header, or data.
+
+    `written` holds the places of the rows that are not empty.
+    """
+    widths = Counter(filled(rows[place]) for place in written)
+    [(width, _)] = widths.most_common(1)
     first = next(place for place in written if filled(rows[place]) >= max(width, 2))
-    row, below = rows[first], [rows[place] for place in written if place > first]
+    row = rows[first]
+    below = [rows[place] for place in written if place > first]
     cells = [cell for cell in row if cell]
     words = [i for i, cell in enumerate(row) if cell not in MISSING and not _is_number(cell)]
 
@@ -95,18 +128,24 @@ def _header_of_columns(rows: Rows, written: list[int]) -> Header:
             f"header={other} (--header {other.lower()})."
         )
 
-    if any(below and all(_is_number("".join(r[i : i + 1])) for r in below) for i in words):
-        return Header(row, first + 1)  # a word above a column of numbers
+    def stands_above_numbers(column: int) -> bool:
+        return bool(below) and all(_is_number(cell_at(other, column)) for other in below)
+
+    if any(map(stands_above_numbers, words)):
+        return Header(row, first + 1)
+    # A column may be named 2024, but hardly 0.25.
     fractions = any(_is_number(cell) and not cell.isdigit() for cell in cells)
     counts_up = cells == [str(place) for place in range(len(cells))]  # as pandas names columns
     if counts_up or (words and not fractions):
         unclear = bool(row[0]) and all(map(_is_number, cells[1:]))
         return Header(row, first + 1, doubt("the header", "None") if unclear else "")
+
     # That row holds data. The one above may be a header with no cell for the rows' names.
     above = rows[first - 1] if first else []
     if filled(above) == width - 1 and not _is_number(cells[0]):
         return Header(["", *above], first)
-    if any(filled(row) > 1 for row in rows[:first]):
+    # Otherwise the header is the widest row above, unless all are titles of one cell.
+    if any(filled(other) > 1 for other in rows[:first]):
         return Header(max(rows[:first], key=filled), first)
     unclear = bool(words) or not row[0]
     return Header([], first, doubt("data", str(written.index(first))) if unclear else "")

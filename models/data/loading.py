@@ -13,7 +13,7 @@ from ..support.files import user_path
 from ..support.messages import one_of
 from ..support.reading import TABLE_OPTIONS
 from ..support.threads import keeping_filters
-from . import arrays, images, tables
+from . import arrays, frames, images, tables
 from .items import Dataset, Items
 from .named import NAMES, named_set
 
@@ -69,26 +69,28 @@ def load_data(
     if levels is not None and levels < 2:
         raise ValueError(f"levels must be at least 2, not {levels}.")
     if resize is not None:
-        resize = resize[0], resize[1]
+        resize = resize[0], resize[1]  # a list would never equal a shape
     if isinstance(source, Dataset):
         return source
     if isinstance(source, Items):
         return Dataset(source)
     of_table = partial(
-        arrays.from_frame,
+        frames.from_frame,
         name_column=name_column,
         levels=levels,
         label_column=label_column,
         covariates=covariates,
         percent=percent,
     )
+    # Whoever has a torch dataset has imported torch, so it need not be loaded to find out.
     torch_data = sys.modules.get("torch.utils.data")
     if isinstance(source, str) and source.lower() in NAMES:
         _refuse_percent(source, percent)
         data = named_set(source.lower(), data_dir)
-    elif isinstance(source, str | Path) and _is_table(path := user_path(source)):
+    elif isinstance(source, str | Path) and _is_table(user_path(source)):
         labels = [name for name in (name_column, label_column, *factors) if name]
-        data = Dataset(of_table(tables.read(path, labels, matrix=True, **table_options)[0]))
+        table, _ = tables.read(source, labels, matrix=True, **table_options)
+        data = Dataset(of_table(table))
     elif isinstance(source, str | Path):
         data = _from_path(user_path(source), resize, levels, percent, keep_shape)
     elif isinstance(source, pd.DataFrame):
@@ -130,6 +132,7 @@ def _is_table(path: Path) -> bool:
 def _from_path(
     path: Path, resize: tuple[int, int] | None, levels: int | None, percent: bool, keep_shape: bool
 ) -> Dataset:
+    """Open a folder, a NumPy file or one image."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist, and is not one of {', '.join(NAMES)}.")
     if path.is_dir():
@@ -147,11 +150,11 @@ def _from_folder(
     percent: bool,
     keep_shape: bool,
 ) -> Dataset:
+    """Open a folder's NumPy files if one is named train*, and otherwise its images."""
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
-    train, test = (
-        [e for e in entries if e.name.lower().startswith(part) and e.suffix.lower() in _NUMPY]
-        for part in ("train", "test")
-    )
+    numpy_files = [entry for entry in entries if entry.suffix.lower() in _NUMPY]
+    train = [file for file in numpy_files if file.name.lower().startswith("train")]
+    test = [file for file in numpy_files if file.name.lower().startswith("test")]
     if train:
         parts = [files for files in (train, test) if files]
         return Dataset(*(arrays.from_files(files, levels, percent, keep_shape) for files in parts))
@@ -160,6 +163,6 @@ def _from_folder(
     if set(subfolders) != {"train", "test"}:
         return Dataset(images.from_folder(folder, resize))
     training = images.from_folder(subfolders["train"], resize)
-    return Dataset(
-        training, images.from_folder(subfolders["test"], resize, len(training.shape) > 2)
-    )
+    in_colour = len(training.shape) > 2
+    testing = images.from_folder(subfolders["test"], resize, in_colour)
+    return Dataset(training, testing)

@@ -16,23 +16,35 @@ from .items import Dataset
 _TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10"}
 NAMES = ("digits", *_TORCHVISION)
 DEFAULT_FOLDER = Path("~/.cache/cb-ppl")
+_DIGIT_LEVELS = 17
+"""scikit-learn's digits have whole values from 0 to 16."""
+_TRAINING_DIGITS = 1500
+"""They come with no split, so about a sixth of the 1,797 are set aside for testing."""
 
 
 def named_set(name: str, folder: str | Path | None) -> Dataset:
-    if name == "digits":
-        with keeping_seeds():
-            from sklearn.datasets import load_digits
+    """Open one of `NAMES`. All but the digits are downloaded, unless the folder has them."""
+    return _digits() if name == "digits" else _from_torchvision(name, folder)
 
-        digits = load_digits()
-        items = from_array(digits.images.astype(np.uint8), digits.target, levels=17)
-        order = np.random.default_rng(0).permutation(len(items))
-        return Dataset(items[np.sort(order[:1500])], items[np.sort(order[1500:])])
 
+def _digits() -> Dataset:
+    with keeping_seeds():
+        from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    items = from_array(digits.images.astype(np.uint8), digits.target, levels=_DIGIT_LEVELS)
+    order = np.random.default_rng(0).permutation(len(items))
+    train, test = np.split(order, [_TRAINING_DIGITS])
+    return Dataset(items[np.sort(train)], items[np.sort(test)])
+
+
+def _from_torchvision(name: str, folder: str | Path | None) -> Dataset:
     require("pyro", "torchvision")
     from torchvision import datasets
 
     root = user_path(folder or DEFAULT_FOLDER)
     try:
+        # What the download prints must not mix with a command's results.
         with contextlib.redirect_stdout(sys.stderr):
             load = getattr(datasets, _TORCHVISION[name])
             parts = [load(root, train=train, download=True) for train in (True, False)]
@@ -41,4 +53,5 @@ def named_set(name: str, folder: str | Path | None) -> Dataset:
             f"{name} is not in {root}, and could not be downloaded. "
             "Point --data-dir at a folder with torchvision's copy of it."
         ) from error
-    return Dataset(*(from_array(np.asarray(p.data), np.asarray(p.targets)) for p in parts))
+    train, test = (from_array(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
+    return Dataset(train, test)

@@ -8,8 +8,9 @@ from .checks import numbers, place_of, rounding
 
 
 def from_percentages(table: pd.DataFrame) -> pd.DataFrame:
-    """A table of values from 0 to 100, such as 25 or "25%", as shares. Gaps stay gaps."""
-    bare, signed = table.copy(deep=False), np.zeros(table.shape, bool)
+    """Turn a table of values from 0 to 100, such as 25 or "25%", into shares. Gaps stay gaps."""
+    bare = table.copy(deep=False)
+    signed = np.zeros(table.shape, bool)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             cells = table.iloc[:, place].astype(object)
@@ -17,24 +18,31 @@ def from_percentages(table: pd.DataFrame) -> pd.DataFrame:
             bare.isetitem(place, cells.map(_without_sign).to_numpy())
     values = numbers(bare)
     slack = 100 * rounding(table)
-    if len(wrong := np.argwhere((values < -slack) | (values > 100 + slack))):
+    wrong = np.argwhere((values < -slack) | (values > 100 + slack))
+    if len(wrong):
         row, column = wrong[0]
         raise ValueError(
             f"{place_of(table, row, column)}: {values[row, column]} is no percentage from 0 to 100."
         )
+    # A cell with its sign is a percentage beyond doubt, however small.
     largest = np.fmax.reduce(values[~signed], initial=0)
     warn_if_shares(largest, f"in {listing(table.columns, 3)}")
     return pd.DataFrame((values / 100).clip(0, 1), table.index, table.columns)
 
 
 def to_percentages(shares: np.ndarray) -> np.ndarray:
-    """The way back, on which a percentage with up to 12 decimals is again what was typed."""
-    return (100 * shares).round(12) if shares.dtype == np.float64 else 100 * shares
+    """Turn shares back, so that a percentage with up to 12 decimals is again what was typed."""
+    percentages = 100 * shares
+    # Float64 keeps 15 digits, of which up to three stand before the point.
+    return percentages.round(12) if shares.dtype == np.float64 else percentages
 
 
 def _without_sign(cell: object) -> object:
-    """No percentage reaches a thousand, so a comma in one is its decimal mark."""
-    return cell.rstrip("% \u00a0\u202f").replace(",", ".") if isinstance(cell, str) else cell
+    if not isinstance(cell, str):
+        return cell
+    bare = cell.rstrip("% \u00a0\u202f")  # with any plain or no-break space before the sign
+    # No percentage reaches a thousand, so a comma in one is its decimal mark.
+    return bare.replace(",", ".")
 
 
 def warn_if_shares(largest: float, where: str) -> None:

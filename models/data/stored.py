@@ -1,6 +1,6 @@
 """Tables in the formats that store their types: Parquet, Feather and Stata."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,14 @@ from .cells import ROW, whole_as_integers
 
 
 def require_arrow() -> None:
-    """pandas takes a pyarrow that cannot be imported for a missing one, and hides the reason."""
+    """Check that pyarrow can be imported, and say why if it cannot.
+
+    pandas takes a pyarrow that cannot be imported for a missing one, and hides the reason.
+    """
     try:
         import_module("pyarrow")
     except ImportError as error:
+        # pyarrow 26 and later cannot be imported beside NumPy 1.
         requirement = "pyarrow<26" if np.__version__.startswith("1.") else "pyarrow"
         raise ImportError(
             f"Parquet files, and so saved regressions, need pyarrow, which cannot be imported: "
@@ -27,38 +31,48 @@ def require_arrow() -> None:
 
 
 def read(path: Path, labels: Container[str]) -> pd.DataFrame:
-    """The table with its amounts as numbers. `labels` has columns' names in lower case."""
+    """Read the table with its amounts as numbers. `labels` has columns' names in lower case."""
     table = _frame(path)
     is_stata = formats.suffix_of(path) == ".dta"
     for place, (name, column) in enumerate(list(table.items())):
         is_label = str(name).casefold() in labels
         if pd.api.types.infer_dtype(column) == "decimal" and not is_label:
-            table.isetitem(place, whole_as_integers(column.to_numpy(float, na_value=np.nan)))
+            amounts = column.to_numpy(float, na_value=np.nan)
+            table.isetitem(place, whole_as_integers(amounts))
         elif is_stata and column.dtype.kind == "O":
             table[name] = _stata_column(path, column, is_label)
     return table
 
 
 def read_exactly(path: Path) -> pd.DataFrame:
-    """The values as they are stored. With NumPy's types, a gap would make long integers floats."""
+    """Read the values as stored. With NumPy's types, a gap would make long integers floats."""
     if formats.suffix_of(path) == ".dta":
         return _frame(path)
     return _frame(path, dtype_backend="numpy_nullable")
 
 
 def _frame(path: Path, **options: Any) -> pd.DataFrame:
+    """Read the file with its rows numbered from 1. An index that says more becomes columns."""
     suffix = formats.suffix_of(path)
     if suffix != ".dta":
         require_arrow()
-    readers: dict[str, Any] = {".dta": pd.read_stata, ".feather": pd.read_feather}
+    readers: dict[str, Callable[..., pd.DataFrame]] = {
+        ".dta": pd.read_stata,
+        ".feather": pd.read_feather,
+    }
+    reader = readers.get(suffix, pd.read_parquet)
     with formats.unzipped(path) as source:
-        table = readers.get(suffix, pd.read_parquet)(source, **options)
-    table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind == "i")
+        table = reader(source, **options)
+    only_counts_rows = table.index.name is None and table.index.dtype.kind == "i"
+    table = table.reset_index(drop=only_counts_rows)
     return table.rename(columns=str).set_axis(pd.RangeIndex(1, len(table) + 1, name=ROW))
 
 
 def _stata_column(path: Path, column: pd.Series, is_label: bool) -> pd.Series:
-    """Stata's missing text is empty, and a number may have labels for only some of its values."""
+    """Read a Stata column of text or of labelled values.
+
+    Stata's missing text is empty, and a number may have labels for only some of its values.
+    """
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column.mask(column == "")
     named = [level for level in column.cat.categories if isinstance(level, str)]

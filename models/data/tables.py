@@ -14,8 +14,16 @@ from ..support.messages import listing, warn_of_data
 from ..support.threads import keeping_filters
 from . import cells, formats, grids, layout, stored
 
-_SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)?")  # or a lone sign
+_FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
+"""The first characters with which a spreadsheet may take a cell for a formula."""
+_SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)?")
+"""Text that starts so but is harmless: -1.200,5, +3e-2, -5%, -Inf or a lone sign."""
 _SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
+"""The names, in lower case, of a row that sums up the others."""
+_SUMMARY_ROWS = 3
+"""How many last rows may be summaries. Such a name further up is taken for an ordinary label."""
+_ROWS_TO_SEARCH = 200
+"""How far down a missing column's name is looked for. More would slow only that error."""
 
 
 @keeping_filters
@@ -44,7 +52,7 @@ def read_table(
         decimal, thousands: the marks in numbers. Without them a column of numbers such as
             1,200, which has two readings, stays text. A workbook's numeric cells have no marks.
         header: as in pandas, the header's row counted from 0, or None if there is none.
-        encoding: of a text file; UTF-8 by default.
+        encoding: a text file's encoding; UTF-8 by default.
         sheet: the name of a workbook's sheet; the first by default.
         skiprows: as in pandas, how many rows to leave out at the top, or a list of the rows to
             leave out, counted from 0. `header` counts the rows that remain.
@@ -63,15 +71,27 @@ def read_table(
     4     0.25  north
     5     0.50  south
     """
-    options = sep, decimal, thousands, header, encoding, sheet, skiprows, skipfooter
-    return read(path, labels, False, *options)[0]
+    table, _ = read(
+        path,
+        labels,
+        matrix=False,
+        sep=sep,
+        decimal=decimal,
+        thousands=thousands,
+        header=header,
+        encoding=encoding,
+        sheet=sheet,
+        skiprows=skiprows,
+        skipfooter=skipfooter,
+    )
+    return table
 
 
 def read_with_originals(
     path: str | Path, labels: Collection[str], **options: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """What `read_table` gives, and the same cells as they stand in the file."""
-    table, originals = read(path, labels, False, **options)
+    """Give what `read_table` gives, and the same cells as they stand in the file."""
+    table, originals = read(path, labels, matrix=False, **options)
     if originals is None:
         return table, stored.read_exactly(user_path(path))
     unmark = np.frompyfunc(lambda x: cells.unmarked(x) if isinstance(x, str) else x, 1, 1)
@@ -81,6 +101,7 @@ def read_with_originals(
 def read(
     path: str | Path,
     labels: Collection[str],
+    *,
     matrix: bool,
     sep: str | None = None,
     decimal: str | None = None,
@@ -91,14 +112,17 @@ def read(
     skiprows: int | Sequence[int] | None = None,
     skipfooter: int = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """`read_table`'s values, and for text or a workbook the cells that they were read from.
+    """Give `read_table`'s values, and for text or a workbook the cells that they came from.
 
-    A `matrix` holds numbers beside its labels, which pandas then reads faster.
+    A `matrix` holds numbers beside its labels. pandas reads those faster, and no cells are kept.
     """
     path = user_path(path)
     formats.check_bytes(path, path.stat().st_size)
-    wanted = {name.casefold() for name in ([labels] if isinstance(labels, str) else labels)}
-    suffix, skipped = formats.suffix_of(path), _skipped_rows(skiprows)
+    if isinstance(labels, str):
+        labels = [labels]
+    labels = {name.casefold() for name in labels}
+    suffix = formats.suffix_of(path)
+    skipped = _skipped_rows(skiprows)
     if not isinstance(skipfooter, int | np.integer) or skipfooter < 0:
         raise ValueError(f"skipfooter must be a count of rows, not {skipfooter!r}.")
     with _explained(path):
@@ -107,24 +131,28 @@ def read(
                 warn_of_data(
                     f"{path} stores its header, so skiprows and skipfooter are not applied."
                 )
-            return stored.read(path, wanted), None
+            return stored.read(path, labels), None
         if suffix in formats.WORKBOOKS:
             grid, found = grids.of_workbook(path, sheet, header, skipped)
         else:
-            only_text = wanted if matrix and not thousands else None
+            only_text = labels if matrix and not thousands else None
             grid, found = grids.of_text(path, sep, header, skipped, encoding, only_text)
     if found.doubt:
         warn_of_data(f"In {path}, {found.doubt}")
 
-    table = _tidied(grid).dropna(how="all").iloc[: -skipfooter or None]
+    table = _tidied(grid).dropna(how="all")
+    if skipfooter:
+        table = table.iloc[:-skipfooter]
     names = _names(table, found.names, path)
     table = table[list(names)].rename(columns=names)
-    table = _interpreted(table, wanted, matrix, decimal, thousands)
+    table = _interpreted(table, labels, matrix, decimal, thousands)
     _warn_of_summary(table, path)
-    return table, None if matrix else grid.loc[table.index, list(names)]
+    originals = None if matrix else grid.loc[table.index, list(names)]
+    return table, originals
 
 
 def _skipped_rows(skiprows: int | Sequence[int] | None) -> Collection[int]:
+    """Give the places of the rows to leave out, counted from 0."""
     given = np.asarray(0 if skiprows is None else skiprows)
     if given.size and (given.dtype.kind not in "iu" or given.ndim > 1 or given.min() < 0):
         raise ValueError(f"skiprows must be a count, or a list of rows from 0, not {skiprows!r}.")
@@ -133,6 +161,7 @@ def _skipped_rows(skiprows: int | Sequence[int] | None) -> Collection[int]:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn a reader's error into a `ValueError` that names the file."""
     try:
         yield
     except UnicodeError as error:
@@ -150,7 +179,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _with_columns(table: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    """The table with these columns in the place of its own, in one step however wide it is."""
+    """Put these columns in the place of the table's own, in one step however wide it is."""
     return pd.concat([table.drop(columns=columns.columns), columns], axis=1)[table.columns]
 
 
@@ -161,15 +190,17 @@ def _tidied(grid: pd.DataFrame) -> pd.DataFrame:
 
 
 def _names(table: pd.DataFrame, header: list[str], path: Path) -> dict[int, str]:
-    """The name of each column that has a name or a value, by its place."""
+    """Name each column that has a name or a value. The keys are their places."""
     if table.empty:
         raise ValueError(f"{path} has a header but no rows of data.")
     header = header + [""] * (table.shape[1] - len(header))
-    if any(header) and (extra := table.iloc[:, layout.filled(header) :].dropna(how="all")).size:
-        raise ValueError(
-            f"{path}, row {extra.index[0]}: it has more cells than the header. If the separator "
-            "or the header was mistaken, give --sep, --header or --skiprows."
-        )
+    if any(header):
+        extra = table.iloc[:, layout.filled(header) :].dropna(how="all")
+        if extra.size:
+            raise ValueError(
+                f"{path}, row {extra.index[0]}: it has more cells than the header. If the "
+                "separator or the header was mistaken, give --sep, --header or --skiprows."
+            )
     kept = [i for i, name in enumerate(header) if name or table[i].notna().any()]
     names = pd.Index([header[i] or f"column {i + 1}" for i in kept])
     if names.has_duplicates:
@@ -187,7 +218,7 @@ def _interpreted(
     decimal: str | None,
     thousands: str | None,
 ) -> pd.DataFrame:
-    """The table with each column of text as numbers or truth values, where it is that."""
+    """Turn each column of text into numbers or truth values, where it is that."""
     text = table.select_dtypes(exclude="number")
     columns = dict(zip(text.columns, map(cells.Column.of, text.to_numpy().T), strict=True))
     notation = cells.Notation.of(columns.values(), decimal, thousands)
@@ -200,8 +231,11 @@ def _interpreted(
 
 
 def _warn_of_merged_labels(name: str, column: cells.Column, numbers: np.ndarray) -> None:
+    """Tell of cells such as 1.1 and 1.10, unless the column lies in [0, 1] as data does."""
     are_shares = not ((numbers < 0) | (numbers > 1)).any()
-    if not are_shares and (two := cells.merged_spellings(column, numbers)):
+    if are_shares:
+        return
+    if two := cells.merged_spellings(column, numbers):
         warn_of_data(
             f"In column {name!r}, {listing(two)} are read as one number. If they are labels, "
             f"pass labels=[{name!r}] to read_table."
@@ -209,9 +243,10 @@ def _warn_of_merged_labels(name: str, column: cells.Column, numbers: np.ndarray)
 
 
 def _warn_of_summary(table: pd.DataFrame, path: Path) -> None:
+    """Tell of a last row with a name such as Total."""
     for _, text in table.select_dtypes(exclude=["number", "bool"]).items():
         named = text.astype(str).str.lower().str.fullmatch(_SUMMARY)
-        if named.iloc[-1] and not named.iloc[:-3].any():
+        if named.iloc[-1] and not named.iloc[:-_SUMMARY_ROWS].any():
             warn_of_data(
                 f"In {path}, the last row ({table.index[-1]}) is named {text.iloc[-1]!r}, and is "
                 "read as data. If it sums up the others, remove it."
@@ -220,7 +255,7 @@ def _warn_of_summary(table: pd.DataFrame, path: Path) -> None:
 
 
 def column_name(table: pd.DataFrame, name: str) -> Any:
-    """The column of this name or, failing that, the only one that differs in letter case."""
+    """Find the name as given or, failing that, the only one that differs in case; or None."""
     if name in table.columns:
         return name
     matches = [column for column in table.columns if str(column).casefold() == name.casefold()]
@@ -228,7 +263,9 @@ def column_name(table: pd.DataFrame, name: str) -> Any:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    if (found := column_name(table, name)) is None:
+    """Give the column that `column_name` finds, under the name that was asked for."""
+    found = column_name(table, name)
+    if found is None:
         raise ValueError(
             f"There is no column {name!r}. The columns are {listing(table.columns)}."
             + _advice_on_header(table, name)
@@ -239,10 +276,10 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _advice_on_header(table: pd.DataFrame, name: str) -> str:
-    """For a table from a file, in which another row than the one taken may be the header."""
+    """Advise on a table from a file, whose true header may be another row than the one taken."""
     if table.index.name != cells.ROW or table.empty or table.index.dtype.kind != "i":
         return ""
-    for row, found in table.head(200).select_dtypes(exclude="number").iterrows():
+    for row, found in table.head(_ROWS_TO_SEARCH).select_dtypes(exclude="number").iterrows():
         if name.casefold() in (str(cell).casefold() for cell in found):
             return (
                 f" Row {row} has that name. If that row is the header, give "
@@ -255,17 +292,20 @@ def _advice_on_header(table: pd.DataFrame, name: str) -> str:
 
 def write_table(path: Path, table: pd.DataFrame, index: bool = True) -> None:
     """Write a CSV file, or a .tsv file, in which no user's text can act as a formula."""
-
-    def as_text(cell: object) -> object:
-        if not isinstance(cell, str) or _SIGNED_NUMBER.fullmatch(cell):
-            return cell
-        return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
     table = table.reset_index(drop=not index, allow_duplicates=True)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            # An array of objects, since pandas would make floats of integers beside a gap.
-            safe = np.frompyfunc(as_text, 1, 1)(table.iloc[:, place].to_numpy(object))
+            # The array holds objects, since pandas would make floats of integers beside a gap.
+            column = table.iloc[:, place].to_numpy(object)
+            safe = np.frompyfunc(_defused, 1, 1)(column)
             table.isetitem(place, pd.Series(safe, dtype=object).array)
     sep = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
-    write_atomically(path, table.rename(columns=as_text).to_csv(index=False, sep=sep).encode())
+    text = table.rename(columns=_defused).to_csv(index=False, sep=sep)
+    write_atomically(path, text.encode())
+
+
+def _defused(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    if not isinstance(cell, str) or _SIGNED_NUMBER.fullmatch(cell):
+        return cell
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def warp(x: np.ndarray, gamma: float) -> np.ndarray:
-    """f_γ(x): binary at γ = −0.5, unchanged at 0, and all 1/2 at γ = 0.5.
+    """Apply f_γ, which makes x binary at γ = −0.5, unchanged at 0, and all 1/2 at γ = 0.5.
 
     Returns:
         An array of the shape of x.
@@ -18,4 +18,6 @@ def warp(x: np.ndarray, gamma: float) -> np.ndarray:
         return np.heaviside(x - 0.5, 1)
     if gamma < 0:
         return ((x + gamma) / (1 + 2 * gamma)).clip(0, 1)
-    return gamma + (1 - 2 * gamma) * x if gamma else x
+    if gamma == 0:
+        return x
+    return gamma + (1 - 2 * gamma) * x

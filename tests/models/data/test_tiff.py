@@ -103,3 +103,11 @@ def test_a_no_data_value_is_missing(tmp_path, samples, mark, picture):
         items = load_data(tmp_path).train
     np.testing.assert_allclose(items.read()[0], picture)
     assert has_missing(items)
+
+
+def test_a_picture_that_lacks_its_palette_is_named_as_corrupt(tmp_path):
+    tifffile.imwrite(tmp_path / "one.tif", GREY)
+    with tifffile.TiffFile(tmp_path / "one.tif", mode="r+") as file:
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(tifffile.PHOTOMETRIC.PALETTE)
+    with pytest.raises(ValueError, match=r"one\.tif is corrupt.*palette is missing"):
+        load_data(tmp_path)

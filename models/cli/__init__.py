@@ -24,6 +24,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Print a warning without the file and the line of code that Python would add."""
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 
@@ -37,11 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):
             stream.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(argv))
-    run, advice = options.pop("run"), options.pop("if_stopped", "")
+    run = options.pop("run")
+    advice = options.pop("if_stopped", "")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = _show_warning
         try:
             run(**options)
         except (ValueError, FloatingPointError, ImportError) as error:
@@ -53,5 +57,5 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         except KeyboardInterrupt:
             print(f"\nStopped. {advice}".rstrip(), file=sys.stderr)
-            return 130
+            return 130  # 128 + SIGINT, as shells report it
     return 0

@@ -6,13 +6,14 @@ from typing import Any
 from ..support import choices
 from ..support.files import write_figure
 from ..support.reading import TABLE_OPTIONS, take
-from .options import add_inference, add_out, add_table, command, show
+from .options import Commands, add_inference, add_out, add_table, command, show
 from .outputs import Results
+from .record import PATTERNS
 
-_FILES = "posterior.nc", "fit.png"
+_FILES = PATTERNS["estimate"]
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = command(commands, "estimate", run)
     parser.add_argument("file", metavar="FILE", help="a table: text, Excel, Parquet or Stata")
     parser.add_argument("--column", metavar="NAME", required=True, help="with values in [0, 1]")
@@ -39,8 +40,9 @@ def run(
     **options: Any,
 ) -> None:
     """Infer λ from a column of a table."""
-    results = None if out is None else Results(out, "estimate", [file])
-    if results is not None:
+    results = None
+    if out is not None:
+        results = Results(out, "estimate", [file])
         results.claim(_FILES)
 
     from ..bayes import fit_lambda, plot_lambda
@@ -48,8 +50,10 @@ def run(
     from ..data.tables import find_column, read_table
     from ..inference import arviz
 
-    table = read_table(file, labels=[group] if group else [], **take(options, TABLE_OPTIONS))
-    x, groups = find_column(table, column), None if group is None else find_column(table, group)
+    labels = [group] if group else []
+    table = read_table(file, labels=labels, **take(options, TABLE_OPTIONS))
+    x = find_column(table, column)
+    groups = None if group is None else find_column(table, group)
     if percent:
         x = from_percentages(x.to_frame())[column]
     idata = fit_lambda(x, groups=groups, **options)

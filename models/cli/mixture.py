@@ -4,29 +4,38 @@ import argparse
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cb_ppl._extras import require
 
 from ..support import choices
 from ..support.files import write_figure
 from ..support.reading import DATA_OPTIONS, take
-from .options import add_inference, add_out, add_reading, command, show
+from .options import Commands, add_inference, add_out, add_reading, command, show
 from .outputs import Results
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..data import Items
+    from ..mixture import CBMixture
+    from ..mixture.rows import Rows
+
 MAX_VALUES = 2**30
+"""The most values that are read into this process's memory, where as float32 they take 4 GiB."""
 
 
 def _counts(text: str) -> range:
-    match = re.fullmatch(r"(\d+)(?:(?:-|:|\.\.)(\d+))?", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a count such as 3, or a range such as 2-8"
-        )
-    return range(int(match[1]), int(match[2] or match[1]) + 1)
+    """Parse a count such as 3, or a range with both its ends: 2-8, 2:8 or 2..8."""
+    if match := re.fullmatch(r"(\d+)(?:(?:-|:|\.\.)(\d+))?", text):
+        first = int(match[1])
+        last = int(match[2] or first)
+        if 1 <= first <= last:
+            return range(first, last + 1)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 3, or a range such as 2-8")
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = command(commands, "mixture", run)
     parser.add_argument("data", metavar="DATA", help="a table, a NumPy file, images or a named set")
     parser.add_argument(
@@ -79,7 +88,7 @@ def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> N
 
 
 def _files(components: range, method: str) -> list[str]:
-    """The names of all that a run with these options writes."""
+    """Name all the files that a run with these options writes."""
     names = ["assignments.csv", "mixture.json", "components.png"]
     if len(components) > 1:
         names.append("bic.csv")
@@ -89,15 +98,15 @@ def _files(components: range, method: str) -> list[str]:
 
 
 def _fit(
-    x: Any,
-    items: Any,
+    x: "pd.DataFrame | Rows",
+    items: "Items",
     results: Results,
     components: range,
     method: str = "em",
     seed: int = 0,
     **options: Any,
 ) -> None:
-    import numpy as np
+    """Fit the items, whose values are `x`, and write and print the results."""
     import pandas as pd
 
     from ..data.tables import write_table
@@ -105,17 +114,13 @@ def _fit(
     from ..mixture.selection import choose_components
 
     mixture = CBMixture(components[0], random_state=seed, **options)
-    bic = choose_components(mixture, x, components) if len(components) > 1 else None
-    if bic is not None:
+    bic = None
+    if len(components) > 1:
+        bic = choose_components(mixture, x, components)
         mixture.set_params(n_components=components[bic.argmin()])
     mixture.set_params(method=method).fit(x)
-    if items.columns is not None:  # a Dask array has none
-        mixture.feature_names_in_ = np.array(items.columns, object)
 
-    probabilities = pd.DataFrame(mixture.predict_proba(x), items.names).rename_axis("name")
-    assignments = probabilities.add_prefix("probability_")
-    assignments.insert(0, "component", probabilities.idxmax(axis=1))
-    assignments.insert(1, "log_density", mixture.score_samples(x))
+    assignments = _assignments(mixture, x, items)
     with results.writing(_files(components, method)):
         write_table(results.out / "assignments.csv", assignments)
         mixture.save(results.out / "mixture.json")
@@ -134,4 +139,16 @@ def _fit(
         f"{mixture.n_components} components; mean log density {assignments.log_density.mean():.5g}"
     )
     sizes = assignments.component.value_counts()
-    show(pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes).fillna(0))
+    summary = pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes)
+    show(summary.fillna(0))  # a component may be no row's likeliest
+
+
+def _assignments(mixture: "CBMixture", x: "pd.DataFrame | Rows", items: "Items") -> "pd.DataFrame":
+    """Tabulate each item's likeliest component, its log density and its probabilities."""
+    import pandas as pd
+
+    probabilities = pd.DataFrame(mixture.predict_proba(x), items.names).rename_axis("name")
+    assignments = probabilities.add_prefix("probability_")
+    assignments.insert(0, "component", probabilities.idxmax(axis=1))
+    assignments.insert(1, "log_density", mixture.score_samples(x))
+    return assignments

@@ -2,13 +2,23 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..support.choices import BACKENDS
 from ..support.files import user_path
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+"""What `add_subparsers` returns. argparse has no public name for it; only mypy reads this one."""
+
+
+def command(commands: Commands, name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
+    """Add a command that calls `run` with its flags, and whose help is that function's docstring.
+
+    A flag that the user leaves out is not passed at all, so that the function's default holds.
+    """
     parser = commands.add_parser(
         name, help=run.__doc__, description=run.__doc__, argument_default=argparse.SUPPRESS
     )
@@ -17,6 +27,7 @@ def command(commands: Any, name: str, run: Callable[..., None]) -> argparse.Argu
 
 
 def _size(text: str) -> tuple[int, int]:
+    """Parse a height and a width, such as 48x64. One number gives a square."""
     sides = text.lower().split("x")
     if len(sides) > 2 or not all(side.isdigit() and int(side) for side in sides):
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 64 or 48x64")
@@ -24,6 +35,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `load_data` takes."""
     group = parser.add_argument_group("reading DATA")
     group.add_argument("--data-dir", metavar="DIR", help="of the named sets (~/.cache/cb-ppl)")
     group.add_argument("--resize", type=_size, metavar="HxW", help="bring images to one size")
@@ -43,6 +55,7 @@ def _header(text: str) -> int | None:
 
 
 def _rows(text: str) -> int | list[int]:
+    """Parse a count of rows or, where there is a comma, a list of them."""
     numbers = text.removesuffix(",").split(",")
     if not all(number.strip().isdecimal() for number in numbers):
         raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 3, or rows such as 1,2")
@@ -50,6 +63,7 @@ def _rows(text: str) -> int | list[int]:
 
 
 def add_table(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `read_table` takes."""
     group = parser.add_argument_group("reading a table, where it is ambiguous")
     group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")
@@ -64,6 +78,7 @@ def add_table(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inference(parser: argparse.ArgumentParser, methods: Sequence[str], default: str) -> None:
+    """Add the flags of inference. `default` only describes the default method, in the help."""
     group = parser.add_argument_group("inference")
     group.add_argument("--method", choices=methods, type=str.lower, help=f"default: {default}")
     group.add_argument(
@@ -72,13 +87,14 @@ def add_inference(parser: argparse.ArgumentParser, methods: Sequence[str], defau
         type=str.lower,
         help="default: the first installed",
     )
-    for flag, text in {
+    helps = {
         "seed": "of all random numbers",
         "chains": "of NUTS",
         "warmup": "iterations of NUTS that are discarded",
         "draws": "kept from each chain",
         "steps": "of SVI",
-    }.items():
+    }
+    for flag, text in helps.items():
         group.add_argument(f"--{flag}", type=int, metavar="N", help=text)
 
 
@@ -88,6 +104,10 @@ def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
     )
 
 
-def show(table: Any) -> None:
-    whole = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
-    print(table.to_string(float_format="{:.5g}".format, formatters=whole))
+def show(table: "pd.DataFrame") -> None:
+    """Print a table, with five significant digits but for the samplers' diagnostics."""
+    formatters = {
+        "ess": "{:.0f}".format,
+        "r_hat": "{:.3f}".format,
+    }
+    print(table.to_string(float_format="{:.5g}".format, formatters=formatters))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from ..support.files import check_writable, digest, protect
 from ..support.messages import listing, warn_of_data
@@ -11,7 +10,7 @@ from . import record
 
 
 def target(out: Path | None, default: Path, suffixes: Collection[str] = ()) -> Path:
-    """The file that --out names, once it is known to be writable and to have one of the suffixes.
+    """Give the file that --out names, and check that it is writable and has one of the suffixes.
 
     A folder, or a path with no suffix, gets the default name.
     """
@@ -46,19 +45,24 @@ class Results:
         inputs: what the command reads.
     """
 
-    def __init__(self, out: Path, command: str, inputs: Iterable[Any]) -> None:
+    def __init__(self, out: Path, command: str, inputs: Iterable[str | Path]) -> None:
         check_writable(out / record.FILE)
-        self.out, self.command, self.inputs = out, command, list(inputs)
+        self.out = out
+        self.command = command
+        self.inputs = list(inputs)
         self._claimed: Collection[str] = ()
 
     def claim(self, names: Collection[str]) -> None:
         """Refuse to go on if one of these files cannot be written, or is not ours to replace."""
-        self._claimed, stale = names, self._stale(names)
+        self._claimed = names
+        stale = self._stale(names)
         protect(self.inputs, [self.out / name for name in (*names, *stale)])
         authors = record.authors(self.out)
         for name in names:
-            check_writable(path := self.out / name)
-            if path.exists() and (author := authors.get(name)) != self.command:
+            path = self.out / name
+            check_writable(path)
+            author = authors.get(name)
+            if path.exists() and author != self.command:
                 raise FileExistsError(self._why_not(path, author))
         alike = record.present(self.out, record.PATTERNS[self.command])
         if others := [name for name in alike if name not in (*names, *stale)]:
@@ -81,8 +85,9 @@ class Results:
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
         entries = record.with_adopted(self.out)
+        unfinished = dict.fromkeys(names, record.Entry(self.command, sha256=None))
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
-            record.write(self.out, entries | dict.fromkeys(names, record.Entry(self.command, None)))
+            record.write(self.out, entries | unfinished)
         try:
             yield
         except BaseException:
@@ -93,14 +98,17 @@ class Results:
 
     def _record(self, names: Collection[str]) -> None:
         """Enter these files as they are now. A name with no file stays free for the user."""
-        entries = {k: v for k, v in record.read(self.out).items() if k not in names}
+        entries = self._entries_without(names)
         for name in names:
             if (self.out / name).is_file():
                 entries[name] = record.Entry(self.command, digest(self.out / name))
         record.write(self.out, entries)
 
+    def _entries_without(self, names: Collection[str]) -> dict[str, record.Entry]:
+        return {name: entry for name, entry in record.read(self.out).items() if name not in names}
+
     def _stale(self, kept: Collection[str]) -> list[str]:
-        """The other files that are just as an earlier run wrote them, and that no link leads to."""
+        """List the other files that are as an earlier run wrote them, and lie behind no link."""
         entries = record.read(self.out)
         return [
             name
@@ -121,5 +129,4 @@ class Results:
             if not any(folder.iterdir()):
                 folder.rmdir()
         if stale:
-            entries = record.read(self.out)
-            record.write(self.out, {k: v for k, v in entries.items() if k not in stale})
+            record.write(self.out, self._entries_without(stale))

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ..support.files import check_writable, user_path
-from .options import add_out, command
+from .options import Commands, add_out, command
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = command(commands, "paper", run)
     parser.set_defaults(if_stopped="To go on where it stopped, repeat the command.")
     parser.add_argument(

@@ -7,7 +7,7 @@ from ..support.choices import UNSEEN_LEVELS
 from ..support.files import protect, user_path
 from ..support.messages import warn_of_data
 from ..support.reading import TABLE_OPTIONS, take
-from .options import add_table, command, show
+from .options import Commands, add_table, command, show
 from .outputs import target
 
 if TYPE_CHECKING:
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 FILE = "predictions.csv"
 _NOT_TEXT = ".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".nc", ".json", ".png"
+"""Suffixes, beside those of other tables, that would misname a file of plain text."""
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = command(commands, "predict", run)
     parser.add_argument("folder", type=user_path, metavar="DIR", help="what `regress` wrote")
     new = parser.add_argument("file", metavar="[NEW]", help="a table; by default, the fit's rows")
@@ -58,7 +59,11 @@ def run(
     protect([file, *(folder / name for name in FILES)], [out])
     fit = load_regression(folder, trust=trust)
     reading = take(options, TABLE_OPTIONS)
-    table, rows = (None, _own_rows(fit)) if file is None else _new_rows(fit, file, reading)
+    if file is None:
+        table = None
+        rows = _own_rows(fit)
+    else:
+        table, rows = _new_rows(fit, file, reading)
     predicted = fit.predict(table, **options).add_prefix("predicted_")
 
     rows = _joined(rows, predicted)
@@ -69,14 +74,17 @@ def run(
 
 
 def _own_rows(fit: "Regression") -> "pd.DataFrame":
+    """Give the rows that were fitted. A plain index with no name is called "row"."""
     table = fit._built.table
-    return table if any(table.index.names) or table.index.nlevels > 1 else table.rename_axis("row")
+    if any(table.index.names) or table.index.nlevels > 1:
+        return table
+    return table.rename_axis("row")
 
 
 def _new_rows(
     fit: "Regression", file: str, reading: dict[str, Any]
 ) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    """The table as the model reads it, and as it is written out again."""
+    """Give the table as the model reads it, and as it is written out again."""
     from ..data.tables import read_with_originals
 
     table, rows = read_with_originals(file, fit._specification.label_columns(), **reading)
@@ -97,7 +105,7 @@ def _check_suffix(out: Path) -> None:
 def _with_plain_numbers(
     rows: "pd.DataFrame", table: "pd.DataFrame", used: list[str]
 ) -> "pd.DataFrame":
-    """The rows as typed, but a covariate such as 1.200,5 as the number that it was taken for."""
+    """Keep the rows as typed, but give a covariate such as 1.200,5 as the number it was."""
     import numpy as np
     import pandas as pd
 
@@ -112,7 +120,7 @@ def _with_plain_numbers(
 
 
 def _joined(rows: "pd.DataFrame", predicted: "pd.DataFrame") -> "pd.DataFrame":
-    """The rows beside their predictions. Earlier predictions among them get other names."""
+    """Put the predictions beside the rows. Earlier predictions among them get other names."""
     for name in rows.columns.intersection(predicted.columns):
         before = name
         while before in rows:

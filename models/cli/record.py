@@ -8,7 +8,9 @@ from typing import NamedTuple
 from ..support import choices
 from ..support.files import digest, read_json, read_versioned, write_json
 
-FILE, FORMAT, VERSION = ".cb-ppl-files.json", "cb-ppl written files", 1
+FILE = ".cb-ppl-files.json"
+FORMAT = "cb-ppl written files"
+VERSION = 1
 FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))
 """Where `regress` puts a fit: in the folder itself, or in one for each family."""
 
@@ -27,20 +29,23 @@ PATTERNS = {
 
 
 class Entry(NamedTuple):
+    """What the record holds of one file."""
+
     command: str
     sha256: str | None
-    """None while the file is being written, and so after a run that was killed there."""
+    """The file's hash. It is None during the writing, and so after a run that was killed there."""
     adopted: bool = False
     """Whether it is only known by its name, from a run with no record. It is then never removed."""
 
 
 def present(out: Path, patterns: Iterable[str]) -> list[str]:
-    """The names of the folder's files that match these patterns."""
+    """List the names of the folder's files that match these patterns."""
     paths = {path for pattern in patterns for path in out.glob(pattern) if path.is_file()}
     return sorted(path.relative_to(out).as_posix() for path in paths)
 
 
 def read(out: Path) -> dict[str, Entry]:
+    """Read the folder's record, which is empty if it has none."""
     if not (out / FILE).exists():
         return {}
     remedy = "Without that file no earlier result is removed: delete it, or change --out."
@@ -59,24 +64,26 @@ def write(out: Path, entries: dict[str, Entry]) -> None:
 
 
 def is_unchanged(path: Path, entry: Entry | None) -> bool:
-    """Whether a file is still the one that was recorded."""
+    """Tell whether a file is still the one that was recorded."""
     return entry is not None and path.is_file() and entry.sha256 == digest(path)
 
 
 def authors(out: Path) -> dict[str, str]:
-    """The command that each file belongs to. A file that is not listed is the user's."""
+    """Give the command that each file belongs to. A file that is not listed is the user's."""
     entries = read(out)
     recorded = {}
-    for name in present(out, {pattern for some in PATTERNS.values() for pattern in some}):
+    every_pattern = {pattern for patterns in PATTERNS.values() for pattern in patterns}
+    for name in present(out, every_pattern):
         entry = entries.get(name)
         if entry and (entry.sha256 is None or is_unchanged(out / name, entry)):
             recorded[name] = entry.command
     by_signs = _by_signs(out, entries)
-    return by_signs | _saved_in_python(out, by_signs | recorded) | recorded
+    in_python = _saved_in_python(out, known=by_signs | recorded)
+    return by_signs | in_python | recorded
 
 
 def with_adopted(out: Path) -> dict[str, Entry]:
-    """The record, and the files of runs that have none, whose signs a new record would hide."""
+    """Give the record, with the files of unrecorded runs, whose signs a new one would hide."""
     entries = read(out)
     unrecorded = {name: command for name, command in authors(out).items() if name not in entries}
     return entries | {
@@ -87,7 +94,7 @@ def with_adopted(out: Path) -> dict[str, Entry]:
 
 
 def _by_signs(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
-    """The authors of runs that have no record, from the files that each command always writes."""
+    """Find the authors of runs with no record, by the files that each command always writes."""
 
     def has(*names: str) -> bool:
         return all(name not in entries and (out / name).is_file() for name in names)
@@ -96,24 +103,28 @@ def _by_signs(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
     if has(*PATTERNS["estimate"]):
         found |= dict.fromkeys(PATTERNS["estimate"], "estimate")
     if has("mixture.json", "assignments.csv"):
-        names = [x for x in PATTERNS["mixture"] if x != "posterior.nc" or _was_sampled(out)]
+        names = list(PATTERNS["mixture"])
+        if not _was_sampled(out):
+            names.remove("posterior.nc")
         found |= dict.fromkeys(names, "mixture")
     for folder in FIT_FOLDERS:
         if has(folder + "regression.json", folder + "summary.csv", folder + "check.png"):
             names = present(out, [folder + name for name in _OF_A_FIT])
-            found |= dict.fromkeys([*names, "comparison.csv"] if folder else names, "regress")
+            if folder:  # a family has its own folder only where several were compared
+                names.append("comparison.csv")
+            found |= dict.fromkeys(names, "regress")
     return {name: command for name, command in found.items() if name not in entries}
 
 
 def _was_sampled(out: Path) -> bool:
-    """Whether the folder's mixture has a posterior, which one by EM has not."""
+    """Tell whether the folder's mixture has a posterior, which one by EM has not."""
     with suppress(ValueError, KeyError, TypeError):
         return read_json(out / "mixture.json")["options"]["method"] != "em"
     return False
 
 
 def _saved_in_python(out: Path, known: dict[str, str]) -> dict[str, str]:
-    """`Regression.save` writes no record, and its fit is no command's to replace."""
+    """Find the files of `Regression.save`, which writes no record. No command replaces them."""
     models = present(out, [folder + "regression.json" for folder in FIT_FOLDERS])
     folders = [name.removesuffix("regression.json") for name in models if name not in known]
     return {folder + name: "Regression.save" for folder in folders for name in _SAVED_FIT}

@@ -13,7 +13,7 @@ from ..support.messages import warn_of_fit
 from ..support.reading import TABLE_OPTIONS, take
 from ..support.threads import ignoring
 from . import predict
-from .options import add_inference, add_out, add_table, command, show
+from .options import Commands, add_inference, add_out, add_table, command, show
 from .outputs import Results, warn_of_outdated
 from .record import FIT_FOLDERS
 
@@ -26,14 +26,18 @@ Contents = dict[str, Callable[["Regression"], Any]]
 """For each file's name, what makes its text, its table or its figure from a fit."""
 
 _MOST_PRINTED_ROWS = 60
+"""pandas' own default for display. The files hold every row."""
+_LONGEST_NAME = 60
+"""The characters of a covariate in a file's name. At three bytes each they fit the usual 255."""
 _PRINTED = {
     "tests.csv": "Wald tests of the terms, of type II",
     "means.csv": "Marginal means, with {intervals}",
     "contrasts.csv": "Contrasts, with {intervals}",
 }
+"""The tables that are printed as well as written, with their headings."""
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = command(commands, "regress", run)
     parser.add_argument("file", metavar="FILE", help="a table: text, Excel, Parquet or Stata")
     parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | site)"')
@@ -109,7 +113,8 @@ def run(
     table = read_table(file, labels=labels, **take(options, TABLE_OPTIONS))
 
     # Every model is built first, so that neither it nor its files are refused after a long fit.
-    reports, drop = {}, options.get("missing") == "drop"
+    drop = options.get("missing") == "drop"
+    reports = {}
     with ignoring(Warning):  # the fits give them
         for name in dict.fromkeys(family):
             built = Specification(formula, name, **model).build(table, drop)
@@ -117,11 +122,14 @@ def run(
             reports[name] |= _marginal_tables(built, means, contrasts, by, simultaneous)
     several = len(reports) > 1
     folders = {name: f"{name}/" if several else "" for name in reports}
-    files = [file for name in reports for file in _files(reports[name], folders[name])]
-    results.claim([*files, "comparison.csv"] if several else files)
+    files = [path for name in reports for path in _files(reports[name], folders[name])]
+    if several:
+        files.append("comparison.csv")
+    results.claim(files)
 
     intervals = "simultaneous 90% intervals" if simultaneous else "90% intervals"
-    fits, printed = {}, []
+    fits = {}
+    printed = []
     for name, report in reports.items():
         fits[name] = regress(formula, table, name, **options)
         with results.writing(_files(report, folders[name])):
@@ -141,7 +149,7 @@ def run(
 
 
 def _report(model: "Model", is_flat: bool) -> Contents:
-    """The tables and figures that a fit of this model gets."""
+    """Choose the tables and figures that a fit of this model gets."""
     from ..regression.results.covariates import covariates_of
 
     report: Contents = {
@@ -158,7 +166,7 @@ def _report(model: "Model", is_flat: bool) -> Contents:
         return report  # such a term has no value at other covariates
     report["effects.csv"] = methodcaller("effects")
     for number, covariate in enumerate(covariates_of(model), 1):
-        safe = re.sub(r"\W+", "_", covariate)[:60]
+        safe = re.sub(r"\W+", "_", covariate)[:_LONGEST_NAME]
         report[f"effect_{number}_{safe}.png"] = methodcaller("plot_effect", covariate)
     return report
 
@@ -166,7 +174,7 @@ def _report(model: "Model", is_flat: bool) -> Contents:
 def _marginal_tables(
     built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], together: bool
 ) -> Contents:
-    """Their names and sizes are checked here, before the fit."""
+    """Choose the means and contrasts. Their grids are built only to check them before the fit."""
     from ..regression.results.covariates import Covariates
     from ..regression.results.marginal_means import Grid
 
@@ -181,7 +189,7 @@ def _marginal_tables(
 
 
 def _files(report: Contents, folder: str) -> list[str]:
-    """The names of a fit's files, as seen from the output folder."""
+    """Name a fit's files, as seen from the output folder."""
     from ..regression.storage.folder import FILES
 
     return [folder + name for name in (*FILES, *report)]

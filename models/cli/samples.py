@@ -15,12 +15,12 @@ _MARKS = {".npy": "cb-ppl samples", ".csv": "cb-ppl table"}
 
 
 def files(named: Path, seed: int, is_table: bool) -> dict[str, Path]:
-    """What to write, by suffix. A file that was not named is replaced only where it is ours."""
+    """Give the paths to write, by suffix. A file that was not named is replaced only if ours."""
     suffixes = SUFFIXES if is_table else (".png", ".npy")
     paths = {suffix: named.with_suffix(suffix) for suffix in suffixes}
     ours = _written_together(named)
     if named.stem == f"samples_seed{seed}":
-        ours |= {".png", ".npy"}
+        ours |= {".png", ".npy"}  # the default names are ours, marked or not
     for suffix, path in list(paths.items()):
         if suffix != named.suffix.lower() and suffix not in ours and path.exists():
             warn_of_data(f"{path} exists and was not named, so it is left as it is.")
@@ -32,18 +32,20 @@ def files(named: Path, seed: int, is_table: bool) -> dict[str, Path]:
 
 
 def _written_together(named: Path) -> set[str]:
-    """The suffixes of our picture of this stem, and of the files whose hashes it holds."""
+    """Give the suffixes of our picture of this stem, and of the files whose hashes it holds."""
     picture = named.with_suffix(".png")
     content = picture.read_bytes() if picture.is_file() else b""
     marked = set()
     for suffix, key in _MARKS.items():
         path = named.with_suffix(suffix)
+        # A PNG stores a text as its key, a zero byte and its value.
         if path.is_file() and f"{key}\0{digest(path)}".encode() in content:
             marked |= {".png", suffix}
     return marked
 
 
 def write(paths: dict[str, Path], samples: "np.ndarray", columns: list[str] | None) -> None:
+    """Write the files, and the picture last, since it holds the hashes of the others."""
     import numpy as np
     import pandas as pd
 

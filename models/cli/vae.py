@@ -2,16 +2,21 @@
 
 import argparse
 import json
-from dataclasses import fields
+from dataclasses import Field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import vae
 from ..support.files import check_writable, protect, user_path, write_figure, write_json, write_with
 from ..vae.settings import PRECISIONS, ModelSettings, Settings, kind_of
 from . import samples
-from .options import add_out, add_reading, command
+from .options import Commands, add_out, add_reading, command
 from .outputs import target, warn_of_outdated
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..vae import Run
 
 _DATA = (
     "digits, mnist, fashion-mnist or cifar10; a folder of images, or of train*.npz and test*.npz; "
@@ -26,16 +31,22 @@ _DEFAULT_FILES = {
 
 
 class _Values(argparse.Action):
-    """One bare value, or NAME=VALUE for each condition."""
+    """Parses `--condition`: one bare value, or NAME=VALUE for each condition."""
 
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
         if len(values) > 1 and not all("=" in value for value in values):
             parser.error("several conditions must each be NAME=VALUE")
         named = dict(value.split("=", 1) for value in values if "=" in value)
         setattr(namespace, self.dest, named or values[0])
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     text = "Train and use a variational autoencoder."
     parser = commands.add_parser("vae", help=text, description=text)
     actions = parser.add_subparsers(required=True, metavar="ACTION")
@@ -43,7 +54,8 @@ def add_parser(commands: Any) -> None:
 
     on_run = {}
     for run in (sample, evaluate, encode, reconstruct, impute, score):
-        on_run[run] = parser = command(actions, run.__name__, run)
+        parser = command(actions, run.__name__, run)
+        on_run[run] = parser
         parser.add_argument("folder", type=user_path, metavar="DIR", help="a run folder")
         parser.add_argument("--corrected", action="store_true", help="apply μ⁻¹ to a Bernoulli run")
         parser.add_argument(
@@ -86,21 +98,12 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--amounts", nargs="+", metavar="NAME", help="conditions that are amounts")
     add_reading(parser)
 
-    of_model, of_training = map(parser.add_argument_group, ("the model", "training"))
+    of_model = parser.add_argument_group("the model")
+    of_training = parser.add_argument_group("training")
     for option in fields(Settings):
         group = of_model if hasattr(ModelSettings, option.name) else of_training
-        flag, valid = "--" + option.name.replace("_", "-"), option.metadata["valid"]
-        text = option.metadata["help"] + ("" if option.default is None else f" ({option.default})")
-        kind = kind_of(option)
-        if kind is bool:
-            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
-        elif isinstance(valid, tuple):
-            group.add_argument(flag, choices=valid, type=str.lower, help=text)
-        else:
-            metavar = {int: "N", float: "X"}.get(kind, "NAME")
-            group.add_argument(
-                flag, type=str.lower if kind is str else kind, metavar=metavar, help=text
-            )
+        flag = "--" + option.name.replace("_", "-")
+        group.add_argument(flag, **_flag_options(option))
 
     group = parser.add_argument_group("hardware and logs")
     group.add_argument("--devices", type=int, metavar="N", help="processes on each node (1)")
@@ -111,9 +114,26 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--tensorboard", action="store_true", help="log for TensorBoard too")
 
 
+def _flag_options(setting: Field) -> dict[str, Any]:
+    """Give the keywords of `add_argument` for one field of `Settings`."""
+    text = setting.metadata["help"]
+    if setting.default is not None:
+        text += f" ({setting.default})"
+    kind = kind_of(setting)
+    valid = setting.metadata["valid"]
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": text}
+    if isinstance(valid, tuple):
+        return {"choices": valid, "type": str.lower, "help": text}
+    parse = str.lower if kind is str else kind
+    metavar = {int: "N", float: "X"}.get(kind, "NAME")
+    return {"type": parse, "metavar": metavar, "help": text}
+
+
 def train(out: Path, data: str | None = None, **options: Any) -> None:
     """Train a VAE."""
-    if data is None and not {"resume", "init_from"} & set(options):
+    goes_on = "resume" in options or "init_from" in options
+    if data is None and not goes_on:
         data = "digits"
     check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
@@ -141,7 +161,8 @@ def sample(
     print(f"Wrote {' and '.join(map(str, paths.values()))}")
 
 
-def _inputs(run: Any, data: str | None = None) -> list[Any]:
+def _inputs(run: "Run", data: str | None = None) -> list[str | Path | None]:
+    """List what no output may replace: the data, the training data and the run's own files."""
     from ..vae.storage.folder import FILES
 
     return [data, run._description["source"], *(run.path / name for name in FILES)]
@@ -149,7 +170,8 @@ def _inputs(run: Any, data: str | None = None) -> list[Any]:
 
 def evaluate(folder: Path, corrected: bool = False, **options: Any) -> None:
     """Report the normalised ELBO and the paper's other measures."""
-    out = folder / f"evaluation{'_corrected' if corrected else ''}.json"
+    name = "evaluation_corrected.json" if corrected else "evaluation.json"
+    out = folder / name
     check_writable(out)
     results = vae.load_run(folder, corrected=corrected).evaluate(**options)
     write_json(out, results)
@@ -184,28 +206,54 @@ def _write_rows(
     plot: bool = False,
     **options: Any,
 ) -> None:
+    """Call this method of the run, and write the table that it gives."""
     name = _DEFAULT_FILES[method]
     out = target(out, folder / name, (".csv", ".npz"))
     run = vae.load_run(folder, corrected=corrected)
+    protect(_inputs(run, options["data"]), [out])
+    picture = out.with_name(f"{out.stem}_plot.png")
+    # Only the picture of the default name is taken to be ours.
+    if plot and picture.exists() and out.name != name:
+        raise FileExistsError(f"{picture} exists. Remove it, or change --out.")
+
+    if method == "impute":
+        table, lower, upper = run.impute(**options)
+        ends = {"lower": lower, "upper": upper}
+    else:
+        table = getattr(run, method)(**options)
+        ends = {}
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.suffix.lower() == ".npz":
+        row_shape = run.vae.shape if method in ("reconstruct", "impute") else (-1,)
+        _write_npz(out, table, ends, row_shape)
+    else:
+        _write_csv(out, table, ends)
+    message = f"Wrote {len(table)} items to {out}"
+    if plot:
+        write_figure(picture, run.plot_latents(**options))
+        message += f", and {picture}"
+    print(message)
+
+
+def _write_npz(
+    out: Path, table: "pd.DataFrame", ends: dict[str, "pd.DataFrame"], row_shape: tuple[int, ...]
+) -> None:
+    """Write the table as `data`, beside its rows' `names` and any ends of its intervals."""
     import numpy as np
+
+    parts = {"data": table, **ends}
+    arrays: dict[str, Any] = {"names": table.index.to_numpy(str)}
+    for key, part in parts.items():
+        arrays[key] = part.to_numpy().reshape(len(table), *row_shape)
+    write_with(out, lambda file: np.savez(file, **arrays))
+
+
+def _write_csv(out: Path, table: "pd.DataFrame", ends: dict[str, "pd.DataFrame"]) -> None:
+    """Write the table, with any ends of its intervals in further columns."""
     import pandas as pd
 
     from ..data.tables import write_table
 
-    protect(_inputs(run, options["data"]), [out])
-    if plot and (picture := out.with_name(f"{out.stem}_plot.png")).exists() and out.name != name:
-        raise FileExistsError(f"{picture} exists. Remove it, or change --out.")
-    table = getattr(run, method)(**options)
-    table, ends = (table[0], table._asdict()) if method == "impute" else (table, {})
-    ends.pop("filled", None)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if out.suffix.lower() == ".npz":
-        shape = len(table), *(run.vae.shape if method in ("reconstruct", "impute") else (-1,))
-        arrays = {key: x.to_numpy().reshape(shape) for key, x in {"data": table, **ends}.items()}
-        write_with(out, lambda file: np.savez(file, names=table.index.to_numpy(str), **arrays))
-    else:
-        beside = (x.add_suffix(f"_{end}") for end, x in ends.items())
-        write_table(out, pd.concat([table, *beside], axis=1))
-    if plot:
-        write_figure(picture, run.plot_latents(**options))
-    print(f"Wrote {len(table)} items to {out}" + (f", and {picture}" if plot else ""))
+    beside = (part.add_suffix(f"_{end}") for end, part in ends.items())
+    write_table(out, pd.concat([table, *beside], axis=1))

@@ -43,9 +43,13 @@ _IN_ANY = [
     "a_general_mixture_takes_a_law_with_masses",
     "weight_decay_shrinks_a_weight",
     "nuts_on_a_latent_value",
+    "micobins_cells_are_the_mixture_of_cobins",
+    "prediction_checks_new_data",
+    "the_encoder_gets_standard_scores",
+    "other_objectives_learn",
     r"docstring\[.*(numpyro|jax)\.",
 ]
-_DIGITS_IN_NUMPYRO = ["sweep_against_mpmath", "the_cbs_cells_and_their_gradients.*float32"]
+_DIGITS_IN_NUMPYRO = ["sweep_against_mpmath.*float32", "the_cbs_cells_and_their_gradients.*float32"]
 """Of the tests that count digits, only these are quick in NumPyro."""
 
 

@@ -1,7 +1,8 @@
 """Which tests wait for `make test-all`, beside those that are marked `slow` where they stand.
 
 Compiling is most of a small JAX test's time, and both back ends share their formulas. So the quick
-tests hold Pyro to all of them, and NumPyro to the CB's and to what is its own.
+tests hold Pyro to those, and NumPyro to the CB's and to what is its own. A few tests are costly in
+any back end. `cb_ppl/engines/conftest.py` chooses the quick cells of its own table.
 """
 
 import re
@@ -15,7 +16,7 @@ _IN_NUMPYRO = [
     "expand_pickle_and_vmap",
     r"density_moments_and_draws_agree(?!.*-ContinuousBernoulli\])",
     "each_method_matches_the_exact_posterior_in_float32.*svi",
-    "the_posterior_recovers_the_components",
+    "the_posterior_recovers_the_components.*svi",
     "the_truth_is_recovered_in_the_users_units.*svi",
     "shares_in_half_precision",
     "two_parts_are_the_continuous_bernoulli",
@@ -29,7 +30,6 @@ _IN_NUMPYRO = [
 _IN_ANY = [
     "gradients_of_draws",
     r"on_the_simulated_device\[waits",
-    r"in_the_guide\[pyro-RenyiELBO-many-real order",
     "levels_are_scored_exactly_and_the_prior_is_stored",
     "arviz_plots_take_the_result",
     "residuals_are_normal_only_under_the_right_model",
@@ -61,7 +61,7 @@ def is_costly(item):
     parameters = getattr(getattr(item, "callspec", None), "params", {})
     in_numpyro = "numpyro" in (parameters.get("backend"), parameters.get("sampler"))
     if _is_among(item.name, _IN_ANY):
-        return True
+        return item.config.getoption("--device") == "cpu"  # a device gets only the quick tests
     if not in_numpyro:
         return False
     if item.get_closest_marker("accuracy"):

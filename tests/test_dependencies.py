@@ -173,3 +173,15 @@ def test_numbas_cache_and_lock_have_the_methods_that_we_use():
 
 def _identity(x):
     return x
+
+
+def test_scikit_learn_reads_that_a_mixture_takes_gaps():
+    """`CBMixture._more_tags`, which a pipeline's selectors read before version 1.6."""
+    from sklearn import utils
+
+    from cb_models.mixture import CBMixture
+
+    if hasattr(utils, "get_tags"):
+        assert utils.get_tags(CBMixture()).input_tags.allow_nan
+    else:
+        assert CBMixture()._get_tags()["allow_nan"]

@@ -157,6 +157,28 @@ print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
     assert python("-c", code).strip() == "[]"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "use",
+    [
+        "import cb_ppl.pyro",
+        "import cb_models.bayes.pyro",
+        "import cb_models.mixture.pyro",
+        "from cb_models.vae import load_run",
+        "from cb_models.bayes import *; fit_lambda([0.2], method='svi', backend='pyro', steps=1)",
+    ],
+)
+def test_our_import_of_pyro_leaves_validation_off(use):
+    pytest.importorskip("pyro")
+    code = f"""
+from torch.distributions import Distribution, Normal
+Distribution.set_default_validate_args(False)
+{use}
+print(Normal(0.0, -1.0).scale.item())
+"""
+    assert python("-c", code).split()[-1] == "-1.0"
+
+
 def test_every_entry_of_a_registry_exists():
     pytest.importorskip("pyro")
     registries = [table for table in vars(choices).values() if isinstance(table, Registry)]

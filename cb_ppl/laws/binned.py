@@ -41,7 +41,7 @@ class Binned(Law):
     count: int
     """The number of cells."""
     edges: Array | None = None
-    """ None = None|x"""
+    """They run from 0 to 1 along the last axis. None stands for equal cells."""
 
     @property
     def parameters(self) -> tuple[Array, ...]:

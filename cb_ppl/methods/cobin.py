@@ -12,7 +12,7 @@ from .continuous_bernoulli import TiltedMethods
 
 class ContinuousBinomialMethods(TiltedMethods):
     order: Array
-    _integers: Orders | None
+    _integers: Orders | None = None
     """This is set where the order came as integers, which stay whole under every transform."""
 
     def _set_order(self, order: Array, given: Array) -> None:
@@ -21,7 +21,6 @@ class ContinuousBinomialMethods(TiltedMethods):
         message = f"order must lie from 1 to {MAX_ORDER}"
         check_range(order, message, 1, MAX_ORDER)
         self.order = order
-        self._integers = None
         if isinstance(given, int):
             if not 1 <= given <= MAX_ORDER:  # a trace hides the array, but not the number
                 raise ValueError(f"{message}, but found {given}.")

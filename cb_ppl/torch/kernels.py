@@ -16,7 +16,7 @@ _LOG2_E = math.log2(math.e)
 _BLOCK = 2**17
 """The values of a CPU's thread at once. Their temporary arrays stay in the cache, on old pages."""
 
-_LEAST_RATE = 1e-10
+_LEAST_DIVISOR = 1e-10
 LEAST_CELL_RATE = 1e-20
 """`mean_distance` divides by a, so |η| and |η|·width are held above these. No digit changes."""
 
@@ -52,7 +52,7 @@ def _peak(a: Tensor, distance: Tensor, out: Tensor | None = None) -> Tensor:
 
 def density(logits: Tensor, x: Tensor) -> Pair:
     """Give the log density, and its slope in the logit."""
-    a = logits.abs().clamp_min_(_LEAST_RATE)
+    a = logits.abs().clamp_min_(_LEAST_DIVISOR)
     distance = mean_distance(a)
     log_peak = _peak(a, distance).log_()
     peak_end = torch.gt(logits, 0, out=a)
@@ -65,7 +65,7 @@ def density(logits: Tensor, x: Tensor) -> Pair:
 
 def _cell(logits: Tensor, peak_end: Tensor, gap: Tensor, width: Tensor) -> Pair:
     """Score a cell that lies `gap` from the peak. Within it the law is a CB of logit η·width."""
-    a = logits.abs().clamp_min_(_LEAST_RATE)
+    a = logits.abs().clamp_min_(_LEAST_DIVISOR)
     within = (a * width).clamp_min_(LEAST_CELL_RATE)
     distance, distance_within = mean_distance(a), mean_distance(within)
     share = _peak(within, distance_within, out=within)

@@ -28,8 +28,8 @@ _RATE = 0.1
 _PARTICLES = 32
 _GROUPED_PARTICLES = 8
 """There each particle takes an integral for every group."""
-_NODES = 128
-"""About so many numbers go into one C-Beta's integral."""
+_NODES = 256
+"""One C-Beta's table has so many in float64: two sides of eight panels of sixteen."""
 
 
 @keeping_filters

@@ -21,7 +21,7 @@ _PREDICTED_SETS = 25
 """So many data sets from each chain give a smooth histogram."""
 
 
-def plot_lambda(idata: Any) -> Figure:
+def plot_lambda(idata: InferenceData) -> Figure:
     """Plot the prior, the posterior and the fit, from the result of `fit_lambda`.
 
     Returns:

@@ -1,5 +1,9 @@
 """Models of λ for Pyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
 
+from cb_ppl._extras import require
+
+require("pyro")
+
 import pyro
 import pyro.distributions as dist
 import torch

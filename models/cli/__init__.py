@@ -29,6 +29,13 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _in_words(error: OSError) -> str:
+    """Leave out the system's number. Libraries' subclasses put other things in these fields."""
+    if not isinstance(error.strerror, str):
+        return str(error)
+    return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 
@@ -52,8 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"error: {error}", file=sys.stderr)
             return 1
         except OSError as error:
-            place = f": {error.filename}" if error.filename else ""
-            print(f"error: {error.strerror or error}{place}", file=sys.stderr)
+            print(f"error: {_in_words(error)}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
             print(f"\nStopped. {advice}".rstrip(), file=sys.stderr)

@@ -20,7 +20,7 @@ from ..support.messages import one_of
 TARGET_ACCEPTANCE = 0.9
 """It is above the frameworks' 0.8: shorter steps diverge less where a variance nears 0."""
 FIRST_STEP_SIZE = 0.5
-"""In coordinates of unit scale, NUTS's warm-up ends near this."""
+"""In a few coordinates of unit scale, NUTS's warm-up ends near this."""
 FIRST_GUIDE_SCALE = 0.05
 """A normal guide starts narrow, so that its first draws stay near a start that is known to work."""
 ADAM_DECAYS = 0.9, 0.95

@@ -57,11 +57,20 @@ class ClusterRows(Rows):
             self._sent[place] = self.client.scatter(self._chunks[place].read(), hash=False)
         return self._sent[place]
 
+    def _wait_for_a_worker(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        except TimeoutError as error:
+            raise ConnectionError(
+                f"The cluster has had no worker for {_SECONDS_FOR_A_WORKER} seconds. Start one, "
+                "and run the command again."
+            ) from error
+
     def _results(self, how: Callable, work: Work) -> list[Any]:
         """Get one result for each chunk, in the rows' order."""
         job = functools.partial(_on_chunk, how, work)
         for _ in range(_ATTEMPTS):
-            self.client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+            self._wait_for_a_worker()
             try:
                 chunks = [self._on_a_worker(place) for place in range(len(self._chunks))]
                 return self.client.gather(self.client.map(job, chunks, pure=False))

@@ -14,7 +14,7 @@ from .rows import Rows, add
 _KMEANS_VALUES = 2**23
 """k-means gets a sample of at most so many values, which takes 32 MiB."""
 _KMEANS_ROWS = 10_000
-"""Beyond so many rows it gets a quarter of them, since it only has to give a start."""
+"""It only has to give a start, so it gets a quarter of the rows, but no fewer than these."""
 _ROWS_PER_CLUSTER = 20
 """Whatever those limits say, it gets so many for each cluster."""
 _VALUES_AT_ONCE = 2**17

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from cb_ppl._extras import require
+
+require("pyro")
+
 import pyro
 import pyro.distributions as dist
 import torch

@@ -1,7 +1,7 @@
 """`regress`: from a formula to a fitted regression."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -143,6 +143,13 @@ def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
     return np.asarray(weights)
 
 
+def _check_priors(priors: object) -> None:
+    """`Specification` does not refuse these, so that fits which were saved with them open."""
+    is_empty = isinstance(priors, Sized) and len(priors) == 0
+    if not is_empty and not isinstance(priors, Mapping | str | None):
+        raise ValueError(f'priors must be a mapping or "flat", not {priors!r}.')
+
+
 @in_turn()
 def fit(
     specification: Specification,
@@ -155,9 +162,7 @@ def fit(
     """Build the model, check it against the data, fit it, and warn of what the fit shows."""
     one_of("method", method, REGRESSION_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
-    # This is not checked by `Specification`, so that fits which were saved with such priors open.
-    if not isinstance(specification.priors, Mapping | str | None):
-        raise ValueError(f'priors must be a mapping or "flat", not {specification.priors!r}.')
+    _check_priors(specification.priors)
     flat = specification.has_flat_priors
     if flat and method != "laplace":
         raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')

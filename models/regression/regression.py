@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from cb_ppl.laws import Noise
 
 from ..inference import arviz
+from ..inference.arviz import InferenceData
 from ..support.files import user_path
 from ..support.messages import warn_of_data
 from ..support.threads import keeping_filters
@@ -63,7 +64,7 @@ class Regression:
 
     def __init__(
         self,
-        idata: Any,
+        idata: InferenceData,
         _specification: Specification,
         _built: Built,
         _facts: Facts,

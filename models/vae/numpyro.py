@@ -27,7 +27,7 @@ from .likelihoods.families import positive
 from .likelihoods.heads import HeadLikelihood
 from .model import jax_networks, numpyro_settings, shapes
 from .model.inputs import encoder_input, is_centred
-from .settings import Settings
+from .settings import DENSE_LATENTS, Settings
 
 __all__ = ["VAE"]
 Params = dict[str, Any]
@@ -89,7 +89,7 @@ class VAE:
         levels: int = 256,
         **settings: Any,
     ) -> None:
-        self.latent_dim = 20 if latent_dim is None else latent_dim
+        self.latent_dim = DENSE_LATENTS if latent_dim is None else latent_dim
         self.settings = Settings(
             latent_dim=self.latent_dim,
             hidden_dim=hidden_dim,

@@ -1,6 +1,7 @@
 """Everything that decides the result of a training run. The command's flags are made from it.
 
-Users give one flat `Settings`. Inside, code asks for only the part that concerns it.
+Users give one flat `Settings`. Inside, code asks for only the part that concerns it. The model and
+its guide also read the training's `beta`, `free_bits` and `seed`, for a user's own loop.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ AUTO = "auto"
 LIKELIHOOD_OPTIONS = ("likelihood", "components", "cells", "ends", "link", "max_logit")
 """The settings that make up a likelihood."""
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
+DENSE_LATENTS = 20
+CONVOLUTIONAL_LATENTS = 50
+"""These two sizes are the paper's."""
 
 
 def is_colour(shape: Sequence[int]) -> bool:
@@ -47,7 +51,11 @@ class ModelSettings:
     network: str = _option(
         "auto", "auto is conv for colour images, else dense", ("auto", "dense", "conv")
     )
-    latent_dim: int | None = _option(None, "latent size (20 for dense, 50 for conv)", "[1, inf)")
+    latent_dim: int | None = _option(
+        None,
+        f"latent size ({DENSE_LATENTS} for dense, {CONVOLUTIONAL_LATENTS} for conv)",
+        "[1, inf)",
+    )
     hidden_dim: int = _option(500, "width of the dense networks", "[1, inf)")
     activation: str = _option("silu", "between the networks' layers", ("silu", "relu"))
     dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")

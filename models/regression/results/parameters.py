@@ -1,12 +1,11 @@
 """The table of a fit's parameters."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from ...inference import arviz
+from ...inference.arviz import InferenceData
 from .facts import Facts
 from .intervals import interval_ends
 
@@ -15,13 +14,14 @@ _INTERVAL = [2, 3]
 """The places of its ends among a summary's columns, whose names hold the probability."""
 
 
-def shown(idata: Any) -> list[str]:
+def shown(idata: InferenceData) -> list[str]:
     """List the mean's coefficients, and then all others but the random effects themselves."""
-    names = (name for name in idata.posterior.data_vars if not name.startswith(_RANDOM_EFFECTS))
+    variables = map(str, idata.posterior.data_vars)
+    names = (name for name in variables if not name.startswith(_RANDOM_EFFECTS))
     return sorted(names, key=lambda name: (name != "coefficients", name))
 
 
-def table(idata: Any, facts: Facts, names: list[str], prob: float) -> pd.DataFrame:
+def table(idata: InferenceData, facts: Facts, names: list[str], prob: float) -> pd.DataFrame:
     """Summarise the draws. By maximum likelihood, `mean` and `sd` are the estimate and its se."""
     rows = arviz.summary(idata, names, prob)
     for name, (estimates, errors) in facts.get("estimates", {}).items():
@@ -37,7 +37,7 @@ def table(idata: Any, facts: Facts, names: list[str], prob: float) -> pd.DataFra
     return rows
 
 
-def summary(idata: Any, facts: Facts, prob: float) -> pd.DataFrame:
+def summary(idata: InferenceData, facts: Facts, prob: float) -> pd.DataFrame:
     """Label the mean's coefficients by their terms. A parameter of such a name gets brackets."""
     rows = table(idata, facts, shown(idata), prob)
     terms = idata.posterior["term"].values.tolist()

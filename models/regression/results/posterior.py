@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from operator import itemgetter
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from ...inference import trees
+from ...inference.arviz import InferenceData
 from ...support.messages import progress_bar
 from ..formula.grouping import UNSEEN
 from ..model.likelihood import Likelihood
@@ -68,10 +69,14 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, model: Model, idata: Any, progress: bool = False, estimates: Estimates | None = None
+        cls,
+        model: Model,
+        idata: InferenceData,
+        progress: bool = False,
+        estimates: Estimates | None = None,
     ) -> Self:
         variables = idata.posterior.data_vars.items()
-        sample = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
+        sample = {str(name): x.values.reshape(-1, *x.shape[2:]) for name, x in variables}
         return cls(model, sample, progress, estimates)
 
     def __len__(self) -> int:

@@ -3,12 +3,13 @@
 import html
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from ...inference.arviz import InferenceData
 from ..model.specification import Built, Specification
 from . import parameters
 from .facts import Facts
@@ -55,7 +56,7 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 class Source(NamedTuple):
     """The parts of a fit that a report is made from."""
 
-    idata: Any
+    idata: InferenceData
     specification: Specification
     built: Built
     posterior: Posterior

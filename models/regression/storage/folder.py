@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...data.stored import require_arrow
 from ...inference import arviz
+from ...inference.arviz import InferenceData
 from ...support.files import find_member, read_versioned, write_together
 from ...support.messages import listing
 from ..model.specification import Built, Specification
@@ -34,7 +35,7 @@ _CHECKED_DRAWS = 4
 class Saved(NamedTuple):
     """The parts from which a `Regression` is made."""
 
-    idata: Any
+    idata: InferenceData
     specification: Specification
     built: Built
     facts: Facts

@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from ...inference import arviz
+from ...inference.arviz import InferenceData
 from ...support.messages import warn_of_data
 from ..model.specification import Built, Specification
 from ..model.terms.context import as_suffix
@@ -32,7 +33,7 @@ _MOST_ORDERS = 120
 
 
 def restore(
-    idata: Any, specification: Specification, facts: Facts, data: Path, trusted: bool
+    idata: InferenceData, specification: Specification, facts: Facts, data: Path, trusted: bool
 ) -> tuple[Any, Specification, Built, Facts]:
     """Restore the parts of a fit, so that it predicts as it did before it was saved."""
     posterior = xr.Dataset(dict(idata.posterior.data_vars))
@@ -159,7 +160,7 @@ def _places(posterior: xr.Dataset, built: Built) -> dict[str, np.ndarray]:
     return places
 
 
-def _scores_as_stored(idata: Any, posterior: xr.Dataset, built: Built) -> bool:
+def _scores_as_stored(idata: InferenceData, posterior: xr.Dataset, built: Built) -> bool:
     """Score some rows again, at the first draw. The largest fits stored no scores."""
     if not hasattr(idata, "log_likelihood"):
         return True

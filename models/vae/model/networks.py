@@ -7,15 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from ..likelihoods.families import positive
-from ..settings import ModelSettings
+from ..settings import CONVOLUTIONAL_LATENTS, DENSE_LATENTS, ModelSettings
 
 MAX_WEIGHTS = 2**29
 """A layer of so many takes 8 GiB in float32, with its gradient and Adam's two moments."""
-_DENSE_LATENTS = 20
-_CONVOLUTIONAL_LATENTS = 50
 _FILTERS = 32
 _FEATURES = 128
-"""These four sizes are the paper's. The last is that of the dense layer beside the convolutions."""
+"""These two sizes are the paper's. The second is of the dense layer beside the convolutions."""
 
 
 def _linear(inputs: int, outputs: int) -> nn.Linear:
@@ -189,7 +187,7 @@ def _start_as_glorot(layers: list[nn.Module]) -> None:
 
 def latent_dim(settings: ModelSettings, shape: tuple[int, ...]) -> int:
     """Give the number of latents that the settings ask for, or else the paper's."""
-    papers = _CONVOLUTIONAL_LATENTS if settings.is_convolutional(shape) else _DENSE_LATENTS
+    papers = CONVOLUTIONAL_LATENTS if settings.is_convolutional(shape) else DENSE_LATENTS
     return settings.latent_dim or papers
 
 

@@ -11,7 +11,8 @@ from ...cases import CASES
 QUICK = [
     r"model\[pyro-TraceGraph_ELBO-few-",
     r"model\[pyro-Trace_ELBO-many-(ContinuousBernoulli|binned CB)-likelihood",
-    r"guide\[pyro-(Trace_ELBO|RenyiELBO)-many-(real order|binned Beta|inflated Beta)\]",
+    r"guide\[pyro-(Trace_ELBO|RenyiELBO)-many-(binned Beta|inflated Beta)\]",
+    r"guide\[pyro-Trace_ELBO-many-real order\]",
     r"guide\[numpyro-Trace(Graph)?_ELBO-many-(binned CB|inflated Beta)\]",
     r"likelihood\[(micobin|inflated)-pyro-few-True",
     r"latent\[inflated Beta-",

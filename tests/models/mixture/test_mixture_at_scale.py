@@ -114,6 +114,16 @@ def test_the_command_sends_again_what_lost_workers_held(client, tmp_path, monkey
     np.testing.assert_allclose(found.logits_, expected.logits_, rtol=1e-9)
 
 
+@pytest.mark.slow
+def test_a_cluster_with_no_worker_is_named(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("cb_models.mixture.cluster._SECONDS_FOR_A_WORKER", 1)
+    client.retire_workers(list(client.run(os.getpid)))
+    np.save(tmp_path / "x.npy", draw(100))
+    options = ["--components=3", f"--scheduler={client.scheduler.address}"]
+    assert main(["mixture", str(tmp_path / "x.npy"), f"--out={tmp_path / 'out'}", *options]) == 1
+    assert "no worker for 1 seconds" in capsys.readouterr().err
+
+
 def mapped(path, x):
     np.save(path, x)
     return np.load(path, mmap_mode="r")

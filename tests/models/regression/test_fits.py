@@ -234,3 +234,8 @@ def test_a_pile_at_one_is_told():
 def test_priors_in_a_list_are_refused_and_not_ignored():
     with pytest.raises(ValueError, match="priors must be a mapping"):
         regress("y ~ x", DATA, method="laplace", priors=[("x", (0, 0.001))])
+
+
+def test_an_empty_list_of_priors_means_the_defaults():
+    given, default = (regress("y ~ x", DATA, method="laplace", priors=p) for p in ([], None))
+    pd.testing.assert_frame_equal(given.summary(), default.summary())

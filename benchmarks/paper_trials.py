@@ -24,7 +24,7 @@ reported = pd.read_csv(ROOT / "docs" / "paper" / "results.csv")
 for trial in TRIALS:
     with tempfile.TemporaryDirectory() as out:
         trial.run(preset, Path(out), data_dir)
-        again = pd.DataFrame(trial.stored(preset, Path(out), data_dir)[:1], ["today"])
+        again = pd.DataFrame(trial.stored(preset, Path(out), data_dir)[:1], ["again"])
     options = pd.Series(asdict(trial)).drop("seed")
     both_seeds = reported[(reported[options.index] == options).all(axis=1)].set_index("seed")
     print(trial, pd.concat([both_seeds, again])[MEASURES], sep="\n", flush=True)

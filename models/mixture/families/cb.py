@@ -49,7 +49,10 @@ class CB(Family):
         logits = parameters["logits"]
         means = laws.CB(logits).mean
         deviations = (squares - 2 * means * values + cells * means**2).clip(min=0)
-        advice = 'so clusters may be merged or split. likelihood="cobin" has a spread of its own'
+        advice = (
+            "so clusters may be merged or split. For data without exact 0s and 1s, "
+            'likelihood="cobin" has a spread of its own'
+        )
         spread.warn(logits, cells, deviations, columns, advice)
 
     def information(self, parameters: Parameters) -> Parameters:

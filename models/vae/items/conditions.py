@@ -128,6 +128,11 @@ class Conditions:
             frame = frame.set_axis(self.names, axis=1)
         columns = _columns_in(frame, self.names)
         if absent := [name for name in self.names if name not in columns]:
+            if is_unnamed:
+                raise ValueError(
+                    f"The run's conditions are {listing(self.names)}, but {frame.shape[1]} came. "
+                    "Give a value for each: in a mapping, or at the shell as NAME=VALUE."
+                )
             raise ValueError(
                 f"There is no column {listing(absent)}. The columns are {listing(frame.columns)}."
             )

@@ -44,6 +44,8 @@ def test_the_user_says_which_of_an_arrays_or_a_frames_columns_are_labels(tmp_pat
     frame = pd.DataFrame(values, columns=["donor", "dose"])
     twin = train(X, tmp_path / "frame", condition=frame, factors="donor", amounts="dose", **TINY)
     np.testing.assert_array_equal(twin.encode(X, condition=frame), run.encode(X, condition=values))
+    with pytest.raises(ValueError, match="conditions are 'donor', 'dose', but 1 came"):
+        twin.encode(X, condition=7)
     assert (
         train(X, twin.path, condition=frame, factors=["donor"], resume=True).metrics["items"] == 4
     )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from cb_ppl import core
@@ -82,7 +83,8 @@ def _draw_posteriors(panel: Axes, logits: np.ndarray, variable: xr.DataArray) ->
         for place, (column, name) in enumerate(zip(logits.T, names, strict=True)):
             # matplotlib leaves a label that starts with _ out of the legend.
             label = f" {wrapped(name, 20)}"
-            colours: dict[str, Any] = {"facecolor": (f"C{place}", 0.4), "edgecolor": f"C{place}"}
+            edge = f"C{place}"
+            colours: dict[str, Any] = {"facecolor": to_rgba(edge, 0.4), "edgecolor": edge}
             panel.hist(column, 50, density=True, histtype="stepfilled", label=label, **colours)
         return
     for column in logits.T[:_MOST_LABELS]:

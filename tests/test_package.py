@@ -184,3 +184,13 @@ def test_every_entry_of_a_registry_exists():
     registries = [table for table in vars(choices).values() if isinstance(table, Registry)]
     assert len(registries) > 5
     assert all(entry is not None for table in registries for entry in table.values())
+
+
+def test_no_constant_is_defined_twice():
+    """The second would silently replace the first, and neither ruff nor mypy tells."""
+    for path in (path for folder in SOURCES.values() for path in folder.rglob("*.py")):
+        assignments = (
+            node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.Assign)
+        )
+        names = [ast.unparse(target) for node in assignments for target in node.targets]
+        assert len(names) == len(set(names)), path

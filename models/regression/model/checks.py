@@ -17,7 +17,7 @@ _TRIAL_ROWS = 2000
 """If no terms separate so many rows, none separate all, and the large search is spared."""
 _NEGLIGIBLE = 1e-6
 """Ten times what the linear program's solver may leave of a 0."""
-_NEGLIGIBLE = 1e-9
+_COLLINEAR = 1e-9
 """A singular value counts as 0 below this share of the largest."""
 _TINY = 1e-300
 """It keeps a column of zeros from being divided by 0."""
@@ -45,7 +45,7 @@ def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
         return None
     # The row of zeros keeps the matrix from being empty, and its triangle has its null space.
     inside = np.vstack([x[side == 0], np.zeros(x.shape[1])])
-    free = linalg.null_space(np.linalg.qr(inside, mode="r"), rcond=_NEGLIGIBLE)
+    free = linalg.null_space(np.linalg.qr(inside, mode="r"), rcond=_COLLINEAR)
     if not free.size:
         return None
     outwards = np.unique(side[side != 0, None] * x[side != 0], axis=0) @ free

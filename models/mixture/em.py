@@ -140,14 +140,15 @@ class Problem(NamedTuple):
         weights = self.data.weights[rows]
         labels = _kmeans(sample, weights, min(components, len(rows)), rng)
 
-        parts = []
-        for part in np.array_split(np.arange(len(rows)), sample.size // _VALUES_AT_ONCE + 1):
+        def sums_of(part: np.ndarray) -> tuple[np.ndarray, ...]:
             x, present = fill_missing(sample[part].astype(float))
             # One average row in each cluster keeps it from starting empty.
             shares = (np.arange(components)[:, None] == labels[part]) + 1 / len(rows)
             features = [present * feature for feature in self.family.features(x)]
-            parts.append(_sums(shares * weights[part], features, present))
-        sums = Statistics(*functools.reduce(add, parts))
+            return _sums(shares * weights[part], features, present)
+
+        parts = np.array_split(np.arange(len(rows)), sample.size // _VALUES_AT_ONCE + 1)
+        sums = Statistics(*functools.reduce(add, map(sums_of, parts)))
         scale = self.data.count / sums.rows.sum()
         return self.maximise(Statistics(*(scale * total for total in sums)))
 

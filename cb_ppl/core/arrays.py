@@ -178,6 +178,11 @@ def largest_below_one(x: Array) -> float:
     return 1 - float(namespace(x).finfo(x.dtype).eps) / 2
 
 
+def off_the_ends(x: Array) -> Array:
+    """Replace 0 and 1 by the nearest normal numbers between them, in the type of x."""
+    return x.clip(smallest_normal(x), largest_below_one(x))
+
+
 def stop_gradient(x: Array) -> Array:
     if is_torch(x):
         return x.detach()

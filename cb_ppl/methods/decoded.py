@@ -8,11 +8,10 @@ from ..core.arrays import (
     contiguous,
     indices,
     is_traced,
-    largest_below_one,
     like,
     move_axis,
     namespace,
-    smallest_normal,
+    off_the_ends,
     stop_gradient,
 )
 from ..heads import Design
@@ -185,7 +184,7 @@ class DecodedMethods(Methods):
         shape = (*sample_shape, *self.batch_shape, self.design.outputs)
         x = self._law_of(xp.broadcast_to(self.output, shape)).draw(noise)
         if not self.design.scores_ends:  # a draw that has rounded to an end could not be scored
-            x = x.clip(smallest_normal(x), largest_below_one(x))
+            x = off_the_ends(x)
         if self._unit > 1:
             # A table has the digits of k/top, which a compiler's product with 1/top would miss.
             every = like(np.arange(self._unit + 1) / self._unit, x)

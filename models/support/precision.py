@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from cb_ppl.core.arrays import Array, namespace
-
-
-def off_the_ends(x: Array) -> Array:
-    """Replace 0 and 1 by the nearest normal numbers between them, in the type of x."""
-    limits = namespace(x).finfo(x.dtype)
-    return x.clip(float(limits.smallest_normal), 1 - float(limits.eps) / 2)
+from cb_ppl.core.arrays import Array, namespace, off_the_ends
 
 
 def narrowed(x: Array, dtype: Any) -> Array:

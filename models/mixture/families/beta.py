@@ -12,12 +12,11 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from cb_ppl import laws
-from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, to_numpy
+from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, off_the_ends, to_numpy
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.laws.beta import Logs
 
 from ...support.messages import in_columns, listing, warn_of_fit
-from ...support.precision import off_the_ends
 from ..rows import Rows
 from .base import Family, Generator, Parameters, Statistics, Sums, Total, fill_missing
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from cb_ppl.core import dequantize
+from cb_ppl.core.arrays import off_the_ends
 
 from ...data import Dataset, Items, warp
-from ...support.precision import narrowed, off_the_ends
+from ...support.precision import narrowed
 from ..model.pyro import VAE
 from ..settings import DataSettings, Settings
 

@@ -140,7 +140,7 @@ def our_micobin(b, dispersion, logits):
 
 
 def along(p, start, direction):
-    """A vector for each p. jaxlib 0.10.2 would miscompile the gradient of a broadcast product."""
+    """A vector for each p."""
     entries = [float(at) + float(slope) * p for at, slope in zip(start, direction, strict=True)]
     return namespace(p).stack(entries, axis=-1)
 

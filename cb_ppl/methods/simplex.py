@@ -49,7 +49,6 @@ def log_prob(logits: Array, x: Array, log_normalizer: Callable[[Array], Array]) 
     xp = namespace(x)
     below = logits - simplex.largest(logits)
     left_out = (below == -xp.inf) & (x == 0)  # as a mask of classes leaves them
-    # jaxlib 0.10.2 miscompiles a large sum of products on a CPU if the first factor is broadcast.
     return xp.sum(xp.where(left_out, 0.0, below) * x, axis=-1) - log_normalizer(logits)
 
 

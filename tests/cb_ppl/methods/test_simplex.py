@@ -210,7 +210,6 @@ def test_it_is_latent_and_observed_in_a_plate(b64, backend, method):
 
 
 def test_jit_keeps_the_loss_of_many_logits_that_share_their_labels():
-    """jaxlib 0.10.2 miscompiles the plain form of this sum."""
     jax, losses = pytest.importorskip("jax"), pytest.importorskip("cb_ppl.jax")
     rng = np.random.default_rng(0)
     logits, labels = rng.normal(size=(2, 48_000)), rng.random(48_000)

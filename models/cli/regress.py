@@ -48,7 +48,7 @@ def add_parser(commands: Commands) -> None:
         action="extend",
         type=str.lower,
         choices=list(choices.REGRESSION_FAMILIES),
-        help="several are compared by LOO (micobin)",
+        help="several are compared by LOO (fractional; beta if a flag needs a likelihood)",
     )
     add("--link", type=str.lower, choices=choices.REGRESSION_LINKS, help="default: logit")
     add("--group", metavar="NAME", help="a column, for a random intercept")
@@ -63,13 +63,19 @@ def add_parser(commands: Commands) -> None:
     add("--resolution", type=float, metavar="R", help="it was rounded to this")
     add("--interval", nargs=2, metavar=("LOW", "HIGH"), help="it lies between these columns")
     add("--percent", action="store_true", help="it runs to 100")
-    add("--weights", metavar="NAME", help="a column that multiplies each row's log likelihood")
+    add("--weights", metavar="NAME", help="a column with each row's weight")
     add("--missing", type=str.lower, choices=choices.MISSING_ROWS, help="incomplete rows (refuse)")
     add = parser.add_argument_group("more results").add_argument
     add("--means", nargs="+", action="extend", metavar="NAME", help="marginal means of covariates")
     add("--contrasts", metavar="NAME", help="each level of this less each earlier one")
     add("--by", nargs="+", action="extend", metavar="NAME", help="contrasts within these levels")
     add("--simultaneous", action="store_true", help="the intervals of each table hold together")
+    add(
+        "--over",
+        type=str.lower,
+        choices=choices.AVERAGED_OVER,
+        help="the groups that means and effects describe (population)",
+    )
     add_out(parser)
     parser.add_argument(
         "--no-pointwise",
@@ -77,7 +83,9 @@ def add_parser(commands: Commands) -> None:
         action="store_false",
         help="leave each row's log likelihood and predictive draws out of posterior.nc",
     )
-    add_inference(parser, choices.REGRESSION_METHODS, "nuts")
+    add_inference(
+        parser, choices.REGRESSION_METHODS, "laplace for the fractional family, else nuts"
+    )
     add_table(parser)
 
 
@@ -85,12 +93,13 @@ def run(
     file: str,
     formula: str,
     out: Path,
-    family: Sequence[str] = ("micobin",),
+    family: Sequence[str | None] = (None,),
     pointwise: bool = True,
     means: Sequence[str] = (),
     contrasts: str | None = None,
     by: Sequence[str] = (),
     simultaneous: bool = False,
+    over: str = "population",
     **options: Any,
 ) -> None:
     """Regress a proportion on covariates."""
@@ -103,6 +112,7 @@ def run(
     from ..data.stored import require_arrow
     from ..data.tables import read_table, write_table
     from ..regression import compare, regress
+    from ..regression.defaults import plan
     from ..regression.model.specification import Specification
 
     require_arrow()
@@ -117,9 +127,11 @@ def run(
     reports = {}
     with ignoring(Warning):  # the fits give them
         for name in dict.fromkeys(family):
-            built = Specification(formula, name, **model).build(table, drop)
-            reports[name] = _report(built.model, is_flat=options.get("priors") == "flat")
-            reports[name] |= _marginal_tables(built, means, contrasts, by, simultaneous)
+            inference = options.get("method"), options.get("backend")
+            specification, built, _ = plan(formula, table, name, *inference, drop, **model)
+            reports[name] = _report(built.model, specification.has_estimates, over)
+            shown = {"simultaneous": simultaneous, "over": over}
+            reports[name] |= _marginal_tables(built, means, contrasts, by, **shown)
     several = len(reports) > 1
     folders = {name: f"{name}/" if several else "" for name in reports}
     files = [path for name in reports for path in _files(reports[name], folders[name])]
@@ -135,7 +147,7 @@ def run(
         with results.writing(_files(report, folders[name])):
             printed += _write(fits[name], report, out / folders[name], pointwise, intervals)
     if several:
-        comparison = compare(fits)
+        comparison = compare({str(name): fit for name, fit in fits.items()})
         with results.writing(["comparison.csv"]):
             write_table(out / "comparison.csv", comparison.rename_axis("family"))
     results.remove_stale()
@@ -148,7 +160,7 @@ def run(
     print(f"\nWrote the fit, its tables and its plots to {out}")
 
 
-def _report(model: "Model", is_flat: bool) -> Contents:
+def _report(model: "Model", has_tests: bool, over: str) -> Contents:
     """Choose the tables and figures that a fit of this model gets."""
     from ..regression.results.covariates import covariates_of
 
@@ -158,21 +170,21 @@ def _report(model: "Model", is_flat: bool) -> Contents:
         "check.png": methodcaller("plot_check"),
         "residuals.png": methodcaller("plot_residuals"),
     }
-    if is_flat:
+    if has_tests:
         report["tests.csv"] = methodcaller("tests")
     if model.spatial_terms:
         report["map.png"] = methodcaller("plot_map")
     if any(term.encoding and term.encoding.across_rows for term in model.terms):
         return report  # such a term has no value at other covariates
-    report["effects.csv"] = methodcaller("effects")
+    report["effects.csv"] = methodcaller("effects", over=over)
     for number, covariate in enumerate(covariates_of(model), 1):
         safe = re.sub(r"\W+", "_", covariate)[:_LONGEST_NAME]
-        report[f"effect_{number}_{safe}.png"] = methodcaller("plot_effect", covariate)
+        report[f"effect_{number}_{safe}.png"] = methodcaller("plot_effect", covariate, over=over)
     return report
 
 
 def _marginal_tables(
-    built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], together: bool
+    built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], **options: Any
 ) -> Contents:
     """Choose the means and contrasts. Their grids are built only to check them before the fit."""
     from ..regression.results.covariates import Covariates
@@ -181,10 +193,10 @@ def _marginal_tables(
     report: Contents = {}
     if means:
         Grid.of(Covariates(built), list(means))
-        report["means.csv"] = methodcaller("means", means, simultaneous=together)
+        report["means.csv"] = methodcaller("means", means, **options)
     if contrasts:
         Grid.of(Covariates(built), [*by, contrasts]).pairs()
-        report["contrasts.csv"] = methodcaller("contrasts", contrasts, by=by, simultaneous=together)
+        report["contrasts.csv"] = methodcaller("contrasts", contrasts, by=by, **options)
     return report
 
 

@@ -32,7 +32,7 @@ class _Intervals(NamedTuple):
 def _describe(fit: Regression, option: str) -> str:
     """Give an option's value, and for the formula of an end also which end."""
     value = getattr(fit._specification, option)
-    if not value:
+    if not value or (value == "regressed" and not fit._built.model.law.ends.has_masses):
         return ""
     return f"{option} {value}" if option in (end.option for end in End) else str(value)
 

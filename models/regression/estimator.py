@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..inference.engines import FitOptions
 from ..support.messages import warn_of_data
 from ..support.threads import keeping_filters
+from .defaults import plan
 from .fit import fit
-from .model.specification import Specification
-from .results.prediction import choose_groups
+from .results import prediction
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 """The names under which y and the weights join X. The brackets set them apart from its own."""
@@ -33,17 +33,17 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
 
     Attributes:
         fit_: the `Regression`, with its summary, effects and intervals.
-        coef_, intercept_: the coefficients' posterior means.
+        coef_, intercept_: the estimates, or with priors the posterior means.
         feature_names_in_: the columns of a data frame, where all are named by strings.
 
-    >>> model = ProportionRegressor("beta").fit([[1], [2], [3], [4]], [0.2, 0.3, 0.6, 0.7])
+    >>> model = ProportionRegressor().fit([[1], [2], [3], [4]], [0.2, 0.3, 0.5, 0.7])
     >>> model.predict([[2.5]]).round(1)
     array([0.4])
     """
 
     def __init__(
         self,
-        family: str = "micobin",
+        family: str | None = None,
         link: str = "logit",
         *,
         formula: str = ".",
@@ -82,15 +82,20 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         }
         own = "formula", "random_state", "unseen"
         options = {name: value for name, value in self.get_params().items() if name not in own}
-        specification = Specification(
+        planned = plan(
             f"`{_RESPONSE}` ~ {self.formula.lstrip('~ ')}",
+            table.assign(**given),
+            method="laplace",
+            backend=None,
+            drop=False,
             weights=_WEIGHTS,
             allow_collinear=self.priors != "flat",  # as one-hot columns are; the priors settle it
             **options,
         )
         fitting = FitOptions(chains=1, seed=self._seed(), progress=False)
-        self.fit_ = fit(specification, table.assign(**given), "laplace", None, fitting)
-        means = self.fit_._draws.posterior["coefficients"].mean(("chain", "draw")).to_series()
+        self.fit_ = fit(planned, None, fitting)
+        (best,) = self.fit_._posterior.best().sample["coefficients"]
+        means = pd.Series(best, planned.built.model.fixed_terms[""].encoding.names)
         self.intercept_ = float(means.get("Intercept", 0.0))
         self.coef_ = means.drop("Intercept", errors="ignore").to_numpy()
         self.n_features_in_ = table.shape[1]
@@ -110,8 +115,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "fit_")
         table = self._named_as_in_the_fit(X)
         posterior = self.fit_._posterior
-        groups = choose_groups(groups=True, new_groups=False, unseen=self.unseen)
-        return posterior.over_new_rows(table, posterior.average_mean, groups)
+        groups = prediction.choose_groups(groups=True, new_groups=False, unseen=self.unseen)
+        return prediction.means(posterior, prediction.new_designs(posterior.model, table, groups))
 
     def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
         """Match columns by name where X and the fit both have names, and otherwise by position."""

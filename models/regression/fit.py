@@ -1,7 +1,7 @@
 """`regress`: from a formula to a fitted regression."""
 
 import math
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,17 +14,19 @@ from cb_ppl.core import cobin
 
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
-from ..support.choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
+from ..support.choices import BACKENDS, MISSING_ROWS
 from ..support.messages import one_of, warn_of_data
 from ..support.threads import in_turn, keeping_filters
+from .defaults import Plan, plan
+from .fitting import fractional
 from .fitting.diagnosis import criticise
 from .fitting.laplace import Laplace
 from .fitting.marginal import Marginal
 from .fitting.sampling import sample
-from .model import checks
 from .model.families.cobin import Cobin
 from .model.likelihood import Likelihood
 from .model.model import Model
+from .model.predictive import COEFFICIENTS
 from .model.problem import Problem
 from .model.sites import Values
 from .model.specification import Built, Specification, as_table
@@ -38,10 +40,10 @@ _GIVEN_WEIGHTS = "(weights)"
 def regress(
     formula: str,
     data: Any,
-    family: str = "micobin",
+    family: str | None = None,
     link: str = "logit",
     group: str | None = None,
-    method: str = "nuts",
+    method: str | None = None,
     backend: str | None = None,
     seed: int = 0,
     *,
@@ -67,10 +69,13 @@ def regress(
     Args:
         formula: such as `"y ~ x * C(soil) + (1 + x | site) + gp(east, north) + offset(z)"`.
         data: a data frame, or a mapping of columns.
-        family: `micobin` and `cb` have a density at exactly 0 and 1; `cobin` and `beta` do not.
+        family: `fractional` models the mean alone, with errors that hold for any spread, zeros and
+            ones. It is the default, unless an option needs a likelihood: `beta`, `micobin`,
+            `cobin` or `cb`. That default is the beta, with a formula for each end that occurs.
         link: `logit` of the mean, or `cobit`, where the linear predictor is the CB's logit η.
         group: short for a term `(1 | group)`.
         method: `nuts`, `svi`, or `laplace`: the mode and its curvature, which needs no back end.
+            The default is `laplace` for the fractional family, and otherwise `nuts`.
         backend: `numpyro` or `pyro`; the first that is installed by default.
         priors: replacements, by a summary's names and in your units; the manual lists them. With
             `laplace`, `"flat"` gives maximum likelihood.
@@ -78,9 +83,10 @@ def regress(
         chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
         steps: SVI's effort.
         dispersion: a formula such as `"~ z"`, for beta's log precision or micobin's logit of ψ.
-        ends: masses at 0 and 1: `ordered` ones follow the predictor, `inflated` ones are constant.
-        weights: a column, or an array, that multiplies each row's log likelihood. A Series must
-            have the data's index.
+        ends: masses at 0 and 1: `ordered` ones follow the predictor, `inflated` ones are constant,
+            and `regressed` ones have coefficients of their own for the formula's fixed terms.
+        weights: a column, or an array, that multiplies each row's log likelihood. The fractional
+            family's errors take only their ratios. A Series must have the data's index.
         resolution: the response was rounded to this, so y ± resolution / 2 is scored.
         interval: two columns, such as the ends of cover classes, between which the response lies.
         percent: the response, and any interval or resolution, runs to 100. Results run to 1.
@@ -95,7 +101,7 @@ def regress(
         ValueError: if the formula, an option or the data is bad. It names the column and the row.
 
     >>> data = {"y": [0.0, 0.2, 0.3, 0.6, 0.7, 1.0], "x": [1, 2, 3, 4, 5, 6]}
-    >>> fit = regress("y ~ x", data, family="cb", link="cobit", method="laplace")
+    >>> fit = regress("y ~ x", data)
     >>> list(fit.summary().index)
     ['Intercept', 'x']
     """
@@ -104,9 +110,14 @@ def regress(
     if weights is not None and not isinstance(weights, str):
         table = table.assign(**{_GIVEN_WEIGHTS: _weights_by_position(weights, table.index)})
         weights = _GIVEN_WEIGHTS
-    specification = Specification(
+    fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
+    planned = plan(
         formula,
-        family=family,
+        table,
+        family,
+        method,
+        backend,
+        drop=missing == "drop",
         link=link,
         group=group,
         priors=priors,
@@ -120,8 +131,7 @@ def regress(
         zeros=zeros,
         ones=ones,
     )
-    fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
-    return fit(specification, table, method, backend, fitting, drop=missing == "drop")
+    return fit(planned, backend, fitting, dropped=len(table) - len(planned.built.table))
 
 
 def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
@@ -143,45 +153,22 @@ def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
     return np.asarray(weights)
 
 
-def _check_priors(priors: object) -> None:
-    """`Specification` does not refuse these, so that fits which were saved with them open."""
-    is_empty = isinstance(priors, Sized) and len(priors) == 0
-    if not is_empty and not isinstance(priors, Mapping | str | None):
-        raise ValueError(f'priors must be a mapping or "flat", not {priors!r}.')
-
-
 @in_turn()
-def fit(
-    specification: Specification,
-    table: pd.DataFrame,
-    method: str,
-    backend: str | None,
-    fitting: FitOptions,
-    drop: bool = False,
-) -> Regression:
-    """Build the model, check it against the data, fit it, and warn of what the fit shows."""
-    one_of("method", method, REGRESSION_METHODS)
+def fit(planned: Plan, backend: str | None, fitting: FitOptions, dropped: int = 0) -> Regression:
+    """Fit a model, and warn of what the fit shows."""
+    specification, built, method = planned
+    model, response = built.model, built.response
     one_of("backend", backend or BACKENDS[0], BACKENDS)
-    _check_priors(specification.priors)
-    flat = specification.has_flat_priors
-    if flat and method != "laplace":
-        raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')
     backend = "numpy" if method == "laplace" else choose_backend(backend)
-    built = specification.build(table, drop)
-    model, designs, response = built.model, built.designs, built.response
-    own_priors = specification.priors if isinstance(specification.priors, Mapping) else {}
-    checks.check_separation(model, designs, response, own_priors, flat)
-    checks.check_formulas_of_ends(model, designs, response, flat)
-    likelihood = Likelihood.of(model.law, response)
 
     attrs = {name: getattr(specification, name) for name in ("formula", "family", "link")}
     attrs |= {"method": method, "backend": backend}
-    facts: Facts = {"seed": fitting.seed, "dropped": len(table) - len(built.table)}
+    facts: Facts = {"seed": fitting.seed, "dropped": dropped}
     if method == "laplace":
-        result, found = _approximate(built, likelihood, flat, fitting)
+        result, found = _approximate(specification, built, fitting)
         facts = {**facts, **found}
     else:
-        result = _sample(built, likelihood, method, backend, fitting)
+        result = _sample(built, method, backend, fitting)
 
     axes = {name: axis for name, axis in model.axes().items() if name in result.values}
     coords = {dim: labels for axis in axes.values() for dim, labels in axis.items()}
@@ -198,11 +185,10 @@ def fit(
     return regression
 
 
-def _sample(
-    built: Built, likelihood: Likelihood, method: str, backend: str, fitting: FitOptions
-) -> Draws:
+def _sample(built: Built, method: str, backend: str, fitting: FitOptions) -> Draws:
     """Draw the reported parameters by NUTS or SVI, which start from Laplace's approximation."""
     model = built.model
+    likelihood = Likelihood.of(model.law, built.response)
     # The sampler takes any weights for cobin's order, but the approximation only smooth ones.
     smooth = replace(model, order_prior=None)
     laplace = None
@@ -216,25 +202,31 @@ def _sample(
 
 
 def _approximate(
-    built: Built, likelihood: Likelihood, flat: bool, fitting: FitOptions
+    specification: Specification, built: Built, fitting: FitOptions
 ) -> tuple[Draws, ModeFacts]:
-    """Draw the reported parameters by Laplace's method. Also return the facts of its mode."""
-    try:
-        marginal = Marginal(built.model, built.designs, likelihood, flat, built.unit)
-    except MemoryError as error:
-        raise ValueError(f'{error} Use method="nuts".') from error
-    laplace = Laplace.fit(marginal, fitting.progress)
-    criticise(laplace)
+    """Draw the reported parameters from a normal around the mode. Also return that mode's facts."""
+    model, flat = built.model, specification.has_flat_priors
     shape = fitting.chains, fitting.draws
+    count = math.prod(shape)
     rng = np.random.default_rng(fitting.seed)
-    draws = laplace.draw(built.model.report, math.prod(shape), rng)
-    facts: ModeFacts = {
-        "log_likelihood": laplace.point.log_likelihood,
-        "parameters": len(laplace.mode),
-    }
-    if flat:
-        facts["estimates"] = _estimates(laplace, built.model, draws)
-        facts["covariances"] = _covariances(laplace, built.model)
+    facts: ModeFacts = {}
+    draws: Values = {}
+    try:
+        if specification.family == "fractional":
+            laplace, draws[COEFFICIENTS] = fractional.fit(built, count, rng, fitting.progress)
+        else:
+            likelihood = Likelihood.of(model.law, built.response)
+            marginal = Marginal(model, built.designs, likelihood, flat, built.unit)
+            laplace = Laplace.fit(marginal, fitting.progress)
+            criticise(laplace)
+            facts["log_likelihood"] = laplace.point.log_likelihood
+    except MemoryError as error:
+        raise ValueError(f'{error} Use the beta family, with method="nuts".') from error
+    draws = laplace.draw(model.report, count, rng) | draws
+    facts["parameters"] = len(laplace.mode)
+    if specification.has_estimates:
+        facts["estimates"] = _estimates(laplace, model, draws)
+        facts["covariances"] = _covariances(laplace, model)
     return Draws({name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}), facts
 
 

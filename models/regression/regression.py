@@ -1,6 +1,6 @@
 """A fitted regression."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -20,6 +20,7 @@ from ..support.messages import warn_of_data
 from ..support.threads import keeping_filters
 from .model import nesting
 from .model.ends import End
+from .model.model import Designs
 from .model.specification import Built, Specification, as_table
 from .results import (
     criticism,
@@ -34,7 +35,7 @@ from .results import (
 from .results.averages import Averager
 from .results.effects import change, marginal_effects
 from .results.facts import Facts
-from .results.intervals import summarise
+from .results.intervals import Estimated, summarise
 from .results.marginal_means import Grid, Names, as_list
 from .results.posterior import Posterior
 from .results.report import Report, Source
@@ -58,7 +59,8 @@ class Regression:
     `print(fit)` shows a report, and so does a notebook.
 
     Attributes:
-        log_likelihood: at the mode, with random effects integrated out; None unless by `laplace`.
+        log_likelihood: at the mode, with random effects integrated out; None unless by `laplace`,
+            and for the fractional family.
         dropped: the number of rows that `missing="drop"` left out.
     """
 
@@ -122,7 +124,7 @@ class Regression:
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the mean, sd, interval, ESS and R-hat of all but the single random effects.
 
-        With flat priors, `mean` and `sd` are the estimate and its standard error, and a
+        Unless the fit is Bayesian, `mean` and `sd` are the estimate and its standard error, and a
         coefficient's interval is Wald's.
         """
         return parameters.summary(self._draws, self._facts, prob)
@@ -157,34 +159,36 @@ class Regression:
         if not isinstance(seed, Integral):  # None, a generator, or whatever else NumPy takes
             seed = int(np.random.default_rng(seed).integers(2**63))
         which = prediction.choose_groups(groups, new_groups, unseen)
-        summarised = prediction.summariser(self._built.model.law, prob, seed)
         table = self._built.table if new_data is None else as_table(new_data)
         if not len(table):
             raise ValueError("There are no rows to predict.")
-        if new_data is None:
-            found = self._posterior.over_own_rows(self._built.designs, summarised, which, seed)
-        else:
-            found = self._posterior.over_new_rows(table, summarised, which, seed)
-        return pd.DataFrame(found.T, table.index, prediction.COLUMNS)
+        parts: Iterable[Designs] = [prediction.own_designs(self._built.designs, which)]
+        if new_data is not None:
+            parts = prediction.new_designs(self._built.model, table, which)
+        return prediction.with_intervals(self._posterior, parts, table.index, prob, seed)
 
-    def effects(self, prob: float = 0.9) -> pd.DataFrame:
+    def effects(self, prob: float = 0.9, *, over: str = "population") -> pd.DataFrame:
         """Compute average marginal effects on the mean response, with `sd`, `lower` and `upper`.
 
         A number has its slope, a column of 0s and 1s the change from 0 to 1, and a factor a row
         for each level less the first. They are averaged over the fit's rows with their weights,
-        and each row keeps its groups. A warning tells of a term that jumps, such as `I(x > 5)`.
+        and `over` is as for `means`. A warning tells of a term that jumps, such as `I(x > 5)`.
         """
-        averager = Averager(self._built, self._posterior)
-        draws: dict[str, np.ndarray] = {}
-        for covariate in averager.covariates:
-            draws |= marginal_effects(averager, covariate)
-        return summarise(draws, prob).rename_axis("covariate")
+        return marginal_effects(Averager(self._built, self._posterior, over), prob)
 
-    def contrast(self, covariate: str, first: Any, second: Any, prob: float = 0.9) -> pd.Series:
+    def contrast(
+        self,
+        covariate: str,
+        first: Any,
+        second: Any,
+        prob: float = 0.9,
+        *,
+        over: str = "population",
+    ) -> pd.Series:
         """Compute the change in the average response as all rows go from one value to another."""
-        averager = Averager(self._built, self._posterior)
-        draws = change(averager, averager.known(covariate), first, second)
-        return summarise({f"{covariate}: {second} − {first}": draws}, prob).iloc[0]
+        averager = Averager(self._built, self._posterior, over)
+        found = change(averager, averager.known(covariate), first, second)
+        return summarise(found, pd.Index([f"{covariate}: {second} − {first}"]), prob).iloc[0]
 
     def means(
         self,
@@ -194,6 +198,7 @@ class Regression:
         by: Names = None,
         at: Mapping[str, Any] | None = None,
         simultaneous: bool = False,
+        over: str = "population",
     ) -> pd.DataFrame:
         """Compute marginal means: the average response when all rows are given the same values.
 
@@ -204,12 +209,14 @@ class Regression:
             at: the values of some of them. By default a factor takes all its levels, and a number
                 its values if it has at most ten, or else its quartiles.
             simultaneous: widen the intervals so that all of them hold together with `prob`.
+            over: in a mixed model, the `population` from which the groups were sampled, or only
+                the `observed` groups.
 
         Returns:
-            The columns `mean`, `sd`, `lower` and `upper`. By maximum likelihood, `mean` is taken
-            at the estimates.
+            The columns `mean`, `sd`, `lower` and `upper`. `mean` is taken at the estimates, or in
+            a Bayesian fit averaged over the draws.
         """
-        averager = Averager(self._built, self._posterior)
+        averager = Averager(self._built, self._posterior, over)
         grid = Grid.of(averager, [*as_list(by), *as_list(covariates)], at)
         return marginal_means.means(averager, grid, prob, simultaneous)
 
@@ -221,6 +228,7 @@ class Regression:
         by: Names = None,
         at: Mapping[str, Any] | None = None,
         simultaneous: bool = False,
+        over: str = "population",
     ) -> pd.DataFrame:
         """Contrast the `means`: each level less each earlier one, within each level of `by`.
 
@@ -228,7 +236,7 @@ class Regression:
         """
         if not isinstance(covariate, str):
             raise TypeError("contrasts takes the name of one covariate. Give any others as `by`.")
-        averager = Averager(self._built, self._posterior)
+        averager = Averager(self._built, self._posterior, over)
         grid = Grid.of(averager, [*as_list(by), covariate], at)
         return marginal_means.contrasts(averager, grid, prob, simultaneous)
 
@@ -238,24 +246,25 @@ class Regression:
         The terms of other formulas are labelled as `dispersion: x` and `zeros: x`.
 
         Raises:
-            ValueError: if the fit is not by maximum likelihood.
+            ValueError: if the fit is Bayesian.
         """
-        self._require_maximum_likelihood()
+        self._require_estimates()
         return significance.wald_tests(self._built, self._posterior, self._facts)
 
     def test_against(self, smaller: "Regression") -> pd.Series:
         """Test a nested fit by the likelihood ratio, and give its χ² `statistic`, `df` and `p`.
 
-        A variance of 0 lies on a boundary, so the p of a random term is up to twice too large.
+        A variance of 0 lies on a boundary, so the p of a random term is up to twice too large. The
+        fractional family has no likelihood, and tests the further fixed terms as `tests` does.
 
         Raises:
-            ValueError: if the fits are not both by maximum likelihood, are of other rows, or if
+            ValueError: if either fit is Bayesian, if they are of other rows, or if
                 this model does not contain the smaller one.
         """
         if not isinstance(smaller, Regression):
             raise TypeError("test_against takes a fit: call regress with the smaller formula.")
         for fit in (self, smaller):
-            fit._require_maximum_likelihood()
+            fit._require_estimates()
         nesting.check_same_rows(self._built, smaller._built)
         if cause := nesting.why_not_nested(smaller._built, self._built):
             is_reversed = not nesting.why_not_nested(self._built, smaller._built)
@@ -263,12 +272,17 @@ class Regression:
             raise ValueError(
                 f"The smaller fit is not nested in this one: it has {cause}. {advice}."
             )
+        if self.log_likelihood is None:
+            return significance.wald_against(
+                self._built, self._posterior, self._facts, smaller._built
+            )
         return significance.likelihood_ratio(self._facts, smaller._facts)
 
-    def _require_maximum_likelihood(self) -> None:
-        if not self._posterior.is_maximum_likelihood:
+    def _require_estimates(self) -> None:
+        if not self._posterior.has_estimates:
             raise ValueError(
-                'Tests need maximum likelihood: fit with method="laplace" and priors="flat". '
+                'Tests need the fractional family, or maximum likelihood: method="laplace" and '
+                'priors="flat". '
                 "With priors, read the intervals, or use compare()."
             )
 
@@ -289,8 +303,10 @@ class Regression:
         """Set the `observed` shares of 0s and of 1s beside those in data drawn from the fit."""
         response = self._built.response
         drawn = self._replicates(self._typical(_REPLICATED_ROWS))
-        shares = {end.label: (drawn == end.value).mean(axis=1) for end in End}
-        table = summarise(shares, prob).drop(columns="sd").rename(columns={"mean": "predicted"})
+        shares = np.array([(drawn == end.value).mean(axis=1) for end in End])
+        labels = pd.Index([end.label for end in End])
+        table = summarise(Estimated(shares.mean(axis=1), shares), labels, prob)
+        table = table.drop(columns="sd").rename(columns={"mean": "predicted"})
         table.insert(
             0, "observed", np.average(response.at_ends(), axis=1, weights=response.weights)
         )
@@ -300,19 +316,25 @@ class Regression:
         """Draw data sets from the priors alone, in the shape (draws, rows).
 
         Raises:
-            ValueError: if the priors are flat.
+            ValueError: if the priors are flat, as the fractional family's are.
         """
         return self._replicate(self._prior(draws, seed), self._all_rows(), seed)
 
     def plot_effect(
-        self, covariate: str, prob: float = 0.9, *, by: str | None = None, residuals: bool = True
+        self,
+        covariate: str,
+        prob: float = 0.9,
+        *,
+        by: str | None = None,
+        residuals: bool = True,
+        over: str = "population",
     ) -> Figure:
         """Plot the mean response along a covariate, averaged over others, with partial residuals.
 
         `by` draws a curve for each level of a second covariate, or for three of its quantiles.
-        `residuals=False` leaves the dots out.
+        `residuals=False` leaves the dots out, and `over` is as for `means`.
         """
-        averager = Averager(self._built, self._posterior)
+        averager = Averager(self._built, self._posterior, over)
         covariate = averager.known(covariate)
         if by:
             by = averager.known(by)
@@ -378,9 +400,10 @@ class Regression:
 
     def _prior(self, draws: int, seed: int) -> Posterior:
         """Draw the reported parameters from their priors."""
-        if self._specification.has_flat_priors:
+        if self._specification.has_estimates:
             raise ValueError(
-                "Flat priors have no draws. Fit with the default priors to check those."
+                "Flat priors have no draws. For priors to check, name a family such as the beta, "
+                'without priors="flat".'
             )
         model = self._built.model
         rng = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ LAMBDA_METHODS = ("exact", "svi", "nuts")
 MIXTURE_METHODS = ("em", "svi", "nuts")
 REGRESSION_METHODS = ("nuts", "svi", "laplace")
 REGRESSION_LINKS = ("logit", "cobit")
+AVERAGED_OVER = ("population", "observed")
 UNSEEN_LEVELS = ("error", "draw")
 MISSING_ROWS = ("refuse", "drop")
 
@@ -14,15 +15,17 @@ MIXTURE_FAMILIES: Registry = Registry(
     "cb_models.mixture.families",
     {
         "cb": Entry("cb", "CB", "slopes towards 0 or 1"),
-        "cb-inflated": Entry("inflated", "Inflated", "has masses at 0 and 1"),
+        "cb-inflated": Entry("inflated", "inflated_cb", "adds masses at 0 and 1"),
         "cobin": Entry("cobin", "Cobin", "suits tight clusters"),
         "beta": Entry("beta", "Beta", "has a precision for each component and column"),
+        "beta-inflated": Entry("inflated", "inflated_beta", "adds masses at 0 and 1"),
     },
 )
 
 REGRESSION_FAMILIES: Registry = Registry(
     "cb_models.regression.model.families",
     {
+        "fractional": Entry("fractional", "Fractional"),
         "beta": Entry("beta", "Beta"),
         "cb": Entry("cb", "CB"),
         "cobin": Entry("cobin", "Cobin"),
@@ -35,6 +38,7 @@ REGRESSION_ENDS: Registry = Registry(
     {
         "ordered": Entry("ends", "Ordered"),
         "inflated": Entry("ends", "Inflated"),
+        "regressed": Entry("ends", "Regressed"),
     },
 )
 

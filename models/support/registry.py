@@ -23,7 +23,7 @@ class Registry(UserDict[str, Registered]):
 
     >>> from cb_models.support.choices import REGRESSION_ENDS
     >>> list(REGRESSION_ENDS), REGRESSION_ENDS["ordered"].__name__
-    (['ordered', 'inflated'], 'Ordered')
+    (['ordered', 'inflated', 'regressed'], 'Ordered')
     """
 
     data: dict[str, Any]

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from ..model.sites import SD_LAWS
 from .marginal import Marginal, Point
 from .search import replaced, root_of_inverse
 
@@ -31,11 +32,11 @@ measured exactly it is √(2/m), so from five levels on, a larger one means a va
 
 def nearest_edge(marginal: Marginal, vector: np.ndarray, place: int) -> float | None:
     """Give the free coordinate of an sd's 0, or of a share's nearer end. Others have none."""
-    match marginal.layout.laws[place]:
-        case "HalfNormal":
-            return -EDGE
-        case "Beta":
-            return EDGE if vector[place] > 0 else -EDGE
+    law = marginal.layout.laws[place]
+    if law in SD_LAWS:
+        return -EDGE
+    if law == "Beta":
+        return EDGE if vector[place] > 0 else -EDGE
     return None
 
 
@@ -98,7 +99,7 @@ class Scale:
     @classmethod
     def of(cls, marginal: Marginal, mode: np.ndarray, errors: np.ndarray) -> Self:
         laws = marginal.layout.laws
-        is_sd = laws == "HalfNormal"
+        is_sd = np.isin(laws, SD_LAWS)
         bounded = laws != "Normal"
         # A variance is the sd's square. Any other parameter has moved towards its boundary.
         inwards = np.where(mode > marginal.layout.start(), -1.0, 1.0)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ...support.messages import listing, warn_of_fit
+from ..model.sites import SD_LAWS
 from ..model.terms.group import Group
 from .boundaries import nearest_edge
 from .laplace import Laplace
@@ -112,7 +113,7 @@ def _variance(laplace: Laplace, name: str) -> str:
 def _on_boundary(laplace: Laplace, place: int) -> str:
     layout = laplace.marginal.layout
     name = layout.names[place]
-    if layout.laws[place] == "HalfNormal":
+    if layout.laws[place] in SD_LAWS:
         return (
             f"The {_variance(laplace, name)} is 0 by maximum likelihood: the data varies no more "
             "than it would without that term. It is held at 0, and the other results stand. "
@@ -136,7 +137,7 @@ def _on_boundary(laplace: Laplace, place: int) -> str:
 def _near_boundary(laplace: Laplace, place: int) -> str:
     layout = laplace.marginal.layout
     name = layout.names[place]
-    if layout.laws[place] == "HalfNormal":
+    if layout.laws[place] in SD_LAWS:
         finding = f"The {_variance(laplace, name)} may be 0"
     elif place in laplace.marginal.scale_places:
         finding = f"The {name!r} may be ±1"

@@ -41,11 +41,15 @@ class Laplace:
     """The places of those that are held because the likelihood is flat in them."""
 
     @classmethod
-    def fit(cls, marginal: Marginal, progress: bool) -> Self:
-        """Find the mode and its curvature. Raise `FloatingPointError` unless both are finite."""
+    def fit(cls, marginal: Marginal, progress: bool, mode: Point | None = None) -> Self:
+        """Find the mode, if it is not known, and its curvature.
+
+        Raises:
+            FloatingPointError: unless both are finite.
+        """
         at_boundary: list[int] = []
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then refused
-            point = find_mode(marginal, progress)
+            point = mode or find_mode(marginal, progress)
             if marginal.flat:  # a prior keeps the mode inside
                 vector, at_boundary = move_to_boundaries(marginal, point)
             free = np.setdiff1d(np.arange(marginal.layout.size), at_boundary)

@@ -9,6 +9,5 @@ from ..model.problem import Problem
 def model(problem: Problem) -> None:
     values = {}
     for site in problem.model.sampled_sites:
-        prior = getattr(dist, site.law)(*site.prior).to_event(len(site.shape))
-        values[site.name] = pyro.sample(site.name, prior)
+        values[site.name] = pyro.sample(site.name, site.distribution(dist))
     pyro.factor("y", problem.log_likelihood(values))

@@ -54,16 +54,19 @@ class Assembler:
         return self._coefficients(side, float(site.start), unit=1.0, of="dispersion")
 
     def of_ends(
-        self, ends: Ends, response: Response, centre: float
+        self, ends: Ends, response: Response, centre: float, followed: Sum | None
     ) -> tuple[TermsWithDesigns, ...]:
+        """Make the ends' terms. One with no formula takes the plain terms of `followed`, if any."""
         shares = np.average(response.at_ends(), axis=1, weights=response.weights)
         shares = shares.clip(_LEAST_SHARE, _MOST_SHARE)
         if isinstance(ends, EndsWithSites):
             sites = ends.sites(self.context.priors, shares, centre, self.context.unit)
             return tuple(_shared(site) for site in sites)
+        summands = followed.summands if followed else ()
+        default = Sum("", tuple(one for one in summands if kind_of(one.node) is None))
         found = []
         for end in ends.with_mass:
-            side = self.formulas.get(end.option, _ONLY_INTERCEPT)
+            side = self.formulas.get(end.option, default)
             found.append(self._coefficients(side, log_odds(shares)[end], unit=1.0, of=end.option))
         return tuple(found)
 

@@ -23,6 +23,10 @@ _TINY = 1e-300
 """It keeps a column of zeros from being divided by 0."""
 
 
+class SeparatedEndError(ValueError):
+    """The formula of an end has no estimate by maximum likelihood."""
+
+
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
     """Refuse exact 0s and 1s that the model has no way to score."""
     zeros, ones = (np.count_nonzero(response.weights[rows]) for rows in response.at_ends())
@@ -31,8 +35,8 @@ def check_ends(response: Response, family: Family, ends: Ends) -> None:
     if zeros + ones and not scored:
         raise ValueError(
             f"{response.y.name!r} has {zeros + ones} values at the ends ({zeros} of exactly 0, "
-            f"{ones} of exactly 1), which the {family.name} family cannot score. Use micobin, "
-            'give the ends masses with ends="ordered", or say how they were rounded.'
+            f"{ones} of exactly 1), which the {family.name} family cannot score. Leave the "
+            'family out, give the ends masses with ends="regressed", or say how they were rounded.'
         )
 
 
@@ -55,6 +59,33 @@ def _separating_direction(x: np.ndarray, side: np.ndarray) -> np.ndarray | None:
     return free @ best.x if best.success and -best.fun > _NEGLIGIBLE else None
 
 
+def _sides(response: Response) -> np.ndarray:
+    """Return −1 for each row that counts and reaches 0, 1 if it reaches 1, and else 0."""
+    low, high = response.edges()
+    return (1.0 * (high == 1) - (low == 0)) * (response.weights > 0)
+
+
+def separated_rows(x: np.ndarray, response: Response) -> np.ndarray:
+    """Mark, and warn of, all rows at an end whose predictors the other rows put no bound on."""
+    side = _sides(response)
+    x = _in_unit_range(x)
+    is_bounded = response.weights > 0
+    while (direction := _separating_direction(x[is_bounded], side[is_bounded])) is not None:
+        moved = is_bounded & (np.abs(x @ direction) > _NEGLIGIBLE)
+        if not moved.any():
+            break
+        is_bounded &= ~moved
+    separated = (response.weights > 0) & ~is_bounded
+    if separated.any() and is_bounded.any():
+        rows = listing(response.y.index[separated], 3)
+        warn_of_fit(
+            f"The terms single out {separated.sum()} rows ({rows}) whose {response.y.name!r} is "
+            "exactly 0 or 1 throughout. Their coefficients would be infinite, and are kept finite "
+            "by Firth's method. Report means and contrasts instead."
+        )
+    return separated
+
+
 def _groups_at_one_end(codes: np.ndarray, side: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Mark the groups whose rows, which must count as more than one, are all 0 or all 1."""
     rows = np.bincount(codes, weights > 0)
@@ -70,9 +101,8 @@ def check_separation(
     The density at 0 grows without bound as the mean falls, and that at 1 as it rises.
     `priors` are the names that the user has given a prior.
     """
-    low, high = response.edges()
     counted = response.weights > 0
-    side = (1.0 * (high == 1) - (low == 0)) * counted
+    side = _sides(response)
     if not side.any():
         return
     x = _in_unit_range(model.fixed_matrices(designs)[""])
@@ -93,8 +123,7 @@ def check_separation(
         has_own_prior = bool(set(terms) & set(priors))
         if flat or (pulls_hard and not has_own_prior):
             raise ValueError(
-                f"{cause}Leave those rows out, give those terms tight priors, or use "
-                'ends="ordered" with the default priors.'
+                f"{cause}Leave those rows out, or use the default family, which takes them."
             )
         warn_of_fit(cause + "Their priors alone decide.")
     if not unbounded:
@@ -105,7 +134,7 @@ def check_separation(
             groups = listing(term.grouping.labels[stuck], 5)
             warn_of_fit(
                 f"In the groups {groups} every response is 0, or every one is 1. "
-                'That pulls their effects without bound: use ends="ordered".'
+                "That pulls their effects without bound: use the default family."
             )
 
 
@@ -163,7 +192,7 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
         "on them. "
     )
     if flat:
-        raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
+        raise SeparatedEndError(cause + "Join levels, remove a term, or use the default priors.")
     warn_of_fit(cause + "Their priors alone decide.")
 
 

@@ -174,4 +174,4 @@ class Regressed(Ends):
         return _shares_of_odds(self, free)
 
 
-ENDS: Registry[type[EndsWithSites]] = REGRESSION_ENDS
+ENDS: Registry[type[Ends]] = REGRESSION_ENDS

@@ -28,21 +28,25 @@ class ResponseLaw:
     def shares(self, predictors: Predictors) -> Shares:
         return self.ends.shares(predictors.mean, predictors.ends)
 
+    def inside(self, predictors: Predictors) -> Array:
+        """Return the predictor of the family's mean, which leaves the masses out."""
+        return predictors.mean
+
     def mean(self, predictors: Predictors) -> np.ndarray:
-        return self.shares(predictors).mean(self.family.mean(predictors.mean))
+        return self.shares(predictors).mean(self.family.mean(self.inside(predictors)))
 
     def variance(self, predictors: Predictors) -> np.ndarray:
         return self._law(predictors).variance
 
     def _law(self, predictors: Predictors) -> WithEnds:
-        inside = self.family.law(predictors.mean, predictors.dispersion)
+        inside = self.family.law(self.inside(predictors), predictors.dispersion)
         return WithEnds(inside, self.shares(predictors))
 
     def draw(self, predictors: Predictors, noise: Noise) -> np.ndarray:
         return self._law(predictors).draw(noise)
 
     def mean_and_draw(self, predictors: Predictors, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
-        inside, mean = self.family.law_and_mean(predictors.mean, predictors.dispersion)
+        inside, mean = self.family.law_and_mean(self.inside(predictors), predictors.dispersion)
         shares = self.shares(predictors)
         return shares.mean(mean), WithEnds(inside, shares).draw(noise)
 
@@ -79,7 +83,8 @@ class Likelihood:
     def log_prob(self, predictors: Predictors) -> Array:
         """Compute each row's weighted score."""
         score = self.law.family.log_cells if self.in_cells else self.law.family.log_prob
-        return self.around(score(predictors.mean, predictors.dispersion, self.data), predictors)
+        inside = score(self.law.inside(predictors), predictors.dispersion, self.data)
+        return self.around(inside, predictors)
 
     def around(self, score: Array, predictors: Predictors) -> Array:
         """Add the ends' masses to the family's score, and apply the weights."""

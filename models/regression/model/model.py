@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from .ends import EndsWithSites
 from .families.cobin import Cobin
 from .likelihood import ResponseLaw
+from .predictive import COEFFICIENTS, Predictive
 from .predictors import ByPredictor, Predictors
 from .sites import Site, Values
 from .terms.base import Axes, Design, GroupDesign, Labels, RandomTerm, Term, as_matrix
@@ -30,6 +32,18 @@ class Model:
     """The terms of each predictor. Where it has a formula, its coefficients come first."""
     order_prior: np.ndarray | None = field(compare=False)  # None in a sampler's copy; see `Term`
     """For cobin, the log prior probability of each order."""
+
+    @classmethod
+    def of(
+        cls,
+        law: ResponseLaw,
+        paired: ByPredictor[TermsWithDesigns],
+        order_prior: np.ndarray | None = None,
+    ) -> tuple[Self, Designs]:
+        """Make a model from terms that come with their designs, and return those too."""
+        terms = paired.map(lambda pairs: tuple(term for term, _ in pairs))
+        designs = paired.map(lambda pairs: tuple(design for _, design in pairs))
+        return cls(law, terms, order_prior), designs
 
     @property
     def terms(self) -> list[Term]:
@@ -126,6 +140,9 @@ class Model:
         def total(pairs: TermsWithDesigns) -> np.ndarray:
             return sum((term.value(sample, design) for term, design in pairs), zeros)
 
+        if isinstance(self.law, Predictive):
+            x = as_matrix(designs.mean[0])
+            return self.law.predictors(total(paired.mean), x, sample[COEFFICIENTS])
         if isinstance(self.law.family, Cobin):
             dispersion = self.law.family.spread_of(sample["order"])[:, None]
         else:
@@ -141,6 +158,8 @@ class Model:
         axes = {name: axis for term in self.terms for name, axis in term.axes().items()}
         for name in ("cutpoints", "end_probabilities"):
             axes[name] = {"end": self.law.ends.labels}
+        if isinstance(self.law, Predictive):
+            axes |= self.law.axes(self.fixed_terms[""].encoding.names)
         return axes
 
     def labels(self) -> dict[str, Labels]:

@@ -41,7 +41,7 @@ def check_same_rows(one: Built, other: Built) -> None:
 def why_not_nested(smaller: Built, larger: Built) -> str | None:
     """Name what the smaller model has and the larger cannot give, for fits of the same rows."""
     own, other = smaller.model.law, larger.model.law
-    if (own.family.name, own.family.link) != (other.family.name, other.family.link):
+    if (type(own.family), own.family.link) != (type(other.family), other.family.link):
         return "another family or link"
     if isinstance(own.family, Cobin | Micobin) and own.family.max_order != other.family.max_order:
         return "another max_order"
@@ -53,7 +53,11 @@ def why_not_nested(smaller: Built, larger: Built) -> str | None:
     for mine, theirs in zip(of_smaller, of_larger, strict=True):
         if lacking := _lacking_column(mine, theirs, len(smaller.table)):
             return lacking
-    return _lacking_random_term(of_smaller.mean, of_larger.mean)
+    # The larger model's coefficients may make up for a difference in the offsets.
+    _, basis = _fixed_columns(of_larger.mean, len(larger.table))
+    if _outside((total_offset(smaller) - total_offset(larger))[:, None], basis).any():
+        return "another offset"
+    return lacking_random_term(smaller, larger)
 
 
 def _outside(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -75,20 +79,17 @@ def _fixed_columns(terms: TermsWithDesigns, rows: int) -> tuple[list[str], np.nd
     return [], np.ones((rows, 0))
 
 
-def _total_offset(terms: TermsWithDesigns, rows: int) -> np.ndarray:
-    offsets = (as_matrix(design) for term, design in terms if isinstance(term, Offset))
-    return sum(offsets, np.zeros((rows, 1)))
+def total_offset(built: Built) -> np.ndarray:
+    terms = built.model.paired(built.designs).mean
+    offsets = (as_matrix(design)[:, 0] for term, design in terms if isinstance(term, Offset))
+    return sum(offsets, np.zeros(len(built.table)))
 
 
 def _lacking_column(mine: TermsWithDesigns, theirs: TermsWithDesigns, rows: int) -> str | None:
     names, columns = _fixed_columns(mine, rows)
     _, basis = _fixed_columns(theirs, rows)
     outside = _outside(columns, basis)
-    if outside.any():
-        return f"the term {names[outside.argmax()]!r}"
-    # The larger model's coefficients may make up for a difference in the offsets.
-    difference = _total_offset(mine, rows) - _total_offset(theirs, rows)
-    return "another offset" if _outside(difference, basis).any() else None
+    return f"the term {names[outside.argmax()]!r}" if outside.any() else None
 
 
 class _Block(NamedTuple):
@@ -112,14 +113,16 @@ def _blocks(terms: TermsWithDesigns) -> Iterator[_Block]:
             yield from (_Block(term.grouping.name, groups, one) for one in parts)
 
 
-def _lacking_random_term(mine: TermsWithDesigns, theirs: TermsWithDesigns) -> str | None:
+def lacking_random_term(one: Built, other: Built) -> str | None:
+    """Name a random term of one model that the other cannot give."""
+    mine, theirs = (built.model.paired(built.designs).mean for built in (one, other))
     available = list(_blocks(theirs))
     for block in _blocks(mine):
-        if not any(other.holds(block) for other in available):
+        if not any(larger.holds(block) for larger in available):
             return f"other random effects of {block.name!r}"
     for term, design in mine:
         if isinstance(term, RandomTerm) and not isinstance(term, Group):
-            same_kind = (x for other, x in theirs if _kind(other) == _kind(term))
+            same_kind = (x for their, x in theirs if _kind(their) == _kind(term))
             if not any(np.array_equal(np.asarray(x), np.asarray(design)) for x in same_kind):
                 return f"another {term.function} term"
     return None

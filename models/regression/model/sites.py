@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +18,10 @@ from ...support.messages import listing
 Values = dict[str, Array]
 """Arrays by name. Each may have leading axes, such as those of draws."""
 
+SD_LAWS = "HalfNormal", "HalfStudentT"
+_FREEDOM = 3
+"""The degrees of freedom of the half-t, as in brms."""
+
 
 @dataclass(frozen=True)
 class Site:
@@ -23,7 +29,7 @@ class Site:
 
     name: str
     law: str
-    """The prior's law: Normal, HalfNormal, LogNormal or Beta."""
+    """The prior's law: Normal, LogNormal, Beta, or for an sd one of `SD_LAWS`."""
     prior: tuple[np.ndarray, ...]
     """The law's arguments, each of the site's shape."""
     start: np.ndarray = field(compare=False)  # None in a sampler's copy; see `Term`
@@ -64,6 +70,12 @@ class Site:
             (scale,) = self.prior
             square = np.exp(2 * free) / scale**2
             return np.array([free - square / 2, 1 - square, -2 * square])
+        if self.law == "HalfStudentT":
+            (scale,) = self.prior
+            log_odds = 2 * (free - np.log(scale)) - np.log(_FREEDOM)
+            p, power = special.expit(log_odds), _FREEDOM + 1
+            density = free + power / 2 * special.log_expit(-log_odds)
+            return np.array([density, 1 - power * p, -2 * power * p * (1 - p)])
         loc, scale = self.prior
         z = (free - loc) / scale
         return np.array([-(z**2) / 2, (loc - free) / scale**2, -(scale**-2)])
@@ -72,7 +84,18 @@ class Site:
         size = (count, *self.shape)
         if self.law == "HalfNormal":
             return np.abs(rng.normal(0, self.prior[0], size))
+        if self.law == "HalfStudentT":
+            return np.abs(self.prior[0] * rng.standard_t(_FREEDOM, size))
         return getattr(rng, self.law.lower())(*self.prior, size)
+
+    def distribution(self, dist: ModuleType) -> Any:
+        """Make the prior from the distributions of Pyro or of NumPyro."""
+        if self.law == "HalfStudentT":
+            (scale,) = self.prior
+            prior = dist.FoldedDistribution(dist.StudentT(_FREEDOM, 0 * scale, scale))
+        else:
+            prior = getattr(dist, self.law)(*self.prior)
+        return prior.to_event(len(self.shape))
 
 
 class Priors:

@@ -21,11 +21,14 @@ from ..formula.parser import Formula, parse_formula, parse_predictor
 from ..formula.tree import Bar, Call, Column, Node, Sum, Summand, dotted_name
 from . import checks, links
 from .assembly import Assembler
-from .ends import ENDS, End, Ends, Regressed
+from .ends import ENDS, End, Ends
 from .families import FAMILIES
+from .families.base import Family
 from .families.cobin import Cobin
+from .families.fractional import Fractional
 from .likelihood import ResponseLaw
-from .model import Designs, Model
+from .model import Designs, Model, TermsWithDesigns
+from .predictive import Predictive
 from .predictors import ByPredictor
 from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
@@ -51,7 +54,7 @@ class Specification:
     """The arguments of `regress` that say what the model is. All are plain, and can be stored."""
 
     formula: str
-    family: str = "micobin"
+    family: str = "fractional"
     link: str = "logit"
     group: str | None = None
     priors: Mapping[str, Any] | str | None = None
@@ -88,6 +91,11 @@ class Specification:
     @property
     def has_flat_priors(self) -> bool:
         return self.priors == "flat"
+
+    @property
+    def has_estimates(self) -> bool:
+        """Whether a fit gives estimates with standard errors and tests, rather than a posterior."""
+        return self.has_flat_priors or self.family == "fractional"
 
     @property
     def _has_formulas_for_ends(self) -> bool:
@@ -142,20 +150,19 @@ class Specification:
         logistic_slope = typical * (1 - typical)
         context.unit = float(logistic_slope / slope)
         family = FAMILIES[self.family](self.link, int(self.max_order))
-        ends = self._ends(response)
-        checks.check_ends(response, family, ends)
+        law = self._law(family, response)
+        checks.check_ends(response, law.family, law.ends)
 
         assembler = Assembler(context, self._predictors, self.allow_collinear)
-        paired = ByPredictor(
-            assembler.of_mean(self._formula.predictor, self.group, centre),
-            assembler.of_dispersion(family, self.family),
-            assembler.of_ends(ends, response, centre),
-        )
+        of_mean = assembler.of_mean(self._formula.predictor, self.group, centre)
+        of_dispersion = assembler.of_dispersion(family, self.family)
+        of_ends: tuple[TermsWithDesigns, ...] = ()
+        if not isinstance(law, Predictive):
+            followed = self._formula.predictor if self.ends == "regressed" else None
+            of_ends = assembler.of_ends(law.ends, response, centre, followed)
         order_prior = family.order_prior(priors) if isinstance(family, Cobin) else None
         priors.check_all_used()
-        terms = paired.map(lambda pairs: tuple(term for term, _ in pairs))
-        designs = paired.map(lambda pairs: tuple(design for _, design in pairs))
-        model = Model(ResponseLaw(family, ends), terms, order_prior)
+        model, designs = Model.of(law, ByPredictor(of_mean, of_dispersion, of_ends), order_prior)
 
         covariates = [name for term in model.terms for name in term.columns]
         used = [*response_columns, self.weights or "", *covariates]
@@ -195,7 +202,7 @@ class Specification:
             response = response.rounded(self.resolution / whole)
         return response, encoding.columns
 
-    def _ends(self, response: Response) -> Ends:
+    def _law(self, family: Family, response: Response) -> ResponseLaw:
         """Give a mass to each end that the data reaches, if any are asked for."""
         counted = (response.weights > 0) | self.weightless_ends
         reached = [bool((rows & counted).any()) for rows in response.at_ends()]
@@ -205,9 +212,10 @@ class Specification:
                     f"{response.y.name!r} is never exactly {end.value}, so there is nothing for "
                     f"the formula of {end.option} to fit. Leave it out."
                 )
-        if self._has_formulas_for_ends:
-            return Regressed(*reached)
-        return ENDS[self.ends](*reached) if self.ends and any(reached) else Ends()
+        if isinstance(family, Fractional):
+            return Predictive.with_masses(*reached)
+        ends = "regressed" if self._has_formulas_for_ends else self.ends
+        return ResponseLaw(family, ENDS[ends](*reached) if ends and any(reached) else Ends())
 
 
 def _labelled(side: Node) -> list[str]:

@@ -1,7 +1,7 @@
 """The one operation behind effects, contrasts and their plots.
 
-Set some columns in every row of the fit, predict, and average with the weights. Each row keeps its
-groups, also where a column that is set names them.
+Set some columns in every row of the fit, predict, and average with the weights. The groups' effects
+are integrated over their population, or else each row keeps its own.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ...data.tables import column_name
-from ...support.messages import progress_bar
+from ...support.choices import AVERAGED_OVER
+from ...support.messages import one_of, progress_bar
 from ..model.predictors import ByPredictor
 from ..model.specification import Built
-from ..model.terms.base import Design
+from ..model.terms.base import Design, GroupDesign
+from . import population
 from .covariates import ChangedTerm, Covariates, Setting
+from .intervals import Estimated
 from .posterior import NUMBERS_AT_ONCE, Places, Posterior, take_rows
 from .subsets import spread_evenly
 
@@ -27,6 +30,8 @@ _MOST_ROWS, _FEWEST_ROWS = 2000, 200
 """The bounds on the rows that every draw is averaged over. More are more exact, and slower."""
 _BUDGET = 2**25
 """The most settings × draws × rows, which take half a second. Many settings get fewer rows."""
+_TYPICAL_NODES = 10
+"""An integral over the groups takes about so many times as long."""
 
 
 class _Rows(NamedTuple):
@@ -37,53 +42,68 @@ class _Rows(NamedTuple):
     weights: np.ndarray
     unchanged: list[np.ndarray]
     """The predictors in their order, without the parts that change."""
+    covariances: list[np.ndarray]
+    """For each group that is integrated out, the covariance of its effects in each draw."""
 
 
 class Averager(Covariates):
     """The mean response of the fit's rows, with covariates set to other values."""
 
-    def __init__(self, built: Built, posterior: Posterior) -> None:
+    def __init__(self, built: Built, posterior: Posterior, over: str) -> None:
         super().__init__(built)
+        one_of("over", over, AVERAGED_OVER)
         self.posterior = posterior.at_most(MOST_DRAWS)
+        self.integrated = (
+            list(built.model.group_designs(built.designs)) if over == "population" else []
+        )
 
-    def means(self, settings: Sequence[Setting], factors: np.ndarray | float = 1.0) -> np.ndarray:
-        """Compute the average under each setting, in the shape (settings, draws).
+    def means(self, settings: Sequence[Setting], factors: np.ndarray | float = 1.0) -> Estimated:
+        """Compute the average under each setting.
 
         The settings name the same columns. `factors` multiply each row's mean, and must be equal
         for rows that are alike.
 
         All draws are averaged over a subset of the rows, if there are many. The subset's error is
-        then measured at the posterior mean, against all rows, and taken off.
+        then measured at the best estimates, against all rows, and taken off.
         """
         parts = list(ChangedTerm.all_of(self.built, settings[0]))
         shares = self.built.response.weights / self.built.response.weights.sum()
-        centre = self.posterior.centre()
-        every = self._rows(centre, slice(None), shares * factors, parts)
+        draws, best = self.posterior, self.posterior.best()
+        if self.integrated:
+            draws, best = draws.without_groups(), best.without_groups()
+        of_draws = [term.covariance.matrices(draws.sample) for term, _ in self.integrated]
+        of_best = [self.posterior.best_covariance(term) for term, _ in self.integrated]
+        every = self._rows(best, of_best, slice(None), shares * factors, parts)
 
-        affordable = _BUDGET // (len(settings) * len(self.posterior))
+        nodes = _TYPICAL_NODES if self.integrated else 1
+        affordable = _BUDGET // (len(settings) * len(draws) * nodes)
         count = min(max(affordable, _FEWEST_ROWS), _MOST_ROWS)
-        places, weights = self._subset(shares, every.weights, count)
-        subset = self._rows(self.posterior, places, weights, parts)
-        subset_at_centre = self._rows(centre, places, weights, parts)
+        places, weights = self._subset(best, shares, every.weights, count)
+        subset = self._rows(draws, of_draws, places, weights, parts)
+        subset_at_best = self._rows(best, of_best, places, weights, parts)
 
-        found = []
+        at_best, drawn = [], []
         each = zip(*(part.designs(self.built.table, settings) for part in parts), strict=True)
-        for designs in progress_bar(each, "averaging", centre.progress, total=len(settings)):
+        for designs in progress_bar(each, "averaging", best.progress, total=len(settings)):
             changed = list(zip(parts, designs, strict=True))
-            error = self._average(subset_at_centre, changed) - self._average(every, changed)
-            found.append(self._average(subset, changed) - error)
-        return np.array(found)
+            at_best.append(self._average(every, changed).item())
+            error = self._average(subset_at_best, changed) - at_best[-1]
+            drawn.append(self._average(subset, changed) - error)
+        points = np.array(at_best) if best.has_estimates else np.mean(drawn, axis=1)
+        return Estimated(points, np.array(drawn))
 
     @cached_property
     def _kinds(self) -> np.ndarray:
         """A number for each row, which rows that the model cannot tell apart share."""
         table = self.built.table
-        names = {column_name(table, name) for t in self.built.model.terms for name in t.columns}
+        # A group that is integrated out leaves only the covariates of its effects.
+        readers = (t.encoding if self.integrated else t for t in self.built.model.terms)
+        names = {column_name(table, name) for one in readers if one for name in one.columns}
         codes = pd.DataFrame({name: pd.factorize(table[name])[0] for name in sorted(names)})
         return codes.groupby(list(codes), sort=False).ngroup().to_numpy()
 
     def _subset(
-        self, shares: np.ndarray, weights: np.ndarray, count: int
+        self, best: Posterior, shares: np.ndarray, weights: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Choose places and weights: one row of each kind, or `count` along the predictor."""
         _, places = np.unique(self._kinds, return_index=True)
@@ -93,18 +113,23 @@ class Averager(Covariates):
             return places[weights > 0], weights[weights > 0]
         # Half of the rows go where the factors are large, as near the 0 of a logarithm.
         chances = (shares + weights / weights.sum()) / 2
-        predictor = self.posterior.central_predictor(self.built.designs)
+        predictor = best.central_predictor(self.built.designs)
         chosen = spread_evenly(np.argsort(predictor[places]), chances, count)
         return places[chosen], weights[chosen] / (count * chances[chosen])
 
     def _rows(
-        self, posterior: Posterior, places: Places, weights: np.ndarray, parts: list[ChangedTerm]
+        self,
+        posterior: Posterior,
+        covariances: list[np.ndarray],
+        places: Places,
+        weights: np.ndarray,
+        parts: list[ChangedTerm],
     ) -> _Rows:
         predictors = list(posterior.predictors(take_rows(self.built.designs, places)))
         for part in parts:
             own = part.value(posterior.sample, take_rows(part.own_design, places))
             predictors[part.predictor] = predictors[part.predictor] - own
-        return _Rows(posterior, places, weights, predictors)
+        return _Rows(posterior, places, weights, predictors, covariances)
 
     def _average(self, rows: _Rows, changed: list[tuple[ChangedTerm, Design]]) -> np.ndarray:
         """Average the mean response for each draw, with these designs for the changed terms."""
@@ -114,9 +139,18 @@ class Averager(Covariates):
             of_rows = design if is_one_row else take_rows(design, rows.places)
             value = part.value(rows.posterior.sample, of_rows)
             predictors[part.predictor] = predictors[part.predictor] + value
-        size = max(1, NUMBERS_AT_ONCE // len(rows.weights))
-        blocks = (slice(first, first + size) for first in range(0, len(rows.posterior), size))
         of_all_draws = ByPredictor.of(predictors)
-        law = self.built.model.law
-        means = (law.mean(of_all_draws.map(itemgetter(draws))) for draws in blocks)
-        return np.concatenate([mean @ rows.weights for mean in means])
+        slopes = {id(part.term): x for part, x in changed if isinstance(x, GroupDesign)}
+        covariates = [slopes.get(id(term), own).x[rows.places] for term, own in self.integrated]
+
+        averages = []
+        size = max(1, NUMBERS_AT_ONCE // len(rows.weights))
+        for first in range(0, len(rows.posterior), size):
+            draws = slice(first, first + size)
+            pairs = zip(covariates, rows.covariances, strict=True)
+            variance = sum(population.variance_of_rows(x, each[draws]) for x, each in pairs)
+            of_draws = of_all_draws.map(itemgetter(draws))
+            averages.append(
+                population.mean(self.built.model.law, of_draws, variance) @ rows.weights
+            )
+        return np.concatenate(averages)

@@ -8,6 +8,7 @@ from cb_ppl import laws
 from ...support.messages import warn_of_fit
 from ..model.families.beta import Beta
 from ..model.likelihood import ResponseLaw
+from ..model.predictive import Predictive
 from ..model.predictors import Predictors
 from ..model.response import Response
 from ..model.specification import Built
@@ -32,8 +33,6 @@ _HARMLESS_GAP = 0.08
 """A coverage that is off by less gets no warning, however many rows show it."""
 _STANDARD_ERRORS = 3.3
 """A right model's coverage is further off only once in 1,000 fits."""
-_MANY_ENDS = 0.05
-"""Where more responses than this share are 0 or 1 with no mass, the warning blames the ends."""
 
 
 def ranks(built: Built, posterior: Posterior, rows: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -70,7 +69,7 @@ def _rank_among_draws(
 def _rank_by_cdf(
     law: ResponseLaw, predictors: Predictors, response: Response, rng: np.random.Generator
 ) -> np.ndarray:
-    a, b = law.family.law(predictors.mean, predictors.dispersion).parameters
+    a, b = law.family.law(law.inside(predictors), predictors.dispersion).parameters
     zero, inside, _ = law.shares(predictors).probabilities()
 
     def cdf(x: np.ndarray) -> np.ndarray:
@@ -98,20 +97,17 @@ def criticise(built: Built, posterior: Posterior) -> None:
         # Copies of a row say no more of the fit than the row does, so the test counts rows.
         rows = typical_rows(built, posterior, _CHECKED_ROWS)
         found = ranks(built, some, rows)
-        _warn_of_coverage(built.response.take(rows), found, len(set(rows)), law.ends.has_masses)
+        _warn_of_coverage(found, len(set(rows)), law)
 
 
-def _warn_of_coverage(response: Response, ranks: np.ndarray, count: int, has_masses: bool) -> None:
+def _warn_of_coverage(ranks: np.ndarray, count: int, law: ResponseLaw) -> None:
     covered = np.mean(np.abs(ranks - 0.5) < _COVERAGE / 2)
     standard_error = (_COVERAGE * (1 - _COVERAGE) / count) ** 0.5
     if abs(covered - _COVERAGE) > max(_HARMLESS_GAP, _STANDARD_ERRORS * standard_error):
-        ends = np.mean(np.any(response.at_ends(), axis=0))
-        cause = "the spread"
-        advice = "another family, or a formula for the dispersion"
-        if ends > _MANY_ENDS and not has_masses:
-            cause = f"the ends: {ends:.0%} of responses are exactly 0 or 1"
-            advice = 'ends="ordered"'
+        advice = "The default family, fractional, assumes nothing of them."
+        if isinstance(law, Predictive):
+            advice = "Its estimates and their errors do not rest on them."
         warn_of_fit(
-            f"The model does not fit {cause}. Its 90% intervals cover {covered:.0%} of the data, "
-            f"so do not trust them. See plot_check(), and try {advice}."
+            f"The model does not fit the response's spread or shape: its 90% intervals for new "
+            f"values cover {covered:.0%} of the data. See plot_check(). {advice}"
         )

@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 
 from ...data.factors import codes
 from ...support.plotting import literal, panels, wrapped
+from . import prediction
 from .averages import Averager
 from .intervals import interval_ends
+from .posterior import take_rows
 from .subsets import typical_rows
 
 Item = TypeVar("Item")
@@ -53,7 +55,9 @@ def draw(
     rows = np.flatnonzero(built.response.weights)
     if len(rows) > _MOST_DOTS:
         rows = typical_rows(built, averager.posterior, _MOST_DOTS)
-    fitted = averager.posterior.at_most(_DRAWS_FOR_RESIDUALS).fitted(built.designs, rows)
+    fitted = prediction.means(
+        averager.posterior.at_most(_DRAWS_FOR_RESIDUALS), [take_rows(built.designs, rows)]
+    )
     residuals = built.response.y.to_numpy()[rows] - fitted
     x = averager.column(covariate).iloc[rows]
     values, curve_of = _curves(averager, by, rows)
@@ -63,9 +67,9 @@ def draw(
     axes = _Axes.for_levels(levels, len(values))
     for number, value in enumerate(values):
         held = {} if by is None else {by: value}
-        draws = averager.means([held | {covariate: at} for at in grid])
+        points, draws = averager.means([held | {covariate: at} for at in grid])
         band = np.quantile(draws, ends, axis=1)
-        curve = _Curve(draws.mean(axis=1), band, f"C{number}", _label(by, value), number)
+        curve = _Curve(points, band, f"C{number}", _label(by, value), number)
         mine = curve_of == number
         at: np.ndarray | pd.Index
         if levels is not None:
@@ -82,7 +86,8 @@ def draw(
 
     xlabel, ylabel = axes.ordered(literal(covariate), literal(built.response.y.name))
     axes.panel.set(xlabel=xlabel, ylabel=ylabel)
-    title = f"Averaged over the other covariates, with {100 * prob:g}% intervals"
+    groups = " and the population of groups" if averager.integrated else ""
+    title = f"Averaged over the other covariates{groups}, with {100 * prob:g}% intervals"
     axes.panel.set_title(title, fontsize=9)
     axes.figure.legend(frameon=False, loc="outside lower center", ncols=2)
     return axes.figure

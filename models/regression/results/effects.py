@@ -3,34 +3,41 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...support.messages import listing, warn_of_fit
 from .averages import Averager
+from .intervals import Estimated, summarise
 from .slopes import Dependence
 
 
-def change(averager: Averager, covariate: str, first: Any, second: Any) -> np.ndarray:
-    """Draw the change in the average, as all rows go from one value to another."""
-    before, after = averager.means([{covariate: first}, {covariate: second}])
-    return after - before
+def change(averager: Averager, covariate: str, first: Any, second: Any) -> Estimated:
+    """Estimate the change in the average, as all rows go from one value to another."""
+    return averager.means([{covariate: first}, {covariate: second}]).differences(0, 1)
 
 
-def marginal_effects(averager: Averager, covariate: str) -> dict[str, np.ndarray]:
-    """Draw a number's slope, or each level of a factor less the first."""
-    if (levels := averager.levels(covariate)) is not None:
-        first, *others = averager.means([{covariate: level} for level in levels])
-        pairs = zip(levels[1:], others, strict=True)
-        return {f"{covariate}[T.{level}]": mean - first for level, mean in pairs}
-    column = averager.column(covariate)
-    if column.dtype.kind not in "iuf" or column.min() == column.max():
-        return {}
-    if column.isin([0, 1]).all():
-        return {covariate: change(averager, covariate, 0, 1)}
-    return {covariate: _of_number(averager, covariate)}
+def marginal_effects(averager: Averager, prob: float) -> pd.DataFrame:
+    """Tabulate each number's slope, and each level of a factor less the first."""
+    labels = []
+    found = [Estimated(np.empty(0), np.empty((0, len(averager.posterior))))]
+    for covariate in averager.covariates:
+        column = averager.column(covariate)
+        if (levels := averager.levels(covariate)) is not None:
+            labels += [f"{covariate}[T.{level}]" for level in levels[1:]]
+            means = averager.means([{covariate: level} for level in levels])
+            found.append(means.differences(0, np.arange(1, len(levels))))
+        elif column.dtype.kind in "iuf" and column.min() < column.max():
+            labels.append(covariate)
+            is_binary = column.isin([0, 1]).all()
+            found.append(
+                change(averager, covariate, 0, 1) if is_binary else _slope(averager, covariate)
+            )
+    joined = Estimated(*map(np.concatenate, zip(*found, strict=True)))
+    return summarise(joined, pd.Index(labels, name="covariate"), prob)
 
 
-def _of_number(averager: Averager, covariate: str) -> np.ndarray:
-    """Draw the average slope, or the whole change where the model only jumps."""
+def _slope(averager: Averager, covariate: str) -> Estimated:
+    """Estimate the average slope, or the whole change where the model only jumps."""
     terms = Dependence(averager.built, covariate)
     below, above = terms.steps()
     has_slope = ~np.isnan(below)
@@ -55,8 +62,7 @@ def _of_number(averager: Averager, covariate: str) -> np.ndarray:
     if lacking.any():
         place = terms.x[lacking][0]
         warn_of_fit(f"The model has no finite slope where {covariate!r} is {place:g}. {advice}")
-        return np.full(len(averager.posterior), np.nan)
+        return Estimated(np.full(1, np.nan), np.full((1, len(averager.posterior)), np.nan))
 
     per_step = 1 / np.where(has_slope, above - below, np.inf)
-    before, after = averager.means([{covariate: below}, {covariate: above}], per_step)
-    return after - before
+    return averager.means([{covariate: below}, {covariate: above}], per_step).differences(0, 1)

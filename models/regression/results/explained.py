@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ..model.specification import Built
+from . import population
 from .posterior import Posterior, take_rows
 from .subsets import spread_evenly
 
 _MOST_ROWS = 20_000
 """A larger table is thinned evenly along its predictor, since each row takes all the nodes."""
-_NODES = 48
-"""The nodes for the groups' effects. Up to an sd of 5 logits, they keep three digits."""
 
 
 def r2(built: Built, posterior: Posterior) -> pd.Series:
@@ -18,24 +17,14 @@ def r2(built: Built, posterior: Posterior) -> pd.Series:
     best = posterior.best()
     rows, weights = _weighted_rows(built, best)
     designs = take_rows(built.designs, rows)
-    predictors = best.predictors(designs)
-    # Far from the origin, averages of the sds and correlations would give another law.
-    draws = best if posterior.is_maximum_likelihood else posterior
-    without_groups = predictors.mean
-    variance_of_groups = np.zeros(len(rows))
-    for term, design in built.model.group_designs(designs):
-        without_groups = without_groups - term.value(best.sample, design)
-        covariance = term.covariance.matrices(draws.sample).mean(axis=0)
-        variance_of_groups += np.einsum("ri,ij,rj->r", design.x, covariance, design.x)
-
-    # A row's effects add up to one normal number, over which each row is integrated.
-    count = _NODES if variance_of_groups.any() else 1
-    nodes, chances = np.polynomial.hermite_e.hermegauss(count)
-    chances = chances / chances.sum()
-    effects = nodes[:, None] * np.sqrt(variance_of_groups.clip(0))
-    at_nodes = predictors.with_mean(without_groups + effects)
-    means = built.model.law.mean(at_nodes)
-    variances = built.model.law.variance(at_nodes)
+    variance_of_groups = sum(
+        population.variance_of_rows(design.x, posterior.best_covariance(term))
+        for term, design in built.model.group_designs(designs)
+    )
+    nodes = list(population.at_nodes(best.without_groups().predictors(designs), variance_of_groups))
+    chances = np.array([chance for chance, _ in nodes])
+    means = np.vstack([built.model.law.mean(at_node) for _, at_node in nodes])
+    variances = np.vstack([built.model.law.variance(at_node) for _, at_node in nodes])
 
     of_rows = chances @ means
     overall = of_rows @ weights

@@ -9,9 +9,10 @@ Estimates = dict[str, list[ArrayLike]]
 
 
 class ModeFacts(TypedDict, total=False):
-    """Laplace's method alone gives these, and the last two only by maximum likelihood."""
+    """Laplace's method alone gives these, and the last two only where the fit is not Bayesian."""
 
     log_likelihood: float
+    """The fractional family has none."""
     parameters: int
     """The number of parameters, without the random effects."""
     estimates: Estimates

@@ -1,7 +1,23 @@
 """Tables of means, sds and intervals, from draws."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+
+
+class Estimated(NamedTuple):
+    """Some quantities, each with its point value and its draws."""
+
+    points: np.ndarray
+    """The values at the estimates or, in a Bayesian fit, the means of the draws."""
+    draws: np.ndarray
+    """Their shape is (quantities, draws)."""
+
+    def differences(self, earlier: ArrayLike, later: ArrayLike) -> "Estimated":
+        """Subtract the quantities at some places from those at others."""
+        return Estimated(*(x[np.ravel(later)] - x[np.ravel(earlier)] for x in self))
 
 
 def interval_ends(prob: float) -> list[float]:
@@ -11,21 +27,15 @@ def interval_ends(prob: float) -> list[float]:
     return [0.5 - prob / 2, 0.5 + prob / 2]
 
 
-def summarise(draws: dict[str, np.ndarray], prob: float) -> pd.DataFrame:
-    """Summarise named draws, with a row for each name."""
-    # Even a table of no rows needs two draws, for its sds.
-    rows = np.array(list(draws.values())) if draws else np.empty((0, 2))
-    return summarise_rows(rows, pd.Index(list(draws)), prob)
-
-
-def summarise_rows(
-    draws: np.ndarray, index: pd.Index, prob: float, simultaneous: bool = False
+def summarise(
+    estimated: Estimated, index: pd.Index, prob: float, simultaneous: bool = False
 ) -> pd.DataFrame:
-    """Summarise draws of shape (rows, draws) by their mean, sd and interval."""
+    """Tabulate each quantity's point value, sd and interval."""
+    points, draws = estimated
     lower, upper = np.quantile(draws, interval_ends(prob), axis=1)
     if simultaneous and len(draws) > 1:
         lower, upper = _widened(draws, lower, upper, prob)
-    columns = {"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1)}
+    columns = {"mean": points, "sd": draws.std(axis=1, ddof=1)}
     return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ...support.messages import listing
 from .averages import Averager
 from .covariates import ChangedTerm, Covariates
-from .intervals import summarise_rows
+from .intervals import summarise
 
 MAX_ROWS = 20_000
 """The most rows in a table of means or contrasts. All pairs of 200 levels fit."""
@@ -97,19 +97,9 @@ def _check_size(rows: int, what: str, names: list[str]) -> None:
         )
 
 
-def _averages(averager: Averager, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Compute each setting's best estimate, and its draws."""
-    draws = averager.means(grid.settings)
-    if not averager.posterior.is_maximum_likelihood:
-        return draws.mean(axis=1), draws
-    at_estimates = Averager(averager.built, averager.posterior.best())
-    return at_estimates.means(grid.settings)[:, 0], draws
-
-
 def means(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -> pd.DataFrame:
-    best, draws = _averages(averager, grid)
-    table = summarise_rows(draws, grid.labels, prob, simultaneous)
-    return table.assign(mean=best).clip(0, 1)  # a widened interval may pass an end
+    table = summarise(averager.means(grid.settings), grid.labels, prob, simultaneous)
+    return table.clip(0, 1)  # a widened interval may pass an end
 
 
 def _names(levels: pd.Index) -> list[str]:
@@ -125,13 +115,9 @@ def contrasts(averager: Averager, grid: Grid, prob: float, simultaneous: bool) -
     """Contrast the values of the grid's last covariate, within each combination of the others."""
     earlier, later = grid.pairs()
     levels = grid.values[-1]
-
-    def differences(averages: np.ndarray) -> np.ndarray:
-        by_level = averages.reshape(-1, len(levels), *averages.shape[1:])
-        return np.concatenate(by_level[:, later] - by_level[:, earlier])
-
     names = _names(levels)
     labels = [f"{names[b]} − {names[a]}" for a, b in zip(earlier, later, strict=True)]
     rows = Grid(grid.names, [*grid.values[:-1], pd.Index(labels)])
-    best, draws = map(differences, _averages(averager, grid))
-    return summarise_rows(draws, rows.labels, prob, simultaneous).assign(mean=best).clip(-1, 1)
+    places = np.arange(len(grid.labels)).reshape(-1, len(levels))
+    differences = averager.means(grid.settings).differences(places[:, earlier], places[:, later])
+    return summarise(differences, rows.labels, prob, simultaneous).clip(-1, 1)

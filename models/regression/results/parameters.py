@@ -6,10 +6,11 @@ from scipy.special import ndtri
 
 from ...inference import arviz
 from ...inference.arviz import InferenceData
+from ..model.predictive import COEFFICIENTS
 from .facts import Facts
 from .intervals import interval_ends
 
-_RANDOM_EFFECTS = "group_effects", "gp_weights"
+_NOT_SHOWN = "group_effects", "gp_weights", COEFFICIENTS
 _INTERVAL = [2, 3]
 """The places of its ends among a summary's columns, whose names hold the probability."""
 
@@ -17,12 +18,12 @@ _INTERVAL = [2, 3]
 def shown(idata: InferenceData) -> list[str]:
     """List the mean's coefficients, and then all others but the random effects themselves."""
     variables = map(str, idata.posterior.data_vars)
-    names = (name for name in variables if not name.startswith(_RANDOM_EFFECTS))
+    names = (name for name in variables if not name.startswith(_NOT_SHOWN))
     return sorted(names, key=lambda name: (name != "coefficients", name))
 
 
 def table(idata: InferenceData, facts: Facts, names: list[str], prob: float) -> pd.DataFrame:
-    """Summarise the draws. By maximum likelihood, `mean` and `sd` are the estimate and its se."""
+    """Summarise the draws. Unless the fit is Bayesian, `mean` and `sd` are the estimate and its se."""
     rows = arviz.summary(idata, names, prob)
     for name, (estimates, errors) in facts.get("estimates", {}).items():
         # A row is labelled as name[level].

@@ -116,7 +116,7 @@ def _description(given: Specification, built: Built, facts: Facts) -> Iterator[t
         if (formula := getattr(given, option)) is not None:
             yield option.capitalize(), formula
     family = f"{given.family}, with the {given.link} link"
-    if ends := built.model.law.ends.with_mass:
+    if (ends := built.model.law.ends.with_mass) and given.family != "fractional":
         kind = "ordered mass" if given.ends == "ordered" else "mass"
         places = " and ".join(str(end.value) for end in ends)
         family += f"; {kind} at {places}"
@@ -139,7 +139,9 @@ def _description(given: Specification, built: Built, facts: Facts) -> Iterator[t
 
 
 def _method(fit: Source) -> str:
-    if fit.posterior.is_maximum_likelihood:
+    if fit.specification.family == "fractional":
+        return "quasi-likelihood, with sandwich (HC3) errors"
+    if fit.posterior.has_estimates:
         return "maximum likelihood"
     if fit.method == "nuts":
         size = fit.idata.posterior.sizes
@@ -152,7 +154,7 @@ def _table(fit: Source, names: list[str]) -> pd.DataFrame:
     rows = parameters.table(fit.idata, fit.facts, names, _PROB)
     if fit.method != "nuts":  # other draws are independent
         rows = rows.drop(columns=["ess", "r_hat"])
-    if fit.posterior.is_maximum_likelihood:
+    if fit.posterior.has_estimates:
         rows = rows.rename(columns={"mean": "estimate", "sd": "se"})
     return rows
 
@@ -163,7 +165,7 @@ def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
     for of, term in fit.built.model.fixed_terms.items():
         others.remove(term.name)
         rows = _table(fit, [term.name]).set_axis(term.encoding.names)
-        if fit.posterior.is_maximum_likelihood:
+        if fit.posterior.has_estimates:
             rows = _with_tests(rows)
         yield _TITLES[of], rows
 
@@ -172,7 +174,7 @@ def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
         labels = group.covariance.labels(group.encoding.names)
         others = [name for name in others if name not in labels]
         rows = _table(fit, list(labels)).set_axis(list(labels.values()))
-        if fit.posterior.is_maximum_likelihood:
+        if fit.posterior.has_estimates:
             rounded = rows.round(_HELD_DIGITS)
             is_held = rounded["se"] == 0
             rows.loc[is_held] = rounded
@@ -184,14 +186,14 @@ def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _with_tests(coefficients: pd.DataFrame) -> pd.DataFrame:
-    """Add Wald's z and p to estimates of maximum likelihood."""
+    """Add Wald's z and p to estimates."""
     errors = coefficients["se"].replace(0, np.nan)  # one that is held has none
     z = coefficients["estimate"] / errors
     return coefficients.assign(z=z, p=2 * ndtr(-z.abs()))
 
 
 def _measures(fit: Source, r2: pd.Series) -> Iterator[tuple[str, str]]:
-    if fit.posterior.is_maximum_likelihood:
+    if fit.specification.has_flat_priors:
         yield "Log likelihood", f"{fit.facts['log_likelihood']:.3f}"
         yield "Parameters", str(fit.facts["parameters"])
         yield "AIC", f"{parameters.aic(fit.facts):.2f}"

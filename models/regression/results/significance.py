@@ -1,20 +1,26 @@
-"""Wald tests of terms, and likelihood-ratio tests, for fits by maximum likelihood."""
+"""Wald tests of terms, and likelihood-ratio tests, for fits that are not Bayesian."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy import linalg
+from scipy.special import chdtrc, fdtrc
 
 from ...data.tables import column_name
 from ...support.messages import warn_of_fit
 from ..formula.encoding import Encoding
 from ..formula.functions import LABELLING
 from ..formula.tree import Call, Node
+from ..model import links, nesting
+from ..model.predictive import Predictive
 from ..model.specification import Built
 from .facts import Facts
 from .posterior import Posterior
 
 _SEARCH_ERROR = 0.01
 """A log likelihood may fall short of its maximum by this, with no sign of another peak."""
+_SAME_MODEL = "The two fits are of the same model, so there is nothing to test."
 
 
 def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame:
@@ -23,12 +29,43 @@ def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame
     for of, term in posterior.model.fixed_terms.items():
         (estimates,) = posterior.best().sample[term.name]
         covariance = _covariance(posterior, facts, term.name)
-        tests = _type_two(term.encoding, built.table, estimates, covariance)
-        for label, test in tests.items():
-            rows[f"{of}: {label}" if of else label] = test
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["statistic", "df"])
-    table = table.astype({"statistic": float, "df": int})
-    return table.assign(p=chdtrc(table["df"], table["statistic"]))
+        x = built.model.fixed_matrices(built.designs)[of]
+        for text, own, higher in _type_two(term.encoding, built.table):
+            # The statistic is that of the term with its interactions, less that of those alone.
+            both = _wald(estimates, covariance, own | higher)
+            statistic = np.maximum(both - _wald(estimates, covariance, higher), 0.0)
+            df = int(own.sum())
+            p = chdtrc(df, statistic)
+            if isinstance(built.model.law, Predictive):
+                p = _welch(statistic, df, built, posterior, x[:, ~higher], x[:, ~(own | higher)])
+            rows[f"{of}: {text}" if of else text] = statistic, df, p
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["statistic", "df", "p"])
+    return table.astype({"statistic": float, "df": int, "p": float})
+
+
+def _welch(
+    statistic: float,
+    df: int,
+    built: Built,
+    posterior: Posterior,
+    larger: np.ndarray,
+    smaller: np.ndarray,
+) -> float:
+    """Return the p of a sandwich's Wald statistic, by Johansen's (1980) form of Welch's test.
+
+    A sandwich takes each level's variance from its own few rows. With ten levels of three rows, the
+    χ² distribution would reject a true hypothesis in 40% of tests at 5%.
+    """
+    mean, rest = links.mean_and_rest("logit", posterior.best().central_predictor(built.designs))
+    roots = np.sqrt(built.response.weights * mean * rest)[:, None]
+    whole, with_term, without = (
+        (np.linalg.qr(roots * x)[0] ** 2).sum(axis=1)
+        for x in (built.model.fixed_matrices(built.designs)[""], larger, smaller)
+    )
+    # A row alone in its level takes its variance from the others, and counts as one of two.
+    noise = np.sum((with_term - without) ** 2 / np.maximum(1 - whole, 0.5))
+    scale = df + 2 * noise - 6 * noise / (df + 2)
+    return float(fdtrc(df, df * (df + 2) / (3 * noise), statistic / scale))
 
 
 def _covariance(posterior: Posterior, facts: Facts, name: str) -> np.ndarray:
@@ -50,28 +87,23 @@ def _margin(node: Node, encoding: Encoding, table: pd.DataFrame) -> Node | str |
 
 
 def _type_two(
-    encoding: Encoding, table: pd.DataFrame, estimates: np.ndarray, covariance: np.ndarray
-) -> dict[str, tuple[float, int]]:
-    """Test each term beside all others, except the interactions that contain it.
+    encoding: Encoding, table: pd.DataFrame
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yield each term, with masks of its own columns and of the interactions that contain it.
 
-    Its statistic is that of the term with those interactions, less that of the interactions
-    alone. No choice of contrasts changes it.
+    A term is tested beside all others but those, so no choice of contrasts changes its test.
     """
     of_column = [recipe.term for recipe in encoding.recipes]
     margins = {
         term: frozenset(_margin(node, encoding, table) for node in term.variables)
         for term in of_column
     }
-    tests = {}
     for term, tested in margins.items():
         if not tested:  # the intercept
             continue
         own = np.array([other == term for other in of_column])
         higher = np.array([tested < margins[other] for other in of_column])
-        both = _wald(estimates, covariance, own | higher)
-        alone = _wald(estimates, covariance, higher)
-        tests[term.text] = np.maximum(both - alone, 0.0), int(own.sum())
-    return tests
+        yield term.text, own, higher
 
 
 def _wald(estimates: np.ndarray, covariance: np.ndarray, places: np.ndarray) -> float:
@@ -87,12 +119,36 @@ def _wald(estimates: np.ndarray, covariance: np.ndarray, places: np.ndarray) -> 
         return np.nan
 
 
+def wald_against(built: Built, posterior: Posterior, facts: Facts, smaller: Built) -> pd.Series:
+    """Test whether the coefficients lie where a nested fractional fit holds them."""
+    if nesting.lacking_random_term(built, smaller):
+        raise ValueError(
+            "The fractional family has no likelihood, and so no test of a random term. Read the "
+            'interval of its sd, use compare(), or fit a family with priors="flat".'
+        )
+    x, own = (one.model.fixed_matrices(one.designs)[""] for one in (built, smaller))
+    df = x.shape[1] - own.shape[1]
+    if df <= 0:
+        raise ValueError(_SAME_MODEL)
+    # In an orthonormal basis of the design, the smaller model is a plane.
+    basis, triangle = np.linalg.qr(x)
+    across = linalg.qr(basis.T @ own)[0][:, -df:].T
+    (estimates,) = posterior.best().sample["coefficients"]
+    offset = nesting.total_offset(smaller) - nesting.total_offset(built)
+    distances = across @ (triangle @ estimates - basis.T @ offset)
+    covariance = _covariance(posterior, facts, "coefficients")
+    covariance = across @ triangle @ covariance @ (across @ triangle).T
+    statistic = _wald(distances, covariance, np.ones(df, bool))
+    p = _welch(statistic, df, built, posterior, x, own)
+    return pd.Series({"statistic": statistic, "df": df, "p": p})
+
+
 def likelihood_ratio(larger: Facts, smaller: Facts) -> pd.Series:
     """Test the smaller of two nested fits against the larger."""
     gain = larger["log_likelihood"] - smaller["log_likelihood"]
     df = larger["parameters"] - smaller["parameters"]
     if df <= 0:
-        raise ValueError("The two fits are of the same model, so there is nothing to test.")
+        raise ValueError(_SAME_MODEL)
     if gain < -_SEARCH_ERROR:
         warn_of_fit(
             f"The larger fit's log likelihood is {-gain:.3g} below the smaller one's, so its "

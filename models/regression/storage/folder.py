@@ -20,7 +20,7 @@ from . import tables, version1
 from .agreement import TOLERANCE, has_labels_of, spaced_rows
 
 FORMAT = "cb-ppl regression"
-VERSION = 2
+VERSION = 3
 MODEL = "regression.json"
 DATA = "regression_data.parquet"
 POSTERIOR = "posterior.nc"

@@ -14,8 +14,10 @@ from .fixed import weighted_moments
 
 _LKJ = 2.0
 """The shape of the correlations' prior, which leans a little towards none."""
+_PRIOR_SCALE = 2.5
+"""The scale of an sd's default prior, in the predictor's unit, as in brms."""
 _START = 0.3
-"""An sd starts at this share of its prior's scale, which is typical of real groups."""
+"""An sd starts at this, which is typical of real groups, or lower under a tight prior."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,10 @@ class Covariance:
 
         sites = []
         for name, unit in zip(names, units, strict=True):
-            scale = priors.scale(name, unit) / unit
-            sites.append(Site.of(name, "HalfNormal", [scale], np.log(_START * scale)))
+            scale = priors.scale(name, _PRIOR_SCALE * unit) / unit
+            # A user who gives a scale means it, whereas the default must let the data overrule it.
+            law = "HalfNormal" if priors.label(name) in priors.given else "HalfStudentT"
+            sites.append(Site.of(name, law, [scale], np.log(_START * min(scale, 1))))
         correlation = f"group_correlation{suffix}" if correlated else None
         if correlation is not None:
             # Independent betas on the partial correlations make the LKJ law (Lewandowski et al.).

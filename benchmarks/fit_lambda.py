@@ -3,7 +3,7 @@
 python -m benchmarks.fit_lambda METHOD BACKEND [groups]
 
 The method `plain` is the peer: NUTS at the same effort, on the model that one would write without
-cb-ppl. Its prior is flat in λ.
+cb-ppl. Its prior is flat in λ. Both fit the plain CB.
 """
 
 import sys
@@ -17,6 +17,7 @@ from cb_models.bayes import fit_lambda
 from cb_ppl import core
 
 CHAINS, WARMUP, DRAWS = 4, 500, 1000
+PRIOR = 0.01, 0.01, 0.0
 
 
 def plain_numpyro(x: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ def draws_of_logits(x: np.ndarray) -> np.ndarray:
     if method == "plain":
         return {"numpyro": plain_numpyro, "pyro": plain_pyro}[backend](x)
     groups = np.arange(len(x)) % 20 if grouped else None
-    idata = fit_lambda(x, method=method, backend=backend, groups=groups, progress=False)
+    idata = fit_lambda(x, PRIOR, method, backend, groups=groups, dispersion=1, progress=False)
     return idata.posterior["logits"].to_numpy()
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from cb_ppl import core
 from cb_ppl.core import cbeta, cbeta_quantiles
 from cb_ppl.core.arrays import Array, floats
 
-Prior = tuple[float, float, float]
-"""The α, β and ν of a C-Beta."""
+from . import dispersion, grid
+from .hyperprior import Prior, quasi_log_likelihood
 
 _LEAST_UNIFORM = 2**-53
 """The quantile of 0 is −∞. This is as far from 0 as the largest uniform number is from 1."""
@@ -21,16 +22,46 @@ def tabulate(*parameters: Array) -> cbeta.Table:
         return cbeta.tabulate(alpha, beta, nu, plain=True)
 
 
-def posterior(prior: Prior, x: np.ndarray) -> cbeta.Table:
-    """Update the prior on each column of x."""
+def posterior(prior: Prior, means: Array, counts: Array) -> cbeta.Table:
+    """Update the prior on `counts` CB values with these means."""
     alpha, beta, nu = prior
-    ones = x.sum(axis=0, dtype=float)
-    zeros = (1 - x).sum(axis=0, dtype=float)
-    return tabulate(alpha + ones, beta + zeros, nu + len(x))
+    return tabulate(alpha + counts * means, beta + counts * (1 - means), nu + counts)
 
 
-def draw(table: cbeta.Table, rng: np.random.Generator, count: int) -> np.ndarray:
-    """Draw so many logits from each C-Beta."""
-    u = rng.uniform(_LEAST_UNIFORM, 1, (count, *table.log_normalizer.shape))
-    parts = np.array_split(u, min(count, u.size // _QUANTILES_AT_ONCE + 1))
-    return np.concatenate([cbeta_quantiles.icdf(table, part) for part in parts])
+def draw(table: cbeta.Table, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+    """Draw so many logits from one C-Beta, and return them with their log densities."""
+    u = rng.uniform(_LEAST_UNIFORM, 1, count)
+    parts = np.array_split(u, count // _QUANTILES_AT_ONCE + 1)
+    logits = np.concatenate([cbeta_quantiles.icdf(table, part) for part in parts])
+    return logits, cbeta.log_prob(table, logits)
+
+
+def draw_dispersed(
+    prior: Prior, rows: int, mean: float, found: float, rng: np.random.Generator, count: int
+) -> tuple[Array, Array, Array]:
+    """Draw from `dispersed_model`'s posterior for one column, whose data shows `found`.
+
+    Returns:
+        The logits, the dispersions, and the log density of the logit and the dispersion's log.
+    """
+    prior_table = tabulate(*prior)
+
+    def log_evidence(log_dispersion: np.ndarray) -> np.ndarray:
+        """Integrate the logit out by Bayes' rule at its mode, where no large terms cancel."""
+        table = posterior(prior, mean, rows / np.exp(log_dispersion))
+        mode = table.mode_sign() * table.density.mode
+        fit = quasi_log_likelihood(mode, log_dispersion, core.inverse_mean(mean), found, rows)
+        priors = cbeta.log_prob(prior_table, mode) + dispersion.log_prior(log_dispersion)
+        return fit + priors - table.density.log_height
+
+    # A prior that is at odds with narrow data takes the dispersion up to a CB's, or beyond.
+    low, high = np.log(found) - dispersion.REACH, np.log(max(found, 1)) + dispersion.REACH
+    marginal = grid.zoom(log_evidence, low, high)
+    bins, log_dispersions = marginal.draw(rng, count)
+    logits, lp = np.empty((2, count))
+    tables = posterior(prior, mean, rows / np.exp(marginal.points))
+    for place in np.unique(bins):
+        density = type(tables.density)(*(field[place] for field in tables.density))
+        table = cbeta.Table(density, *(field[place] for field in tables[1:]))
+        logits[bins == place], lp[bins == place] = draw(table, rng, np.sum(bins == place))
+    return logits, np.exp(log_dispersions), lp + marginal.log_density[bins] - marginal.log_total

@@ -1,69 +1,77 @@
 """`fit_lambda`: from observations to ArviZ data."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from cb_ppl import core
-from cb_ppl.core import cbeta
+from cb_ppl import core, laws
 from cb_ppl.core.logits import sigmoid
-from cb_ppl.core.quantiles import draw
 
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
 from ..inference.coordinates import Scaled
-from ..inference.engines import Draws, FitOptions, choose_backend, load
+from ..inference.engines import Draws, Engine, FitOptions, Program, choose_backend, load
 from ..support.choices import BACKENDS, LAMBDA_METHODS
-from ..support.messages import one_of
+from ..support.messages import one_of, progress_bar
 from ..support.threads import in_turn, keeping_filters
 from . import criticism, exact
-from .exact import Prior
-from .hyperprior import STRENGTH, pseudo_counts
+from . import groups as pooling
+from .dispersion import Summary
+from .hyperprior import FLAT, Prior
+from .predictive import Shape
+from .request import ROUGH_DRAWS, Request
 
 MAX_LAMBDAS = 10_000
 _RATE = 0.1
 """The guides' parameters have a scale of about 1, so SVI's first steps may be long."""
 _PARTICLES = 32
-_GROUPED_PARTICLES = 8
-"""There each particle takes an integral for every group."""
-_NODES = 256
-"""One C-Beta's table has so many in float64: two sides of eight panels of sixteen."""
+_FEWER_PARTICLES = 8
+"""These serve where each particle takes an integral for every column or group."""
 
 
 @keeping_filters
 @in_turn()
 def fit_lambda(
     x: Any,
-    prior: Prior = (0.01, 0.01, 0.0),
+    prior: Prior = FLAT,
     method: str | None = None,
     backend: str | None = None,
     seed: int = 0,
     *,
     groups: Any = None,
+    dispersion: float | None = None,
     chains: int = 4,
     warmup: int = 500,
     draws: int = 1000,
     steps: int = 600,
     progress: bool = True,
 ) -> Any:
-    """Find the posterior of a continuous Bernoulli's λ, as ArviZ data.
+    """Find the posterior of a continuous Bernoulli's λ and its mean, as ArviZ data.
 
     Args:
         x: values in [0, 1]: one column for one λ, or a table for one λ in each column.
-        prior: (α, β, ν) of a C-Beta. With `groups` it is the prior of the population's λ.
-        method: `exact`, `svi` or `nuts`. The default is `exact`, or `nuts` with `groups`.
+        prior: (α, β, ν) of a C-Beta; by default it is flat in the logit. With `groups` it is the
+            prior of the population's λ.
+        method: `exact`, which is the default, `svi` or `nuts`.
         backend: `numpyro` or `pyro`; the first that is installed by default. `exact` needs none.
         groups: a label for each row. Each group gets its own λ, and they share a prior.
+        dispersion: the data's variance over that of a CB with its mean. By default it is
+            estimated, so that intervals hold for any spread. 1 is the paper's plain CB.
         chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
         steps: SVI's effort.
 
     Returns:
-        ArviZ data, whose posterior has `logits`, `probs` and `mean` for each column or group.
+        ArviZ data, whose posterior has `mean`, `logits`, `probs` and any estimated `dispersion`
+        for each column or group.
 
     Raises:
-        ValueError: if a value is missing or outside [0, 1], or an option is bad.
+        ValueError: if a value is missing or outside [0, 1], an option is bad, or the data has no
+            spread to estimate the dispersion from.
 
     >>> x = np.random.default_rng(0).exponential(0.02, size=200)
     >>> posterior = fit_lambda(x).posterior
@@ -72,55 +80,97 @@ def fit_lambda(
     """
     values = _checked(x)
     prior = cbeta_prior(prior)
-    method = method or ("exact" if groups is None else "nuts")
+    dispersion = _checked_dispersion(dispersion)
+    method = method or "exact"
     one_of("method", method, LAMBDA_METHODS)
     one_of("backend", backend or BACKENDS[0], BACKENDS)
     backend = "numpy" if method == "exact" else choose_backend(backend)
     fitting = FitOptions(chains, warmup, draws, steps, seed, progress)
-    rng = np.random.default_rng(seed)
+    request = Request(prior, dispersion, method, backend, fitting, np.random.default_rng(seed))
 
     coords: dict[str, Any] = {"row": x.index if hasattr(x, "iloc") else np.arange(len(values))}
-    codes = np.zeros(len(values), int)
+    codes = column_codes = np.indices((len(values), values[0].size))[1].ravel()
     columns = None
     if groups is not None:
-        codes, coords["group"] = _group_codes(groups, x, values, method)
+        codes, coords["group"] = _group_codes(groups, x, values)
     elif values.ndim == 2:
         columns = np.asarray(getattr(x, "columns", range(values.shape[1])))
         coords["column"] = columns
-    if max(codes.max() + 1, values[0].size) > MAX_LAMBDAS:
+    if codes.max() >= MAX_LAMBDAS:
         raise ValueError(f"There can be at most {MAX_LAMBDAS:,} columns or groups.")
-    criticism.warn_of_prior(prior, values, columns)
-    criticism.warn_of_spread(values, codes, columns)
+    flat = values.ravel().astype(float)
+    data = Summary.of(flat, column_codes, values[0].size)
+    criticism.check_ends(data, prior, columns)
+    if dispersion is None:
+        criticism.check_spread(data.has_spread, columns)
+    criticism.warn_of_prior(prior, data, dispersion, columns)
 
     if groups is None:
-        result = _fit_columns(values, prior, method, backend, fitting, rng)
+        result = _fit_columns(data, values.dtype, request)
     else:
-        result = _fit_groups(values, codes, prior, method, backend, fitting, rng)
-    logits = result.values["logits"].astype(float)
-    result.values |= {"logits": logits, "probs": sigmoid(logits), "mean": core.mean(logits)}
-
-    def by_row(sample: arviz.Sample) -> np.ndarray:
-        return sample["logits"][:, None] if groups is None else sample["logits"][:, codes]
-
-    def log_likelihood(sample: arviz.Sample) -> np.ndarray:
-        scores = core.log_prob(by_row(sample), values)
-        return scores.sum(axis=-1) if values.ndim == 2 else scores
-
-    def predict(sample: arviz.Sample) -> np.ndarray:
-        return draw(by_row(sample), rng.random((len(sample["logits"]), *values.shape)))
-
-    axes_of_lambda = tuple(name for name in coords if name != "row")
-    axes_of_data = ("row", "column")[: values.ndim]
+        result = _fit_groups(flat, codes, request)
+    axes = tuple(name for name in coords if name != "row")
+    names_with_axes = "mean", "logits", "probs", "dispersion"
+    found = _with_means(result.values)
+    result.values = {
+        name: value[..., 0] if name in names_with_axes and not axes else value
+        for name, value in found.items()
+    }
+    attrs = {"method": method, "backend": backend, "prior": list(prior), "seed": fitting.seed}
     idata = arviz.to_arviz(
         result,
-        dims=dict.fromkeys(("logits", "probs", "mean"), axes_of_lambda),
+        dims=dict.fromkeys(names_with_axes, axes),
         coords=coords,
-        observed={"x": (axes_of_data, values)},
-        attrs={"method": method, "backend": backend, "prior": list(prior), "seed": fitting.seed},
+        observed={"x": (("row", "column")[: values.ndim], values)},
+        attrs=attrs if dispersion is None else attrs | {"dispersion": dispersion},
     )
-    idata = arviz.with_pointwise_of(idata, result.values, log_likelihood, predict, progress)
     arviz.warn_of_diagnostics(idata, result)
-    return idata
+    return _with_pointwise(idata, found, values, codes, groups is not None, request)
+
+
+def _with_means(values: arviz.Sample) -> arviz.Sample:
+    """Put the means before the parameters, and add λ."""
+    values = {name: value.astype(float) for name, value in values.items()}
+    means = {"mean": core.mean(values["logits"])}
+    if "population_logits" in values:
+        means["population_mean"] = core.mean(values["population_logits"])
+    return means | values | {"probs": sigmoid(values["logits"])}
+
+
+def _with_pointwise(
+    idata: arviz.InferenceData,
+    draws: arviz.Sample,
+    x: np.ndarray,
+    codes: np.ndarray,
+    has_groups: bool,
+    request: Request,
+) -> arviz.InferenceData:
+    """Add each row's log likelihood, and predicted data sets."""
+    table = x.reshape(len(x), -1).astype(float)
+    rows = codes[:, None] if has_groups else codes[None, : table.shape[1]]
+    shape = Shape.of(table.ravel(), codes, draws["mean"].mean(axis=(0, 1)), has_groups, request.rng)
+
+    def distribution(sample: arviz.Sample, rows: np.ndarray) -> laws.Law:
+        if request.dispersion == 1:
+            return laws.CB(sample["logits"][:, rows])
+        dispersion = sample.get("dispersion", request.dispersion)
+        return shape.distribution(sample["logits"], dispersion, rows)
+
+    def log_likelihood(sample: arviz.Sample) -> np.ndarray:
+        return distribution(sample, rows).log_prob(table).sum(axis=-1)
+
+    def predict(sample: arviz.Sample) -> np.ndarray:
+        return distribution(sample, codes.reshape(x.shape)).draw(laws.Noise(request.rng))
+
+    return arviz.with_pointwise_of(idata, draws, log_likelihood, predict, request.fitting.progress)
+
+
+def _checked_dispersion(dispersion: Any) -> float | None:
+    if dispersion is None:
+        return None
+    if not isinstance(dispersion, Real) or not 0 < float(dispersion) < math.inf:
+        raise ValueError(f"dispersion must be a number above 0, or None, not {dispersion!r}.")
+    return float(dispersion)
 
 
 def _checked(x: Any) -> np.ndarray:
@@ -130,11 +180,7 @@ def _checked(x: Any) -> np.ndarray:
     return values
 
 
-def _group_codes(
-    groups: Any, x: Any, values: np.ndarray, method: str
-) -> tuple[np.ndarray, pd.Index]:
-    if method == "exact":
-        raise ValueError("Groups with a shared prior have no closed form: use nuts or svi.")
+def _group_codes(groups: Any, x: Any, values: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     if values.ndim != 1 or len(groups) != len(values):
         raise ValueError(
             f"Groups need one column and one label for each row, but x has shape {values.shape} "
@@ -149,76 +195,113 @@ def _group_codes(
     return codes, levels
 
 
-def _fit_columns(
-    x: np.ndarray,
-    prior: Prior,
-    method: str,
-    backend: str,
-    fitting: FitOptions,
-    rng: np.random.Generator,
-) -> Draws:
-    """Draw each column's logit from its posterior."""
-    table = exact.posterior(prior, x)
-    if method == "exact":
-        logits = exact.draw(table, rng, fitting.chains * fitting.draws)
-        lp = np.array([cbeta.log_prob(table, part) for part in np.split(logits, fitting.chains)])
-        lp = lp.reshape(fitting.chains, fitting.draws, -1).sum(axis=-1)
-        return Draws({"logits": logits.reshape(*lp.shape, *x.shape[1:])}, {"lp": lp})
+def _fit_columns(data: Summary, dtype: np.dtype, request: Request) -> Draws:
+    """Draw each column's logit, and its dispersion unless that is given."""
+    if request.method == "exact":
+        values = _draw_columns(data, request, request.shape)
+        lp = values.pop("lp").sum(axis=-1)
+        return Draws(values, {"lp": lp})
 
-    engine, pairs = load(backend, __package__)
-    with engine.isolated(x.dtype, fitting.seed):
-        # The log density is linear in x, so the mean, weighted by the count, stands for all rows.
-        mean = x.mean(axis=0, dtype=float, keepdims=True).astype(x.dtype)
-        data = mean, engine.logit_prior(np.array(prior, x.dtype)), np.array(len(x), x.dtype)
-        if method == "svi":
-            shapes = {"logits": x.shape[1:]}
-            return engine.svi(pairs.model, pairs.guide, data, shapes, fitting, _RATE, _PARTICLES)
-        centre, variance = cbeta.logit_moments(table)
-        coordinates = Scaled.of(x.dtype, logits=(centre, np.sqrt(variance)))
-        starts = coordinates.starts(fitting.chains, rng)
-        result = engine.nuts(pairs.model, data, starts, fitting, coordinates)
+    fitting = request.fitting
+    engine, pairs = load(request.backend, __package__)
+    with engine.isolated(dtype, fitting.seed):
+        prior = engine.logit_prior(np.array(request.prior, dtype))
+        arguments: tuple[Any, ...]
+        if request.dispersion is None:
+            pair, particles = (pairs.dispersed_model, pairs.dispersed_guide), _FEWER_PARTICLES
+            summary = core.inverse_mean(data.means), data.dispersions, data.counts[0]
+            arguments = *(np.array(part, dtype) for part in summary), prior
+            sites = ["logits", "log_dispersion"]
+        else:
+            # The log density is linear in x, so the weighted mean stands for all rows.
+            pair, particles = (pairs.model, pairs.guide), _PARTICLES
+            weight = np.array(data.counts[0] / request.dispersion, dtype)
+            arguments = data.means[None].astype(dtype), prior, weight
+            sites = ["logits"]
+        if request.method == "svi":
+            shapes = dict.fromkeys(sites, data.means.shape)
+            result = engine.svi(*pair, arguments, shapes, fitting, _RATE, particles)
+        else:
+            rough = _draw_columns(data, request, (ROUGH_DRAWS,))
+            if "dispersion" in rough:
+                rough["log_dispersion"] = np.log(rough["dispersion"])
+            free = {name: rough[name] for name in sites}
+            result = _nuts(engine, pair[0], arguments, free, dtype, request)
+    if "log_dispersion" in result.values:
+        result.values["dispersion"] = np.exp(result.values.pop("log_dispersion"))
+    return result
+
+
+def _draw_columns(data: Summary, request: Request, shape: tuple[int, ...]) -> arviz.Sample:
+    """Make exact draws, and their log densities `lp`, with the columns along a last axis."""
+    prior, rng, count = request.prior, request.rng, math.prod(shape)
+    columns: list[tuple[np.ndarray, ...]] = []
+    steps = list(zip(*data, strict=True))
+    for rows, mean, found in progress_bar(steps, "drawing", request.fitting.progress):
+        if request.dispersion is None:
+            columns.append(exact.draw_dispersed(prior, rows, mean, found, rng, count))
+        else:
+            table = exact.posterior(prior, mean, rows / request.dispersion)
+            columns.append(exact.draw(table, rng, count))
+    names = ["logits", "lp"] if request.dispersion else ["logits", "dispersion", "lp"]
+    return dict(zip(names, np.stack(columns, axis=-1).reshape(len(names), *shape, -1), strict=True))
+
+
+def _nuts(
+    engine: Engine,
+    model: Program,
+    arguments: tuple[Any, ...],
+    rough: arviz.Sample,
+    dtype: np.dtype,
+    request: Request,
+) -> Draws:
+    """Sample in coordinates that standardise some draws of each site's unconstrained value."""
+    # Quartiles, since a posterior from few values may have no variance.
+    places = {
+        name: (np.median(draws, axis=0), stats.iqr(draws, axis=0, scale="normal"))
+        for name, draws in rough.items()
+    }
+    coordinates = Scaled.of(dtype, **places)
+    starts = coordinates.starts(request.fitting.chains, request.rng)
+    result = engine.nuts(model, arguments, starts, request.fitting, coordinates)
     result.values, _ = coordinates(result.values["z"])
     return result
 
 
-def _fit_groups(
-    x: np.ndarray,
-    codes: np.ndarray,
-    prior: Prior,
-    method: str,
-    backend: str,
-    fitting: FitOptions,
-    rng: np.random.Generator,
-) -> Draws:
-    """Infer the two shared parameters, and then draw the groups' logits exactly."""
-    counts = np.bincount(codes).astype(x.dtype)
-    means = (np.bincount(codes, x) / counts).astype(x.dtype)
-    engine, pairs = load(backend, __package__)
-    with engine.isolated(x.dtype, fitting.seed):
-        data = means, counts, engine.logit_prior(np.array(prior, x.dtype))
-        if method == "svi":
-            shapes: dict[str, tuple[int, ...]] = {"population_logits": (), "strength": ()}
-            pair = pairs.collapsed_model, pairs.collapsed_guide
-            result = engine.svi(*pair, data, shapes, fitting, _RATE, _GROUPED_PARTICLES)
-        else:
-            # Taken as single values, the groups' means overstate the population's uncertainty.
-            centre, variance = cbeta.logit_moments(exact.posterior(prior, means))
-            coordinates = Scaled.of(
-                x.dtype,
-                population_logits=(centre, np.sqrt(variance) / 2),
-                strength=(STRENGTH.loc, 1),
-            )
-            starts = coordinates.starts(fitting.chains, rng)
-            result = engine.nuts(pairs.collapsed_model, data, starts, fitting, coordinates)
-            result.values, _ = coordinates(result.values["z"])
-            result.values["strength"] = np.exp(result.values["strength"])
+def _fit_groups(x: np.ndarray, codes: np.ndarray, request: Request) -> Draws:
+    """Infer the dispersions from within the groups, then the shared prior, then the logits."""
+    groups, dispersions = pooling.weigh(x, codes, request, math.prod(request.shape))
+    result = _fit_population(groups, request)
+    dispersions = dispersions.reshape(*request.shape, -1)
+    given = result.values | {"dispersion": dispersions}
+    rows = np.bincount(codes)
 
     def draw_groups(sample: arviz.Sample) -> np.ndarray:
-        logits = sample["population_logits"][:, None].astype(float)
-        strength = sample["strength"][:, None].astype(float)
-        table = exact.tabulate(*pseudo_counts(logits, strength, means, counts))
-        return exact.draw(table, rng, 1)[0]
+        return pooling.draw_groups(sample, groups, rows / sample["dispersion"], request.rng)
 
-    size = _NODES * len(means)
-    result.values["logits"] = arviz.over_draws(draw_groups, result.values, size, fitting.progress)
+    logits = arviz.over_draws(draw_groups, given, len(rows), request.fitting.progress)
+    result.values = {"logits": logits} | (result.values if request.dispersion else given)
+    return result
+
+
+def _fit_population(groups: pooling.Weighted, request: Request) -> Draws:
+    """Draw the two shared parameters. Narrow data has counts too large for float32's evidence."""
+    fitting = request.fitting
+    if request.method == "exact":
+        values = pooling.draw_shared(groups, request, math.prod(request.shape))
+        return Draws({name: value.reshape(request.shape) for name, value in values.items()})
+
+    dtype = np.dtype(float)
+    engine, pairs = load(request.backend, __package__)
+    with engine.isolated(dtype, fitting.seed):
+        prior = engine.logit_prior(np.array(request.prior))
+        arguments = groups.means, groups.counts, prior, groups.dispersion
+        if request.method == "svi":
+            shapes: dict[str, tuple[int, ...]] = {"population_logits": (), "strength": ()}
+            pair = pairs.collapsed_model, pairs.collapsed_guide
+            return engine.svi(*pair, arguments, shapes, fitting, _RATE, _FEWER_PARTICLES)
+        rough = pooling.draw_shared(groups, request, ROUGH_DRAWS)
+        rough["strength"] = np.log(rough["strength"])
+        result = _nuts(engine, pairs.collapsed_model, arguments, rough, dtype, request)
+    result.values["strength"] = np.exp(result.values["strength"])
     return result

@@ -1,19 +1,34 @@
-"""The prior that groups share, and where the guides start."""
+"""What the models of both back ends share: priors, formulas, and where the guides start."""
 
 import math
 from typing import NamedTuple
 
 from cb_ppl import core
-from cb_ppl.core.arrays import Array
+from cb_ppl.core.arrays import Array, namespace
+
+Prior = tuple[float, float, float]
+"""The α, β and ν of a C-Beta."""
 
 
 class LogNormal(NamedTuple):
     loc: float
     scale: float
 
+    @property
+    def log_range(self) -> tuple[float, float]:
+        """Return where a grid looks for the log. Ample data can carry it far into a tail."""
+        return self.loc - 10 * self.scale, self.loc + 10 * self.scale
 
-STRENGTH = LogNormal(math.log(10), 1.5)
-"""The log-normal prior of its strength: about 10 observations, and 95% between 0.5 and 200."""
+
+FLAT = (1e-20, 1e-20, 0.0)
+"""The default prior is flat in the logit, under which the posterior mean is the sample mean."""
+LOG_DISPERSION = 3.0, 0.0, 2.0
+"""The degrees of freedom, location and scale of its Student prior, which is centred on a CB's."""
+LIKENESS = LogNormal(math.log(20), 1.5)
+"""How many values the groups' typical dispersion is worth to each of them."""
+STRENGTH = LogNormal(0.0, 3.0)
+"""How many values the population's mean is worth to each group. Groups then differ by a twentieth
+to twenty times as much as values within them do, with a probability of 95%."""
 FIRST_SCALES = 0.05, 0.3
 """A guide starts narrow in the population's logit, and in the log of the strength."""
 
@@ -29,6 +44,26 @@ def pseudo_counts(
     )
 
 
+def quasi_log_likelihood(
+    logits: Array, log_dispersion: Array, estimate: Array, found: Array, rows: Array
+) -> Array:
+    """Score a column by its maximum-likelihood logit, and the dispersion that is `found` in it.
+
+    In the logit this is the CB's likelihood, with each value weighted by 1 / dispersion. In the
+    dispersion it is that of a normal sample's variance (Nelder and Pregibon, 1987).
+    """
+    deviance = 2 * rows * core.kl_divergence(estimate, logits) + (rows - 1) * found
+    return -(deviance * namespace(logits).exp(-log_dispersion) + rows * log_dispersion) / 2
+
+
 def inside(mean: Array) -> Array:
-    """Keep a guide's first mean off 0 and 1, where its logit would be infinite."""
-    return mean.clip(1e-6, 1 - 1e-6)
+    """Move a guide's first mean off exactly 0 and 1, where its logit would be infinite."""
+    return mean + 1e-6 * (1.0 * (mean == 0) - 1.0 * (mean == 1))
+
+
+def population_start(means: Array, counts: Array, dispersion: Array) -> tuple[Array, Array]:
+    """Return a guide's first logit for the population, and a unit that suits steps from it."""
+    start = core.inverse_mean(inside(means.mean()))
+    variance = core.variance(start)
+    between = ((means - means.mean()) ** 2).mean()
+    return start, (between + dispersion * variance / counts.sum()) ** 0.5 / variance

@@ -8,18 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from cb_ppl import core
 from cb_ppl.core import cbeta
 
 from ..inference.arviz import InferenceData
 from ..support.plotting import literal, panels, wrapped
-from .exact import Prior, tabulate
+from .exact import tabulate
+from .hyperprior import Prior
 
 _MOST_LABELS = 60
 _MOST_COLOURS = 10
 """That is as many as matplotlib has."""
-_PREDICTED_SETS = 25
-"""So many data sets from each chain give a smooth histogram."""
+_PREDICTED_SETS = 50
+"""So many data sets from each chain give a smooth histogram, and its band."""
 
 
 def plot_lambda(idata: InferenceData) -> Figure:
@@ -41,7 +41,7 @@ def plot_lambda(idata: InferenceData) -> Figure:
     _draw_posteriors(of_logits, logits, posterior[name])
     _draw_prior(of_logits, logits, posterior.attrs["prior"])
     of_logits.set(xlabel=name.replace("_", " "), ylabel="density", title="Prior and posterior")
-    _draw_fit(of_data, idata, None if has_several else logits)
+    _draw_fit(of_data, idata)
     for panel in (of_logits, of_data):
         panel.legend(frameon=False)
     return figure
@@ -56,22 +56,18 @@ def _draw_prior(panel: Axes, logits: np.ndarray, prior: Prior) -> None:
     panel.plot(grid, density, color="black", linestyle="--", label="prior")
 
 
-def _draw_fit(panel: Axes, idata: InferenceData, logits: np.ndarray | None) -> None:
-    """Draw the data under the density of a single λ's `logits`, or else under predicted values."""
+def _draw_fit(panel: Axes, idata: InferenceData) -> None:
+    """Draw the data's histogram under those of predicted data sets."""
     x = idata.observed_data["x"].values.ravel()
-    predicted = idata.posterior_predictive["x"].values[:, :_PREDICTED_SETS].ravel()
+    predicted = idata.posterior_predictive["x"].values[:, :_PREDICTED_SETS].reshape(-1, len(x))
     low = min(x.min(), np.quantile(predicted, 0.001))
     high = max(x.max(), np.quantile(predicted, 0.999))
-    bins = np.linspace(low, high, int(np.clip(len(x) ** 0.5, 8, 50))).tolist()
-    panel.hist(x, bins, density=True, color="0.75", label="data")
-    if logits is None:
-        panel.hist(predicted, bins, density=True, histtype="step", color="C0", label="fit")
-    else:
-        grid = np.linspace(low, high, 200)
-        density = np.exp(core.log_prob(logits, grid))
-        lower, upper = np.quantile(density, [0.05, 0.95], axis=0)
-        panel.fill_between(grid, lower, upper, alpha=0.4, zorder=2)
-        panel.plot(grid, density.mean(axis=0), color="C0", label="fit, with 90% band")
+    edges = np.linspace(low, high, int(np.clip(len(x) ** 0.5, 8, 50)))
+    panel.hist(x, edges.tolist(), density=True, color="0.75", label="data")
+    densities = [np.histogram(one, edges)[0] / (len(x) * np.diff(edges)) for one in predicted]
+    lower, upper = np.quantile(densities, [0.05, 0.95], axis=0)
+    panel.stairs(upper, edges, baseline=lower, fill=True, color="C0", alpha=0.3)
+    panel.stairs(np.mean(densities, axis=0), edges, color="C0", label="fit, with 90% band")
     panel.set(xlabel="value", ylabel="density", title="Fit")
 
 

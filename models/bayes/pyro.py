@@ -10,12 +10,28 @@ import torch
 from pyro.distributions import constraints
 from torch import Tensor
 
-from cb_ppl import core
 from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
 
-from .hyperprior import FIRST_SCALES, STRENGTH, inside, pseudo_counts
+from .hyperprior import (
+    FIRST_SCALES,
+    LOG_DISPERSION,
+    STRENGTH,
+    inside,
+    population_start,
+    pseudo_counts,
+    quasi_log_likelihood,
+)
 
-__all__ = ["collapsed_guide", "collapsed_model", "grouped_guide", "grouped_model", "guide", "model"]
+__all__ = [
+    "collapsed_guide",
+    "collapsed_model",
+    "dispersed_guide",
+    "dispersed_model",
+    "grouped_guide",
+    "grouped_model",
+    "guide",
+    "model",
+]
 
 
 def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
@@ -40,13 +56,44 @@ def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
     pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
 
 
-def _population(x: Tensor, prior: LogitCBeta) -> LogitCBeta:
+def dispersed_model(estimates: Tensor, found: Tensor, rows: Tensor, prior: LogitCBeta) -> None:
+    """Model one λ and one dispersion for each column, by the CB's quasi-likelihood.
+
+    Args:
+        estimates: the logits that have the columns' means, of shape (columns,).
+        found: each column's sample variance, over that of the CB with its mean.
+        rows: their number.
+        prior: a `LogitCBeta`, for each column's logit.
+    """
+    with pyro.plate("columns", len(found)):
+        student = dist.StudentT(*found.new_tensor(LOG_DISPERSION))
+        log_dispersion = pyro.sample("log_dispersion", student)
+        logits = pyro.sample("logits", prior)
+        pyro.factor("x", quasi_log_likelihood(logits, log_dispersion, estimates, found, rows))
+
+
+def dispersed_guide(estimates: Tensor, found: Tensor, rows: Tensor, prior: LogitCBeta) -> None:
+    """Draw the dispersion's log from a normal, and the logit exactly given that."""
+    unit = (2 / rows) ** 0.5  # the standard error of a variance's log
+    loc = pyro.param("loc", torch.zeros_like(found))
+    scale = pyro.param("scale", torch.ones_like(found), constraints.positive)
+    with pyro.plate("columns", len(found)):
+        around = dist.Normal(found.log() + unit * loc, unit * scale)
+        count = rows * torch.exp(-pyro.sample("log_dispersion", around))
+        ones, zeros, _ = pseudo_counts(estimates, count)
+        alpha, beta = prior.concentration1 + ones, prior.concentration0 + zeros
+        pyro.sample("logits", LogitCBeta(alpha, beta, prior.nu + count))
+
+
+def _population(x: Tensor, prior: LogitCBeta, dispersion: Tensor | float) -> LogitCBeta:
     logits = pyro.sample("population_logits", prior)
     strength = pyro.sample("strength", dist.LogNormal(*x.new_tensor(STRENGTH)))
-    return LogitCBeta(*pseudo_counts(logits, strength))
+    return LogitCBeta(*pseudo_counts(logits, strength / dispersion))
 
 
-def grouped_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+def grouped_model(
+    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
+) -> None:
     """Model one λ for each group, given the mean and the number of its values, which suffice.
 
     The groups share a C-Beta prior worth `strength` observations at the population's mean.
@@ -54,32 +101,39 @@ def grouped_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
     Args:
         means, counts: of shape (groups,).
         prior: a `LogitCBeta`, for the population's logit.
+        dispersion: the values' variance over a CB's.
     """
-    shared = _population(means, prior)
+    shared = _population(means, prior, dispersion)
     with pyro.plate("groups", len(means)):
         logits = pyro.sample("logits", shared)
-        with pyro.poutine.scale(scale=counts):
+        with pyro.poutine.scale(scale=counts / dispersion):
             pyro.sample("x", ContinuousBernoulli(logits=logits), obs=means)
 
 
-def grouped_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+def grouped_guide(
+    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
+) -> None:
     """Draw the two shared parameters from normals, and the groups exactly given those."""
-    logits, strength = collapsed_guide(means, counts, prior)
+    logits, strength = collapsed_guide(means, counts, prior, dispersion)
+    posterior = pseudo_counts(logits, strength / dispersion, means, counts / dispersion)
     with pyro.plate("groups", len(means)):
-        pyro.sample("logits", LogitCBeta(*pseudo_counts(logits, strength, means, counts)))
+        pyro.sample("logits", LogitCBeta(*posterior))
 
 
-def collapsed_model(means: Tensor, counts: Tensor, prior: LogitCBeta) -> None:
+def collapsed_model(
+    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
+) -> None:
     """Integrate the groups' logits out of `grouped_model`, which leaves NUTS no funnel."""
-    shared = _population(means, prior)
+    shared = _population(means, prior, dispersion)
     with pyro.plate("groups", len(means)):
-        pyro.factor("x", shared.log_marginal(means[None], counts[None]))
+        pyro.factor("x", shared.log_marginal(means[None], counts[None] / dispersion))
 
 
-def collapsed_guide(means: Tensor, counts: Tensor, prior: LogitCBeta) -> tuple[Tensor, Tensor]:
+def collapsed_guide(
+    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
+) -> tuple[Tensor, Tensor]:
     """Draw the population's logit and the strength. The ELBO is that of the grouped pair."""
-    start = core.inverse_mean(inside(means.mean()))
-    unit = core.variance(start) ** -0.5  # so that steps suit a logit of 1 and one of 1,000
+    start, unit = population_start(means, counts, dispersion)
     loc = pyro.param("loc", means.new_tensor([0.0, STRENGTH.loc]))
     scale = pyro.param("scale", means.new_tensor(FIRST_SCALES), constraints.positive)
     logits = pyro.sample("population_logits", dist.Normal(start + unit * loc[0], unit * scale[0]))

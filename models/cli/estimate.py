@@ -1,7 +1,8 @@
 """`cb-ppl estimate`."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..support import choices
 from ..support.files import write_figure
@@ -10,7 +11,12 @@ from .options import Commands, add_inference, add_out, add_table, command, show
 from .outputs import Results
 from .record import PATTERNS
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _FILES = PATTERNS["estimate"]
+_SHOWN = "mean", "dispersion", "logits"
+_SHOWN_FOR_GROUPS = "mean", "population_mean", "population_logits", "strength"
 
 
 def add_parser(commands: Commands) -> None:
@@ -24,10 +30,16 @@ def add_parser(commands: Commands) -> None:
         type=float,
         nargs=3,
         metavar=("ALPHA", "BETA", "NU"),
-        help="a C-Beta (0.01 0.01 0)",
+        help="a C-Beta (flat in the logit)",
+    )
+    parser.add_argument(
+        "--dispersion",
+        type=float,
+        metavar="X",
+        help="the variance over a CB's; 1 is the plain CB (estimated)",
     )
     add_out(parser, required=False)
-    add_inference(parser, choices.LAMBDA_METHODS, "exact, or nuts with --group")
+    add_inference(parser, choices.LAMBDA_METHODS, "exact")
     add_table(parser)
 
 
@@ -39,7 +51,7 @@ def run(
     percent: bool = False,
     **options: Any,
 ) -> None:
-    """Infer λ from a column of a table."""
+    """Infer the mean and λ from a column of a table."""
     results = None
     if out is not None:
         results = Results(out, "estimate", [file])
@@ -62,6 +74,20 @@ def run(
             arviz.write(idata, results.out / "posterior.nc")
             write_figure(results.out / "fit.png", plot_lambda(idata))
     print(f"{column}: {len(x)} values, by {idata.attrs['method']} in {idata.attrs['backend']}")
-    show(arviz.summary(idata))
+    shown = _SHOWN if group is None else _SHOWN_FOR_GROUPS
+    summary = arviz.summary(idata, [name for name in shown if name in idata.posterior])
+    if idata.attrs["method"] != "nuts":  # the other methods' draws are independent
+        summary = summary.drop(columns=["ess", "r_hat"])
+    show(_with_enough_digits(summary))
     if out is not None:
         print(f"Wrote posterior.nc and fit.png to {out}")
+
+
+def _with_enough_digits(summary: "pd.DataFrame") -> "pd.DataFrame":
+    """Spell out each estimate as far as two digits of its sd, or a mean near 1 would read as 1."""
+    places = summary.columns.difference(["sd", "ess", "r_hat"])
+    spelt = summary.astype(dict.fromkeys(places, object))
+    for name, row in summary.iterrows():
+        digits = max(5, 2 + math.ceil(math.log10(1 + abs(row["mean"]) / row["sd"])))
+        spelt.loc[[name], places] = [[f"{value:.{digits}g}" for value in row[places]]]
+    return spelt

@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 from cb_models import FitWarning
 from cb_models.bayes import fit_lambda, plot_lambda
+from cb_models.bayes.hyperprior import FLAT
 from cb_models.inference.arviz import az, write
 from cb_ppl import core
 
@@ -29,7 +30,7 @@ def assert_matches(logits, mean, sd):
     np.testing.assert_allclose(logits.std(axis=(0, 1)), sd, rtol=0.15)
 
 
-def exact_moments(means, prior=(0.01, 0.01)):
+def exact_moments(means, prior=(1e-20, 1e-20)):
     return np.transpose(
         [oracle.cbeta(prior[0] + 200 * m, prior[1] + 200 * (1 - m), 200)[1:3] for m in means]
     )
@@ -40,7 +41,7 @@ def exact_moments(means, prior=(0.01, 0.01)):
 def test_each_method_matches_the_exact_posterior_in_float32(sampler, method):
     x = np.tile(np.float32(MEANS), (200, 1))
     effort = {"chains": 1, "warmup": 150, "draws": 600, "steps": 300}
-    idata = fit_lambda(x, method=method, backend=sampler, **effort)
+    idata = fit_lambda(x, method=method, backend=sampler, dispersion=1, **effort)
     assert idata.posterior.attrs["backend"] == sampler
     assert_matches(idata.posterior["logits"].values, *exact_moments(MEANS))
 
@@ -48,7 +49,7 @@ def test_each_method_matches_the_exact_posterior_in_float32(sampler, method):
 @quiet
 def test_nuts_reaches_the_logit_that_a_prior_on_lambda_hides(sampler):
     x = np.full(200, 0.98, np.float32)
-    idata = fit_lambda(x, (1, 1, 0), "nuts", sampler, chains=1, warmup=200, draws=800)
+    idata = fit_lambda(x, (1, 1, 0), "nuts", sampler, dispersion=1, chains=1, warmup=200, draws=800)
     assert_matches(idata.posterior["logits"].values, 40.2, 2.84)
 
 
@@ -60,7 +61,7 @@ def test_numpyro_stops_at_a_step_inside_a_block(monkeypatch):
     for block in (50, 1):
         monkeypatch.setattr(engine, "_BLOCK", block)
         engine._optimiser.cache_clear()
-        idata = fit_lambda(draws(2.0, 40), method="svi", backend="numpyro", steps=7, draws=10)
+        idata = fit_lambda(draws(2.0, 40), FLAT, "svi", "numpyro", dispersion=1, steps=7, draws=10)
         found.append(idata.posterior["logits"].values)
     engine._optimiser.cache_clear()
     np.testing.assert_allclose(*found, rtol=1e-9)
@@ -71,7 +72,7 @@ def test_exact_results_carry_labels_and_work_in_arviz(tmp_path):
         draws(np.array([-30.0, 2.0]), 60), [f"r{i}" for i in range(60)], ["a", "b"]
     )
     with warnings.catch_warnings(action="error", category=FitWarning):
-        idata = fit_lambda(table)
+        idata = fit_lambda(table, (0.01, 0.01, 0), dispersion=1)
     logits = idata.posterior["logits"]
     exact = [oracle.cbeta(0.01 + total, 60.01 - total, 60)[1:3] for total in table.sum()]
     assert_matches(logits.values, *np.transpose(exact))
@@ -108,29 +109,23 @@ def test_arviz_plots_take_the_result():
 def grouped_posterior_means(means, count):
     """By a grid over the two shared parameters, with a trapezoid rule inside."""
     eta = np.linspace(-120, 60, 1441)
-    population, log_strength = np.meshgrid(np.linspace(-20, 8, 57), np.linspace(-3, 7, 31))
+    population, log_strength = np.meshgrid(np.linspace(-20, 8, 57), np.linspace(-3, 9, 37))
     strength = np.exp(log_strength)[..., None]
     log_prior = strength * core.log_prob(eta, core.mean(population)[..., None])
     prior = np.exp(log_prior - log_prior.max(axis=-1, keepdims=True))
     likelihood = np.exp(count * core.log_prob(eta[:, None], means))
     evidence = prior @ likelihood / prior.sum(axis=-1, keepdims=True)
-    weights = evidence.prod(axis=-1) * stats.norm(np.log(10), 1.5).pdf(log_strength)
-    weights *= (2 * np.cosh(population / 2)) ** -0.02
+    weights = evidence.prod(axis=-1) * stats.norm(0, 3).pdf(log_strength)
     moments = [prior @ (likelihood * eta[:, None] ** k) / (prior @ likelihood) for k in (1, 2)]
     first, second = (np.einsum("ab,abg->g", weights / weights.sum(), m) for m in moments)
     return first, np.sqrt(second - first**2)
 
 
 @quiet
-@pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
-@pytest.mark.slow
-def test_groups_share_a_prior(sampler, method):
+def test_groups_share_a_prior():
     means = np.array([0.15, 0.25, 0.3, 0.45, 0.35])
     x, groups = np.repeat(means, 12), np.repeat(list("abcde"), 12)
-    effort = {"chains": 1, "warmup": 60, "draws": 400, "steps": 150}
-    logits = fit_lambda(x, method=method, backend=sampler, groups=groups, **effort).posterior[
-        "logits"
-    ]
+    logits = fit_lambda(x, groups=groups, dispersion=1).posterior["logits"]
     assert list(logits["group"].values) == list("abcde")
     assert_matches(logits.values, *grouped_posterior_means(means, 12))
 
@@ -170,10 +165,9 @@ def test_the_elbo_in_its_three_forms(b64, backend):
 def test_warnings():
     with pytest.warns(FitWarning, match="prior outweighs"):
         fit_lambda(draws(200.0, 200), prior=(1, 1, 0), draws=10)
-    with pytest.warns(FitWarning, match="does not fit the spread"):
-        fit_lambda(np.random.default_rng(0).beta(20, 20, 100), draws=10)
     with pytest.warns(FitWarning, match="prior outweighs"):
-        assert np.isfinite(fit_lambda(np.zeros(5), draws=10).posterior["logits"]).all()
+        idata = fit_lambda(np.zeros(5), (0.01, 0.01, 0), dispersion=1, draws=10)
+    assert np.isfinite(idata.posterior["logits"]).all()
 
 
 def test_poor_diagnostics_warn(backend):
@@ -195,7 +189,14 @@ def test_poor_diagnostics_warn(backend):
         ([], {}, "no observations"),
         ([0.1], {"prior": (0, 1, 0)}, "prior must be"),
         ([0.1], {"method": "map"}, "exact, svi, nuts"),
-        ([0.1], {"groups": ["a"], "method": "exact"}, "no closed form"),
+        ([0.1, 0.2], {"dispersion": 0}, "dispersion must be a number above 0"),
+        ([0.1, 0.2], {"dispersion": "cb"}, "dispersion must be a number above 0"),
+        ([0.1], {}, "No two values differ, .* dispersion=1"),
+        ([0.3, 0.1 + 0.2], {}, "No two values differ"),
+        ([[0.1, 0.2], [0.3, 0.2]], {}, "No two values differ in the columns '1'"),
+        ([0.1, 0.1, 0.2], {"groups": ["a", "a", "b"]}, "differ within any group"),
+        ([0, 0], {}, r"Every value is 0, .* prior=\(0.01"),
+        ([[0.1, 1], [0.2, 1]], {"dispersion": 1}, "Every value is 1 in the columns '1'"),
     ],
 )
 def test_bad_input(x, options, message):
@@ -203,13 +204,15 @@ def test_bad_input(x, options, message):
         fit_lambda(x, **options)
 
 
-@pytest.mark.parametrize("name", ["model", "grouped_model", "collapsed_model"])
+@pytest.mark.parametrize("name", ["model", "dispersed_model", "grouped_model", "collapsed_model"])
 def test_the_back_ends_have_the_same_joint_density(name):
     means, counts = np.array([0.15, 0.25, 0.9]), np.array([3.0, 12, 5])
     at = {"logits": np.array([-4.0, 0, 9]), "population_logits": -1.0, "strength": 7.0}
+    at["log_dispersion"] = np.array([-2.0, 0, 1])
+    summary = [core.inverse_mean(means), np.array([0.1, 1, 2]), np.array(20.0)]
 
     def bound(module, engine):
-        data = [means[None]] if name == "model" else [means, counts]
+        data = {"model": [means[None]], "dispersed_model": summary}.get(name, [means, counts])
         prior = engine.logit_prior(np.array([0.5, 2, 1]))
         return partial(getattr(module, name), *map(engine.array, data), prior)
 

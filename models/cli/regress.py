@@ -128,7 +128,7 @@ def run(
     with ignoring(Warning):  # the fits give them
         for name in dict.fromkeys(family):
             inference = options.get("method"), options.get("backend")
-            specification, built, _ = plan(formula, table, name, *inference, drop, **model)
+            specification, built, *_ = plan(formula, table, name, *inference, drop, **model)
             reports[name] = _report(built.model, specification.has_estimates, over)
             shown = {"simultaneous": simultaneous, "over": over}
             reports[name] |= _marginal_tables(built, means, contrasts, by, **shown)

@@ -13,6 +13,7 @@ from ..support.messages import warn_of_fit
 from ..support.threads import keeping_filters
 from .model.ends import End
 from .regression import Regression
+from .results import left_out
 
 _RESCORED_DRAWS = 1000
 """Rows are scored anew with at most so many draws, which bounds the time that cells take."""
@@ -71,17 +72,21 @@ def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, n
     weights = built.response.weights
     as_fitted = resolution in (None, built.response.resolution)
     most = max(_FEWEST_DRAWS, arviz.MAX_POINTWISE // len(built.table))
+    rows = np.flatnonzero(weights)
+    one_copy = replace(built.response, weights=np.ones(len(weights)))
+    if "leverage" in fit._facts:
+        leverage = np.array(fit._facts["leverage"])
+        scored = one_copy if resolution is None else one_copy.rounded(resolution)
+        elpd = left_out.elpd(built, posterior.at_most(_RESCORED_DRAWS), leverage, scored, rows)
+        return elpd, leverage[rows]  # in a linear model, the Pareto k is the leverage
     if not as_fitted or len(posterior) > most:
         posterior = posterior.at_most(min(most, _RESCORED_DRAWS))
     elif (weights == 1).all():
         return arviz.loo(fit.idata)
-    rows = np.flatnonzero(weights)
-    one_copy = replace(built.response, weights=np.ones(len(weights)))
     scores = fitted = posterior.log_likelihood(built.designs, one_copy, rows)
     if resolution is not None and not as_fitted:
         scores = posterior.log_likelihood(built.designs, one_copy.rounded(resolution), rows)
-    left_out = np.minimum(weights[rows], 1)
-    log_weights, k = arviz.smoothed_weights(-left_out * fitted)
+    log_weights, k = arviz.smoothed_weights(-np.minimum(weights[rows], 1) * fitted)
     return np.asarray(logsumexp(log_weights + scores, axis=0)), k
 
 

@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     specification: Specification
     built: Built
     method: str
+    unbounded: tuple[str, ...] = ()
+    """The coefficients of ends that the terms separate, which keep their priors in any fit."""
 
 
 def plan(
@@ -61,12 +63,7 @@ def plan(
         raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')
     if family is None and not of_cobin:
         beta = replace(fractional, family="beta", ends=fractional.ends or "regressed")
-        try:
-            return _checked(beta, table, drop, method)
-        except checks.SeparatedEndError:
-            if fractional.zeros or fractional.ones or fractional.ends:
-                raise
-            # Maximum likelihood has no estimate for those formulas, and micobin needs none.
+        return _checked(beta, table, drop, method)
     return _checked(replace(fractional, family=family or "micobin"), table, drop, method)
 
 
@@ -86,11 +83,13 @@ def _checked(specification: Specification, table: pd.DataFrame, drop: bool, meth
     parts = built.model, built.designs, built.response
     flat = specification.has_flat_priors
     own_priors = specification.priors if isinstance(specification.priors, Mapping) else {}
-    # With priors, formulas that the user has not written need no remark.
-    if flat or specification.zeros or specification.ones:
-        checks.check_formulas_of_ends(*parts, flat)
+    # The user cannot mend formulas that we wrote, so those are never refused.
+    is_written = bool(specification.zeros or specification.ones)
+    unbounded: tuple[str, ...] = ()
+    if flat or is_written:
+        unbounded = checks.check_formulas_of_ends(*parts, refuse=flat and is_written)
     checks.check_separation(*parts, own_priors, flat)
-    return Plan(specification, built, method)
+    return Plan(specification, built, method, unbounded)
 
 
 def _check_priors(priors: object) -> None:

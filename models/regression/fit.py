@@ -29,11 +29,13 @@ from .model.model import Model
 from .model.predictive import COEFFICIENTS
 from .model.problem import Problem
 from .model.sites import Values
-from .model.specification import Built, Specification, as_table
+from .model.specification import Built, as_table
 from .regression import Regression
 from .results.facts import Estimates, Facts, ModeFacts
 
 _GIVEN_WEIGHTS = "(weights)"
+_LEVERAGE_DIGITS = 8
+"""Two digits are left among a million rows, and the stored text is half as long."""
 
 
 @keeping_filters
@@ -156,7 +158,7 @@ def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
 @in_turn()
 def fit(planned: Plan, backend: str | None, fitting: FitOptions, dropped: int = 0) -> Regression:
     """Fit a model, and warn of what the fit shows."""
-    specification, built, method = planned
+    specification, built, method, _ = planned
     model, response = built.model, built.response
     one_of("backend", backend or BACKENDS[0], BACKENDS)
     backend = "numpy" if method == "laplace" else choose_backend(backend)
@@ -165,7 +167,7 @@ def fit(planned: Plan, backend: str | None, fitting: FitOptions, dropped: int = 
     attrs |= {"method": method, "backend": backend}
     facts: Facts = {"seed": fitting.seed, "dropped": dropped}
     if method == "laplace":
-        result, found = _approximate(specification, built, fitting)
+        result, found = _approximate(planned, fitting)
         facts = {**facts, **found}
     else:
         result = _sample(built, method, backend, fitting)
@@ -201,10 +203,9 @@ def _sample(built: Built, method: str, backend: str, fitting: FitOptions) -> Dra
     return draws
 
 
-def _approximate(
-    specification: Specification, built: Built, fitting: FitOptions
-) -> tuple[Draws, ModeFacts]:
+def _approximate(planned: Plan, fitting: FitOptions) -> tuple[Draws, ModeFacts]:
     """Draw the reported parameters from a normal around the mode. Also return that mode's facts."""
+    specification, built, _, unbounded = planned
     model, flat = built.model, specification.has_flat_priors
     shape = fitting.chains, fitting.draws
     count = math.prod(shape)
@@ -213,10 +214,13 @@ def _approximate(
     draws: Values = {}
     try:
         if specification.family == "fractional":
-            laplace, draws[COEFFICIENTS] = fractional.fit(built, count, rng, fitting.progress)
+            laplace, draws[COEFFICIENTS], leverage = fractional.fit(
+                built, count, rng, fitting.progress
+            )
+            facts["leverage"] = leverage.round(_LEVERAGE_DIGITS).tolist()
         else:
             likelihood = Likelihood.of(model.law, built.response)
-            marginal = Marginal(model, built.designs, likelihood, flat, built.unit)
+            marginal = Marginal(model, built.designs, likelihood, flat, built.unit, unbounded)
             laplace = Laplace.fit(marginal, fitting.progress)
             criticise(laplace)
             facts["log_likelihood"] = laplace.point.log_likelihood

@@ -98,8 +98,8 @@ def _precision(marginal: Marginal, point: Point) -> np.ndarray:
 
 def fit(
     built: Built, count: int, rng: np.random.Generator, progress: bool
-) -> tuple[Laplace, np.ndarray]:
-    """Return the estimates with their sandwich covariance, and draws of `Predictive`'s part."""
+) -> tuple[Laplace, np.ndarray, np.ndarray]:
+    """Return the estimates with their sandwich, draws of `Predictive`'s part, and the leverages."""
     model, response = built.model, built.response
     law = model.law
     assert isinstance(law, Predictive)
@@ -121,7 +121,7 @@ def fit(
 
     laplace = Laplace.fit(marginal, progress, mode=point)
     sandwich = _sandwich(marginal, point, rows, variance, separated)
-    return replace(laplace, root=_root_with(laplace, sandwich)), coefficients
+    return replace(laplace, root=_root_with(laplace, sandwich)), coefficients, rows.leverage
 
 
 def _without_priors(model: Model, x: np.ndarray) -> Model:
@@ -167,6 +167,7 @@ def _relative_variance(rows: Rows, response: Response) -> float:
     return max(pearson, 2 * np.sum(exact - fitted)) / np.sum(1 - rows.leverage[counted])
 
 
+@np.errstate(all="ignore")  # a trial step may overflow, and is then refused
 def _estimate(
     built: Built, model: Model, separated: np.ndarray, power: int, progress: bool
 ) -> _Estimates:

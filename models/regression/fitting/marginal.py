@@ -5,6 +5,7 @@ subtracts half the log determinant of the curvature there, as glmmTMB does. `doc
 derives the gradient, with the names that are used here.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +90,13 @@ class Marginal:
     """
 
     def __init__(
-        self, model: Model, designs: Designs, likelihood: Likelihood, flat: bool, unit: float
+        self,
+        model: Model,
+        designs: Designs,
+        likelihood: Likelihood,
+        flat: bool,
+        unit: float,
+        unbounded: Sequence[str] = (),
     ) -> None:
         self.likelihood = likelihood
         self.flat = flat
@@ -103,14 +110,18 @@ class Marginal:
         self.linear_places = np.concatenate([part.places for part in self.parts])
         self.scale_places = np.setdiff1d(np.arange(self.layout.size), self.linear_places)
         self.order_prior = OrderPrior.of(model.order_prior, self.layout)
+        # These sites have no maximum of the likelihood, so they keep their priors.
+        self._has_prior = np.full(self.layout.size, not flat)
+        for name in unbounded:
+            self._has_prior[self.layout.places[name]] = True
 
     def prior(self, vector: np.ndarray) -> Prior:
-        if self.flat:
+        if not self._has_prior.any():
             return Prior(*np.zeros((3, len(vector))))
         table = self.layout.log_prior(vector)
         if (order := self.order_prior) is not None:
             table[:, order.place] += order.log_density(vector[order.place])
-        return Prior(*table)
+        return Prior(*np.where(self._has_prior, table, 0))
 
     def predictors(self, vector: np.ndarray) -> Predictors:
         """Compute the predictors with every random effect at 0."""

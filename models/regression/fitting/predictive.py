@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from ..model.likelihood import Likelihood
 from ..model.model import Model
-from ..model.predictive import Predictive, followed_terms, log_means
+from ..model.predictive import MOST_FITTED_ROWS, Predictive, followed_terms, log_means
 from ..model.predictors import ByPredictor
 from ..model.response import Response
 from ..model.sites import Site
@@ -17,8 +17,6 @@ from ..model.terms.offset import Offset
 from .laplace import Laplace
 from .marginal import Marginal
 
-_MOST_ROWS = 5000
-"""So many place a precision within 2%, which moves an interval's coverage by 0.3%."""
 _PRECISION_SD, _END_SD = 10.0, 3.0
 """The priors' sds for the constants, around the values that the data's moments give."""
 
@@ -35,7 +33,7 @@ def fit_coefficients(
     """Draw the coefficients of `law`, given each row's predictor, terms and leverage."""
     counted = np.flatnonzero(response.weights)
     in_order = counted[np.lexsort([response.y.to_numpy()[counted], predictor[counted]])]
-    rows = in_order[:: math.ceil(len(in_order) / _MOST_ROWS)]
+    rows = in_order[:: math.ceil(len(in_order) / MOST_FITTED_ROWS)]
     response, predictor, free = response.take(rows), predictor[rows], 1 - leverage[rows]
     # A row pulls its own mean towards it, so it counts for less, and lies nearer than a new one.
     response = replace(response, weights=free * response.weights / response.weights.mean())

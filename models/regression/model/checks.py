@@ -23,10 +23,6 @@ _TINY = 1e-300
 """It keeps a column of zeros from being divided by 0."""
 
 
-class SeparatedEndError(ValueError):
-    """The formula of an end has no estimate by maximum likelihood."""
-
-
 def check_ends(response: Response, family: Family, ends: Ends) -> None:
     """Refuse exact 0s and 1s that the model has no way to score."""
     zeros, ones = (np.count_nonzero(response.weights[rows]) for rows in response.at_ends())
@@ -157,15 +153,18 @@ def _unbounded_direction(margins: np.ndarray) -> np.ndarray | None:
     return _separating_direction(pairs, np.ones(len(pairs)))
 
 
-def check_formulas_of_ends(model: Model, designs: Designs, response: Response, flat: bool) -> None:
+def check_formulas_of_ends(
+    model: Model, designs: Designs, response: Response, refuse: bool
+) -> tuple[str, ...]:
     """Refuse or warn of terms that tell without fail which rows are at an end, or inside.
 
-    That is separation in a multinomial regression (Albert and Anderson, 1984).
+    That is separation in a multinomial regression (Albert and Anderson, 1984). If there is any, the
+    names of the ends' coefficients are returned.
     """
     terms = model.fixed_terms
     ends = [end for end in End if end.option in terms]
     if not ends:
-        return
+        return ()
     matrices = model.fixed_matrices(designs)
     counted = response.weights > 0
     x = [_in_unit_range(matrices[end.option])[counted] for end in ends]
@@ -175,10 +174,10 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
     has_all_terms = all(np.linalg.matrix_rank(one[some]) == one.shape[1] for one in x)
     trial = _margins([one[some] for one in x], [rows[some] for rows in at_ends])
     if not trial.size or (has_all_terms and _unbounded_direction(trial) is None):
-        return
+        return ()
     margins = _margins(x, at_ends)
     if (direction := _unbounded_direction(margins)) is None:
-        return
+        return ()
 
     named = [(end, name) for end in ends for name in terms[end.option].encoding.names]
     moved = [pair for pair, step in zip(named, direction, strict=True) if abs(step) > _NEGLIGIBLE]
@@ -191,9 +190,10 @@ def check_formulas_of_ends(model: Model, designs: Designs, response: Response, f
         f"whether {len(rows)} rows ({listing(rows, 3)}) are {values}, so the data puts no bound "
         "on them. "
     )
-    if flat:
-        raise SeparatedEndError(cause + "Join levels, remove a term, or use the default priors.")
+    if refuse:
+        raise ValueError(cause + "Join levels, remove a term, or use the default priors.")
     warn_of_fit(cause + "Their priors alone decide.")
+    return tuple(terms[end.option].name for end in ends)
 
 
 def _in_unit_range(x: np.ndarray) -> np.ndarray:

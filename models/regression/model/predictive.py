@@ -23,6 +23,8 @@ from .predictors import ByPredictor, Predictors
 from .terms.base import Axes
 
 COEFFICIENTS = "predictive_coefficients"
+MOST_FITTED_ROWS = 20_000
+"""More are thinned evenly. So many place a precision within 1%."""
 _MOST_TERMS = 50
 """With more, the spread follows the mean alone, since each term costs up to three parameters."""
 _LOG_PRECISIONS = -10.0, 50.0

@@ -9,7 +9,7 @@ Estimates = dict[str, list[ArrayLike]]
 
 
 class ModeFacts(TypedDict, total=False):
-    """Laplace's method alone gives these, and the last two only where the fit is not Bayesian."""
+    """Laplace's method alone gives these, and the last three only where the fit is not Bayesian."""
 
     log_likelihood: float
     """The fractional family has none."""
@@ -18,6 +18,8 @@ class ModeFacts(TypedDict, total=False):
     estimates: Estimates
     covariances: dict[str, list[list[float]]]
     """The covariance of each formula's coefficients. Format 1 did not store it."""
+    leverage: list[float]
+    """Each row's, for the fractional family."""
 
 
 class Facts(ModeFacts):

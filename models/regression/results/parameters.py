@@ -23,7 +23,7 @@ def shown(idata: InferenceData) -> list[str]:
 
 
 def table(idata: InferenceData, facts: Facts, names: list[str], prob: float) -> pd.DataFrame:
-    """Summarise the draws. Unless the fit is Bayesian, `mean` and `sd` are the estimate and its se."""
+    """Summarise the draws. Where the fit has estimates, `mean` and `sd` are those and their se."""
     rows = arviz.summary(idata, names, prob)
     for name, (estimates, errors) in facts.get("estimates", {}).items():
         # A row is labelled as name[level].

@@ -121,8 +121,8 @@ DATA = pd.DataFrame({"y": [0, 0.2, 0.5, 1, 1], "x": [1, 2, 3, 4, 6], "g": list("
 @pytest.mark.parametrize(
     ("formula", "change", "options", "message"),
     [
-        ("y ~ x", {}, {"family": "beta"}, r"3 values at the ends \(1 of exactly 0, 2 of.*micobin"),
-        ("y ~ x", {}, {"family": "cobin"}, "Use micobin"),
+        ("y ~ x", {}, {"family": "beta"}, r"3 values at the ends \(1 of exactly 0, 2 of exactly 1"),
+        ("y ~ x", {}, {"family": "cobin"}, "Leave the family out"),
         ("y ~ x", {"y": DATA.y * 100}, {}, "'y', row 1.*percentages"),
         ("y ~ x", {"x": [1, np.nan, 3, 4, 5]}, {}, "'x', row 1: the value is missing"),
         ("y ~ x", {"x": [1, 2, "?", 4, 5]}, {}, r"'x', row 2: '\?' is text"),
@@ -140,6 +140,10 @@ DATA = pd.DataFrame({"y": [0, 0.2, 0.5, 1, 1], "x": [1, 2, 3, 4, 6], "g": list("
         ("y ~ x", {}, {"resolution": 5}, "resolution must lie"),
         ("y ~ x", {"top": DATA.y / 2}, {"interval": ("y", "top")}, "Row 1: 'y' must be below"),
         ("y ~ x", {"y": DATA.y * 150}, {"percent": True}, "row 3: 150.0 is no percentage"),
+        ("y ~ x", {}, {"family": "fractional", "ends": "ordered"}, "no likelihood.*'ends'"),
+        ("y ~ x", {}, {"family": "fractional", "method": "nuts"}, "no likelihood.*'method'"),
+        ("y ~ x", {"y": 0.3}, {}, "'y' is 0.3 in every row"),
+        ("y ~ g", {"y": [0, 0, 1, 1, 0]}, {}, "give 'y' exactly"),
         ("y ~ gp(g)", {}, {}, "numbers"),
     ],
 )
@@ -182,8 +186,8 @@ def test_loss_aversion_with_its_zeros_and_ones():
 
 
 @pytest.mark.slow
-def test_the_defaults_recover_the_truth():
-    summary = regress("y ~ x + site", simulate("micobin", rows=100)).summary()
+def test_the_samplers_defaults_recover_the_truth():
+    summary = regress("y ~ x + site", simulate("micobin", rows=100), "micobin").summary()
     assert ((summary["mean"] - [-3, 0.01, 0.8, 0.2]).abs() < 3 * summary.sd).all()
     assert summary.r_hat.max() < 1.01
 
@@ -222,12 +226,12 @@ def test_a_term_named_precision_has_a_prior_of_its_own():
 def test_an_arm_of_zeros_is_told_at_once():
     data = simulate().assign(y=lambda data: data.y.mask(data.site == "b", 0))
     with pytest.raises(ValueError, match=r"'site\[T.b\]' single out \d+ rows.*exactly 0 or 1"):
-        regress("y ~ x + site", data)
+        regress("y ~ x + site", data, "micobin")
 
 
 def test_a_pile_at_one_is_told():
     data = simulate(rows=300).assign(y=lambda data: data.y.mask(data.index % 9 < 4, 1))
-    with pytest.warns(FitWarning, match="does not fit the ends: 45%"):
+    with pytest.warns(FitWarning, match="does not fit.*The default family"):
         regress("y ~ x", data, "cb", method="svi", **QUICK)
 
 

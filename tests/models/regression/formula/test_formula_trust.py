@@ -75,7 +75,7 @@ def test_anything_else_needs_trust(term):
         {"formula": "y ~ (x.pow(2) | g)"},
         {"formula": "y ~ gp(x.pow(2))"},
         {"formula": "y ~ offset(x.pow(2))"},
-        {"formula": "y ~ x", "dispersion": "~ x.pow(2)"},
+        {"formula": "y ~ x", "family": "beta", "dispersion": "~ x.pow(2)"},
     ],
     ids=str,
 )

@@ -16,11 +16,12 @@ from cb_models.regression.model.specification import Specification
 from ....support import FIXTURES, joint_densities
 
 FROZEN = json.loads((FIXTURES / "regression_densities.json").read_text())
-PRIORS = {
-    "Normal": stats.norm,
-    "HalfNormal": lambda scale: stats.halfnorm(0, scale),
-    "LogNormal": lambda loc, scale: stats.lognorm(scale, 0, np.exp(loc)),
-    "Beta": stats.beta,
+LOG_PRIORS = {
+    "Normal": stats.norm.logpdf,
+    "HalfNormal": lambda x, scale: stats.halfnorm.logpdf(x, 0, scale),
+    "HalfStudentT": lambda x, scale: stats.t.logpdf(x, 3, 0, scale) + np.log(2),
+    "LogNormal": lambda x, loc, scale: stats.lognorm.logpdf(x, scale, 0, np.exp(loc)),
+    "Beta": stats.beta.logpdf,
 }
 
 
@@ -50,7 +51,12 @@ def test_the_released_joint_density_stands(case):
     problem = problem_of(FROZEN["data"], "y ~ x", **options)
     shapes = {site.name: site.shape for site in problem.model.sampled_sites}
     at = {name: np.reshape(case["at"][name], shape) for name, shape in shapes.items()}
-    np.testing.assert_allclose(densities(problem, at), case["log_density"], rtol=1e-10)
+    expected = case["log_density"]
+    for site in problem.model.sampled_sites:
+        if site.law == "HalfStudentT":  # it was a half-normal, 2.5 times as narrow
+            x, (scale,) = at[site.name], site.prior
+            expected += LOG_PRIORS[site.law](x, scale) - LOG_PRIORS["HalfNormal"](x, scale / 2.5)
+    np.testing.assert_allclose(densities(problem, at), expected, rtol=1e-10)
     reported = problem.model.terms[0].report(at)["coefficients"]
     np.testing.assert_allclose(reported, case["coefficients"], rtol=1e-10)
 
@@ -70,5 +76,5 @@ def test_every_part_has_one_density_in_all_three_libraries(family, formula, opti
     problem, rng = problem_of(data, formula, family=family, **options), np.random.default_rng(0)
     sites = problem.model.sampled_sites
     at = {site.name: site.value(site.start + rng.normal(0, 0.3, site.shape)) for site in sites}
-    prior = sum(PRIORS[site.law](*site.prior).logpdf(at[site.name]).sum() for site in sites)
+    prior = sum(LOG_PRIORS[site.law](at[site.name], *site.prior).sum() for site in sites)
     np.testing.assert_allclose(densities(problem, at), prior + problem.log_likelihood(at), 1e-9)

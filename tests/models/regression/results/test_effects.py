@@ -85,7 +85,7 @@ def test_each_row_keeps_its_groups_when_their_column_changes():
     fit = fitted("y ~ year + (1 | year)", {"year": year, "y": respond(np.sin(year) + year / 5)})
     (a, b), effects = coefficients(fit).values(), fit.idata.posterior["group_effects"][0].values
     expected = np.mean(b * slope(a + b * year + effects[:, year]))
-    assert fit.effects()["mean"]["year"] == pytest.approx(expected, rel=1e-4)
+    assert fit.effects(over="observed")["mean"]["year"] == pytest.approx(expected, rel=1e-4)
 
     data = pd.DataFrame({"farm": np.repeat(list("abcd"), 8), "use": ["hay", "oats"] * 16})
     data = data.assign(y=respond(1.0 * (data.use == "hay"))).query("farm != 'a' or use != 'hay'")
@@ -95,7 +95,7 @@ def test_each_row_keeps_its_groups_when_their_column_changes():
     cells = posterior["group_effects_farm_use"][0].to_pandas()
     own = own + cells[data.farm + ":" + data.use].to_numpy()
     expected = np.mean(expit(a + b + own) - expit(a + own))
-    assert fit.effects()["mean"]["use[T.oats]"] == pytest.approx(expected)
+    assert fit.effects(over="observed")["mean"]["use[T.oats]"] == pytest.approx(expected)
 
 
 def test_a_contrast_is_the_difference_of_two_predictions():
@@ -108,7 +108,8 @@ def test_a_contrast_is_the_difference_of_two_predictions():
     for name, first, second in [("x", 2, 4.5), ("g", "c", "b")]:
         before, after = (fit.predict(data.assign(**{name: x}))["mean"] for x in (first, second))
         expected = np.average(after - before, weights=data.w)
-        assert fit.contrast(name, first, second)["mean"] == pytest.approx(expected, rel=1e-9)
+        found = fit.contrast(name, first, second, over="observed")
+        assert found["mean"] == pytest.approx(expected, rel=1e-9)
 
 
 def test_a_subset_of_many_rows_has_the_level_of_all():
@@ -147,7 +148,7 @@ def test_a_curves_band_is_the_interval_of_the_mean():
 def test_the_plot_has_the_level_of_the_predictions():
     data = pd.read_csv(shared("data/proportions/leafspot.csv")).query("y > 0")
     fit = fitted("y ~ rep + env + (1 | gen)", data)
-    means = fit.plot_effect("rep").axes[0].lines[0].get_ydata()
+    means = fit.plot_effect("rep", over="observed").axes[0].lines[0].get_ydata()
     expected = [fit.predict(data.assign(rep=rep))["mean"].mean() for rep in ("R1", "R2")]
     np.testing.assert_allclose(means, expected, rtol=1e-9)
     assert means[0] == pytest.approx(0.07536, rel=0.05)  # glmmTMB's, at the estimates

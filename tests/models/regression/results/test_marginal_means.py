@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from cb_models.regression import load_regression
-from cb_models.regression.results.intervals import summarise_rows
+from cb_models.regression.results.intervals import Estimated, summarise
 
 from ..support import coefficients, fitted, generate, maximum
 
@@ -25,7 +25,7 @@ def test_a_mean_is_the_weighted_average_of_predictions(fit, tmp_path):
     means = fit.means(["soil", "wet"])
     assert list(means) == list(fit.effects())
     assert means.index.names == ["soil", "wet"] and len(means) == 6
-    for (soil, wet), mean in means["mean"].items():
+    for (soil, wet), mean in fit.means(["soil", "wet"], over="observed")["mean"].items():
         predicted = fit.predict(DATA.assign(soil=soil, wet=wet))["mean"]
         assert mean == pytest.approx(np.average(predicted, weights=DATA.w))
     pd.testing.assert_frame_equal(fit.means("WET", by="soil"), means)
@@ -65,7 +65,8 @@ def test_a_number_takes_its_quartiles_or_the_given_values(fit):
 def test_simultaneous_intervals_of_normal_pairs_are_tukeys():
     levels = np.random.default_rng(0).normal(size=(5, 100_000))
     earlier, later = np.triu_indices(5, 1)
-    table = summarise_rows(levels[later] - levels[earlier], pd.RangeIndex(10), 0.9, True)
+    pairs = Estimated(np.zeros(10), levels[later] - levels[earlier])
+    table = summarise(pairs, pd.RangeIndex(10), 0.9, True)
     tukey = stats.studentized_range.ppf(0.9, 5, np.inf)
     np.testing.assert_allclose([-table.lower, table.upper], tukey, rtol=0.015)
 

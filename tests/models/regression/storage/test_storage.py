@@ -86,7 +86,7 @@ def test_rows_keep_their_labels(index, tmp_path):
     pd.testing.assert_frame_equal(load_regression(tmp_path).predict(), fit.predict())
 
 
-@pytest.mark.parametrize("name", ["regression_v1_levels", "regression_v2"])
+@pytest.mark.parametrize("name", ["regression_v1_levels", "regression_v2", "regression_v3"])
 def test_a_stored_folder_predicts_as_its_fit_did(name, tmp_path, recwarn):
     expected = pd.read_csv(FIXTURES / name / "expected.csv")
     fit = load_regression(FIXTURES / name)
@@ -140,7 +140,7 @@ def test_a_fit_that_could_not_be_opened_is_not_saved(tmp_path):
         ('"20": 20,\n          "5": 5', '"5": 5, "20": 20', "does not predict as it did"),
         ('"zeros": null', '"zeros": "~ dose"', "never exactly 0"),
         ('"table"', '"chair"', "is damaged"),
-        ('"version": 2', '"version": 3', "newer version"),
+        ('"version": 2', '"version": 4', "newer version"),
     ],
 )
 def test_an_edited_folder_is_refused(old, new, message, tmp_path):
@@ -218,4 +218,4 @@ def test_the_command_can_leave_them_out(tmp_path):
     flags = "--family=beta", "--method=laplace", "--no-pointwise", "--out", tmp_path / "fit"
     assert run("regress", file, "y ~ g + (1 | g)", *flags) == 0
     assert (tmp_path / "fit" / "posterior.nc").stat().st_size < 4000 * 36 * 8
-    assert json.loads((tmp_path / "fit" / "regression.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "fit" / "regression.json").read_text())["version"] == 3

@@ -11,6 +11,7 @@ from tqdm import trange
 from cb_models.regression import regress
 
 FITS, ROWS, SITES = 400, 200, 20
+BETA = {"family": "beta", "zeros": "~ idle", "method": "laplace", "priors": "flat"}
 
 
 def simulate(seed: int) -> pd.DataFrame:
@@ -23,18 +24,18 @@ def simulate(seed: int) -> pd.DataFrame:
     return pd.DataFrame({"y": y, "x": x, "idle": idle, "soil": soil, "site": site})
 
 
-def p_values(seed: int) -> pd.Series:
-    options = {"method": "laplace", "priors": "flat", "chains": 1, "draws": 4, "progress": False}
-    fit = partial(regress, data=simulate(seed), family="beta", zeros="~ idle", **options)
+def p_values(seed: int, **options: str) -> pd.Series:
+    fit = partial(regress, data=simulate(seed), chains=1, draws=40, progress=False, **options)
     larger = fit("y ~ x + soil * idle + (1 | site)")
-    ratio = larger.test_against(fit("y ~ x + idle + (1 | site)"))
-    return pd.Series({**larger.tests()["p"].drop("x"), "the likelihood ratio of soil": ratio["p"]})
+    nested = larger.test_against(fit("y ~ x + idle + (1 | site)"))
+    return pd.Series({**larger.tests()["p"].drop("x"), "soil, against a smaller fit": nested["p"]})
 
 
-def rejection_rates(fits: int = FITS) -> pd.Series:
+def rejection_rates(fits: int = FITS, **options: str) -> pd.Series:
     with warnings.catch_warnings(action="ignore"):  # of a variance near 0, now and then
-        return (pd.DataFrame(map(p_values, trange(fits))) < 0.05).mean()
+        return (pd.DataFrame(p_values(seed, **options) for seed in trange(fits)) < 0.05).mean()
 
 
 if __name__ == "__main__":
-    print(rejection_rates().to_string())
+    print("The default:", rejection_rates().to_string(), sep="\n")
+    print("The beta:", rejection_rates(**BETA).to_string(), sep="\n")

@@ -71,7 +71,7 @@ def test_a_heavy_tail_widens_the_error():
     np.testing.assert_allclose(fit.means("inmetro")["mean"], [0.0106, 0.0029], atol=5e-5)
 
 
-@pytest.mark.filterwarnings("ignore:In the formula of zeros")
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 @pytest.mark.parametrize("options", [{}, slow({"method": "laplace", "priors": "flat"})], ids=str)
 def test_zeros_in_one_of_two_equal_groups_make_no_difference(options):
     found = 0
@@ -121,7 +121,7 @@ def test_the_population_is_the_integral_over_the_groups():
     assert fit.means("x", at={"x": [2]})["mean"].item() == pytest.approx(expected, rel=1e-3)
     new_site = fit.predict({"x": [2]}, new_groups=True)
     assert new_site["mean"].item() == pytest.approx(expected, rel=1e-3)
-    with pytest.raises(ValueError, match="'population'"):
+    with pytest.raises(ValueError, match="one of population, observed"):
         fit.effects(over="everyone")
 
 

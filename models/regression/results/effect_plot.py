@@ -86,7 +86,7 @@ def draw(
 
     xlabel, ylabel = axes.ordered(literal(covariate), literal(built.response.y.name))
     axes.panel.set(xlabel=xlabel, ylabel=ylabel)
-    groups = " and the population of groups" if averager.integrated else ""
+    groups = "\nand the population of groups" if averager.integrated else ""
     title = f"Averaged over the other covariates{groups}, with {100 * prob:g}% intervals"
     axes.panel.set_title(title, fontsize=9)
     axes.figure.legend(frameon=False, loc="outside lower center", ncols=2)

@@ -12,7 +12,7 @@ pyro.set_rng_seed(0)
 labels = torch.multinomial(torch.tensor([0.5, 0.3, 0.2]), 2000, replacement=True)
 x = ContinuousBernoulli(logits=5 * torch.randn(3, 10)[labels]).sample()
 
-start = CBMixture(3, random_state=0).fit(x.numpy())
+start = CBMixture(3, likelihood="cb", random_state=0).fit(x.numpy())
 pair = Mixture(start.weights_, start.logits_, batch_size=256)
 svi = SVI(pair.model, pair.guide, pyro.optim.ClippedAdam({"lr": 0.03, "lrd": 0.99}), Trace_ELBO())
 for _ in range(300):

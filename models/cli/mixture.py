@@ -45,15 +45,15 @@ def add_parser(commands: Commands) -> None:
         "--max-logit",
         type=float,
         metavar="A",
-        help="cap on |logit| (1000)",
+        help="cap on |logit| (none, unless a column is all 0 or all 1)",
     )
     families = choices.MIXTURE_FAMILIES
     summaries = (f"{name} {families.summary(name)}" for name in families)
     parser.add_argument(
         "--likelihood",
         type=str.lower,
-        choices=list(families),
-        help="; ".join(summaries) + " (cb)",
+        choices=["auto", *families],
+        help=f"auto takes cb or beta by BIC, inflated if need be; {'; '.join(summaries)} (auto)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for EM")
@@ -63,7 +63,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> None:
-    """Cluster rows or images with a mixture of continuous Bernoullis."""
+    """Cluster rows or images with a mixture of continuous Bernoullis or betas."""
     import pandas as pd
 
     from ..data import load_data
@@ -136,7 +136,8 @@ def _fit(
     if bic is not None:
         show(bic.to_frame())
     print(
-        f"{mixture.n_components} components; mean log density {assignments.log_density.mean():.5g}"
+        f"{mixture.n_components} components; likelihood {mixture.likelihood_}; "
+        f"mean log density {assignments.log_density.mean():.5g}"
     )
     sizes = assignments.component.value_counts()
     summary = pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes)

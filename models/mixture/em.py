@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
-from .families.base import Family, Generator, Parameters, Statistics, Terms, Total, fill_missing
+from ..support.threads import ignoring
+from .families.base import Family, Generator, Parameters, Statistics, Total, fill_missing
 from .rows import Rows, add
+from .survey import Survey
 
 _KMEANS_VALUES = 2**23
 """k-means gets a sample of at most so many values, which takes 32 MiB."""
@@ -22,6 +25,10 @@ _LEAST_LOG_SHARE = {4: -60, 8: -300}
 """By the bytes of a float. These keep clear of denormal numbers, which are slow and add nothing."""
 _SINGLE_FROM = 2**22
 """From this many float32 values on, the products are float32 too. Their sums stay float64."""
+_SINGLE_UP_TO = 1000
+"""Past this logit the products cancel by more than float32 can hold."""
+_PLAIN_STARTS = 5
+"""Later starts scale the columns alike, since k-means is blind to those of small proportions."""
 
 
 class State(NamedTuple):
@@ -89,17 +96,14 @@ class Expectation:
         base = self.family.log_base(np.nan_to_num(x.astype(float), nan=0.5), self.parameters)
         return log_probs if base is None else log_probs + base.sum(axis=1, where=~np.isnan(x))
 
+    def log_likelihood(self, x: np.ndarray, weights: np.ndarray) -> float:
+        return float(self.log_probs(x, weights)[weights > 0] @ weights[weights > 0])
+
     def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """Give the fields of `Statistics`, and the sum of the rows' log probabilities."""
         features, present = self._features(x)
         shares, log_probs = self._posterior(features, present)
         return *_sums(shares * weights, features, present), log_probs @ weights
-
-    def sums(self, terms: Terms, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Sum each term over the values that are present, for each component and column."""
-        shares = self.responsibilities(x, weights).T * weights
-        x, present = fill_missing(x.astype(float))
-        return np.array([shares @ (present * term) for term in terms(x)])
 
 
 def _sums(
@@ -112,42 +116,63 @@ def _sums(
     return rows, cells, np.stack([shares @ feature for feature in features], axis=1, dtype=float)
 
 
-class Problem(NamedTuple):
-    """What stays the same through all starts and iterations of a fit."""
+class Clusters(NamedTuple):
+    """Some rows with their weights, and the clusters that k-means found among them."""
 
-    family: Family
-    data: Rows
-    summary: Total
-    max_logit: float
+    x: np.ndarray
+    weights: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, data: Rows, count: int, attempt: int, rng: np.random.RandomState) -> "Clusters":
+        """Run k-means, on a subsample where the data is large."""
+        affordable = min(_KMEANS_VALUES // data.shape[1], max(len(data) // 4, _KMEANS_ROWS))
+        rows = data.choose(max(affordable, _ROWS_PER_CLUSTER * count), rng)
+        x, weights = data.take(rows), data.weights[rows]
+        kmeans = KMeans(min(count, len(rows)), n_init=1, copy_x=False, random_state=rng)
+        points = _points(x, standardise=attempt >= _PLAIN_STARTS)
+        # k-means warns of too few distinct rows; we report the empty components instead.
+        with ignoring(ConvergenceWarning):
+            return cls(x, weights, kmeans.fit(points, sample_weight=np.array(weights)).labels_)
+
+
+def _points(x: np.ndarray, standardise: bool) -> np.ndarray:
+    """Centre the columns for k-means, which then has their means in its gaps."""
+    present = ~np.isnan(x)
+    means = x.sum(axis=0, where=present, dtype=float) / present.sum(axis=0).clip(min=1)
+    points = np.zeros(x.shape, np.float32)
+    np.subtract(x, means, out=points, where=present)  # before float32 rounds values near 1
+    if standardise:
+        lengths = np.sqrt(np.einsum("ij,ij->j", points, points))
+        points /= np.where(lengths > 0, lengths, 1)
+    return points
+
+
+class Problem:
+    """What stays the same through all starts and iterations of one family's fit."""
+
+    def __init__(self, family: Family, data: Rows, survey: Survey) -> None:
+        self.family = family
+        self.data = data
+        self.survey = survey
+        self.summary: Total = data.total(family.summarise)
 
     def maximise(self, statistics: Statistics) -> State:
-        parameters = self.family.maximise(statistics, self.summary, self.max_logit)
+        parameters = self.family.maximise(statistics, self.summary, self.survey)
         return State(statistics.rows / statistics.rows.sum(), parameters)
 
-    def _sample_rows(self, components: int, rng: np.random.RandomState) -> np.ndarray:
-        """Choose the rows that k-means gets, among those that have weight."""
-        count, columns = self.data.shape
-        affordable = min(_KMEANS_VALUES // columns, max(count // 4, _KMEANS_ROWS))
-        most = max(affordable, _ROWS_PER_CLUSTER * components)
-        size = min(int(np.count_nonzero(self.data.weights)), most)
-        candidates = count if self.data.weights.all() else np.flatnonzero(self.data.weights)
-        return np.sort(rng.choice(candidates, size, replace=False))
-
-    def start(self, components: int, rng: np.random.RandomState) -> State:
-        """Start from k-means, on a subsample where the data is large."""
-        rows = self._sample_rows(components, rng)
-        sample = self.data.take(rows)
-        weights = self.data.weights[rows]
-        labels = _kmeans(sample, weights, min(components, len(rows)), rng)
+    def start(self, components: int, clusters: Clusters) -> State:
+        """Fit a component to each cluster."""
+        sample, weights, labels = clusters
 
         def sums_of(part: np.ndarray) -> tuple[np.ndarray, ...]:
             x, present = fill_missing(sample[part].astype(float))
             # One average row in each cluster keeps it from starting empty.
-            shares = (np.arange(components)[:, None] == labels[part]) + 1 / len(rows)
+            shares = (np.arange(components)[:, None] == labels[part]) + 1 / len(sample)
             features = [present * feature for feature in self.family.features(x)]
             return _sums(shares * weights[part], features, present)
 
-        parts = np.array_split(np.arange(len(rows)), sample.size // _VALUES_AT_ONCE + 1)
+        parts = np.array_split(np.arange(len(sample)), sample.size // _VALUES_AT_ONCE + 1)
         sums = Statistics(*functools.reduce(add, map(sums_of, parts)))
         scale = self.data.count / sums.rows.sum()
         return self.maximise(Statistics(*(scale * total for total in sums)))
@@ -158,29 +183,32 @@ class Problem(NamedTuple):
         objectives = []
         is_large = math.prod(data.shape) >= _SINGLE_FROM
         single = data.dtype == np.float32 and is_large and not self.family.terms_cancel
-        dtype = np.float32 if single else float
         for _ in range(max_iter):
+            is_mild = state.parameters["logits"].max() <= _SINGLE_UP_TO
+            dtype = np.float32 if single and is_mild else float
             step = Expectation(self.family, state, data.has_missing, dtype)
             *sums, objective = data.total(step.statistics)
-            objective += self.family.extra_objective(state.parameters, self.summary)
+            objective += self.family.extra_objective(state.parameters, self.summary, self.survey)
             objectives.append(objective / data.count)
             state = self.maximise(Statistics(*sums))
             if len(objectives) > 1 and objectives[-1] - objectives[-2] < tol:
                 return Fit(state, objectives, converged=True)
         return Fit(state, objectives, converged=False)
 
+    def count_parameters(self, state: State) -> int:
+        components = len(state.weights)
+        return components - 1 + self.family.count_parameters(components, self.survey.census)
 
-def _kmeans(
-    x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.RandomState
-) -> np.ndarray:
-    """Label rows by k-means, with each column's mean in its gaps."""
-    sample = x.astype(np.float32)
-    missing = np.isnan(x)
-    present = len(sample) - missing.sum(axis=0)
-    overall = (sample.sum(axis=0, where=~missing) + 0.5) / (present + 1)  # 1/2 for an empty column
-    np.copyto(sample, overall, where=missing)
-    kmeans = KMeans(count, n_init=1, copy_x=False, random_state=rng)
-    return kmeans.fit(sample, sample_weight=np.array(weights)).labels_
+    def bic(self, state: State) -> float:
+        """Compute the BIC. Weights that are shares count as though their mean were 1."""
+        step = Expectation(self.family, state, self.data.has_missing)
+        mean = self.data.total(step.log_likelihood) / self.data.count
+        rows = max(self.data.count, self.survey.counted_rows)
+        return bic(rows * mean, rows, self.count_parameters(state))
+
+
+def bic(log_likelihood: float, rows: float, parameters: int) -> float:
+    return -2 * log_likelihood + math.log(rows) * parameters
 
 
 def sample_rows(

@@ -1,13 +1,14 @@
 """`CBMixture`, the scikit-learn estimator."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,25 +19,38 @@ from ..data.checks import cbeta_prior
 from ..inference.engines import FitOptions, choose_backend
 from ..support.choices import MIXTURE_METHODS
 from ..support.files import read_versioned, write_json
-from ..support.messages import listing, one_of, progress_bar, warn_of_fit
-from ..support.threads import ignoring, in_turn, keeping_filters
+from ..support.messages import in_columns, listing, one_of, progress_bar, warn_of_data, warn_of_fit
+from ..support.threads import in_turn, keeping_filters
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
-from .families.base import Family, Total, of_components
-from .rows import Rows, is_dask_array, is_dask_frame, row_weights
+from .families.base import Family, of_components
+from .rows import Rows, Work, is_dask_array, is_dask_frame, row_weights
 from .sources import rows_of
+from .survey import Survey
 
 COMPARISONS = ("bernoulli", "bernoulli-corrected")
 FORMAT = "cb-ppl mixture"
-VERSION = max(family.format_version for family in FAMILIES.values())
-"""The newest that can be read. A file is written in its own family's version."""
+VERSION = 4
 MAX_DRAWN_VALUES = 2**28
 """The most numbers in the posterior draws of the logits."""
 
 
+def _moved(stand_ins: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Put each column's stand-ins in place of its 0s and its 1s."""
+    return np.select([x == 0, x == 1], list(stand_ins), x)
+
+
+def _count_moved(stand_ins: np.ndarray, x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return (np.abs(_moved(stand_ins, x) - x) > 0).sum(axis=0)
+
+
+def _on_moved(work: Work, stand_ins: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Any:
+    return work(_moved(stand_ins, x), weights)
+
+
 @keeping_filters
 class CBMixture(DensityMixin, BaseEstimator):
-    """A mixture of continuous Bernoullis or their relatives, used like `GaussianMixture`.
+    """A mixture of continuous Bernoullis or betas, used like `GaussianMixture`.
 
     NaN cells count as missing. Components are ordered by weight.
 
@@ -44,22 +58,26 @@ class CBMixture(DensityMixin, BaseEstimator):
         n_components: K.
         method: `em`; or `svi` or `nuts`, which start from EM's fit and also set `idata_`.
         backend: `numpyro` or `pyro`, for `svi` and `nuts`; the first installed by default.
-        max_logit: a cap on the logits. The default only keeps columns of all 0 or all 1 finite.
+        max_logit: a cap on the logits. By default only a component's column that is all 0 or
+            all 1 reaches one.
         n_init: starts from k-means; the best fit is kept.
         max_iter, tol: EM stops when the mean log likelihood gains less than `tol`.
-        likelihood: `cb`; `cb-inflated`, with masses at 0 and 1; `cobin`, for tight clusters
-            inside (0, 1); `beta`, with a precision for each component and column; or for the
-            paper's comparison `bernoulli` or `bernoulli-corrected`.
-        prior: (α, β, ν) of each logit's C-Beta, for `svi` and `nuts`.
+        likelihood: `auto` takes `cb` or `beta` by BIC; or, where the data has exact 0s or 1s,
+            `cb-inflated` or `beta-inflated`, which have masses there. Or name one of those;
+            `cobin`; or for the paper's comparison `bernoulli` or `bernoulli-corrected`.
+        prior: (α, β, ν) of each logit's C-Beta, for `svi` and `nuts`. The default is weak at any
+            scale.
         batch_size, steps: SVI's rows in a step, and its steps.
         chains, warmup, draws: NUTS's effort. SVI gives as many independent draws.
         warm_start: go on from the last fit, in place of `n_init` new starts.
 
     Attributes:
+        likelihood_: the likelihood that was fitted.
         weights_, logits_, means_: the fit; after `svi` or `nuts`, from the posterior mean.
-        zero_logits_, one_logits_: for `cb-inflated`, each end's log odds against the inside.
+        zero_logits_, one_logits_: with masses, each end's log odds against the inside.
         orders_: for `cobin`, each column's order.
-        log_precisions_: for `beta`, log(a + b). Its `logits_` are the logits of the means.
+        log_precisions_: for a beta, log(a + b). Its `logits_` are the logits of its means.
+        n_parameters_: the number of parameters that `aic` and `bic` count.
         converged_: whether EM converged or, after `svi` or `nuts`, the diagnostics are good.
         objectives_: EM's mean log likelihood at each iteration.
         backend_: what ran the fit.
@@ -75,14 +93,14 @@ class CBMixture(DensityMixin, BaseEstimator):
         n_components: int = 1,
         method: str = "em",
         backend: str | None = None,
-        max_logit: float = 1000.0,
+        max_logit: float | None = None,
         n_init: int = 10,
         random_state: Any = None,
         *,
         max_iter: int = 500,
         tol: float = 1e-4,
-        likelihood: str = "cb",
-        prior: tuple[float, float, float] = (0.01, 0.01, 0.0),
+        likelihood: str = "auto",
+        prior: tuple[float, float, float] | None = None,
         batch_size: int = 1024,
         steps: int = 1500,
         chains: int = 4,
@@ -137,15 +155,14 @@ class CBMixture(DensityMixin, BaseEstimator):
             self._check_options(*data.shape)
             if self.method != "em" and (is_dask_array(X) or isinstance(X, Rows)):
                 raise ValueError("A Dask array is fitted by EM alone. Compute it for SVI or NUTS.")
-            self._family.check_values(data, self._columns)
-            criticism.warn_of_columns_without_values(data, self._columns)
+            survey = Survey(data, self.max_logit)
+            criticism.warn_of_columns_without_values(survey.census, self._columns)
             self.backend_ = "numpy" if self.method == "em" else choose_backend(self.backend)
             rng = self._rng()
-            summary = data.total(self._family.summarise)
-            self._fit_em(data, summary, earlier, rng)
+            self._fit_em(data, survey, earlier, rng)
             if self.method != "em":
-                self._fit_posterior(X, data, rng)
-            self._criticise(data, summary)
+                self._fit_posterior(X, data, survey, rng)
+            self._criticise(data, survey)
         except BaseException:
             self._forget()
             raise
@@ -159,41 +176,79 @@ class CBMixture(DensityMixin, BaseEstimator):
     @property
     def _family(self) -> Family:
         """The family that scores. The paper's comparisons are scored as CBs."""
-        return FAMILIES.get(self.likelihood, FAMILIES["cb"])
+        return FAMILIES.get(self.likelihood_, FAMILIES["cb"])
 
     @property
     def _columns(self) -> np.ndarray:
         return getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
 
+    def _candidates(self, survey: Survey, earlier: em.State | None) -> list[str]:
+        """Name the likelihoods to fit. A warm start keeps its own, but may gain masses."""
+        if self.likelihood != "auto":
+            return [self.likelihood]
+        known = earlier.parameters if earlier else {}
+        suffix = "-inflated" if survey.census.has_ends or "zero_logits" in known else ""
+        if earlier:
+            return [("beta" if "log_precisions" in known else "cb") + suffix]
+        return ["cb" + suffix, "beta" + suffix]
+
     def _warm_state(self, earlier: em.State, family: Family) -> em.State:
         has_shape = earlier.parameters["logits"].shape == (self.n_components, self.n_features_in_)
-        if not has_shape or set(earlier.parameters) != set(family.names):
-            raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
-        return em.State(earlier.weights, family.start_near(earlier.parameters))
+        if has_shape and set(earlier.parameters) <= set(family.names):
+            parameters = family.start_near(earlier.parameters)
+            if set(parameters) == set(family.names):
+                return em.State(earlier.weights, parameters)
+        raise ValueError("warm_start needs the last fit's components, columns and likelihood.")
+
+    def _problem(self, likelihood: str, data: Rows, survey: Survey) -> em.Problem:
+        family = FAMILIES.get(likelihood, BERNOULLI)
+        family.check_values(data, self._columns)
+        problem = em.Problem(family, data, survey)
+        family.check(problem.summary, self._columns)
+        return problem
+
+    def _starts(
+        self,
+        problems: list[em.Problem],
+        data: Rows,
+        earlier: em.State | None,
+        rng: np.random.RandomState,
+    ) -> Iterator[list[em.State]]:
+        """Yield a start for each problem. They share each run of k-means."""
+        if earlier:
+            yield [self._warm_state(earlier, problem.family) for problem in problems]
+            return
+        attempts = range(self.n_init if self.n_components > 1 else 1)
+        for attempt in progress_bar(attempts, "EM starts", self.progress):
+            clusters = em.Clusters.of(data, self.n_components, attempt, rng)
+            starts = [problem.start(self.n_components, clusters) for problem in problems]
+            del clusters  # or two samples would be in memory at once
+            yield starts
 
     def _fit_em(
-        self, data: Rows, summary: Total, earlier: em.State | None, rng: np.random.RandomState
+        self, data: Rows, survey: Survey, earlier: em.State | None, rng: np.random.RandomState
     ) -> None:
-        family = FAMILIES.get(self.likelihood, BERNOULLI)
-        problem = em.Problem(family, data, summary, self.max_logit)
-        family.check(problem.summary, self._columns)
-        if earlier is not None:
-            earlier = self._warm_state(earlier, family)
-
-        def attempt() -> em.Fit:
-            # k-means warns of too few distinct rows; we report the empty components instead.
-            with ignoring(ConvergenceWarning):
-                start = earlier or problem.start(self.n_components, rng)
-            return problem.run(start, self.max_iter, self.tol)
-
-        starts = range(self.n_init if self.n_components > 1 and not earlier else 1)
-        fits = (attempt() for _ in progress_bar(starts, "EM starts", self.progress))
-        best = max(fits, key=lambda fit: fit.objectives[-1])
+        problems = {
+            name: self._problem(name, data, survey) for name in self._candidates(survey, earlier)
+        }
+        fits: dict[str, em.Fit] = {}
+        for starts in self._starts(list(problems.values()), data, earlier, rng):
+            for name, start in zip(problems, starts, strict=True):
+                fit = problems[name].run(start, self.max_iter, self.tol)
+                fits[name] = max(fits.get(name, fit), fit, key=lambda fit: fit.objectives[-1])
+        self.likelihood_ = self.likelihood
+        self._stand_ins_ = None
+        if self.likelihood == "auto":
+            self.likelihood_ = min(fits, key=lambda name: problems[name].bic(fits[name].state))
+            if self.likelihood_ != "cb":  # which has a density at both ends
+                self._stand_ins_ = survey.census.stand_ins()
+        best = fits[self.likelihood_]
+        self.n_parameters_ = problems[self.likelihood_].count_parameters(best.state)
         weights, parameters = best.state
         if self.likelihood == "bernoulli-corrected":
             of_means = parameters["logits"]
             logits = core.inverse_mean(sigmoid(of_means), sigmoid(-of_means))
-            parameters = {"logits": logits.clip(-self.max_logit, self.max_logit)}
+            parameters = {"logits": logits.clip(-survey.max_logit, survey.max_logit)}
         order = np.argsort(-weights, kind="stable")
         self._set(weights[order], of_components(parameters, order))
         self.objectives_ = np.array(best.objectives)
@@ -203,7 +258,9 @@ class CBMixture(DensityMixin, BaseEstimator):
             warn_of_fit(f"EM had not converged after {self.max_iter} iterations: raise max_iter.")
 
     @in_turn()
-    def _fit_posterior(self, X: Any, data: Rows, rng: np.random.RandomState) -> None:
+    def _fit_posterior(
+        self, X: Any, data: Rows, survey: Survey, rng: np.random.RandomState
+    ) -> None:
         from .posterior import infer
 
         seed = int(rng.randint(2**31))
@@ -218,10 +275,11 @@ class CBMixture(DensityMixin, BaseEstimator):
             self.backend_,
             fitting,
             dict(zip(("row", "column"), labels, strict=True)),
-            prior=cbeta_prior(self.prior),
+            prior=None if self.prior is None else cbeta_prior(self.prior),
+            held=self._family.held(start.parameters, survey),
             batch_size=self.batch_size if in_batches else None,
             max_logit=self.max_logit,
-            likelihood=self.likelihood,
+            likelihood=self.likelihood_,
         )
         means = self.idata_.posterior.mean(("chain", "draw"))
         latent = {name: means[name].values for name in self._family.latent}
@@ -267,12 +325,13 @@ class CBMixture(DensityMixin, BaseEstimator):
     def _check_options(self, rows: int, columns: int) -> None:
         one_of("method", self.method, MIXTURE_METHODS)
         comparisons = COMPARISONS if self.method == "em" else ()
-        one_of("likelihood", self.likelihood, [*FAMILIES, *comparisons])
+        one_of("likelihood", self.likelihood, ["auto", *FAMILIES, *comparisons])
         for name in ("n_components", "n_init", "max_iter", "batch_size"):
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < 1:
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        if not isinstance(self.max_logit, Real) or not 0 < self.max_logit < math.inf:
+        cap = self.max_logit
+        if cap is not None and not (isinstance(cap, Real) and 0 < cap < math.inf):
             raise ValueError(f"max_logit must be finite and above 0, not {self.max_logit!r}.")
         if self.n_components > rows:
             raise ValueError(f"There are more components ({self.n_components}) than rows ({rows}).")
@@ -283,22 +342,28 @@ class CBMixture(DensityMixin, BaseEstimator):
                 f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
             )
 
-    def _criticise(self, data: Rows, summary: Total) -> None:
+    def _criticise(self, data: Rows, survey: Survey) -> None:
         if self.method == "em":
             criticism.warn_of_empty(self.weights_ * len(data))
         else:  # a flat Dirichlet gives even an empty component the weight of one row
             criticism.warn_of_empty(self.weights_ * data.count - 1)
-        criticism.warn_of_cap(self.logits_, self.max_logit, self._family.cap_advice)
-        if self.likelihood in FAMILIES:
-            criticism.warn_of_misfit(self._family, self._state(), data, summary, self._columns)
+        criticism.warn_of_cap(self.logits_, survey.max_logit)
+        self._family.criticise(self._state().parameters, self._columns)
 
-    def _each_row(self, X: Any, work: str) -> np.ndarray:
+    def _each_row(self, X: Any, method: str) -> np.ndarray:
         """Apply the method of `Expectation` that has this name to all rows."""
         state = self._state()
         data = self._rows(X)
-        self._family.check_values(data, self._columns)
-        step = em.Expectation(self._family, state, data.has_missing)
-        return data.each(getattr(step, work))
+        work = getattr(em.Expectation(self._family, state, data.has_missing), method)
+        if self._stand_ins_ is None:
+            self._family.check_values(data, self._columns)
+        elif (unseen := data.total(partial(_count_moved, self._stand_ins_)) > 0).any():
+            warn_of_data(
+                f"The fit saw no such exact 0s or 1s{in_columns(unseen, self._columns)}, so they "
+                "are scored halfway between that end and the nearest value that it saw."
+            )
+            work = partial(_on_moved, work, self._stand_ins_)
+        return data.each(work)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each component's probability for each row, of shape (rows, components)."""
@@ -313,7 +378,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Give each row's log density. With `cb-inflated`, a 0 or a 1 adds its log probability."""
+        """Give each row's log density. With masses, a 0 or a 1 adds its log probability."""
         return self._each_row(X, "log_probs")
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
@@ -330,22 +395,21 @@ class CBMixture(DensityMixin, BaseEstimator):
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Give Akaike's information criterion; lower is better."""
         total, _ = self._log_likelihood(X, sample_weight)
-        return -2 * total + 2 * self._free_parameters()
+        return -2 * total + 2 * self.n_parameters_
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """Give the Bayesian information criterion; lower is better."""
-        total, rows = self._log_likelihood(X, sample_weight)
-        return -2 * total + math.log(rows) * self._free_parameters()
+        """Return the Bayesian information criterion; lower is better.
 
-    def _free_parameters(self) -> int:
-        weights, parameters = self._state()
-        return len(weights) - 1 + sum(value.size for value in parameters.values())
+        Compare it only between fits to the same data, which treat exact 0s and 1s alike.
+        """
+        return em.bic(*self._log_likelihood(X, sample_weight), self.n_parameters_)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw new rows, and give the component of each."""
         if n_samples < 1:
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
-        return em.sample_rows(self._family, self._state(), n_samples, self._rng())
+        state = self._state()
+        return em.sample_rows(self._family, state, n_samples, self._rng())
 
     def save(self, path: str | Path) -> None:
         """Write the options and the fitted parameters as versioned JSON; `idata_` is left out."""
@@ -356,22 +420,26 @@ class CBMixture(DensityMixin, BaseEstimator):
         content = {
             "options": options,
             "columns": getattr(self, "feature_names_in_", np.array([])).tolist(),
+            "likelihood": self.likelihood_,
+            "n_parameters": self.n_parameters_,
+            "stand_ins": self._stand_ins_,
             "backend": self.backend_,
             "converged": self.converged_,
             "objectives": self.objectives_.tolist(),
             "weights": weights.tolist(),
             **parameters,
         }
-        version = self._family.format_version
-        write_json(Path(path), {"format": FORMAT, "version": version, **content})
+        write_json(Path(path), {"format": FORMAT, "version": VERSION, **content})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote. No stored code is run."""
         content = read_versioned(Path(path), FORMAT, VERSION)
         try:
-            mixture = cls(**{**content["options"], "prior": tuple(content["options"]["prior"])})
-            one_of("likelihood", mixture.likelihood, [*FAMILIES, *COMPARISONS])
+            options = content["options"]
+            mixture = cls(**options | {"prior": options["prior"] and tuple(options["prior"])})
+            mixture.likelihood_ = content.get("likelihood", options["likelihood"])
+            one_of("likelihood", mixture.likelihood_, [*FAMILIES, *COMPARISONS])
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}
             mixture._family.check_parameters(parameters)
             mixture._set(np.array(content["weights"], float), parameters)
@@ -380,6 +448,11 @@ class CBMixture(DensityMixin, BaseEstimator):
             mixture.objectives_ = np.array(content["objectives"])
             mixture.n_iter_ = len(mixture.objectives_)
             _, mixture.n_features_in_ = mixture.logits_.shape
+            every = len(mixture.weights_) - 1 + sum(value.size for value in parameters.values())
+            mixture.n_parameters_ = int(content.get("n_parameters", every))
+            mixture._stand_ins_ = None
+            if stand_ins := content.get("stand_ins"):
+                mixture._stand_ins_ = np.array(stand_ins, float).reshape(2, mixture.n_features_in_)
             if content["columns"]:
                 mixture.feature_names_in_ = np.array(content["columns"], dtype=object)
         except (KeyError, TypeError, ValueError) as error:

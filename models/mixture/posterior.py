@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
-from cb_ppl.core.arrays import Array
+from cb_ppl.core.arrays import Array, namespace
 
 from ..inference import arviz
 from ..inference.coordinates import Scaled
@@ -15,11 +15,13 @@ from ..inference.engines import FitOptions, load
 from . import em
 from .families import FAMILIES
 from .families.base import Family, Parameters
-from .pair import capped
+from .pair import capped, default_prior
 from .rows import Rows
 
 _RATE = 0.05
 """SVI's first step size. The guide's parameters are in units of standard errors."""
+_PARTICLES = 4
+"""With fewer, the gradient's noise leaves the guide too narrow where components overlap."""
 
 
 def _at(values: arviz.Sample, place: int | tuple[int, ...], start: Parameters) -> Parameters:
@@ -30,7 +32,7 @@ def _at(values: arviz.Sample, place: int | tuple[int, ...], start: Parameters) -
 def relabel(values: arviz.Sample, family: Family, reference: Parameters) -> None:
     """Order each draw's components so that they match the reference's best."""
     for place in np.ndindex(values["weights"].shape[:2]):
-        distances = family.distances(reference, _at(values, place, reference))
+        distances = family.distances(reference, _at(values, place, reference)).sum(axis=-1)
         _, order = linear_sum_assignment(distances)
         for array in values.values():
             array[place] = array[place][order]
@@ -49,7 +51,19 @@ def _break_sticks(free: np.ndarray) -> np.ndarray:
     return left * np.concatenate([shares, ones], axis=-1)
 
 
-def _coordinates(family: Family, start: em.State, counts: np.ndarray, rows: float) -> Scaled:
+class _Holding(Scaled):
+    """Where a scale is 0, the site stays at its centre, and that part of z is standard normal."""
+
+    def __call__(self, z: Array) -> tuple[dict[str, Array], Array]:
+        xp = namespace(z)
+        free, _ = super().__call__(z)
+        scales = xp.concat([xp.reshape(self.scales[name], (-1,)) for name in self.centres])
+        return free, -xp.sum((scales == 0) * z**2, axis=-1) / 2
+
+
+def _coordinates(
+    family: Family, start: em.State, counts: np.ndarray, rows: float, held: Parameters
+) -> Scaled:
     """Centre on EM's fit, and scale by the errors that known assignments would leave."""
     taken = counts[:-1]
     rest = np.cumsum(counts[::-1])[::-1][1:]
@@ -59,8 +73,8 @@ def _coordinates(family: Family, start: em.State, counts: np.ndarray, rows: floa
     for name, error in family.standard_errors(*start, rows).items():
         value = start.parameters[name]
         # A nearly empty component's error is so large that its chains would start far off.
-        sites[name] = value, np.minimum(error, 1 + np.abs(value) / 4)
-    return Scaled.of(np.dtype(float), **sites)
+        sites[name] = value, np.minimum(error, 1 + np.abs(value) / 4) * ~held[name]
+    return _Holding.of(np.dtype(float), **sites)
 
 
 class _Recipe(NamedTuple):
@@ -91,7 +105,7 @@ def infer(
     backend: str,
     fitting: FitOptions,
     coords: dict[str, Any],
-    prior: tuple[float, float, float],
+    prior: tuple[float, float, float] | None,
     **options: Any,
 ) -> tuple[arviz.InferenceData, bool]:
     """Give ArviZ data, and whether its diagnostics are good. `options` go to the pair."""
@@ -103,14 +117,14 @@ def infer(
     latent = {name: start.parameters[name] for name in family.latent}
 
     with engine.isolated(float, fitting.seed):
-        cbeta = engine.logit_prior(np.array(prior))
+        cbeta = engine.logit_prior(np.array(prior or default_prior(start.parameters["logits"])))
         recipe = _Recipe(pairs.Mixture, counts / counts.sum(), start.parameters, options, cbeta)
         arguments = np.asarray(x, float), np.array(data.weights), recipe
         if method == "svi":
             shapes = {name: value.shape for name, value in {"weights": counts, **latent}.items()}
-            draws = engine.svi(_model, _guide, arguments, shapes, fitting, _RATE, particles=1)
+            draws = engine.svi(_model, _guide, arguments, shapes, fitting, _RATE, _PARTICLES)
         else:
-            coordinates = _coordinates(family, start, counts, data.count)
+            coordinates = _coordinates(family, start, counts, data.count, options["held"])
             starts = coordinates.starts(fitting.chains, rng)
             draws = engine.nuts(_model, arguments, starts, fitting, coordinates)
             draws.values, _ = coordinates(draws.values["z"])

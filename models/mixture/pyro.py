@@ -19,7 +19,7 @@ from cb_ppl.pyro import LogitCBeta
 
 from ..support.precision import narrowed
 from .families.base import Parameters
-from .pair import Pair
+from .pair import Pair, default_prior
 
 __all__ = ["Mixture"]
 
@@ -32,13 +32,14 @@ class Mixture(Pair):
     Args:
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
             often loses a component.
-        prior: (α, β, ν) of each logit's C-Beta, or that distribution.
+        prior: (α, β, ν) of each logit's C-Beta, or that distribution. By default ν is 0, and α
+            and β are 0.01, or 1/|logit| where the start lies further out than 100.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
-        likelihood: `cb`, `cb-inflated`, `cobin` or `beta`.
-        **parameters: the start's `zero_logits` and `one_logits` for `cb-inflated`, its
-            `log_precisions` for `beta`, and for `cobin` its `orders`: whole numbers from 1 to 500,
-            which stay fixed.
+        likelihood: `cb`, `cb-inflated`, `beta`, `beta-inflated` or `cobin`; a fit's `likelihood_`.
+        held: masks, by a parameter's name, of the entries that the guide keeps at the start.
+        **parameters: the start's `zero_logits` and `one_logits` where it has masses, a beta's
+            `log_precisions`, and cobin's `orders`: whole numbers from 1 to 500, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], batch_size=10)
     >>> svi = pyro.infer.SVI(pair.model, pair.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
@@ -49,18 +50,26 @@ class Mixture(Pair):
         self,
         weights: Any,
         logits: Any,
-        prior: tuple[float, float, float] | LogitCBeta = (0.01, 0.01, 0.0),
+        prior: tuple[float, float, float] | LogitCBeta | None = None,
         batch_size: int | None = None,
         max_logit: float | None = None,
         *,
         likelihood: str = "cb",
+        held: dict[str, Any] | None = None,
         **parameters: Any,
     ) -> None:
         given = weights, logits, *parameters.values()
         self.weights, *start = floats(*map(torch.as_tensor, given))
         self._set(likelihood, dict(zip(["logits", *parameters], start, strict=True)), max_logit)
-        made = isinstance(prior, LogitCBeta)
-        self.prior = prior if made else LogitCBeta(*self.logits.new_tensor(prior))
+        if not isinstance(prior, LogitCBeta):
+            prior = LogitCBeta(
+                *(default_prior(self.logits) if prior is None else self.logits.new_tensor(prior))
+            )
+        self.prior = prior
+        self.held = {
+            name: torch.as_tensor(mask, device=self.logits.device)
+            for name, mask in (held or {}).items()
+        }
         self.batch_size = batch_size
 
     def model(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
@@ -83,14 +92,20 @@ class Mixture(Pair):
             pyro.sample("x", component.mask(~rows.isnan()).to_event(1), obs=rows.nan_to_num(0.5))
 
     def guide(self, x: Tensor, sample_weight: Tensor | None = None) -> None:
-        """Draw Dirichlet weights and normal logits, in units of the start's standard errors."""
+        """Draw all sites from one low-rank normal, in units of the start's standard errors.
+
+        The weights centre on the parameter `counts`, divided by its sum.
+        """
         rows = len(x) if sample_weight is None else sample_weight.sum()
         counts = pyro.param("counts", 1 + rows * self.weights, constraints.positive)
-        pyro.sample("weights", dist.Dirichlet(counts))
-        for name, suffix, start, unit in self._guide_sites(rows):
-            shift = pyro.param("shift" + suffix, torch.zeros_like(unit))
-            spread = pyro.param("spread" + suffix, torch.ones_like(unit), constraints.positive)
-            pyro.sample(name, dist.Normal(start + unit * shift, unit * spread).to_event(2))
+        size, rank = self._guide_shape()
+        shift = pyro.param("shift", lambda: self.logits.new_zeros(size - len(counts)))
+        factor = pyro.param("factor", lambda: self.logits.new_zeros(size, rank))
+        spread = pyro.param("spread", lambda: self.logits.new_ones(size), constraints.positive)
+        normal = self._guide_normal(shift, factor, spread, dist)
+        z = pyro.sample("z", normal, infer={"is_auxiliary": True})
+        for name, (value, log_density) in self._guide_sites(z, counts, rows).items():
+            pyro.sample(name, dist.Delta(value, log_density, value.ndim - log_density.ndim))
 
     def _from_priors(self) -> tuple[Tensor, Parameters]:
         weights = pyro.sample("weights", dist.Dirichlet(torch.ones_like(self.weights)))

@@ -81,6 +81,12 @@ class Rows:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def choose(self, most: int, rng: np.random.Generator | np.random.RandomState) -> np.ndarray:
+        """Choose up to so many rows among those that have weight, and return them in order."""
+        size = min(int(np.count_nonzero(self.weights)), most)
+        candidates = len(self) if self.weights.all() else np.flatnonzero(self.weights)
+        return np.sort(rng.choice(candidates, size, replace=False))
+
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.x[rows]
 

@@ -5,17 +5,16 @@ with the component's coefficients. So the E-step is a few matrix products, and i
 up over blocks of rows.
 """
 
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from cb_ppl.core.arrays import Array, is_double, logsumexp, namespace
 from cb_ppl.laws import Law, Noise
 
 from ..rows import Rows
+from ..survey import Census, Survey
 
 Parameters = dict[str, Array]
 """Each has the shape (components, columns), or (columns,) if the components share it."""
@@ -24,13 +23,6 @@ Total = Any
 """What a family's `summarise` gives, added up over all blocks. Only that family reads it."""
 
 Generator = np.random.Generator | np.random.RandomState
-
-Terms = Callable[[np.ndarray], list[np.ndarray]]
-"""Some functions of each value in a block."""
-
-Sums = Callable[[Terms], np.ndarray]
-"""It reads the data once, and sums terms under a fit's responsibilities. NaN cells add nothing.
-The result has the shape (terms, components, columns)."""
 
 
 class Statistics(NamedTuple):
@@ -70,10 +62,6 @@ class Family:
     """The parameters that SVI and NUTS draw. Any others stay at EM's values."""
     terms_cancel = False
     """Whether the products grow large and cancel, so that float32 cannot hold them."""
-    format_version = 2
-    """That of its `mixture.json`. A release that lacks the family must find the file too new."""
-    cap_advice = ""
-    """What to try where logits run to a cap that is far out."""
 
     def law(self, parameters: Parameters) -> Law:
         """Make the law of each column in each component."""
@@ -108,25 +96,37 @@ class Family:
         """Give the nearest parameters from which EM can go on."""
         return parameters
 
-    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, survey: Survey) -> Parameters:
         """Make EM's M-step."""
         raise NotImplementedError
 
-    def extra_objective(self, parameters: Parameters, summary: Total) -> float:
+    def extra_objective(self, parameters: Parameters, summary: Total, survey: Survey) -> float:
         """Give what EM maximises beside the products: the sum of `log_base`, or a log prior."""
         return 0.0
 
-    def criticise(
-        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
-    ) -> None:
+    def count_parameters(self, components: int, census: Census) -> int:
+        """Count those that the data needs: none for a constant column, and at most one a value."""
+        values = np.ceil(census.counts.sum(axis=0))
+        shared = len(self.names) - len(self.latent)
+        needed = np.minimum(components * len(self.latent) + shared, values)
+        return int(needed[census.varies].sum())
+
+    def held(self, parameters: Parameters, survey: Survey) -> Parameters:
+        """Mark the latent parameters that a limit sets, not the data. SVI and NUTS leave those."""
+        return {"logits": np.abs(parameters["logits"]) >= survey.max_logit}
+
+    def criticise(self, parameters: Parameters, columns: np.ndarray) -> None:
         """Warn where the fit does not suit the data."""
 
     def means(self, parameters: Parameters) -> Array:
         return self.law(parameters).mean
 
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
-        """Measure from each component of one fit to each of another, for matching their labels."""
-        return cdist(self.means(one), self.means(other), "sqeuclidean")
+        """Measure from each component of one fit to each of another, for matching their labels.
+
+        Each of the columns, along the last axis, has a distance from 0 to 1.
+        """
+        raise NotImplementedError
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         """Draw a row from each of these components."""

@@ -6,19 +6,20 @@
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, zeta
 
-from cb_ppl import laws
+from cb_ppl import core, laws
 from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, off_the_ends, to_numpy
 from cb_ppl.core.logits import sigmoid
 from cb_ppl.laws.beta import Logs
 
 from ...support.messages import in_columns, listing, warn_of_fit
 from ..rows import Rows
-from .base import Family, Generator, Parameters, Statistics, Sums, Total, fill_missing
+from ..survey import Survey
+from .base import Family, Generator, Parameters, Statistics, Total, fill_missing
 
 IMAGINED_ROWS = 1e-4
 """EM adds so many values to each column of each component, with the whole column's mean logs. A
@@ -30,10 +31,6 @@ _UNIFORM_LOG = -1.0
 """The mean of log x and of log(1 − x) for a uniform x. It serves a column that has no value."""
 _LEAST_GAP = 1 / (2 * MAX_PRECISION)
 """The `_gap` of the tightest beta."""
-_CONSTANT_GAP = 1e-11
-"""Below this share of its distance from the nearer end, a column's `_gap` may be all rounding."""
-_SHRUNK = 0.1
-"""A component has shrunk where its own values give it less than this share of its spread."""
 _FAR = 40.0
 """A sampler's wild logits must not make a shape exactly 0. No fit by EM lies so far out."""
 _PRECISION_PRIOR = 3.0, 3.0
@@ -47,24 +44,9 @@ _MOST_STEPS = 100
 """That crosses the whole range in the longest steps, and then halves one down to the last."""
 
 
-class Summary(NamedTuple):
-    """Weighted sums over all rows."""
-
-    rows: float
-    counted_rows: int
-    """The number of rows whose weight is not 0."""
-    cells: np.ndarray
-    of_value: np.ndarray
-    of_rest: np.ndarray
-
-    @property
-    def imagined_rows(self) -> float:
-        """Weights that are shares, and not counts, must not let the imagined values take over."""
-        return IMAGINED_ROWS * min(1.0, self.rows / self.counted_rows)
-
-    @property
-    def mean_logs(self) -> Logs:
-        return _mean_logs(self.cells, self.of_value, self.of_rest)
+def _imagined_rows(survey: Survey) -> float:
+    """Weights that are shares, and not counts, must not let the imagined values take over."""
+    return IMAGINED_ROWS * min(1.0, survey.rows / survey.counted_rows)
 
 
 def _mean_logs(cells: np.ndarray, of_value: np.ndarray, of_rest: np.ndarray) -> Logs:
@@ -72,13 +54,6 @@ def _mean_logs(cells: np.ndarray, of_value: np.ndarray, of_rest: np.ndarray) -> 
         return np.divide(total, cells, out=np.full_like(total, _UNIFORM_LOG), where=cells > 0)
 
     return Logs(mean(of_value), mean(of_rest))
-
-
-def _with_imagined(cells: np.ndarray, totals: Logs, count: float, overall: Logs) -> Logs:
-    """Give the mean logs of each component's values together with the imagined ones."""
-    of_value = totals.of_value + count * overall.of_value
-    of_rest = totals.of_rest + count * overall.of_rest
-    return _mean_logs(cells + count, of_value, of_rest)
 
 
 def _gap(logs: Logs) -> np.ndarray:
@@ -89,8 +64,8 @@ def _gap(logs: Logs) -> np.ndarray:
     return -np.expm1(np.maximum(*logs)) - np.exp(np.minimum(*logs))
 
 
-def _ones_and_logs(x: np.ndarray) -> list[np.ndarray]:
-    return [np.ones_like(x), *laws.Beta.prepare(x)]
+def _trigamma(x: np.ndarray) -> np.ndarray:
+    return zeta(2, x)
 
 
 def _count_ends(x: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -98,7 +73,7 @@ def _count_ends(x: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 
 def _summit(
-    newton_step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, limit: float
+    newton_step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, limit: Array
 ) -> np.ndarray:
     """Find where each of many functions with one peak is highest, from −limit to limit.
 
@@ -124,25 +99,25 @@ def _summit(
     return x
 
 
-def _best_logits(logs: Logs, precision: np.ndarray, start: np.ndarray, cap: float) -> np.ndarray:
+def _best_logits(logs: Logs, precision: np.ndarray, start: np.ndarray, cap: Array) -> np.ndarray:
     """Find the most likely logits at a given precision."""
 
     def newton_step(logits: np.ndarray) -> np.ndarray:
         a, b = precision * sigmoid(logits), precision * sigmoid(-logits)
         slope = (logs.of_value - digamma(a)) - (logs.of_rest - digamma(b))
-        bend = (polygamma(1, a) + polygamma(1, b)) * a * b / precision
+        bend = (_trigamma(a) + _trigamma(b)) * a * b / precision
         return slope / bend
 
     return _summit(newton_step, start, cap)
 
 
-def _most_likely(logs: Logs, max_logit: float) -> Parameters:
+def _most_likely(logs: Logs, max_logit: np.ndarray) -> Parameters:
     """Find the beta that gives values with these mean logs the highest likelihood.
 
     That is concave in (a, b), where the cap on the logit marks out a cone. So with the best
     capped logit for each precision it is still concave, and its peak is the capped optimum.
     """
-    cap = min(max_logit, _FAR)
+    cap = np.minimum(max_logit, _FAR)
     # The start solves the equations with log(x − 1/2) in place of the digamma function.
     gap = _gap(logs).clip(min=_LEAST_GAP)
     first_a, first_b = (0.5 + np.exp(mean_log) / (2 * gap) for mean_log in logs)
@@ -156,16 +131,27 @@ def _most_likely(logs: Logs, max_logit: float) -> Parameters:
         a, b = precision * mean, precision * rest
         slope = mean * (logs.of_value - digamma(a)) + rest * (logs.of_rest - digamma(b))
         slope += digamma(precision)
-        bend_a, bend_b = polygamma(1, a), polygamma(1, b)
+        bend_a, bend_b = _trigamma(a), _trigamma(b)
         # A logit that is free to follow the precision flattens the curve.
         if_free = 1 / (1 / bend_a + 1 / bend_b)
         if_capped = mean**2 * bend_a + rest**2 * bend_b
         bend = np.where(np.abs(logits) < cap, if_free, if_capped)
-        return slope / ((bend - polygamma(1, precision)) * precision)
+        return slope / ((bend - _trigamma(precision)) * precision)
 
     log_precisions = _summit(newton_step, np.log(first_a + first_b), math.log(MAX_PRECISION))
     logits = _best_logits(logs, np.exp(log_precisions), logits, cap)
     return {"logits": logits, "log_precisions": log_precisions}
+
+
+def _most_log_precisions(logits: np.ndarray, survey: Survey) -> np.ndarray:
+    """Find where the sd is half a step of the data, or the CB's if that is less.
+
+    So a constant column, which shows no step, has the CB's spread and favours neither family.
+    """
+    mean, rest = sigmoid(logits), sigmoid(-logits)
+    of_cb = core.variance(core.inverse_mean(mean, rest))
+    variance = np.minimum(survey.resolution.at(mean) ** 2 / 4, of_cb)
+    return np.log(mean * rest / variance.clip(min=np.finfo(float).tiny) - 1)
 
 
 def _trigamma_excess(x: Array) -> Array:
@@ -176,7 +162,6 @@ def _trigamma_excess(x: Array) -> Array:
 class Beta(Family):
     names = latent = ("logits", "log_precisions")
     terms_cancel = True
-    format_version = 3
 
     def law(self, parameters: Parameters) -> laws.Beta:
         logits = clamp(parameters["logits"], -_FAR, _FAR)
@@ -194,27 +179,16 @@ class Beta(Family):
         if (at_ends := data.total(_count_ends) > 0).any():
             raise ValueError(
                 f"The columns {listing(columns[at_ends], 5)} hold exact 0s or 1s, where the beta "
-                'has no density. Use likelihood="cb-inflated" or, if they come from rounding or '
-                "rescaling, move the values inside (0, 1)."
+                'has no density. Use likelihood="beta-inflated".'
             )
 
-    def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
-        """Give the fields of `Summary`."""
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return each column's number of values, and its sums of log x and of log(1 − x)."""
         x, present = fill_missing(x.astype(float))
-        sums = (weights @ (present * term) for term in _ones_and_logs(x))
-        return weights.sum(), np.count_nonzero(weights), *sums
-
-    def check(self, summary: Total, columns: np.ndarray) -> None:
-        logs = Summary(*summary).mean_logs
-        from_nearer_end = np.exp(np.minimum(*logs))
-        if (constant := _gap(logs) <= _CONSTANT_GAP * from_nearer_end).any():
-            raise ValueError(
-                f"The columns {listing(columns[constant], 5)} are constant, or very nearly, so a "
-                "beta's precision would be infinite. Remove them."
-            )
+        return weights @ present, *(weights @ (present * log) for log in self.features(x))
 
     def check_parameters(self, parameters: Parameters) -> None:
-        logits, log_precisions = (parameters[name] for name in self.names)
+        logits, log_precisions = parameters["logits"], parameters["log_precisions"]
         if log_precisions.shape != logits.shape:
             raise ValueError(
                 f"The log precisions must have the logits' shape, {tuple(logits.shape)}, "
@@ -223,36 +197,34 @@ class Beta(Family):
         if not is_traced(log_precisions) and not np.isfinite(to_numpy(log_precisions)).all():
             raise ValueError("The log precisions must be finite.")
 
-    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
-        whole = Summary(*summary)
-        totals = Logs(*statistics.features.swapaxes(0, 1))
-        logs = _with_imagined(statistics.cells, totals, whole.imagined_rows, whole.mean_logs)
-        return _most_likely(logs, max_logit)
+    def maximise(self, statistics: Statistics, summary: Total, survey: Survey) -> Parameters:
+        """A component that is too narrow for the data's resolution widens about its mean."""
+        imagined = _imagined_rows(survey)
+        totals = statistics.features + imagined * np.array(_mean_logs(*summary))
+        logs = _mean_logs(statistics.cells + imagined, *totals.swapaxes(0, 1))
+        best = _most_likely(logs, survey.max_logit)
+        most = _most_log_precisions(best["logits"], survey)
+        return best | {"log_precisions": np.minimum(best["log_precisions"], most)}
 
-    def extra_objective(self, parameters: Parameters, summary: Total) -> float:
-        """Give the log likelihood of the imagined values."""
-        whole = Summary(*summary)
-        return whole.imagined_rows * float(self.law(parameters).log_prob(whole.mean_logs).sum())
+    def extra_objective(self, parameters: Parameters, summary: Total, survey: Survey) -> float:
+        """Return the log likelihood of the imagined values."""
+        log_probs = self.law(parameters).log_prob(_mean_logs(*summary))
+        return _imagined_rows(survey) * float(log_probs.sum())
 
-    def criticise(
-        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
-    ) -> None:
-        whole = Summary(*summary)
-        cells, of_value, of_rest = sums(_ones_and_logs)
-        own = _mean_logs(cells, of_value, of_rest)
-        held = _with_imagined(cells, Logs(of_value, of_rest), whole.imagined_rows, whole.mean_logs)
-        if (pressed := (_gap(held) < _LEAST_GAP).any(axis=0)).any():
+    def held(self, parameters: Parameters, survey: Survey) -> Parameters:
+        most = _most_log_precisions(parameters["logits"], survey)
+        at_most = np.isclose(parameters["log_precisions"], most)
+        # Under the wide beta of one repeated value, the likeliest mean is not that value.
+        is_repeated = (survey.census.least == survey.census.greatest) & (survey.census.inside > 1)
+        at_cap = super().held(parameters, survey)["logits"]
+        return {"logits": at_cap | is_repeated, "log_precisions": at_most}
+
+    def criticise(self, parameters: Parameters, columns: np.ndarray) -> None:
+        pressed = np.isclose(parameters["log_precisions"], math.log(MAX_PRECISION)).any(axis=0)
+        if pressed.any():
             warn_of_fit(
                 f"The precision is at its limit of {MAX_PRECISION:g}{in_columns(pressed, columns)}"
                 ", so scores depend on it, and means very near 0 or 1 are off. Rescale the values."
-            )
-        # A component with no value at all is as wide as the column, and has its own warning.
-        shrunk = (cells > whole.imagined_rows) & (_gap(own) < _SHRUNK * _gap(held))
-        if shrunk.any():
-            warn_of_fit(
-                f"The components {listing(np.flatnonzero(shrunk.any(axis=1)))} have shrunk onto "
-                f"one value{in_columns(shrunk.any(axis=0), columns)}, so their scores and BIC are "
-                "far too good. Try fewer components, or spread rounded values over their cells."
             )
 
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
@@ -260,7 +232,7 @@ class Beta(Family):
         first, second = self.law(one), self.law(other)
         between = laws.Beta((first.a[:, None] + second.a) / 2, (first.b[:, None] + second.b) / 2)
         apart = (first.log_normalizer[:, None] + second.log_normalizer) / 2
-        return -np.expm1(between.log_normalizer - apart).sum(axis=-1)
+        return -np.expm1(between.log_normalizer - apart)
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         """Small shapes give draws that round to 0 or 1, which could not be scored."""

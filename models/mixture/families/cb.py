@@ -10,8 +10,8 @@ from cb_ppl import core, laws
 from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.logits import softplus
 
-from ...inference import spread
-from .base import Family, Parameters, Statistics, Sums, Total
+from ..survey import Survey
+from .base import Family, Parameters, Statistics, Total, fill_missing
 
 
 def column_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -21,8 +21,12 @@ def column_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 class CB(Family):
-    cap_advice = ' For data with exact 0s or 1s, likelihood="cb-inflated" needs no cap.'
+    """EM adds the share `smoothing` of all rows to each component, at the columns' means."""
+
     inverse_mean = staticmethod(core.inverse_mean)
+
+    def __init__(self, smoothing: float = 0.0) -> None:
+        self.smoothing = smoothing
 
     def law(self, parameters: Parameters) -> laws.Law:
         return laws.CB(parameters["logits"])
@@ -33,27 +37,34 @@ class CB(Family):
         at_zero = laws.CB(logits).log_prob(namespace(logits).zeros_like(logits))
         return [logits], at_zero
 
-    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
+    def summarise(self, x: np.ndarray, weights: np.ndarray) -> Total:
+        """Return each column's sum and number of values, if smoothing needs them."""
+        if not self.smoothing:
+            return 0.0
+        x, present = fill_missing(x)
+        return weights @ (present * x), weights @ present
+
+    def maximise(self, statistics: Statistics, summary: Total, survey: Survey) -> Parameters:
         """The objective is concave in each logit, so the capped optimum is the clipped one."""
-        means = column_means(statistics.features[:, 0], statistics.cells)
-        return {"logits": self.inverse_mean(means).clip(-max_logit, max_logit)}
+        values, cells = statistics.features[:, 0], statistics.cells
+        if imagined := self.smoothing * survey.rows:
+            values, cells = values + imagined * column_means(*summary), cells + imagined
+        logits = self.inverse_mean(column_means(values, cells))
+        return {"logits": logits.clip(-survey.max_logit, survey.max_logit)}
 
-    def powers(self, x: np.ndarray) -> list[np.ndarray]:
-        """Give 1, x and x², for the values that the CB has to explain."""
-        return [np.ones_like(x), x, x**2]
+    def extra_objective(self, parameters: Parameters, summary: Total, survey: Survey) -> float:
+        """Return the log likelihood of the imagined values."""
+        if not self.smoothing:
+            return 0.0
+        log_probs = self.law(parameters).log_prob(column_means(*summary))
+        return self.smoothing * survey.rows * float(log_probs.sum())
 
-    def criticise(
-        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
-    ) -> None:
-        cells, values, squares = sums(self.powers)
-        logits = parameters["logits"]
-        means = laws.CB(logits).mean
-        deviations = (squares - 2 * means * values + cells * means**2).clip(min=0)
-        advice = (
-            "so clusters may be merged or split. For data without exact 0s and 1s, "
-            'likelihood="cobin" has a spread of its own'
-        )
-        spread.warn(logits, cells, deviations, columns, advice)
+    def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
+        """Take squared Hellinger distances, which tell means apart at any scale."""
+        first, second = one["logits"][:, None], other["logits"]
+        logits = np.array(np.broadcast_arrays(first, second, (first + second) / 2))
+        at_first, at_second, between = laws.CB(logits).log_prob(0.5)
+        return -np.expm1((at_first + at_second) / 2 - between)
 
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": laws.CB(parameters["logits"]).variance}

@@ -11,7 +11,8 @@ from cb_ppl.core.arrays import Array, is_traced, to_numpy
 from cb_ppl.core.orders import Orders
 
 from ...support.messages import in_columns, listing, warn_of_fit
-from .base import Parameters, Statistics, Sums, Total
+from ..survey import Survey
+from .base import Parameters, Statistics, Total
 from .cb import CB
 
 ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
@@ -49,7 +50,7 @@ class Cobin(CB):
         if (at_ends := np.isinf(summary[:, -1])).any():
             raise ValueError(
                 f"The columns {listing(columns[at_ends], 5)} hold exact 0s or 1s, where cobin has "
-                'no density. Use likelihood="cb-inflated".'
+                'no density. Use likelihood="beta-inflated".'
             )
 
     def check_parameters(self, parameters: Parameters) -> None:
@@ -68,21 +69,19 @@ class Cobin(CB):
         distances = np.abs(parameters["orders"][..., None] - ORDERS)
         return parameters | {"orders": ORDERS[distances.argmin(axis=-1)]}
 
-    def maximise(self, statistics: Statistics, summary: Total, max_logit: float) -> Parameters:
+    def maximise(self, statistics: Statistics, summary: Total, survey: Survey) -> Parameters:
         """The best logits are the CB's, whatever the order is."""
-        parameters = super().maximise(statistics, summary, max_logit)
+        parameters = super().maximise(statistics, summary, survey)
         (slope,), constant = super().coefficients(parameters)
         tilts = (slope * statistics.features[:, 0] + constant * statistics.cells).sum(axis=0)
         by_order = summary + np.outer(tilts, ORDERS)
         return parameters | {"orders": ORDERS[by_order.argmax(axis=1)]}
 
-    def extra_objective(self, parameters: Parameters, summary: np.ndarray) -> float:
+    def extra_objective(self, parameters: Parameters, summary: Total, survey: Survey) -> float:
         places = ORDERS.searchsorted(parameters["orders"])
         return float(summary[np.arange(len(summary)), places].sum())
 
-    def criticise(
-        self, parameters: Parameters, summary: Total, sums: Sums, columns: np.ndarray
-    ) -> None:
+    def criticise(self, parameters: Parameters, columns: np.ndarray) -> None:
         if (pressed := parameters["orders"] == irwin_hall.MAX_ORDER).any():
             warn_of_fit(
                 f"The order is at its limit of {irwin_hall.MAX_ORDER}"

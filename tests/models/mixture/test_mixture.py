@@ -60,7 +60,7 @@ def recovered(mixture, seed, x=None):
 @pytest.mark.parametrize("seed", range(10))
 def test_em_recovers_the_components_and_never_falls(seed):
     x, _ = simulate(seed)
-    mixture = CBMixture(3, random_state=seed, tol=1e-10).fit(x)
+    mixture = CBMixture(3, likelihood="cb", random_state=seed, tol=1e-10).fit(x)
     assert mixture.converged_
     assert recovered(mixture, seed)
     assert np.diff(mixture.objectives_).min() > -1e-12
@@ -132,7 +132,7 @@ def test_summed_and_enumerated_models_give_the_same_loss():
 def test_constant_columns_sit_at_the_cap():
     x = np.column_stack([simulate(0)[0], np.zeros(500), np.ones(500)]).astype(np.float32)
     with pytest.warns(FitWarning, match="6 of 36 logits sit at the cap of 1000"):
-        mixture = CBMixture(3, random_state=0, tol=1e-9).fit(x)
+        mixture = CBMixture(3, likelihood="cb", random_state=0, tol=1e-9).fit(x)
     np.testing.assert_array_equal(mixture.logits_[:, -2:], [[-1000, 1000]] * 3)
     assert np.isfinite(mixture.score(x))
     assert np.diff(mixture.objectives_).min() > -1e-11
@@ -237,15 +237,7 @@ def test_scaled_and_masked_tables_are_taken():
     assert max(map(np.max, scaled)) > 1
     assert all(np.isfinite(CBMixture().fit(x).score(x)) for x in scaled)
     masked = np.ma.masked_greater([[0.1], [0.3], [9]], 1)
-    assert CBMixture().fit(masked).means_.item() == pytest.approx(0.2)
-
-
-def test_tight_clusters_are_told():
-    x = np.random.default_rng(0).normal(np.repeat([[0.45], [0.55]], 100, axis=0), 0.01, (200, 3))
-    with pytest.warns(FitWarning, match="does not fit the spread"):
-        CBMixture(2, n_init=1, random_state=0).fit(x)
-    with warnings.catch_warnings(action="error"):
-        CBMixture(3, random_state=0).fit(simulate(0)[0])
+    assert CBMixture(likelihood="cb").fit(masked).means_.item() == pytest.approx(0.2)
 
 
 def test_a_failed_fit_is_no_fit():
@@ -353,7 +345,7 @@ def test_other_likelihoods_agree_between_back_ends_and_with_enumeration(likeliho
 
 
 def test_cobin_refuses_exact_ends():
-    with pytest.raises(ValueError, match=r"'1' hold exact 0s or 1s.*cb-inflated"):
+    with pytest.raises(ValueError, match=r"'1' hold exact 0s or 1s.*beta-inflated"):
         CBMixture(likelihood="cobin").fit([[0.2, 0.0], [0.4, 0.5]])
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from cb_models.cli import main
-from cb_models.mixture import CBMixture, em, rows
+from cb_models.mixture import CBMixture, em, rows, survey
 from cb_ppl import core
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
@@ -48,11 +48,13 @@ def test_memory_stays_flat_on_a_mapped_file(tmp_path):
     assert peaks[1] < 1.2 * peaks[0] < x.nbytes
 
 
-@pytest.mark.parametrize("likelihood", ["cb", "cb-inflated", "cobin"])
+@pytest.mark.parametrize("likelihood", ["auto", "cb-inflated", "cobin", "beta-inflated"])
 def test_dask_gives_the_fit_of_one_array(likelihood):
     array = pytest.importorskip("dask.array")
     x, weights = draw(600), np.arange(600) % 3
     x[5, 2] = np.nan
+    if likelihood != "cobin":
+        x[300::7, 1] = 0  # the first chunk has none
     chunked, options = array.from_array(x, (250, 5)), {"likelihood": likelihood, "max_iter": 8}
     one, other = fit(x, weights, **options), fit(chunked, weights, **options)
     np.testing.assert_allclose(other.logits_, one.logits_, rtol=1e-9)
@@ -133,6 +135,7 @@ def mapped(path, x):
 def test_a_mapped_file_of_any_type_is_read_in_blocks(tmp_path, monkeypatch, dtype):
     monkeypatch.setattr(rows, "_BLOCK", 2**12)
     monkeypatch.setattr(em, "_KMEANS_VALUES", 2**12)
+    monkeypatch.setattr(survey, "_SAMPLED_VALUES", 2**12)
     values = draw(20_000, 64)
     values = (values if dtype.startswith("float") else values.round()).astype(dtype)
     values[7, 7] = 1 + 1e-7  # in float32, past the end by rounding alone

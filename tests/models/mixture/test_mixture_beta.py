@@ -102,26 +102,24 @@ def test_the_objective_counts_the_imagined_values():
     assert fit.objectives_[-1] == pytest.approx(fit.score(x) + imagined / 60, abs=1e-9)
 
 
-def test_ends_and_constant_columns_are_refused_by_name():
+def test_ends_are_refused_by_name():
     table = pd.DataFrame({"a": [0.2, 0.4, 0.5], "b": [0.3, 0.1, 0.6]})
     for end in (0.0, 1.0):
-        with pytest.raises(ValueError, match=r"'b' hold exact 0s or 1s.*cb-inflated"):
+        with pytest.raises(ValueError, match=r"'b' hold exact 0s or 1s.*beta-inflated"):
             beta_mixture().fit(table.assign(b=[0.3, end, 0.6]))
     with pytest.raises(ValueError, match="'b' hold exact 0s or 1s"):
         beta_mixture().fit(table).predict(table.assign(b=0.0))
-    for value in (0.3, 1e-7, 1 - 1e-7):
-        with pytest.raises(ValueError, match=r"'a' are constant.*Remove"):
-            beta_mixture().fit(table.assign(a=[value, np.nan, value]))
     with pytest.warns(DataWarning, match="'a' have no value"):
         assert beta_mixture().fit(table.assign(a=np.nan)).means_[0, 0] == pytest.approx(0.5)
 
 
-def test_a_component_on_one_value_is_finite_and_told():
-    table = pd.DataFrame(simulate(100, gaps=0)).add_prefix("c")
-    table.loc[60:, "c0"] = 0.75
-    with pytest.warns(FitWarning, match="'1' have shrunk onto one value in the columns 'c0',"):
-        fit = beta_mixture(2).fit(table)
-    assert np.isfinite(fit.score(table))
+def test_a_component_on_one_level_is_half_a_step_wide():
+    x = simulate(100, gaps=0)
+    x[:, 0] = x[:, 0].round(1).clip(0.1, 0.9)
+    x[60:, 0] = 0.5
+    fit = beta_mixture(2).fit(x)
+    sds = stats.beta.std(*shapes(fit.logits_, fit.log_precisions_))
+    assert sds[1, 0] == pytest.approx(0.05)
 
 
 def test_a_precision_at_its_limit_is_told():
@@ -161,14 +159,11 @@ def test_float32_files_and_dask_give_the_fit_in_float64(tmp_path, monkeypatch):
         assert fit.score(source) == pytest.approx(expected.score(x), abs=1e-9)
 
 
-def test_only_a_beta_mixture_is_saved_in_format_3(tmp_path):
+def test_stored_precisions_are_checked(tmp_path):
     x, path = simulate(), tmp_path / "mixture.json"
-    CBMixture().fit([[0.1], [0.4]]).save(path)
-    assert json.loads(path.read_text())["version"] == 2
     fit = beta_mixture(2).fit(x)
     fit.save(path)
     stored = json.loads(path.read_text())
-    assert stored["version"] == 3
     assert CBMixture.load(path).bic(x) == fit.bic(x)
     path.write_text(json.dumps(stored | {"log_precisions": [1.0, 2.0, 3.0, 4.0]}))
     with pytest.raises(ValueError, match=r"damaged.*logits' shape"):

@@ -18,10 +18,11 @@ def _on_chunk(how: Callable, work: Work, x: np.ndarray, first_row: int, weights:
 
 def _as_array(frame: Any) -> Any:
     """Each partition is checked while it is a table, so that an error names its column."""
-    sizes = frame.map_partitions(len).compute()
+    parts = frame.to_delayed()  # Dask may join partitions here, so these are the ones to measure
+    sizes = dask.compute(*map(dask.delayed(len), parts))
     columns = len(frame.columns)
     chunks = []
-    for part, size in zip(frame.to_delayed(), sizes, strict=True):
+    for part, size in zip(parts, sizes, strict=True):
         if size and columns:
             checked = dask.delayed(unit_values)(part, allow_missing=True)
             chunks.append(dask.array.from_delayed(checked, (size, columns), float))

@@ -176,3 +176,13 @@ def test_a_dask_frame_is_read_a_partition_at_a_time(monkeypatch):
     assert list(found.feature_names_in_) == list("abc")
     with pytest.raises(ValueError, match=r"Column 'c', row \d+: .* lies outside"):
         found.predict(parts.assign(c=parts.c + 1))
+
+
+def test_columns_chosen_from_parquet_files_are_fitted(tmp_path):
+    """Dask joins such partitions, but not for a query of their lengths alone."""
+    frames = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    table = pd.DataFrame(draw(600)).add_prefix("c")
+    frames.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+    columns = ["c0", "c1", "c2"]
+    found = fit(frames.read_parquet(tmp_path)[columns], max_iter=2)
+    np.testing.assert_allclose(found.logits_, fit(table[columns], max_iter=2).logits_, rtol=1e-9)

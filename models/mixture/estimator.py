@@ -33,6 +33,8 @@ FORMAT = "cb-ppl mixture"
 VERSION = 4
 MAX_DRAWN_VALUES = 2**28
 """The most numbers in the posterior draws of the logits."""
+_SUM_TOLERANCE = 1e-4
+"""Stored weights may miss a sum of 1 by rounding."""
 
 
 def _moved(stand_ins: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -46,6 +48,23 @@ def _count_moved(stand_ins: np.ndarray, x: np.ndarray, _: np.ndarray) -> np.ndar
 
 def _on_moved(work: Work, stand_ins: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Any:
     return work(_moved(stand_ins, x), weights)
+
+
+def _check_stored(family: Family, state: em.State, names: list[str]) -> None:
+    weights, parameters = state
+    if weights.ndim != 1 or not (weights.min() >= 0 and abs(weights.sum() - 1) < _SUM_TOLERANCE):
+        raise ValueError(f"The weights must be at least 0 and add up to 1, not {weights}.")
+    components, columns = shape = parameters["logits"].shape
+    if components != len(weights):
+        raise ValueError("The logits must have one row for each weight.")
+    if names and len(names) != columns:
+        raise ValueError(f"There are {columns} columns, but {len(names)} names.")
+    for name, value in parameters.items():
+        expected = shape if name in family.latent else (columns,)
+        if value.shape != expected:
+            raise ValueError(f"The {name} must have the shape {expected}, not {value.shape}.")
+        if not np.isfinite(value).all():
+            raise ValueError(f"The {name} must be finite.")
 
 
 @keeping_filters
@@ -441,8 +460,10 @@ class CBMixture(DensityMixin, BaseEstimator):
             mixture.likelihood_ = content.get("likelihood", options["likelihood"])
             one_of("likelihood", mixture.likelihood_, [*FAMILIES, *COMPARISONS])
             parameters = {name: np.array(content[name], float) for name in mixture._family.names}
+            weights = np.array(content["weights"], float)
             mixture._family.check_parameters(parameters)
-            mixture._set(np.array(content["weights"], float), parameters)
+            _check_stored(mixture._family, em.State(weights, parameters), content["columns"])
+            mixture._set(weights, parameters)
             mixture.backend_ = content["backend"]
             mixture.converged_ = content["converged"]
             mixture.objectives_ = np.array(content["objectives"])

@@ -12,6 +12,8 @@ from cb_models import DataWarning
 from cb_models.inference.engines import load
 from cb_models.mixture import CBMixture
 
+from ...support import FIXTURES
+
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 X = np.array([[0.45], [0.5], [0.55]])
 
@@ -104,3 +106,21 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     CBMixture().fit(X).save("~/mixture.json")
     assert (tmp_path / "mixture.json").exists()
     assert CBMixture.load("~/mixture.json").means_ == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"weights": [5, 5]}, "weights must be at least 0 and add up to 1"),
+        ({"weights": [1.5, -0.5]}, "weights must be at least 0 and add up to 1"),
+        ({"weights": [1.0]}, "logits must have one row for each weight"),
+        ({"logits": [[0.0, None, 0.0]] * 2}, "logits must be finite"),
+        ({"orders": [2, 2]}, r"orders must have the shape \(3,\)"),
+        ({"columns": ["a"]}, "3 columns, but 1 names"),
+    ],
+)
+def test_stored_parameters_of_no_mixture_are_refused(tmp_path, change, message):
+    stored = json.loads((FIXTURES / "mixture_v2.json").read_text())
+    (tmp_path / "mixture.json").write_text(json.dumps(stored | change))
+    with pytest.raises(ValueError, match=rf"mixture\.json is damaged.*{message}"):
+        CBMixture.load(tmp_path / "mixture.json")

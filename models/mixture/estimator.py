@@ -209,7 +209,8 @@ class CBMixture(DensityMixin, BaseEstimator):
         suffix = "-inflated" if survey.census.has_ends or "zero_logits" in known else ""
         if earlier:
             return [("beta" if "log_precisions" in known else "cb") + suffix]
-        return ["cb" + suffix, "beta" + suffix]
+        has_spread = (survey.census.least < survey.census.greatest).any()  # for a beta to learn
+        return ["cb" + suffix, "beta" + suffix] if has_spread else ["cb" + suffix]
 
     def _warm_state(self, earlier: em.State, family: Family) -> em.State:
         has_shape = earlier.parameters["logits"].shape == (self.n_components, self.n_features_in_)

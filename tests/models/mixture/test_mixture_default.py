@@ -70,6 +70,13 @@ def test_cb_data_gets_the_cb(seed):
     assert default(2).fit(x).likelihood_ == "cb-inflated"
 
 
+def test_binary_data_gets_masses_at_its_proportions():
+    x = (narrow() > 0.4).astype(float)
+    fit = default(2).fit(x)
+    assert fit.likelihood_ == "cb-inflated"
+    np.testing.assert_allclose(fit.means_, pd.DataFrame(x).groupby(LABELS).mean(), atol=0.01)
+
+
 def test_olive_oils_fall_into_their_areas():
     olive = pd.read_csv(shared("data/proportions/olive.csv"))
     acids = olive.select_dtypes("number")

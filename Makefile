@@ -10,8 +10,7 @@ FOR_ALL := .venv/.installed
 .PHONY: demo test test-all test-gpu test-oldest lint docs notebooks
 
 demo: $(FOR_DEMO)
-	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite \
-		--likelihood cb-mixture --cells learned --prior mixture --centre --learning-rate 0.004
+	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
 
 test: $(FOR_TESTS)
 	$(PYTEST) -m "accuracy and not slow"

@@ -19,6 +19,7 @@ from .timing import mnist
 def measure() -> dict[str, float]:
     torch.set_num_threads(1)
     best = {"likelihood": "cb-mixture", "cells": "learned", "centre": True}
+    best |= {"prior": "mixture", "learning_rate": 0.004}
     with tempfile.TemporaryDirectory() as out:
         run = train(mnist(), out, epochs=2, accelerator="cpu", progress=False, **best)
         log = pd.read_csv(run.path / "logs" / "csv" / "metrics.csv")

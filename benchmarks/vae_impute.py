@@ -19,9 +19,10 @@ from cb_models.vae import train
 
 from .timing import mnist
 
-TABLE = {"likelihood": "cobin", "epochs": 200, "hidden_dim": 128}
+PLAIN = {"prior": "normal", "centre": False, "learning_rate": 0.002}
+TABLE = PLAIN | {"likelihood": "cobin", "epochs": 200, "hidden_dim": 128}
 AUTO = TABLE | {"likelihood": "auto"}
-IMAGES = {
+IMAGES = PLAIN | {
     "likelihood": "cb-inflated",
     "levels": 256,
     "epochs": 40,
@@ -56,6 +57,7 @@ images = mnist().train[:10_000].read().reshape(-1, 28, 28)  # flat rows would co
 table = minmax_scale(load_breast_cancer().data, (0.01, 0.99)).astype(np.float32)
 zeroed = np.where(np.random.default_rng(1).random(table.shape) < 0.02, 0, table)
 cases = {
+    "table, no options": (table, {}),
     "table, cobin": (table, TABLE),
     "table, auto": (table, AUTO),
     "table with zeros, auto": (zeroed, AUTO),

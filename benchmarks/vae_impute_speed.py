@@ -19,6 +19,7 @@ from .timing import race, show
 
 HIGH_ORDER = 200
 RECIPE = {"epochs": 200, "hidden_dim": 128, "holdout": 0.02, "progress": False}
+RECIPE |= {"prior": "normal", "centre": False, "learning_rate": 0.002}
 
 
 def with_gaps(share: float) -> np.ndarray:

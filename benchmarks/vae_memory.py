@@ -14,7 +14,8 @@ from PIL import Image
 def peak_megabytes(data: Path) -> int:
     """RssAnon leaves out the pages of a mapped file, which the system can drop at will."""
     options = "--epochs=1", "--hidden-dim=8", "--latent-dim=2", "--batch-size=512", "--overwrite"
-    command = [sys.executable, "-m", "cb_models.cli", "vae", "train", data, *options]
+    plain = "--likelihood=cb", "--prior=normal", "--no-centre"
+    command = [sys.executable, "-m", "cb_models.cli", "vae", "train", data, *options, *plain]
     peak = 0
     with subprocess.Popen(
         [*command, "--out", data.parent / "run"], stderr=subprocess.DEVNULL

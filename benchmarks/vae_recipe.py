@@ -1,4 +1,4 @@
-"""One change at a time to the default recipe, scored on a validation split of MNIST."""
+"""One change at a time to the plain CB's recipe, scored on a validation split of MNIST."""
 
 import tempfile
 from typing import Any
@@ -8,6 +8,7 @@ from cb_models.vae import train
 
 from .timing import mnist
 
+PLAIN = {"likelihood": "cb", "prior": "normal", "centre": False, "learning_rate": 0.002}
 CHANGES: dict[int, list[dict[str, Any]]] = {
     4: [
         {"link": "identity"},
@@ -26,5 +27,5 @@ data = Dataset(items[:50_000], items[50_000:])
 for epochs, changes in CHANGES.items():
     for change in ({}, *changes):
         with tempfile.TemporaryDirectory() as out:
-            run = train(data, out, epochs=epochs, progress=False, **change)
+            run = train(data, out, epochs=epochs, progress=False, **PLAIN | change)
         print(f"{epochs} epochs, {change}: {run.metrics['elbo']:.1f}", flush=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import vae
 from ..support.files import check_writable, protect, user_path, write_figure, write_json, write_with
-from ..vae.settings import PRECISIONS, ModelSettings, Settings, kind_of
+from ..vae.settings import PRECISIONS, RECIPE, ModelSettings, Settings, kind_of
 from . import samples
 from .options import Commands, add_out, add_reading, command
 from .outputs import target, warn_of_outdated
@@ -117,8 +117,8 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 def _flag_options(setting: Field) -> dict[str, Any]:
     """Give the keywords of `add_argument` for one field of `Settings`."""
     text = setting.metadata["help"]
-    if setting.default is not None:
-        text += f" ({setting.default})"
+    if (default := RECIPE.get(setting.name, setting.default)) is not None:
+        text += f" ({default})"
     kind = kind_of(setting)
     valid = setting.metadata["valid"]
     if kind is bool:

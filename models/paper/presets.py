@@ -6,6 +6,8 @@ CLIP = 9.21
 """The paper keeps λ in [1e-4, 1 − 1e-4], which is |η| ≤ 9.21."""
 
 PROTOCOL = {
+    "prior": "normal",
+    "centre": False,
     "activation": "relu",
     "link": "identity",
     "mean_bias": False,

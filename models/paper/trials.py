@@ -90,10 +90,11 @@ class Trial:
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
+        from ..vae import Settings
         from ..vae.storage import description
 
         run = description.read(path.parent)
-        if not self.settings(preset).items() <= run["settings"].items():
+        if not self.settings(preset).items() <= asdict(Settings(**run["settings"])).items():
             raise ValueError(f"{out} holds trials of another preset. Choose another --out.")
         data = dataset(*preset.data(self.colour), data_dir)
         if not _has_fingerprint(data.train, run["fingerprint"]):

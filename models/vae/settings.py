@@ -16,6 +16,13 @@ AUTO = "auto"
 LIKELIHOOD_OPTIONS = ("likelihood", "components", "cells", "ends", "link", "max_logit")
 """The settings that make up a likelihood."""
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
+RECIPE: dict[str, Any] = {
+    "likelihood": AUTO,
+    "prior": "mixture",
+    "centre": True,
+    "learning_rate": 4e-3,
+}
+"""Where a new run's defaults differ from those of `Settings`, which serve a pair with no data."""
 DENSE_LATENTS = 20
 CONVOLUTIONAL_LATENTS = 50
 """These two sizes are the paper's."""
@@ -37,7 +44,7 @@ class ModelSettings:
 
     likelihood: str = _option(
         "cb",
-        "the decoder's distribution. Take auto, which chooses it from the data, or one of "
+        "the decoder's distribution: auto, which chooses it from the data, or one of "
         f"{', '.join(VAE_HEADS)}. Kept for the paper's comparisons are "
         f"{', '.join(VAE_COMPARISONS)}",
     )
@@ -113,6 +120,9 @@ class TrainingSettings:
 class Settings(TrainingSettings, DataSettings, ModelSettings):
     """The model and the training recipe; `cb-ppl vae train --help` explains each field.
 
+    The defaults are those of a `VAE` on its own. `train` has data, and so defaults to
+    `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`.
+
     Raises:
         ValueError: if a field is out of its range, or two cannot go together.
     """
@@ -147,7 +157,7 @@ def refuse_auto(name: str) -> None:
     if name == AUTO:
         raise ValueError(
             'likelihood="auto" is chosen from the data, which a VAE on its own does not have. Use '
-            'train(data, out, likelihood="auto"), or name a likelihood. Head.for_data(x) shows '
+            "train(data, out), or name a likelihood. Head.for_data(x) shows "
             "which family and options suit some data."
         )
 

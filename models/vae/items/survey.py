@@ -6,7 +6,6 @@ import operator
 
 import numpy as np
 
-from cb_ppl import core
 from cb_ppl.heads import Moments, Tally
 from cb_ppl.heads.choice import find_levels
 
@@ -15,13 +14,9 @@ from ...support.choices import VAE_COMPARISONS
 from ...support.messages import listing, progress_bar, warn_of_data
 from ..likelihoods.choice import as_flags
 from ..model.pyro import VAE
-from ..settings import DataSettings, ModelSettings, changes_values
+from ..settings import DataSettings, changes_values
 from .batches import prepare, prepared_rows
 
-_NARROW = 1.25
-"""A CB's variance over the data's, past which even a decoder that ignores z is too wide."""
-_PILED = 0.05
-"""The share of values at 0 or 1 from which the plain CB is advised against."""
 _UNBOUNDED = 0.01
 """The share of values at 0 or 1 from which an unbounded likelihood gets a warning."""
 
@@ -92,25 +87,6 @@ def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
             f"and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on even "
             "levels, give their number (--levels); or cap the logits (--max-logit)."
         )
-
-
-def advice(vae: VAE, moments: Moments) -> str | None:
-    """Give one line for a run with the default likelihood, on data that another suits better."""
-    if vae.settings.likelihood != ModelSettings.likelihood or vae.settings.ends:
-        return None
-    ends = float((moments.zeros + moments.ones).mean())
-    levels = vae.likelihood.levels
-    narrowness = core.variance(core.inverse_mean(moments.mean)) / moments.variance
-    piles = f"has {ends:.0%} of its values at 0 or 1"
-    if levels:
-        fact = f"lies on {levels} levels and {piles}"
-    elif ends > _PILED:
-        fact = piles
-    elif np.median(narrowness) > _NARROW:
-        fact = "varies less than a CB with its mean does"
-    else:
-        return None
-    return f"This data {fact}: --likelihood auto suits it better than cb."
 
 
 def choice_in_words(vae: VAE, items: Items) -> str:

@@ -37,13 +37,17 @@ def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict
             "Learned cells need data that lies on levels, and is not warped or clipped. Give their "
             "number with --levels, or leave out --cells."
         )
-    shapes_logits = given.get("max_logit") is not None or given.get("link") == "sinh"
-    if shapes_logits and design.family.name != "cb":
+    if shapes_logits(given) and design.family.name != "cb":
         raise ValueError(
             f"For this data, auto chooses {name}, which has no logits for --link or --max-logit "
             "to act on. Leave those out, or name a likelihood of the CB's family."
         )
     return {"likelihood": name, **chosen}
+
+
+def shapes_logits(given: Mapping[str, Any]) -> bool:
+    """Whether any given setting acts on a CB's logits alone."""
+    return given.get("max_logit") is not None or given.get("link") == "sinh"
 
 
 def as_flags(likelihood: Likelihood) -> str:

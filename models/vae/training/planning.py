@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from ...data import Dataset, Items
 from ...data.items import has_missing
 from ...support.choices import VAE_COMPARISONS, VAE_MIXTURES
@@ -14,9 +16,9 @@ from ..items.batches import hold_out
 from ..items.conditions import Kinds, columns_named, kinds_among
 from ..items.survey import tally_of
 from ..likelihoods.base import levels_for
-from ..likelihoods.choice import chosen_settings, without_effect
+from ..likelihoods.choice import chosen_settings, shapes_logits, without_effect
 from ..likelihoods.every import likelihood_for
-from ..settings import AUTO, LIKELIHOOD_OPTIONS, ModelSettings, Settings
+from ..settings import AUTO, LIKELIHOOD_OPTIONS, RECIPE, ModelSettings, Settings
 from ..storage.description import Description, Origin, absolute, ignored_its_cells, read, source_of
 from ..storage.opening import (
     fingerprint_of,
@@ -47,9 +49,9 @@ def describe_new(
         dataset, conditions = loading.load_for(own.get("encoder"), data, condition, kinds, reading)
     else:
         dataset, conditions = loading.load(data, condition, kinds, reading)
-    settings = dict(given)
+    settings = _defaults(own, given) | given
     own_networks = list(own)
-    is_auto = given.get("likelihood") == AUTO
+    is_auto = settings["likelihood"] == AUTO
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
     if "decoder" in own_networks and not is_auto:
         settings.setdefault("link", "identity")
@@ -71,16 +73,31 @@ def describe_new(
     }
 
 
+def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Return the default recipe, less the parts that clash with the user's networks or options."""
+    defaults = dict(RECIPE)
+    if "encoder" in own:  # it is written for the values themselves
+        defaults["centre"] = False
+    # A finished module has one output for each value, and only a CB has logits to link or clip.
+    if isinstance(own.get("decoder"), nn.Module) or shapes_logits(given):
+        defaults["likelihood"] = "cb"
+    return defaults
+
+
 def _settled(
     settings: dict[str, Any], given: dict[str, Any], dataset: Dataset, levels: int
 ) -> dict[str, Any]:
     """Give all settings, with `auto` resolved. Those that the user has `given` are among them."""
     whole = Settings(**settings)
     if whole.likelihood == AUTO:
-        training, _ = hold_out(dataset, whole)
+        training, watched = hold_out(dataset, whole)
         scored_levels = levels_for(whole, levels)
         tally = tally_of(training, whole, scored_levels)
-        whole = Settings(**settings | chosen_settings(tally, scored_levels, given))
+        chosen = chosen_settings(tally, scored_levels, given)
+        if chosen["likelihood"] == "beta" and "ends" not in given:  # it cannot score a held-out 0
+            held_out = (tally_of(items, whole, 0) for items in (watched, dataset.test) if items)
+            chosen["ends"] |= any(part.share_at_ends > 0 for part in held_out)
+        whole = Settings(**settings | chosen)
     for sentence in without_effect(likelihood_for(whole, levels, dataset.train.shape), given):
         warn_of_fit(sentence)
     return asdict(whole)

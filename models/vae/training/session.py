@@ -67,9 +67,9 @@ def train(
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
         encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
-            gets batches of shape `(items, *shape)`, and the items may have any shape. With
-            `likelihood="auto"`, give a function that makes the decoder from the number of outputs
-            for each value. Pass them again to resume.
+            gets batches of shape `(items, *shape)`, and the items may have any shape. A decoder
+            module gives a CB's logits, unless you name a likelihood. For `auto`, give a function
+            that makes it from the number of outputs for each value. Pass them again to resume.
         condition: what both networks are given beside each item: `"labels"`, the names of a
             table's columns, or an array or a data frame with a row for each item.
         init_from: a finished run's folder. Training goes on from its weights, with its data and
@@ -77,7 +77,8 @@ def train(
             still fit.
         factors, amounts: the conditions that hold labels, and those that hold amounts. An array's
             columns are named "0", "1" and so on. Of any other condition, its values decide.
-        **options: fields of `Settings`, and the options of `load_data`.
+        **options: fields of `Settings`, and the options of `load_data`. A new run defaults to
+            `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`.
 
     Returns:
         The `Run`, as `load_run` would open it.

@@ -9,7 +9,7 @@ from cb_ppl.heads import Moments
 from ...data import Dataset, Items
 from ...support.isolation import seeded
 from ..items.codings import in_words
-from ..items.survey import advice, check_ends, choice_in_words, survey
+from ..items.survey import check_ends, choice_in_words, survey
 from ..likelihoods.choice import as_flags
 from ..model import networks
 from ..model.inputs import spread_for
@@ -36,8 +36,6 @@ def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list
         _start_from_data(vae, moments)
         if init_from is not None:
             return [*remarks, *inheriting.inherit(vae, Path(init_from))]
-    if line := advice(vae, moments):
-        remarks.append(line)
     if coded := description.conditions_of(described):
         remarks.extend(map(in_words, coded.codings))
     return remarks

@@ -46,6 +46,30 @@ def test_the_help_lists_the_papers_likelihoods_apart(capsys, monkeypatch):
     assert "logistic-mixture. Kept for the paper's comparisons are bern" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ({}, ("logistic", "sinh", True)),
+        ({"decoder": lambda outputs: nn.Linear(2, 3 * outputs)}, ("logistic", "sinh", True)),
+        ({"decoder": nn.Linear(2, 3)}, ("cb", "identity", True)),
+        ({"max_logit": 9}, ("cb", "sinh", True)),
+        ({"likelihood": "cb", "centre": False}, ("cb", "sinh", False)),
+    ],
+)
+def test_auto_is_the_default_unless_only_a_cb_would_do(tmp_path, options, wanted):
+    settings = train(X, tmp_path, **TINY, **options).vae.settings
+    assert (settings.likelihood, settings.link, settings.centre) == wanted
+    assert (settings.prior, settings.learning_rate) == ("mixture", 0.004)
+
+
+def test_a_zero_among_the_held_out_items_gives_the_beta_its_masses(tmp_path):
+    x = np.random.default_rng(0).beta(5, 5e4, (40, 3))
+    x[-1, 0] = 0
+    run = train(Dataset(load_data(x[:30]).train, load_data(x[30:]).train), tmp_path, **TINY)
+    assert (run.vae.settings.likelihood, run.vae.settings.ends) == ("beta", True)
+    assert np.isfinite(run.metrics["elbo"])
+
+
 def test_the_choice_is_said_stored_and_resumed(tmp_path, capsys, rule):
     rule("logistic", 2, ends=True)
     run = train(WITH_ZEROS, tmp_path, **AUTO | {"progress": True})
@@ -61,7 +85,7 @@ def test_the_choice_is_said_stored_and_resumed(tmp_path, capsys, rule):
 
 
 def test_a_run_that_named_its_likelihood_is_not_resumed_as_auto(tmp_path):
-    train(X, tmp_path, **TINY)
+    train(X, tmp_path, likelihood="cb", **TINY)
     with pytest.raises(ValueError, match="started with likelihood=cb"):
         train(X, tmp_path, resume=True, **AUTO)
 
@@ -106,7 +130,7 @@ def test_an_option_that_the_likelihood_does_not_act_on_is_told(tmp_path, option)
 
 
 def test_what_cannot_be_had_names_the_remedy():
-    with pytest.raises(ValueError, match=r'train\(data, out, likelihood="auto"\)'):
+    with pytest.raises(ValueError, match=r"train\(data, out\)"):
         VAE(3, likelihood="auto")
     with pytest.raises(ValueError, match="paper's comparisons, so it takes no --ends"):
         Settings(likelihood="gaussian", ends=True)
@@ -153,6 +177,17 @@ def test_a_few_zeros_leave_a_tables_intervals_narrow(tmp_path):
     cover, width = cover_and_width(zeroed, tmp_path / "zeroed")
     assert width <= 1.5 * plain_width
     assert cover == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.slow
+def test_with_no_options_a_tables_gaps_get_narrow_intervals(tmp_path):
+    table = minmax_scale(load_breast_cancer().data, (0.01, 0.99))
+    gaps = np.random.default_rng(0).random(table.shape) < 0.1
+    x = np.where(gaps, np.nan, table)
+    filled, lower, upper = map(np.array, train(x, tmp_path, progress=False).impute(x))
+    assert np.mean((filled - table)[gaps] ** 2) ** 0.5 < 0.085
+    assert (upper - lower)[gaps].mean() < 0.25
+    assert 0.85 < ((lower <= table) & (table <= upper))[gaps].mean() < 0.95
 
 
 def test_tiny_shares_get_a_beta(tmp_path):

@@ -13,7 +13,8 @@ SMALL = {"hidden_dim": 32, "latent_dim": 4, "learning_rate": 0.01, "progress": F
 
 
 def test_levels_are_scored_exactly_and_the_prior_is_stored(tmp_path):
-    plain = train("digits", tmp_path / "cb", epochs=20, **SMALL)
+    first = {"likelihood": "cb", "centre": False, "prior": "normal"}
+    plain = train("digits", tmp_path / "cb", epochs=20, **first, **SMALL)
     best = {"likelihood": "cb-mixture", "cells": "learned", "centre": True, "prior": "mixture"}
     train("digits", tmp_path / "best", epochs=20, prior_components=5, **best, **SMALL)
     run, test = load_run(tmp_path / "best"), load_data("digits").test
@@ -35,20 +36,12 @@ def test_cobin_learns_and_stores_each_columns_order(tmp_path):
     np.testing.assert_allclose(orders, [3, 12, 80], rtol=0.2)
 
 
-@pytest.mark.parametrize(("order", "advised"), [(1, False), (4, True)])
-def test_a_narrow_table_is_pointed_to_auto(tmp_path, capsys, order, advised):
-    x = core.icdf(-2.0, np.random.default_rng(0).random((300, 4, order))).mean(axis=-1)
-    train(x, tmp_path, epochs=1, **SMALL | {"progress": True})
-    assert ("--likelihood auto suits it" in capsys.readouterr().err) == advised
-
-
-def test_masses_are_learned_and_named(tmp_path, capsys):
+def test_masses_are_learned_and_named(tmp_path):
     rng = np.random.default_rng(0)
     x = np.where(rng.random((300, 4)) < 0.4, 1, rng.random((300, 4)))
     with pytest.warns(match="unbounded") as caught:
-        train(x, tmp_path / "cb", epochs=1, **SMALL | {"progress": True})
+        train(x, tmp_path / "cb", likelihood="cb", epochs=1, **SMALL)
     assert caught.pop(DataWarning).filename == __file__
-    assert "--likelihood auto suits it" in capsys.readouterr().err
     run = train(x, tmp_path / "inflated", likelihood="cb-inflated", epochs=2, **SMALL)
     assert (run.sample(1000, kind="sample") == 1).mean() == pytest.approx(0.4, abs=0.05)
     assert run.evaluate(x, draws=1)["scored_data"] == "masses at 0 and 1 beside a density"

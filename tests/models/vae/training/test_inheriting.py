@@ -65,7 +65,8 @@ def test_outputs_that_suited_learned_cells_do_not_suit_equal_ones(continued):
 
 @pytest.mark.filterwarnings("error::cb_models.DataWarning")
 def test_another_likelihood_takes_the_new_levels_and_keeps_a_layer_that_fits(continued):
-    old, new, _ = continued(PIXELS / 255, {}, {"likelihood": "cb-binned", "levels": 256})
+    second = {"likelihood": "cb-binned", "levels": 256}
+    old, new, _ = continued(PIXELS / 255, {"likelihood": "cb", "prior": "normal"}, second)
     assert_close(new, old)
 
 

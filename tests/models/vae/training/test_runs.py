@@ -27,7 +27,7 @@ TINY = {"epochs": 3, "hidden_dim": 16, "latent_dim": 2, "dropout": 0.1, "progres
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    return train("digits", out, epochs=12, hidden_dim=100, learning_rate=5e-3, tensorboard=True)
+    return train("digits", out, likelihood="cb", epochs=12, hidden_dim=100, tensorboard=True)
 
 
 def test_a_run_learns_and_leaves_its_files(run):
@@ -128,7 +128,7 @@ def test_a_folder_of_images(tmp_path):
 def test_exact_ends_in_float_data(tmp_path):
     x = np.random.default_rng(0).random((20, 4)).round(0)
     with pytest.warns(DataWarning, match="unbounded.*--levels.*--max-logit"):
-        train(x, tmp_path / "cb", **TINY)
+        train(x, tmp_path / "cb", likelihood="cb", **TINY)
     with pytest.raises(ValueError, match="exactly 0 or 1"):
         train(x, tmp_path / "beta", likelihood="beta", **TINY)
     assert not (tmp_path / "beta").exists()
@@ -136,9 +136,8 @@ def test_exact_ends_in_float_data(tmp_path):
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path):
     x = np.random.default_rng(0).random((20, 30))
-    run = train(
-        x, tmp_path, epochs=300, patience=2, holdout=0.5, schedule="constant", progress=False
-    )
+    options = {"holdout": 0.5, "schedule": "constant", "prior": "normal", "progress": False}
+    run = train(x, tmp_path, epochs=300, patience=2, **options)
     elbos = pd.read_csv(tmp_path / "logs/csv/metrics.csv").elbo
     assert len(elbos) == elbos.idxmax() + 3 < 300
     assert run.metrics["elbo"] == pytest.approx(elbos.max(), rel=1e-5)

@@ -26,7 +26,8 @@ def ours(x: np.ndarray, iterations: int) -> None:
 threadpool_limits(1)
 warnings.simplefilter("ignore")
 images = mnist().train.read()
-start = CBMixture(10, likelihood="cb", n_init=1, max_iter=1, random_state=0).fit(images)
+start = CBMixture(10, likelihood="cb", max_logit=1000, n_init=1, max_iter=1, random_state=0)
+start.fit(images)
 for x in (images.astype(float), images):
     # The difference of two lengths of run leaves out what each spends before and after.
     t = race({f"{f.__name__}{n}": partial(f, x, n) for f in (theirs, ours) for n in (1, 9)}, 3)

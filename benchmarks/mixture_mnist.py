@@ -14,7 +14,6 @@ warnings.simplefilter("ignore")
 training, test = mnist().parts
 x, test_x = training.read(), test.read()
 for name, model in {
-    "default": CBMixture(10),
     "cb-inflated": CBMixture(10, likelihood="cb-inflated"),
     "k-means": KMeans(10, n_init=10),
 }.items():

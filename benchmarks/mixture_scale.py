@@ -18,7 +18,8 @@ from .timing import mnist
 def fit(title: str, x: Any) -> np.ndarray:
     tracemalloc.start()
     start = time.perf_counter()
-    mixture = CBMixture(10, likelihood="cb", n_init=1, max_iter=10, random_state=0).fit(x)
+    mixture = CBMixture(10, likelihood="cb", max_logit=1000, n_init=1, max_iter=10, random_state=0)
+    mixture.fit(x)
     seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"{title}, {x.nbytes / 1e6:.0f} MB: {seconds:.1f} s, {peak / 1e6:.0f} MB allocated")

@@ -32,6 +32,7 @@ _IN_ANY = [
     r"on_the_simulated_device\[waits",
     "levels_are_scored_exactly_and_the_prior_is_stored",
     "arviz_plots_take_the_result",
+    "pooled_means_are_no_worse",
     "residuals_are_normal_only_under_the_right_model",
     "random_intercepts_and_pointwise_likelihood",
     "a_pile_at_one_is_told",

@@ -13,7 +13,7 @@ from cb_models.inference import arviz
 from cb_ppl import core
 from cb_ppl.core import cbeta, cbeta_quantiles
 
-from ...support import shared
+from ...support import FIXTURES, shared
 
 quiet = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 
@@ -121,6 +121,14 @@ def test_the_picture_shows_the_narrow_fit():
     panel = plot_lambda(fit_lambda(noisy("narrow", 400), chains=1, draws=50)).axes[1]
     (fit,) = (patch for patch in panel.patches if patch.get_label().startswith("fit"))
     assert fit.get_data().values.max() == pytest.approx(stats.beta.pdf(0.6, 3000, 2000), rel=0.15)
+
+
+def test_a_released_posterior_opens_plots_and_can_be_had_again():
+    stored = arviz.read(FIXTURES / "lambda_v1/posterior.nc")
+    assert [panel.get_title() for panel in plot_lambda(stored).axes][1:] == ["Fit"]
+    x = stored.observed_data["x"].values
+    again = fit_lambda(x, (0.01, 0.01, 0), dispersion=1, chains=2, draws=50)
+    np.testing.assert_allclose(again.posterior["logits"], stored.posterior["logits"])
 
 
 def test_a_grid_finds_a_narrow_funnel():

@@ -84,6 +84,7 @@ def test_weight_decay_shrinks_a_weight_that_has_no_gradient(tmp_path):
     x = np.random.default_rng(0).random((20, 3))
     x[:, 0] = np.nan
     options = TINY | {"missing": "zero", "schedule": "constant", "learning_rate": 0.1}
+    options["centre"] = False  # so that the first input is 0
     kept, shrunk = (
         train(x, tmp_path / str(decay), weight_decay=decay, **options).vae.encoder.layers[0].weight
         for decay in (0, 2)

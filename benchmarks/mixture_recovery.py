@@ -16,7 +16,7 @@ for method, backend in METHODS:
     results = []
     for seed in range(10):
         x, logits = simulate(seed)
-        mixture = CBMixture(3, method, backend, random_state=seed, **EFFORT).fit(x)
+        mixture = CBMixture(3, method, backend, likelihood="cb", random_state=seed, **EFFORT).fit(x)
         rhat = worst_diagnostics(mixture.idata_)[0] if method == "nuts" else np.nan
         results.append([*recovery_errors(mixture, logits), rhat])
     means, weights, rhat = np.max(results, axis=0)

@@ -197,7 +197,9 @@ class Problem:
 
     def count_parameters(self, state: State) -> int:
         components = len(state.weights)
-        return components - 1 + self.family.count_parameters(components, self.survey.census)
+        # As in the BIC, weights that are shares count as though their mean were 1.
+        census = self.survey.census.times(max(1, self.survey.counted_rows / self.survey.rows))
+        return components - 1 + self.family.count_parameters(components, census)
 
     def bic(self, state: State) -> float:
         """Compute the BIC. Weights that are shares count as though their mean were 1."""

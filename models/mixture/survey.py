@@ -63,6 +63,10 @@ class Census:
     def varies(self) -> np.ndarray:
         return (self.least < self.greatest) | (np.count_nonzero(self.counts, axis=0) > 1)
 
+    def times(self, factor: float) -> Self:
+        zeros, inside, ones = factor * self.counts
+        return replace(self, zeros=zeros, inside=inside, ones=ones)
+
     def without_ends(self) -> Self:
         return replace(self, zeros=0 * self.zeros, ones=0 * self.ones)
 

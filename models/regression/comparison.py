@@ -74,7 +74,7 @@ def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, n
     most = max(_FEWEST_DRAWS, arviz.MAX_POINTWISE // len(built.table))
     rows = np.flatnonzero(weights)
     one_copy = replace(built.response, weights=np.ones(len(weights)))
-    if "leverage" in fit._facts:
+    if fit._specification.is_fractional:
         leverage = np.array(fit._facts["leverage"])
         scored = one_copy if resolution is None else one_copy.rounded(resolution)
         elpd = left_out.elpd(built, posterior.at_most(_RESCORED_DRAWS), leverage, scored, rows)

@@ -57,7 +57,7 @@ def plan(
         # A sandwich needs residuals. Without any, only priors can give a spread.
         if family or terms < np.count_nonzero(built.response.weights):
             return Plan(fractional, built, "laplace")
-        method = "laplace"
+        family = "micobin"  # whose spread has a bound, where the beta's would shrink to nothing
     method = method or "nuts"
     if fractional.has_flat_priors and method != "laplace":
         raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')

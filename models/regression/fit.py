@@ -213,7 +213,7 @@ def _approximate(planned: Plan, fitting: FitOptions) -> tuple[Draws, ModeFacts]:
     facts: ModeFacts = {}
     draws: Values = {}
     try:
-        if specification.family == "fractional":
+        if specification.is_fractional:
             laplace, draws[COEFFICIENTS], leverage = fractional.fit(
                 built, count, rng, fitting.progress
             )

@@ -272,7 +272,7 @@ class Regression:
             raise ValueError(
                 f"The smaller fit is not nested in this one: it has {cause}. {advice}."
             )
-        if self.log_likelihood is None:
+        if self._specification.is_fractional:
             return significance.wald_against(
                 self._built, self._posterior, self._facts, smaller._built
             )

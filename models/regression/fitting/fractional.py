@@ -33,8 +33,10 @@ _MOST_LEVERAGE_OF_EFFECT = 0.5
 """That of one group in two. An effect with more is confounded with a fixed term."""
 _MOST_RELATIVE_VARIANCE = 2.5
 """The CB has 1 to 2. With more, a few extreme rows would decide a fit at a power of 2."""
-_LEAST_NOISE = 1e-7
-"""Residuals below this, on the logit scale, are what the search leaves of an exact fit."""
+_ROWS_FOR_A_TERM = 5
+"""With fewer rows off an end, the sandwich alone rejects a true hypothesis far too often."""
+_LEAST_NOISE = 1e-8
+"""The least residual on the logit scale. It keeps the dispersion of an exact fit above 0."""
 
 
 class Rows(NamedTuple):
@@ -78,7 +80,8 @@ class Rows(NamedTuple):
         bread = np.linalg.inv((x.T * information) @ x + of_priors)
         fixed = (information * _quadratic(x, bread)).clip(max=_MOST_LEVERAGE)
         leverage = (fixed + of_effects).clip(max=_MOST_LEVERAGE)
-        return cls(predictor, variance, y - mean, weights, drift, x, bread, fixed, leverage)
+        residual = np.copysign(np.maximum(np.abs(y - mean), _LEAST_NOISE * variance), y - mean)
+        return cls(predictor, variance, residual, weights, drift, x, bread, fixed, leverage)
 
 
 class _Estimates(NamedTuple):
@@ -105,6 +108,11 @@ def fit(
     assert isinstance(law, Predictive)
     x = model.fixed_matrices(built.designs)[""]
     separated = checks.separated_rows(x, response)
+    if separated[response.weights > 0].all() and response.y[separated].nunique() > 1:
+        raise ValueError(
+            f"The terms tell without fail whether {response.y.name!r} is 0 or 1, "
+            "so no coefficient has a bound. Remove the term that does, or give priors=."
+        )
     model = _without_priors(model, x)
     found = _estimate(built, model, separated, 1, progress)
     if model.random_terms and _has_relative_noise(found.rows, response):
@@ -121,6 +129,7 @@ def fit(
 
     laplace = Laplace.fit(marginal, progress, mode=point)
     sandwich = _sandwich(marginal, point, rows, variance, separated)
+    sandwich = _with_floor(sandwich, rows, _sparseness(informative, x.shape[1]))
     return replace(laplace, root=_root_with(laplace, sandwich)), coefficients, rows.leverage
 
 
@@ -205,10 +214,10 @@ def _estimate(
         rows = Rows.at(marginal, point, y, power)
 
         is_free = counted & (rows.leverage < _MOST_LEVERAGE)
-        if not (np.abs(rows.residual) > _LEAST_NOISE * rows.variance)[is_free].any():
+        if not is_free.any():
             raise ValueError(
                 f"The terms give {response.y.name!r} exactly, so no residuals are left to estimate "
-                "the errors from. Remove a term, or name a family such as the beta."
+                "the errors from. Remove a term."
             )
         # This is Pearson's estimate, in which each row counts by its information.
         unit = rows.variance ** (1 - power)
@@ -240,6 +249,25 @@ def _sandwich(
     of_effects = (1 - _quadratic(rows.drift, rows.bread).clip(max=_MOST_LEVERAGE_OF_EFFECT)) ** -2
     meat = (rows.x.T * of_rows) @ rows.x + (rows.drift.T * of_effects) @ rows.drift
     return rows.bread @ (meat + _precision(marginal, point)) @ rows.bread
+
+
+def _sparseness(response: Response, terms: int) -> float:
+    """Return nearly 1 where few rows for each term lie off the commoner end, and else nearly 0."""
+    counted = response.weights > 0
+    at_end = np.array(response.at_ends())[:, counted].sum(axis=1).max()
+    others = max(counted.sum() - at_end, 1)
+    return (at_end / counted.sum()) ** 2 * min(1, _ROWS_FOR_A_TERM * terms / others)
+
+
+def _with_floor(sandwich: np.ndarray, rows: Rows, fraction: float) -> np.ndarray:
+    """Raise the covariance, in each direction, to a fraction of the quasi-likelihood's own.
+
+    The fit passes close to a few rows among many 0s, so their residuals hide its error.
+    """
+    root = np.linalg.cholesky(rows.bread)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sandwich).T))
+    directions = root @ axes
+    return sandwich + (directions * (fraction - ratios).clip(min=0)) @ directions.T
 
 
 def _root_with(laplace: Laplace, sandwich: np.ndarray) -> np.ndarray:

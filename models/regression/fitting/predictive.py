@@ -77,7 +77,8 @@ def _constants(
     """Return the mean and the sd of each constant's prior."""
     weights = response.weights
     mean, rest = np.exp(log_means(predictor))
-    precision = (weights @ (mean * rest)) / (weights @ (response.y.to_numpy() - mean) ** 2)
+    squares = (response.y.to_numpy() - mean) ** 2 + np.spacing(mean) ** 2  # never 0
+    precision = (weights @ (mean * rest)) / (weights @ squares)
     priors = [(np.log(precision), _PRECISION_SD)]
     for end in law.ends.with_mass:
         fraction = (weights @ response.at_ends()[end] + 0.5) / (weights @ (rest, mean)[end] + 1)

@@ -89,13 +89,17 @@ class Specification:
             raise ValueError("Give either a resolution or the columns of an interval.")
 
     @property
+    def is_fractional(self) -> bool:
+        return self.family == "fractional"
+
+    @property
     def has_flat_priors(self) -> bool:
         return self.priors == "flat"
 
     @property
     def has_estimates(self) -> bool:
         """Whether a fit gives estimates with standard errors and tests, rather than a posterior."""
-        return self.has_flat_priors or self.family == "fractional"
+        return self.has_flat_priors or self.is_fractional
 
     @property
     def _has_formulas_for_ends(self) -> bool:

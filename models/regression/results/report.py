@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ...inference.arviz import InferenceData
+from ..model.ends import End
 from ..model.specification import Built, Specification
 from . import parameters
 from .facts import Facts
@@ -22,6 +23,7 @@ _TITLES = {
     "zeros": "Log odds of a 0, against the inside",
     "ones": "Log odds of a 1, against the inside",
 }
+_INSIDE = " of the values inside (0, 1); effects() has those of the whole mean"
 _PROB = 0.9
 _HELD_DIGITS = 6
 """A parameter at a boundary is stored within about 1e-8 of it, which this rounding hides."""
@@ -116,7 +118,7 @@ def _description(given: Specification, built: Built, facts: Facts) -> Iterator[t
         if (formula := getattr(given, option)) is not None:
             yield option.capitalize(), formula
     family = f"{given.family}, with the {given.link} link"
-    if (ends := built.model.law.ends.with_mass) and given.family != "fractional":
+    if (ends := built.model.law.ends.with_mass) and not given.is_fractional:
         kind = "ordered mass" if given.ends == "ordered" else "mass"
         places = " and ".join(str(end.value) for end in ends)
         family += f"; {kind} at {places}"
@@ -139,7 +141,7 @@ def _description(given: Specification, built: Built, facts: Facts) -> Iterator[t
 
 
 def _method(fit: Source) -> str:
-    if fit.specification.family == "fractional":
+    if fit.specification.is_fractional:
         return "quasi-likelihood, with sandwich (HC3) errors"
     if fit.posterior.has_estimates:
         return "maximum likelihood"
@@ -167,7 +169,7 @@ def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
         rows = _table(fit, [term.name]).set_axis(term.encoding.names)
         if fit.posterior.has_estimates:
             rows = _with_tests(rows)
-        yield _TITLES[of], rows
+        yield _TITLES[of] + (_INSIDE if not of and _has_own_ends(fit) else ""), rows
 
     by_group: dict[str, list[pd.DataFrame]] = {}
     for group in fit.built.model.groups:
@@ -183,6 +185,10 @@ def _tables(fit: Source) -> Iterator[tuple[str, pd.DataFrame]]:
         yield f"Random effects of {name}", pd.concat(parts)
     if others:
         yield "Other parameters", _table(fit, others)
+
+
+def _has_own_ends(fit: Source) -> bool:
+    return any(end.option in fit.built.model.fixed_terms for end in End)
 
 
 def _with_tests(coefficients: pd.DataFrame) -> pd.DataFrame:

@@ -253,3 +253,12 @@ def test_the_guide_starts_at_the_posterior_of_known_assignments():
     with pyro.get_param_store().scope():
         loss = elbo.loss(pair.model, pair.guide, torch.tensor(x))
     assert -loss == pytest.approx(evidence, abs=0.2)
+
+
+def test_weights_that_add_up_to_one_change_no_choice():
+    x = np.random.default_rng(0).random((120, 2))
+    plain, weighted = (
+        CBMixture(2, n_init=2, random_state=0).fit(x, sample_weight=weights)
+        for weights in (None, np.full(120, 1 / 120))
+    )
+    assert (weighted.likelihood_, weighted.n_parameters_) == (plain.likelihood_, 5)

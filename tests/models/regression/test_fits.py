@@ -143,7 +143,8 @@ DATA = pd.DataFrame({"y": [0, 0.2, 0.5, 1, 1], "x": [1, 2, 3, 4, 6], "g": list("
         ("y ~ x", {}, {"family": "fractional", "ends": "ordered"}, "no likelihood.*'ends'"),
         ("y ~ x", {}, {"family": "fractional", "method": "nuts"}, "no likelihood.*'method'"),
         ("y ~ x", {"y": 0.3}, {}, "'y' is 0.3 in every row"),
-        ("y ~ g", {"y": [0, 0, 1, 1, 0]}, {}, "give 'y' exactly"),
+        ("y ~ g", {"y": [0, 0, 1, 1, 0]}, {}, "whether 'y' is 0 or 1"),
+        ("y ~ C(x)", {}, {"family": "fractional"}, "give 'y' exactly"),
         ("y ~ gp(g)", {}, {}, "numbers"),
     ],
 )

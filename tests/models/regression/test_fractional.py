@@ -156,6 +156,22 @@ def test_a_level_of_zeros_gets_a_small_finite_mean():
     assert 0 < means.upper["loam"] < 0.03
 
 
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+def test_one_value_among_zeros_shows_no_slope():
+    """The row's covariate is then the only evidence, and it is one standard normal number."""
+    x, y = np.random.default_rng(0).normal(size=100), 0.2 * (np.arange(100) == 7)
+    slope = default("y ~ x", {"x": x, "y": y}).summary().loc["x"]
+    assert slope["mean"] / slope.sd == pytest.approx(stats.zscore(x)[7], rel=0.3)
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+@pytest.mark.parametrize("formula", ["y ~ t", "y ~ t + (1 | site)"])
+def test_data_without_noise_is_fitted_exactly(formula):
+    data = DATA.assign(t=1 * (DATA.x > 0), y=np.where(DATA.x > 0, 0.75, 0.25))
+    effect = default(formula, data).effects().loc["t"]
+    np.testing.assert_allclose(effect[["mean", "lower", "upper"]], 0.5, atol=1e-4)
+
+
 def test_a_test_of_two_levels_is_close_to_welchs():
     rng = np.random.default_rng(0)
     one, other = rng.normal(0.5, 0.01, 20), rng.normal(0.53, 0.03, 6)
@@ -198,6 +214,7 @@ def test_compare_finds_the_terms_that_matter():
     [
         ({}, "fractional, with the logit link\n"),
         ({"dispersion": "~ x"}, "beta, with the logit link; mass at 0 and 1"),
+        ({"priors": "flat"}, "Coefficients of the values inside (0, 1)"),
         ({"ends": "ordered"}, "beta, with the logit link; ordered mass at 0 and 1"),
         ({"link": "cobit"}, "micobin, with the cobit link"),
     ],
@@ -222,4 +239,4 @@ def test_the_estimator_takes_one_hot_columns():
 @pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 def test_more_terms_than_rows_fall_to_a_family_with_priors():
     x = np.random.default_rng(0).normal(size=(6, 9))
-    assert "beta" in repr(ProportionRegressor().fit(x, DATA.y[:6]).fit_)
+    assert "micobin" in repr(ProportionRegressor().fit(x, DATA.y[:6]).fit_)

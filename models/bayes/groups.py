@@ -28,6 +28,8 @@ from .request import ROUGH_DRAWS, Request
 _LOG_COUNTS = np.linspace(-12, 12, 49)
 _LOG_ODDS = np.linspace(-10, 10, 81)
 """Beyond these counts and these odds of the mean, `_correction` changes by under 1e-4."""
+_REFUTING = 3.0
+"""No distribution gives a mean that is so many nats from its own in more than 5% of samples."""
 _REACH = 10
 """The log odds of the population's mean are sought this far beyond those of the groups."""
 
@@ -67,9 +69,12 @@ def weigh(
     typical = request.dispersion or np.average(
         groups.dispersions[groups.has_spread], weights=groups.counts[groups.has_spread] - 1
     )
-    groups = Summary.of(off_the_ends(x, codes, groups, typical), codes, size)
-    if request.dispersion is not None:
-        return Weighted(groups.means, 1.0 * groups.counts, typical), np.full((count, size), typical)
+    # A value that was moved says nothing of the spread.
+    groups = groups._replace(
+        means=Summary.of(off_the_ends(x, codes, groups, typical), codes, size).means
+    )
+    if fixed := request.dispersion:
+        return Weighted(groups.means, 1.0 * groups.counts, fixed), np.full((count, size), fixed)
 
     def weighted(dispersions: np.ndarray) -> Weighted:
         return Weighted(groups.means, groups.counts * typical / harmonic_mean(dispersions), typical)
@@ -77,8 +82,17 @@ def weigh(
     dispersions = draw_for_groups(groups, request.rng, count)
     first = weighted(dispersions)
     pooled, _ = _given(draw_shared(first, request, ROUGH_DRAWS), first, first.counts / typical)
-    dispersions = np.minimum(dispersions, _most_dispersion(groups.means, pooled.mean(axis=0)))
+    pooled = pooled.mean(axis=0)
+    # Among many groups that agree, even the evidence of 0s and 1s would be overruled.
+    is_refuted = groups.counts * _of_bernoulli(groups.means, pooled) > _REFUTING
+    most = _most_dispersion(groups.means, pooled)
+    dispersions = np.minimum(dispersions, np.where(is_refuted, np.minimum(most, typical), most))
     return weighted(dispersions), dispersions
+
+
+def _of_bernoulli(means: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the KL between Bernoulli distributions."""
+    return rel_entr(means, others) + rel_entr(1 - means, 1 - others)
 
 
 def _most_dispersion(means: np.ndarray, pooled: np.ndarray) -> np.ndarray:
@@ -91,8 +105,7 @@ def _most_dispersion(means: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     logits = core.inverse_mean(pooled)
     at_end = (means == 0) | (means == 1)
     means = np.where(is_near | at_end, pooled / 2, means)
-    of_bernoulli = rel_entr(means, pooled) + rel_entr(1 - means, 1 - pooled)
-    far = core.kl_divergence(core.inverse_mean(means), logits) / of_bernoulli
+    far = core.kl_divergence(core.inverse_mean(means), logits) / _of_bernoulli(means, pooled)
     near = pooled * (1 - pooled) / core.variance(logits)
     return np.select([at_end, is_near], [np.inf, near], far)
 
@@ -191,6 +204,8 @@ def draw_shared(groups: Weighted, request: Request, count: int) -> Sample:
 
     means = np.append(groups.means, groups.means.mean())
     odds = logit(means[(means > 0) & (means < 1)])
+    if not odds.size:
+        raise ValueError(f"Every value is {means[0]:g}, so no groups can differ. Leave them out.")
     odds_range = odds.min() - _REACH, odds.max() + _REACH
     with progress_bar((), "pooling", request.fitting.progress) as bar:
         log_strength, log_odds = grid.draw_pairs(

@@ -219,3 +219,18 @@ def test_the_command_prints_the_mean_first_and_in_full(tmp_path, capsys):
     assert heading == ["mean", "sd", "5%", "95%"]
     assert first[0] == "mean"
     assert float(first[1]) == pytest.approx(0.9999998, abs=2e-9)
+
+
+@pytest.mark.parametrize("off_zero", [0, 3])
+def test_a_group_of_zeros_stands_out_from_many_that_agree(off_zero):
+    codes = np.repeat(range(30), 30)
+    x = np.where(codes == 0, 0, np.random.default_rng(0).beta(15, 15, 900))
+    x[:off_zero] = 0.01
+    means = fit_lambda(x, groups=codes).posterior["mean"].mean(("chain", "draw"))
+    assert means[0] < 0.02
+    np.testing.assert_allclose(means[1:], 0.5, atol=0.05)
+
+
+def test_groups_of_nothing_but_zeros_are_refused():
+    with pytest.raises(ValueError, match="Every value is 0"):
+        fit_lambda(np.zeros(6), groups=[0, 1] * 3, prior=(0.01, 0.01, 0), dispersion=1)

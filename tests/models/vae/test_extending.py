@@ -139,7 +139,7 @@ def test_warm_up_and_free_bits_change_only_the_kl():
 
 @pytest.mark.parametrize("option", [{"importance_samples": 5}, {"kl_warmup": 2}, {"free_bits": 2}])
 def test_other_objectives_learn_and_report_the_plain_elbo(tmp_path, option):
-    run = train("digits", tmp_path, epochs=4, **option, **SMALL)
+    run = train("digits", tmp_path, likelihood="cb", prior="normal", epochs=4, **option, **SMALL)
     log = pd.read_csv(tmp_path / "logs/csv/metrics.csv")
     assert log.elbo.iloc[-1] > log.elbo.iloc[0] + 1
     assert run.metrics["elbo"] == pytest.approx((log.reconstruction - log.kl).iloc[-1], rel=1e-5)

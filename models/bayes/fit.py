@@ -153,7 +153,7 @@ def _with_pointwise(
     def distribution(sample: arviz.Sample, rows: np.ndarray) -> laws.Law:
         if request.dispersion == 1:
             return laws.CB(sample["logits"][:, rows])
-        dispersion = sample.get("dispersion", request.dispersion)
+        dispersion = request.dispersion or sample["dispersion"]
         return shape.distribution(sample["logits"], dispersion, rows)
 
     def log_likelihood(sample: arviz.Sample) -> np.ndarray:

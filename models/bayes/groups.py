@@ -65,7 +65,7 @@ def weigh(
     size = codes.max() + 1
     groups = Summary.of(x, codes, size)
     if request.dispersion is None:
-        check_spread(groups.has_spread.any(keepdims=True), None, " within any group")
+        check_spread(np.atleast_1d(groups.has_spread.any()), None, " within any group")
     typical = request.dispersion or np.average(
         groups.dispersions[groups.has_spread], weights=groups.counts[groups.has_spread] - 1
     )

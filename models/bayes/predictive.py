@@ -71,7 +71,7 @@ class Shape(NamedTuple):
         return self.zeros / factor, self.ones * factor
 
     def distribution(
-        self, logits: np.ndarray, dispersion: np.ndarray, rows: np.ndarray
+        self, logits: np.ndarray, dispersion: np.ndarray | float, rows: np.ndarray
     ) -> laws.Law:
         """Return it for draws of shape (draws, columns or groups), laid out by the index `rows`."""
         mean, rest = core.mean(logits), core.mean(-logits)

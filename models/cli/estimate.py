@@ -87,7 +87,8 @@ def _with_enough_digits(summary: "pd.DataFrame") -> "pd.DataFrame":
     """Spell out each estimate as far as two digits of its sd, or a mean near 1 would read as 1."""
     places = summary.columns.difference(["sd", "ess", "r_hat"])
     spelt = summary.astype(dict.fromkeys(places, object))
-    for name, row in summary.iterrows():
+    for name in summary.index:
+        row = summary.loc[name]
         digits = max(5, 2 + math.ceil(math.log10(1 + abs(row["mean"]) / row["sd"])))
-        spelt.loc[[name], places] = [[f"{value:.{digits}g}" for value in row[places]]]
+        spelt.loc[name, places] = [f"{value:.{digits}g}" for value in row[places]]
     return spelt

@@ -44,6 +44,6 @@ def test_the_warning_filters_stay(fit, call):
 
 
 def test_a_warning_points_at_the_users_line():
-    with pytest.warns(FitWarning, match="spread") as caught:
-        fit_lambda(np.linspace(0.4, 0.6, 100))
+    with pytest.warns(FitWarning, match="prior outweighs") as caught:
+        fit_lambda(np.array([0.98, 0.99, 0.995]), (1, 1, 0), dispersion=1, draws=10)
     assert caught[0].filename == __file__

@@ -111,7 +111,7 @@ def fit_lambda(
         result = _fit_groups(flat, codes, request)
     axes = tuple(name for name in coords if name != "row")
     names_with_axes = "mean", "logits", "probs", "dispersion"
-    found = _with_means(result.values)
+    found = _with_means(result.values, request.rng)
     result.values = {
         name: value[..., 0] if name in names_with_axes and not axes else value
         for name, value in found.items()
@@ -128,12 +128,12 @@ def fit_lambda(
     return _with_pointwise(idata, found, values, codes, groups is not None, request)
 
 
-def _with_means(values: arviz.Sample) -> arviz.Sample:
+def _with_means(values: arviz.Sample, rng: np.random.Generator) -> arviz.Sample:
     """Put the means before the parameters, and add λ."""
     values = {name: value.astype(float) for name, value in values.items()}
     means = {"mean": core.mean(values["logits"])}
     if "population_logits" in values:
-        means["population_mean"] = core.mean(values["population_logits"])
+        means["population_mean"] = pooling.draw_population_mean(means["mean"], rng)
     return means | values | {"probs": sigmoid(values["logits"])}
 
 

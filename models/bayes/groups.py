@@ -69,10 +69,7 @@ def weigh(
     typical = request.dispersion or np.average(
         groups.dispersions[groups.has_spread], weights=groups.counts[groups.has_spread] - 1
     )
-    # A value that was moved says nothing of the spread.
-    groups = groups._replace(
-        means=Summary.of(off_the_ends(x, codes, groups, typical), codes, size).means
-    )
+    groups = Summary.of(off_the_ends(x, codes, groups, typical), codes, size)
     if fixed := request.dispersion:
         return Weighted(groups.means, 1.0 * groups.counts, fixed), np.full((count, size), fixed)
 
@@ -215,3 +212,15 @@ def draw_shared(groups: Weighted, request: Request, count: int) -> Sample:
         "population_logits": core.inverse_mean(sigmoid(log_odds)),
         "strength": np.exp(log_strength),
     }
+
+
+def draw_population_mean(means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Add Student's error, on the logit scale, to the average of each draw's groups.
+
+    The C-Beta's own mean would rest on its shape: one low group among small ones would raise it.
+    """
+    count, average = means.shape[-1], means.mean(axis=-1)
+    if count == 1:
+        return average
+    error = means.std(axis=-1, ddof=1) / count**0.5 / (average * (1 - average))
+    return sigmoid(logit(average) + error * rng.standard_t(count - 1, average.shape))

@@ -73,7 +73,8 @@ def run(
         with results.writing(_FILES):
             arviz.write(idata, results.out / "posterior.nc")
             write_figure(results.out / "fit.png", plot_lambda(idata))
-    print(f"{column}: {len(x)} values, by {idata.attrs['method']} in {idata.attrs['backend']}")
+    how = "by {method} in {backend}" if idata.attrs["method"] != "exact" else "with no sampler"
+    print(f"{column}: {len(x)} values, {how.format(**idata.attrs)}")
     shown = _SHOWN if group is None else _SHOWN_FOR_GROUPS
     summary = arviz.summary(idata, [name for name in shown if name in idata.posterior])
     if idata.attrs["method"] != "nuts":  # the other methods' draws are independent

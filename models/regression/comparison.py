@@ -110,7 +110,8 @@ def compare(
 
     Returns:
         For each fit: `elpd` and its `se`, the `difference` from the best fit and its se, and in
-        `high_k` the number of rows whose Pareto k is above 0.7. A weight of 2 counts as two rows.
+        `high_k` the number of rows whose Pareto k is above 0.7. A weight of 2 counts as two rows,
+        unless all fits are fractional.
 
     Raises:
         ValueError: if the fits are of different responses, or score them in different ways.
@@ -141,6 +142,8 @@ def compare(
     results = {name: _pointwise(fit, resolution) for name, fit in fits.items()}
     pointwise = pd.DataFrame({name: elpd for name, (elpd, _) in results.items()})
     weights = responses[0].weights[responses[0].weights > 0]
+    if all(fit._specification.is_fractional for fit in fits.values()):  # only ratios count
+        pointwise, weights = pointwise.mul(weights / weights.mean(), axis=0), np.ones(len(weights))
     elpd, se = _total(pointwise, weights)
     of_best = pointwise[elpd.idxmax()]
     difference, difference_se = _total(pointwise.sub(of_best, axis=0), weights)

@@ -106,7 +106,7 @@ class TrainingSettings:
     importance_samples: int = _option(1, "above 1, train the importance-weighted bound", "[1, inf)")
     analytic_kl: bool = _option(False, "use the closed-form KL in place of a sampled one")
 
-    epochs: int = _option(30, "passes over the data", "[1, inf)")
+    epochs: int = _option(30, "passes over the data; train gives small data up to 300", "[1, inf)")
     batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
     learning_rate: float = _option(2e-3, "Adam's largest step size", "(0, inf)")
     weight_decay: float = _option(0.1, "decoupled from the gradient, as in AdamW", "[0, inf)")

@@ -121,15 +121,14 @@ def fit(
             found = relative
     marginal, point, rows = found
 
-    # A separated row's mean is a convention, and says nothing of the spread.
-    informative = replace(response, weights=response.weights * ~separated)
-    coefficients = fit_coefficients(law, informative, rows.predictor, x, rows.leverage, count, rng)
+    coefficients = fit_coefficients(law, response, rows.predictor, x, rows.leverage, count, rng)
     typical = coefficients.mean(axis=0, keepdims=True)
     (variance,) = law.variance(law.predictors(rows.predictor[None], x, typical))
 
     laplace = Laplace.fit(marginal, progress, mode=point)
     sandwich = _sandwich(marginal, point, rows, variance, separated)
-    sandwich = _with_floor(sandwich, rows, _sparseness(informative, x.shape[1]))
+    bounded = replace(response, weights=response.weights * ~separated)
+    sandwich = _with_floor(sandwich, rows, _sparseness(bounded, x.shape[1]) * variance)
     return replace(laplace, root=_root_with(laplace, sandwich)), coefficients, rows.leverage
 
 
@@ -259,15 +258,16 @@ def _sparseness(response: Response, terms: int) -> float:
     return (at_end / counted.sum()) ** 2 * min(1, _ROWS_FOR_A_TERM * terms / others)
 
 
-def _with_floor(sandwich: np.ndarray, rows: Rows, fraction: float) -> np.ndarray:
-    """Raise the covariance, in each direction, to a fraction of the quasi-likelihood's own.
+def _with_floor(sandwich: np.ndarray, rows: Rows, variance: np.ndarray) -> np.ndarray:
+    """Raise the covariance, in each direction, to that which rows of this variance would give.
 
     The fit passes close to a few rows among many 0s, so their residuals hide its error.
     """
-    root = np.linalg.cholesky(rows.bread)
-    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sandwich).T))
+    floor = rows.bread @ (rows.x.T * rows.weights**2 * variance) @ rows.x @ rows.bread
+    root = np.linalg.cholesky(rows.bread)  # its units do not depend on how the terms are coded
+    gaps, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, floor - sandwich).T))
     directions = root @ axes
-    return sandwich + (directions * (fraction - ratios).clip(min=0)) @ directions.T
+    return sandwich + (directions * gaps.clip(min=0)) @ directions.T
 
 
 def _root_with(laplace: Laplace, sandwich: np.ndarray) -> np.ndarray:

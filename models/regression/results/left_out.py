@@ -16,6 +16,8 @@ from ..model.response import Response
 from ..model.specification import Built
 from .posterior import Posterior
 
+_SHRINKING = 0.01
+"""Draws this much nearer to the mode see only a score's slope. A normal's far draws can be wild."""
 _LONGEST_STEP = 5.0
 """In logits. A row that alone holds its mean off an end would otherwise move it without bound."""
 
@@ -35,15 +37,18 @@ def elpd(
     centre = centre.clip(best - _LONGEST_STEP, best + _LONGEST_STEP)
     weights = free * built.response.weights / built.response.weights[rows].mean()
     weights /= math.ceil(len(rows) / MOST_FITTED_ROWS)
+    drawn = posterior.sample[COEFFICIENTS]
+    near_mode = drawn.mean(axis=0) + _SHRINKING * (drawn - drawn.mean(axis=0))
 
     def of_rows(places: np.ndarray, predictors: Predictors) -> np.ndarray:
         likelihood = Likelihood.of(law, scored.take(places))
         moved = centre[places] + (predictors.mean - best[places]) / np.sqrt(free[places])
-        without, at_best = (
-            likelihood.log_prob(law.predictors(one, x[places], posterior.sample[COEFFICIENTS]))
-            for one in (moved, best[None, places])
+        without, near_best = (
+            likelihood.log_prob(law.predictors(predictor, x[places], coefficients))
+            for predictor, coefficients in ((moved, drawn), (best[None, places], near_mode))
         )
         # The other parameters do have a posterior, so WAIC's penalty serves for them.
-        return logsumexp(without, axis=0, b=1 / len(without)) - weights[places] * at_best.var(0)
+        penalty = weights[places] * near_best.var(axis=0) / _SHRINKING**2
+        return logsumexp(without, axis=0, b=1 / len(without)) - penalty
 
     return posterior.over_rows(built.designs, rows, of_rows)

@@ -1,5 +1,6 @@
 """What a training will be: its data, and the description of a new, resumed or continued run."""
 
+import math
 from dataclasses import asdict, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -30,6 +31,8 @@ from ..storage.opening import (
 )
 from . import loading
 
+_LEAST_STEPS, _MOST_EPOCHS = 1000, 300
+"""Up to these, four small tables and the digits all gained on held-out items."""
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
     "this run cannot be resumed. Take the transforms from torchvision, or draw with torch.rand."
@@ -58,6 +61,8 @@ def describe_new(
     if settings.get("missing", "auto") == "auto" and has_missing(dataset.train):
         settings["missing"] = "mean" if "encoder" in own_networks else "masked"
     items = dataset.train
+    if "epochs" not in given:
+        settings["epochs"] = _enough_epochs(len(items), Settings(**settings))
     if settings.get("missing") == "masked" and "encoder" not in own_networks:
         settings.setdefault("standardise", len(items.shape) == 1)  # images do not gain by it
     return dataset, {
@@ -82,6 +87,12 @@ def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(own.get("decoder"), nn.Module) or shapes_logits(given):
         defaults["likelihood"] = "cb"
     return defaults
+
+
+def _enough_epochs(items: int, settings: Settings) -> int:
+    """Small data has few steps in an epoch, and so needs more epochs."""
+    epochs = math.ceil(_LEAST_STEPS / math.ceil(items / settings.batch_size))
+    return min(max(epochs, settings.epochs), _MOST_EPOCHS)
 
 
 def _settled(

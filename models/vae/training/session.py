@@ -78,7 +78,8 @@ def train(
         factors, amounts: the conditions that hold labels, and those that hold amounts. An array's
             columns are named "0", "1" and so on. Of any other condition, its values decide.
         **options: fields of `Settings`, and the options of `load_data`. A new run defaults to
-            `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`.
+            `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`,
+            and on small data to more epochs.
 
     Returns:
         The `Run`, as `load_run` would open it.

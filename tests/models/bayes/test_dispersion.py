@@ -234,3 +234,11 @@ def test_a_group_of_zeros_stands_out_from_many_that_agree(off_zero):
 def test_groups_of_nothing_but_zeros_are_refused():
     with pytest.raises(ValueError, match="Every value is 0"):
         fit_lambda(np.zeros(6), groups=[0, 1] * 3, prior=(0.01, 0.01, 0), dispersion=1)
+
+
+def test_one_low_group_does_not_raise_the_populations_mean():
+    means = np.array([0.0005, *np.linspace(0.005, 0.008, 8)])
+    x = means.repeat(20) * np.random.default_rng(0).gamma(50, 1 / 50, 180)
+    found = fit_lambda(x, groups=np.arange(180) // 20).posterior["population_mean"]
+    assert found.median().item() == pytest.approx(means.mean(), rel=0.03)
+    assert found.std().item() == pytest.approx(means.std(ddof=1) / 3, rel=0.3)

@@ -21,7 +21,7 @@ def run(*arguments):
 def test_estimate(tmp_path, capsys):
     (tmp_path / "in.csv").write_text("Shares\n\nsite;Share\na;0,1\nb;0,3\n")
     assert run("estimate", tmp_path / "in.csv", "--column=share", "--out", tmp_path / "out") == 0
-    assert "share: 2 values, by exact" in capsys.readouterr().out
+    assert "share: 2 values, with no sampler" in capsys.readouterr().out
     with xr.open_dataset(tmp_path / "out/posterior.nc", group="observed_data") as observed:
         assert observed["x"].to_series().to_dict() == {4: 0.1, 5: 0.3}
     assert (tmp_path / "out/fit.png").exists()
@@ -34,7 +34,7 @@ def test_estimate(tmp_path, capsys):
         (["estimate", "in.csv", "--column=z"], "no column 'z'"),
         (["estimate", "in.csv", "--column=n"], "'n', row 2"),
         (["mixture", "in.csv", "--components=1", "--out=out"], "--name-column"),
-        (["regress", "in.csv", "x ~ n", "--family", "cb", "beta", "--out=out"], "Use micobin"),
+        (["regress", "in.csv", "x ~ n", "--family", "cb", "beta", "--out=out"], "family out"),
         (["paper", "figure9", "--out=out"], "must be one of"),
     ],
 )

@@ -46,6 +46,7 @@ def test_only_the_ratios_of_weights_count():
     )
     pd.testing.assert_frame_equal(one.summary(), other.summary(), rtol=1e-3)
     pd.testing.assert_frame_equal(one.predict(), other.predict(), rtol=1e-2)
+    pd.testing.assert_frame_equal(compare([one]), compare([other]), rtol=1e-2)
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e-9])
@@ -240,3 +241,18 @@ def test_the_estimator_takes_one_hot_columns():
 def test_more_terms_than_rows_fall_to_a_family_with_priors():
     x = np.random.default_rng(0).normal(size=(6, 9))
     assert "micobin" in repr(ProportionRegressor().fit(x, DATA.y[:6]).fit_)
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+def test_a_quiet_level_among_zeros_keeps_its_own_error():
+    lodging = pd.read_csv(shared("data/proportions/lodging.csv"))
+    found = default("y ~ env", lodging).means("env").sd["E7"]
+    assert found == pytest.approx(lodging.groupby("env").y.sem()["E7"], rel=0.3)
+
+
+@pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
+def test_compare_takes_levels_of_ones_and_of_repeated_values():
+    """Refitting without each row gives 98 and 144."""
+    seeds = pd.read_csv(shared("data/proportions/germination.csv"))
+    found = compare([default(formula, seeds) for formula in ("y ~ nacl", "y ~ C(nacl)")])
+    np.testing.assert_allclose(found.elpd, [144, 98], atol=10)

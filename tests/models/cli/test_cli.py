@@ -34,7 +34,7 @@ def test_estimate(tmp_path, capsys):
         (["estimate", "in.csv", "--column=z"], "no column 'z'"),
         (["estimate", "in.csv", "--column=n"], "'n', row 2"),
         (["mixture", "in.csv", "--components=1", "--out=out"], "--name-column"),
-        (["regress", "in.csv", "x ~ n", "--family", "cb", "beta", "--out=out"], "family out"),
+        (["regress", "in.csv", "x ~ n", "--family", "beta", "cb", "--out=out"], "family out"),
         (["paper", "figure9", "--out=out"], "must be one of"),
     ],
 )

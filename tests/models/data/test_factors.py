@@ -25,7 +25,7 @@ def test_lookalikes_in_a_formula(term, pair, dtype):
 
 def test_lookalikes_among_the_groups_of_lambda():
     with pytest.warns(DataWarning, match="'North' and 'north'"):
-        codes, _ = _group_codes(PAIRS[0] * 2, Y, Y.to_numpy(), "nuts")
+        codes, _ = _group_codes(PAIRS[0] * 2, Y, Y.to_numpy())
     assert list(codes) == [0, 1, 0, 1]
 
 

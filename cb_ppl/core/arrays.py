@@ -23,6 +23,10 @@ _PLAIN = np.ndarray, np.generic, float
 """The types that belong to neither framework."""
 _MOST_FILLED = 2**15
 """Every float type holds this. `torch.full` raises for a number that overflows."""
+_HUGE = 1e30
+"""It stands in for infinity, which less itself would be NaN."""
+_SERIES_REACH, _SERIES_TERMS = 0.35, 7
+"""On either side of this reach, `expm1` keeps float32's digits to 2e-7."""
 
 
 def is_torch(x: object) -> bool:
@@ -89,6 +93,8 @@ def _new_tensor(value: Array, dtype: Any, device: Any) -> Array:
     An accelerator fills a single number in itself, where a copy would make the host wait.
     """
     torch = sys.modules["torch"]
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ValueError("The array has masked values. Leave them out, or mask the distribution.")
     if device.type != "cpu" and isinstance(value, int | float) and abs(value) < _MOST_FILLED:
         return torch.full((), value, dtype=dtype, device=device)
     return torch.tensor(value, dtype=dtype, device=device)
@@ -381,6 +387,25 @@ def clamp(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
     if low is not None:
         x = xp.where(x < low, low, x)
     return x if high is None else xp.where(x > high, high, x)
+
+
+def bounded(x: Array, low: float, high: float) -> Array:
+    """Clip x, with the gradient that it has at the bound, so that it can come back from beyond."""
+    finite = x.clip(-_HUGE, _HUGE)
+    return stop_gradient(x.clip(low, high)) + (finite - stop_gradient(finite))
+
+
+def expm1(x: Array) -> Array:
+    """Compute eˣ − 1. Apple's devices do just that subtraction, so accelerators get a series."""
+    xp = namespace(x)
+    if not is_remote(x) or x.dtype != xp.float32:
+        return xp.expm1(x)
+    is_small = abs(x) < _SERIES_REACH
+    small = xp.where(is_small, x, 0.0)
+    total = 1 + small / _SERIES_TERMS
+    for k in range(_SERIES_TERMS - 1, 1, -1):
+        total = 1 + total * small / k
+    return xp.where(is_small, total * small, xp.exp(x) - 1)
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:

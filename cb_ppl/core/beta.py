@@ -6,7 +6,16 @@ the tails, so the density of logit(y) is integrated over the cell.
 
 import math
 
-from .arrays import Array, capped_log_prob, clamp, floats, log_gamma, namespace, stop_gradient
+from .arrays import (
+    Array,
+    capped_log_prob,
+    clamp,
+    expm1,
+    floats,
+    log_gamma,
+    namespace,
+    stop_gradient,
+)
 from .cells import Cell
 from .density import split
 from .logits import sigmoid
@@ -64,7 +73,7 @@ def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array
 
     # What is left of 1 + e^logit after the move is 1 + lost. Near 0 that sum would cancel.
     share = sigmoid(start)
-    lost = share * xp.expm1(-distance)
+    lost = share * expm1(-distance)
     close = lost > -0.5
     left = xp.where(close, 1.0, sigmoid(-start) + share * xp.exp(-distance))
     log_left = xp.where(close, xp.log1p(xp.where(close, lost, 0.0)), xp.log(left))

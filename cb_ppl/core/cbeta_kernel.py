@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import series
-from .arrays import Array, is_double, is_jax, is_torch, namespace
+from .arrays import Array, expm1, is_double, is_jax, is_torch, namespace
 from .density import log_peak, mean_distance, variance
 from .quadrature import boundary
 
@@ -59,7 +59,7 @@ class Side(NamedTuple):
         beyond = xp.astype(a >= base, a.dtype)
         sign = 2 * beyond - 1
         decay = xp.exp(-_pick(beyond, base, a))
-        softplus_rise = sign * xp.log1p(xp.expm1(sign * (base - a)) * decay / (1 + decay))
+        softplus_rise = sign * xp.log1p(expm1(sign * (base - a)) * decay / (1 + decay))
 
         # log_peak rises by its series as far as the radius, and by its closed form from there.
         near, far = _around_radius(a)
@@ -67,7 +67,7 @@ class Side(NamedTuple):
         low = _pick(beyond, far_base, far)
         gap = sign * (far - far_base)
         far_decay = xp.exp(-low)
-        uncut = -xp.expm1(-gap) * far_decay / (1 - far_decay)  # the relative gain of 1 − e^−a
+        uncut = -expm1(-gap) * far_decay / (1 - far_decay)  # the relative gain of 1 − e^−a
         peak_rise = (
             (near - near_base) / 2
             - (series.partition(near) - series.partition(near_base))

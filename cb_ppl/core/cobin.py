@@ -15,6 +15,7 @@ from .arrays import (
     broadcast_shapes,
     clamp,
     counting,
+    expm1,
     indices,
     is_remote,
     largest_below_one,
@@ -115,7 +116,7 @@ def mass_up_to(dispersion: Array, order: Array) -> Array:
     xp = namespace(dispersion)
     # Below this its rounding outweighs its effect on the ratios of these masses.
     dispersion = clamp(dispersion, low=float(xp.finfo(dispersion.dtype).eps) ** 0.7)
-    return -xp.expm1(xp.log1p(order * dispersion) + order * _log_retention(dispersion))
+    return -expm1(xp.log1p(order * dispersion) + order * _log_retention(dispersion))
 
 
 class Series(NamedTuple):

@@ -4,7 +4,16 @@ A number near 1 has lost the digits of its distance from 1, so the helpers take 
 """
 
 from . import series
-from .arrays import Array, clamp, floats, is_double, largest_below_one, namespace, stop_gradient
+from .arrays import (
+    Array,
+    clamp,
+    expm1,
+    floats,
+    is_double,
+    largest_below_one,
+    namespace,
+    stop_gradient,
+)
 from .density import peak, split
 from .logits import reflect
 
@@ -18,7 +27,7 @@ def _one_minus_exp(t: Array) -> Array:
     Frameworks differentiate expm1 as its result plus 1, which fails for large t.
     """
     xp = namespace(t)
-    return xp.where(t < 1, -xp.expm1(-t), 1 - xp.exp(-t))
+    return xp.where(t < 1, -expm1(-t), 1 - xp.exp(-t))
 
 
 def share_near_peak(a: Array, width: Array) -> Array:
@@ -83,7 +92,7 @@ def icdf(logits: Array, u: Array) -> Array:
     largest_exponent = 700 if is_double(a) else 85  # exp overflows at 709.8 and at 88.7
     low = (u < xp.exp(-far / 2)) & (far < largest_exponent)
     rate = xp.where(low, far, 1.0)
-    rising = xp.where(low, xp.log1p(u * xp.expm1(rate)) / rate, 1 - distance)
+    rising = xp.where(low, xp.log1p(u * expm1(rate)) / rate, 1 - distance)
     steep = xp.where(positive, rising, distance)
     return _round_into_unit(xp.where(small, flat, steep))
 
@@ -95,5 +104,5 @@ def draw(logits: Array, u: Array) -> Array:
     a = a + LEAST_RATE
     # The factor keeps the logarithm finite at u = 0.
     inner = xp.where(positive, (1 - u) * largest_below_one(a), u)
-    distance = clamp(-xp.log1p(inner * xp.expm1(-a)) / a, high=1.0)
+    distance = clamp(-xp.log1p(inner * expm1(-a)) / a, high=1.0)
     return xp.where(positive, 1 - distance, distance)

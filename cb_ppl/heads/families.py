@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .. import core, laws
-from ..core.arrays import Array, namespace, stop_gradient
+from ..core.arrays import Array, bounded, namespace
 from ..core.irwin_hall import MAX_ORDER
 from ..core.logits import logit, sigmoid
 from ..core.recipe import inverse_sinh_link
@@ -15,7 +15,7 @@ from ..laws.library import library_of
 from .moments import PILE, Moments
 
 LOG_SCALES = -9.0, 5.0
-"""The range of a logistic's log scale: from 1/30 of an 8-bit level to flat."""
+"""The range of a logistic's log scale on up to 256 levels: from 1/30 of an 8-bit level to flat."""
 _SHARE_OF_CAP = 0.9
 """A logit starts within this share of its cap. Past the cap it would never get a gradient."""
 _ORDER_MARGIN = 1e-3
@@ -124,10 +124,8 @@ class Cobin(CB):
         return logit(log_order / math.log(MAX_ORDER))
 
     def order(self, output: Array) -> Array:
-        log_order = self.log_order(output)
-        # Past a bound the gradient still flows, so that an order can come back.
-        bounded = log_order.clip(_ORDER_MARGIN, math.log(MAX_ORDER) - _ORDER_MARGIN)
-        return namespace(log_order).exp(stop_gradient(bounded - log_order) + log_order)
+        limits = _ORDER_MARGIN, math.log(MAX_ORDER) - _ORDER_MARGIN
+        return namespace(output).exp(bounded(self.log_order(output), *limits))
 
     def law(self, outputs: Array, levels: int) -> laws.Law:
         return laws.Cobin(self.logits(outputs[0]), self.order(outputs[1]))
@@ -148,7 +146,7 @@ class Beta(Family):
     name = "beta"
 
     def shapes(self, outputs: Array) -> Array:
-        return namespace(outputs).exp(outputs.clip(-_LARGEST_LOG_SHAPE, _LARGEST_LOG_SHAPE))
+        return namespace(outputs).exp(bounded(outputs, -_LARGEST_LOG_SHAPE, _LARGEST_LOG_SHAPE))
 
     def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
         return np.log(shapes)
@@ -170,12 +168,22 @@ class Beta(Family):
 class Logistic(Family):
     """The outputs are the location and the logarithm of the scale, in the data's units."""
 
+    least_log_scale: float | None = None
+    """By default it follows the levels, so that a component can always fit inside one."""
+
     name = "logistic"
     scores_ends = has_masses = True
 
+    def log_scales(self, levels: int) -> tuple[float, float]:
+        """Return the range of the log scale."""
+        least, most = LOG_SCALES
+        if self.least_log_scale is not None:
+            return self.least_log_scale, most
+        return least - math.log(max(levels - 1, 255) / 255), most
+
     def law(self, outputs: Array, levels: int) -> laws.Law:
         loc, log_scale = outputs
-        scale = namespace(loc).exp(log_scale.clip(*LOG_SCALES))
+        scale = namespace(loc).exp(bounded(log_scale, *self.log_scales(levels)))
         if not levels:
             return laws.Logistic(loc, scale)
         # Equal cells then lie around the levels, as those of the usual discretised logistic do.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..core.arrays import Array, clamp, floats, log_sigmoid, namespace, stop_gradient
+from ..core.arrays import Array, clamp, expm1, floats, log_sigmoid, namespace, stop_gradient
 from ..core.cells import Cell
 from ..core.logits import logit, sigmoid
 from ..core.quadrature import panels
@@ -54,7 +54,7 @@ class Logistic(Law):
         up_to_high = has_above * log_sigmoid((width - from_low) * rate)
         down_to_low = has_below * log_sigmoid(from_low * rate)
         # A cell at an end has no such factor, and may have no width to take the logarithm of.
-        narrowing = xp.log(-xp.expm1((is_inner - 1 - width) * rate))
+        narrowing = xp.log(-expm1((is_inner - 1 - width) * rate))
         return up_to_high + down_to_low + is_inner * narrowing
 
     def survival(self, x: Array) -> Array:
@@ -71,7 +71,7 @@ class Logistic(Law):
         start = xp.where(is_upper, 1 - self.loc, self.loc) * rate
         steep = log_sigmoid(rate - start) - log_sigmoid(-start)
         # Those two terms cancel where the scale is wide.
-        flat = xp.log1p(sigmoid(start - rate) * xp.expm1(clamp(rate, high=1.0)))
+        flat = xp.log1p(sigmoid(start - rate) * expm1(clamp(rate, high=1.0)))
         distance = self.scale * xp.where(rate < 1, flat, steep)
         return xp.where(is_upper, 1 - distance, distance)
 

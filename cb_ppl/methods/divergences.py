@@ -4,7 +4,7 @@ import math
 from typing import Protocol
 
 from .. import core
-from ..core.arrays import Array, clamp, floats, namespace
+from ..core.arrays import Array, clamp, expm1, floats, namespace
 from ..core.beta import log_beta
 from ..core.cells import Cell
 from ..core.cells import log_prob as log_cell
@@ -93,7 +93,7 @@ def cb_exponential(p: CB, q: Exponential) -> Array:
     # An exponential is CB(−rate), scaled down by the mass that it has beyond 1.
     steep = rate > 1
     for_steep = xp.log1p(-xp.exp(-clamp(rate, low=1.0)))
-    for_flat = xp.log(-xp.expm1(-rate))
+    for_flat = xp.log(-expm1(-rate))
     log_inside = xp.where(steep, for_steep, for_flat)
     return core.kl_divergence(logits, -rate) - log_inside
 

@@ -123,8 +123,8 @@ def _reading(design: Design) -> Reading | None:
     def inherits(parent: type, *methods: str) -> bool:
         return all(getattr(type(family), name, None) is getattr(parent, name) for name in methods)
 
-    if inherits(families.Logistic, "law"):
-        low, high = families.LOG_SCALES
+    if isinstance(family, families.Logistic) and inherits(families.Logistic, "law"):
+        low, high = family.log_scales(design.levels)
         return Reading(is_logistic=True, components=components, bend=0.0, low=low, high=high)
     if isinstance(family, families.CB) and inherits(families.CB, "law", "logits", "capped"):
         cap = math.inf if family.max_logit is None else float(family.max_logit)

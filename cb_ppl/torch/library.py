@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import core, laws
-from ..core.arrays import counting, is_constant, is_plain
+from ..core.arrays import counting, expm1, is_constant, is_plain
 from ..core.logits import reflect
 from ..core.quantiles import LEAST_RATE
 from ..laws.library import LIBRARIES, Library
@@ -73,7 +73,7 @@ def _mean_of_constant_draws(order: Tensor, logits: Tensor, largest: int) -> Tens
     order, logits = torch.broadcast_tensors(order, logits)
     positive, a = reflect(logits)
     a = a + LEAST_RATE
-    falls = torch.expm1(-a).flatten()
+    falls = expm1(-a).flatten()
     counts = order.flatten().long()
     totals = torch.zeros_like(falls)
     block = _BLOCK if logits.is_cpu else 64 * _BLOCK

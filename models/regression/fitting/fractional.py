@@ -231,6 +231,7 @@ def _estimate(
             "The data cannot tell the random effects from the noise of single rows. The fixed "
             "terms stand, but not the sds. Remove any grouping that has one row in each group."
         )
+    assert point is not None
     return _Estimates(marginal, point, rows)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -46,7 +47,9 @@ def fit_coefficients(
         for name, prior in zip(names, _constants(law, response, predictor), strict=True)
     )
     fixed_mean = (Offset((), None), predictor[:, None])
-    paired = ByPredictor([fixed_mean], [precision, is_nearer], tuple([end] for end in ends))
+    paired: ByPredictor[Any] = ByPredictor(
+        [fixed_mean], [precision, is_nearer], tuple([end] for end in ends)
+    )
     model, designs = Model.of(law, paired)
     marginal = Marginal(model, designs, Likelihood.of(law, response), flat=False, unit=1.0)
     draws = Laplace.fit(marginal, progress=False).draw(dict, count, rng)

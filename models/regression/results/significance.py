@@ -35,7 +35,7 @@ def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame
             both = _wald(estimates, covariance, own | higher)
             statistic = np.maximum(both - _wald(estimates, covariance, higher), 0.0)
             df = int(own.sum())
-            p = chdtrc(df, statistic)
+            p = float(chdtrc(df, statistic))
             if isinstance(built.model.law, Predictive):
                 p = _welch(statistic, df, built, posterior, x[:, ~higher], x[:, ~(own | higher)])
             rows[f"{of}: {text}" if of else text] = statistic, df, p

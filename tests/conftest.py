@@ -67,6 +67,12 @@ def b(request, backend):
 
 
 @pytest.fixture
+def b32(backend):
+    with BACKENDS[backend]("float32", "cpu") as harness:
+        yield harness
+
+
+@pytest.fixture
 def b64(request, backend):
     with BACKENDS[backend]("float64", request.config.getoption("--device")) as harness:
         yield harness

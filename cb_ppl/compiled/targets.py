@@ -65,9 +65,10 @@ def find_cells(x: np.ndarray, grid: Grid, edges: np.ndarray, cells: Cells) -> bo
 
 @inline
 def edges_around(x: f32, grid: Grid) -> tuple[np.uint32, np.uint32]:
-    """Give the places of the edges around a checked target, on a grid whose top is 1.
+    """Give the places of the edges around a target, on a grid whose top is 1.
 
-    This is `level_of` in unsigned numbers, since Numba would test a signed index for a minus.
+    It is checked where it is read, since it may have changed since any earlier check. The places
+    are unsigned, since Numba would test a signed index for a minus.
     """
-    level = np.uint32(x * f32(grid.levels - 1) + HALF)
+    level = np.uint32(x * f32(grid.levels - 1) + HALF if is_in_range(x, grid) else ZERO)
     return level, level + np.uint32(1)

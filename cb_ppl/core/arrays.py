@@ -237,6 +237,11 @@ def _is_compiling() -> bool:
     return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
 
 
+def is_inferring() -> bool:
+    """Tell whether torch is in inference mode. Its compiler cannot ask, and keeps no results."""
+    return not _is_compiling() and sys.modules["torch"].is_inference_mode_enabled()
+
+
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     """NumPy's is the faster, but would fix a size that torch's compiler keeps open."""
     library = sys.modules["torch"] if _is_compiling() else np

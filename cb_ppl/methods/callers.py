@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from collections.abc import Callable
 from typing import TypeVar
 
 Caller = TypeVar("Caller")
@@ -15,9 +16,16 @@ def caller(kind: type[Caller], *methods: str) -> Caller | None:
     return None
 
 
+def is_running(function: Callable[..., object]) -> bool:
+    """Tell whether this function is among the callers."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_code is function.__code__ for frame, _ in frames)
+
+
 def needs_score(law: object, elbo: object) -> str:
-    """Word the error for an ELBO that has no score term, and so cannot learn this guide."""
+    """Word the error for an engine that has no score term, and so cannot learn this guide."""
+    engine = "this engine" if elbo is None else type(elbo).__name__
     return (
-        f"Draws of this {type(law).__name__} have no derivative, so {type(elbo).__name__} would "
-        "give its parameters a wrong gradient. Use TraceGraph_ELBO."
+        f"Draws of this {type(law).__name__} have no derivative, so {engine} would give its "
+        "parameters a wrong gradient. Use TraceGraph_ELBO."
     )

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from .. import laws
 from ..core.arrays import (
     Array,
     broadcast_shapes,
     contiguous,
     indices,
+    is_double,
     is_traced,
     like,
     move_axis,
@@ -15,6 +17,7 @@ from ..core.arrays import (
     stop_gradient,
 )
 from ..heads import Design
+from ..heads.families import Beta
 from ..laws import Law, Noise
 from .base import Methods
 from .checks import check, precision_of
@@ -65,9 +68,12 @@ def _can_be_scored(design: Design, x: Array, precision: float) -> Array:
     return valid
 
 
-def _without_labels(values: Array) -> Array:
-    """Turn a table or a column, such as pandas', into an array. All else passes."""
-    return values.to_numpy() if hasattr(values, "to_numpy") else values
+def without_labels(values: Array) -> Array:
+    """Turn a table or a column, such as pandas', into an array with NaN for NA. All else passes."""
+    if not hasattr(values, "to_numpy"):
+        return values
+    array = values.to_numpy()
+    return values.to_numpy(float, na_value=np.nan) if array.dtype == object else array
 
 
 class DecodedMethods(Methods):
@@ -106,13 +112,22 @@ class DecodedMethods(Methods):
             ValueError: if a shape does not fit, or a value cannot be scored. Under a compiler or a
                 transform, where values cannot be read, such a value scores NaN.
         """
-        value = _without_labels(value)
-        mask = _without_labels(mask)
+        value = without_labels(value)
+        mask = without_labels(mask)
+        if isinstance(value, np.ndarray) and np.ma.isMaskedArray(value):
+            hidden = self._as_type_of(np.ma.getmaskarray(value), self.output) != 0
+            mask = ~hidden if mask is None else ~hidden & (self._as_type_of(mask, self.output) != 0)
+            value = value.data
         with self._library.constants((value, mask)):
             precision = precision_of(value)
             x = self._in_unit_interval(self._as_type_of(value, self.output))
             self._check_shape(tuple(x.shape), "Data")
             xp = namespace(x)
+            rounded_away = self._rounded_away(value, x)
+            if rounded_away is not None:
+                x = xp.where(
+                    self._as_type_of((value > 0) & (value < 1), x) != 0, off_the_ends(x), x
+                )
             filler = 0.0 if self.design.levels else 0.5  # a value that can always be scored
             if mask is not None:
                 mask = self._as_type_of(mask, x) != 0
@@ -124,11 +139,32 @@ class DecodedMethods(Methods):
                 x = xp.where(valid, in_range, filler)
 
         score = self._score(x, precision)
+        if rounded_away is not None:
+            score = score + rounded_away
         if valid is not None:
             score = xp.where(valid, score, xp.nan)
         if mask is not None:
             score = xp.where(mask, score, 0.0)
         return self._at_least_batched(score)
+
+    def _rounded_away(self, value: Array, x: Array) -> Array | None:
+        """Return what a single beta's score loses where NumPy's doubles become the float32s x.
+
+        Near 1 they have digits that float32 lacks, and the density is a power of those.
+        """
+        design = self.design
+        is_narrowed = isinstance(value, np.ndarray) and value.dtype == float and not is_double(x)
+        is_one_density = design.components == 1 and not design.levels
+        if not (is_narrowed and is_one_density and isinstance(design.family, Beta)):
+            return None
+        inside = np.where((value > 0) & (value < 1), value, 0.5)
+        exact, rounded = (
+            laws.Beta.prepare(one.astype(float))
+            for one in (inside, off_the_ends(inside.astype(np.float32)))
+        )
+        a, b = design.family.shapes(move_axis(self.output[..., :2], -1, 0))
+        of_value, of_rest = (like(loss, x) for loss in np.subtract(exact, rounded))
+        return (a - 1) * of_value + (b - 1) * of_rest
 
     def _score(self, x: Array, precision: float) -> Array:
         with self._library.constants(x):

@@ -12,7 +12,7 @@ from ..core.arrays import Array, floats, is_torch, move_axis, namespace, to_nump
 from ..heads import FAMILIES, Design, Tally, choose
 from ..heads.choice import find_levels
 from .checks import precision_of
-from .decoded import scored_values
+from .decoded import scored_values, without_labels
 
 _VALUES_AT_ONCE = 2**20
 """Data is read in blocks of about so many values, so that it is never copied whole to float64."""
@@ -130,6 +130,7 @@ def _axis(dim: int, shape: tuple[int, ...], name: str) -> int:
 
 def _blocks(x: Array, dim: int) -> Iterator[np.ndarray]:
     """Yield the data as rows with a column for each channel, a part at a time."""
+    x = without_labels(x)
     if np.ma.isMaskedArray(x):
         x = np.where(x.mask, np.nan, x.data)
     x = x if is_torch(x) else np.asarray(x)

@@ -9,11 +9,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
+from numpyro.infer.util import initialize_model
 
 from ..core import cobin, cobin_cells
+from ..core.arrays import is_traced
 from ..core.irwin_hall import MAX_ORDER
 from ..core.orders import EVERY_ORDER, Neighbours
 from ..jax.library import Noise, at_once_if_constant
+from ..methods.callers import is_running
 from ..methods.cobin import ContinuousBinomialMethods, MixedContinuousBinomialMethods
 from .base import Tilted
 
@@ -72,6 +75,13 @@ class ContinuousBinomial(ContinuousBinomialMethods, Tilted):
     ) -> None:
         self._set_logits(probs, logits, validate_args, order)
         with at_once_if_constant(order):
+            if isinstance(order, Array) and is_running(initialize_model):
+                # NumPyro learns the shapes at a random point. Then it differentiates at further
+                # ones, and a score of NaN makes it try another.
+                if is_traced(order):
+                    validate_args = False
+                else:
+                    order = order.clip(1, MAX_ORDER)
             self._set_order(jnp.asarray(order, self.logits.dtype), order)
             self.order = self._promoted(self.order)
         shape = jnp.broadcast_shapes(self.logits.shape, self.order.shape)

@@ -16,12 +16,12 @@ def for_the_elbo(x: Array, law: Distribution, jumping: object) -> Array:
     """Give a law's draws as the ELBO at work needs them if they are a latent site's.
 
     NumPyro differentiates every draw. An ELBO with a score term would count that on top of it, and
-    one without would silently miss the gradient in the `jumping` parameters.
+    any other engine would silently miss the gradient in the `jumping` parameters.
     """
-    elbo = caller(ELBO, "loss", "loss_with_mutable_state")
-    if elbo is None or caller(Distribution, "__call__") is None:
+    if caller(Distribution, "__call__") is None:
         return x
-    if elbo.can_infer_discrete:
+    elbo = caller(ELBO, "loss", "loss_with_mutable_state")
+    if elbo is not None and elbo.can_infer_discrete:
         return jax.lax.stop_gradient(x)
     return x + _zero_with_no_derivative(needs_score(law, elbo), jumping)
 

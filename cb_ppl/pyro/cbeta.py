@@ -8,7 +8,7 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ..core import cbeta
-from ..core.arrays import is_constant, is_plain, is_traced
+from ..core.arrays import is_constant, is_inferring, is_plain, is_traced
 from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
 from ..methods.checks import check
 from ..torch.cbeta import Quantile, log_prob
@@ -55,7 +55,7 @@ class Conjugate(ConjugateMethods, Distribution):
                 return table
         with torch.enable_grad():  # it gets copies, which an optimiser's step cannot reach
             table = self._table_of(*(parameter.clone() for parameter in self._parameters))
-        if not traced:
+        if not (traced or is_inferring()):
             self._made[:] = [table]
         return table
 

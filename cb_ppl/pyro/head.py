@@ -56,12 +56,24 @@ class Head(plain.Head):
         cells: str = "equal",
         ends: bool = False,
         dim: int = 1,
+        channels: int | None = None,
         name: str | None = "head",
     ) -> None:
         super().__init__(
-            family, components=components, levels=levels, cells=cells, ends=ends, dim=dim
+            family,
+            components=components,
+            levels=levels,
+            cells=cells,
+            ends=ends,
+            dim=dim,
+            channels=channels,
         )
         self.name = name
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.widths is not None:  # Pyro's weak reference, which it makes anew at each call
+            vars(self.widths).pop("unconstrained", None)
+        return super().__getstate__()
 
     @classmethod
     def for_data(
@@ -73,8 +85,10 @@ class Head(plain.Head):
     def forward(self, output: Tensor) -> Decoded:
         """Give the distribution that a network's output stands for."""
         widths = self.widths
-        if widths is not None and self.name is not None:
-            key = f"{self.name}.widths"
+        key = f"{self.name}.widths"
+        # The store would thaw frozen cells as it took them in.
+        is_shared = widths is not None and (widths.requires_grad or key in pyro.get_param_store())
+        if is_shared and self.name is not None:
             widths = self._registered(pyro.param(key, widths), self.name)
             if pyro.get_param_store()[key] is not self.widths:
                 warnings.warn(

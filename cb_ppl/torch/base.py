@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints
 from torch.distributions.utils import lazy_property
 
-from ..core.arrays import Array, floats, like
+from ..core.arrays import Array, floats, is_inferring, like
 from ..core.logits import logit, sigmoid
 from ..methods.base import Methods
 from .devices import first_parameter
@@ -27,7 +27,8 @@ class derived(lazy_property):
             return super().__get__(instance, owner)
         with torch.enable_grad():
             value = self.wrapped(instance)
-        if not value.requires_grad:
+        # Inference mode hides whether the value follows a parameter.
+        if not (value.requires_grad or is_inferring()):
             setattr(instance, self.wrapped.__name__, value)
         return value
 

@@ -81,6 +81,10 @@ class _CB(Score):
             scores = core.log_prob(logits, x)
         return scores if self.scale is None else self.scale * scores.sum()
 
+    def stand_in(self, x: Tensor) -> Tensor:
+        """The data only multiplies the logit, so any will do, and none is copied."""
+        return x.new_zeros(())
+
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
         from ..compiled import cb
 
@@ -176,19 +180,20 @@ class _Head(Score):
         if found is None:
             return None
         values, slopes, edge_slopes = found
+        value = of_values.tensor(values).contiguous()  # as the plain operations leave it
         if not with_slopes:
-            return [of_values.tensor(values)]
-        return [of_values.tensor(values), walk.tensor(slopes), *map(of_values.tensor, edge_slopes)]
+            return [value]
+        return [value, walk.tensor(slopes), *map(of_values.tensor, edge_slopes)]
 
-    def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor | None]:
+    def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor]:
         from ..compiled import heads
 
         output, x, *edges = tensors
         if not edges:
-            return [None]
+            return []
         walk = self._walk(output)[0].without_last_axis()
         arrays = (walk.array(tensor, -1) for tensor in (x, grad, *kept))
-        return [None, torch.from_numpy(heads.edge_gradient(self.grid, *arrays))]
+        return [torch.from_numpy(heads.edge_gradient(self.grid, *arrays))]
 
 
 def cc_log_prob(logits: Tensor, x: Array, tolerance: float) -> Tensor | None:
@@ -214,6 +219,10 @@ class _Simplex(Score):
     def plain(self, *tensors: Tensor) -> Tensor:
         logits, x = tensors
         return simplex_log_prob(logits, x, simplex.log_normalizer)
+
+    def stand_in(self, x: Tensor) -> Tensor:
+        """The shares only multiply the logits, so any will do, and none are copied."""
+        return x.new_full(x.shape[-1:], 1 / x.shape[-1])
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
         from ..compiled import simplex as kernel

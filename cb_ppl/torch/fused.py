@@ -97,7 +97,9 @@ class _Tuned(torch.autograd.Function):
     def forward(ctx: Any, plain: Plain, kernel: Kernel, summed: bool, *tensors: Tensor) -> Tensor:
         value, slope = kernels.in_blocks(kernel, *tensors, summed=summed)
         ctx.plain = plain
-        ctx.save_for_backward(slope, *tensors)
+        if any(ctx.needs_input_grad):
+            # The caller may refill its data before the backward pass.
+            ctx.save_for_backward(slope, *(x if x.requires_grad else x.clone() for x in tensors))
         return value
 
     @staticmethod

@@ -1,6 +1,7 @@
 """`Head` for torch: from a network's output to a distribution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from ..heads import Design
+from ..heads.families import LOG_SCALES, Logistic
 from ..methods.decoded import DecodedMethods
 from ..methods.head import HeadMethods
 from . import compiled
@@ -74,6 +76,8 @@ class Head(HeadMethods, nn.Module):
         cells: the levels' shares of [0, 1], `equal` or `learned`.
         ends: whether exact 0s and 1s get masses of their own.
         dim: the axis of the channels or columns, in the output and in the data.
+        channels: their number, which gives the start its shape at once. A loader that fills tensors
+            in place, as `torch.distributed.checkpoint` does, needs that.
 
     Raises:
         ValueError: if an option is bad, or learned cells have no levels.
@@ -96,10 +100,15 @@ class Head(HeadMethods, nn.Module):
         cells: str = "equal",
         ends: bool = False,
         dim: int = 1,
+        channels: int | None = None,
     ) -> None:
         super().__init__()
         self._set_options(family, components, levels, cells, ends, dim)
-        self.register_buffer("start", torch.zeros(()))
+        self.register_buffer(
+            "start", torch.zeros(() if channels is None else channels * self.outputs)
+        )
+        if isinstance(self.design.family, Logistic) and self.design.levels > 256:
+            self.register_buffer("finer_scales", torch.tensor(True))
         widths = self.design.initial_widths()
         self.widths = None if widths is None else nn.Parameter(self.start.new_tensor(widths))
 
@@ -141,4 +150,9 @@ class Head(HeadMethods, nn.Module):
         stored = state.get(f"{prefix}start")
         if stored is not None and (stored.ndim == 0 or len(stored) % self.outputs == 0):
             self.start = self.start.new_zeros(stored.shape)
+        if hasattr(self, "finer_scales"):
+            # A state without this flag was trained with the bound that serves 256 levels.
+            is_finer = state.setdefault(f"{prefix}finer_scales", torch.tensor(False))
+            family = Logistic(least_log_scale=None if is_finer else LOG_SCALES[0])
+            self.design = replace(self.design, family=family)
         super()._load_from_state_dict(state, prefix, *others)

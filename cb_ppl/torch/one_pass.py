@@ -1,6 +1,7 @@
 """From a compiled kernel, which finds a score and its slopes at once, to autograd."""
 
 import math
+import sys
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -12,11 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..compiled.memory import empty
 from ..core.arrays import is_plain
 from .gradients import plain_gradients
 
 _LEAST_NUMBERS = 2**14
 """Fewer would gain too little to pay for loading Numba."""
+_LARGE = 2**20
+"""From so many float32s on, NumPy asks the system for large pages."""
 
 
 @cache
@@ -46,8 +50,18 @@ def serves(parameters: Tensor, x: object, shape: Sequence[int]) -> bool:
     if not is_readable(x) or x.requires_grad or x.ndim > len(shape):
         return False
     fits = all(size in (1, full) for size, full in zip(x.shape[::-1], shape[::-1], strict=False))
-    is_watched = torch._C._len_torch_dispatch_stack() > 0  # `make_fx` would record a constant
-    return fits and not is_watched and has_numba()
+    return fits and not _is_recorded(x) and has_numba()
+
+
+def _is_recorded(x: Tensor) -> bool:
+    """Tell whether `make_fx` would record a kernel's result as a constant, or tensors are faked.
+
+    Modes that only watch must not count, or a checkpoint could take another path the second time.
+    """
+    tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if tracing is None:
+        return False
+    return tracing.get_proxy_mode() is not None or type(x.detach()) is not Tensor
 
 
 class Walk:
@@ -87,7 +101,11 @@ class Walk:
 
 
 class Score:
-    """A function of parameters, of data, and perhaps of more parameters, that has a kernel."""
+    """A function of parameters, of data, and perhaps of more parameters, that has a kernel.
+
+    The caller may refill its data before the backward pass, unseen by autograd. So that pass gets
+    only the slopes, and what `stand_in` makes.
+    """
 
     def plain(self, *tensors: Tensor) -> Tensor:
         """Compute the value by torch's operations, for higher derivatives."""
@@ -97,17 +115,39 @@ class Score:
         """Give the value, and if asked its slopes in the first tensor and what `others` needs."""
         raise NotImplementedError
 
-    def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor | None]:
-        """Give the gradients of the tensors after the first."""
-        return [None]
+    def stand_in(self, x: Tensor) -> Tensor:
+        """Return data of our own, at which all derivatives but the slopes are those at x."""
+        return _empty_like(x).copy_(x)
 
-    def __call__(self, *tensors: Tensor) -> Tensor | None:
+    def others(self, grad: Tensor, kept: Sequence[Tensor], *tensors: Tensor) -> list[Tensor]:
+        """Give the gradients of the parameters after the data."""
+        return []
+
+    def __call__(self, parameters: Tensor, x: Tensor, *more: Tensor) -> Tensor | None:
         """Give the value, joined to autograd, or None if the kernel does not serve this input."""
-        with_slopes = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-        found = self.compute(with_slopes, *tensors)
+        with_slopes = torch.is_grad_enabled() and any(p.requires_grad for p in (parameters, *more))
+        found = self.compute(with_slopes, parameters, x, *more)
         if found is None:
             return None
-        return _WithSlopes.apply(self, found, *tensors) if with_slopes else found[0]
+        if not with_slopes:
+            return found[0]
+        return _WithSlopes.apply(self, found, parameters, self.stand_in(x), *more)
+
+
+def _empty_like(x: Tensor) -> Tensor:
+    """Allocate large arrays as the kernels do, since small fresh pages cost as much as a kernel."""
+    if x.numel() < _LARGE:
+        return torch.empty_like(x)
+    return Walk.through(x).tensor(empty(x.numel()))
+
+
+def _is_batched(grad: Tensor) -> bool:
+    """Tell whether `is_grads_batched` has made this gradient, which then has no memory."""
+    try:
+        grad.data_ptr()
+    except RuntimeError:
+        return True
+    return False
 
 
 class _WithSlopes(torch.autograd.Function):
@@ -118,7 +158,6 @@ class _WithSlopes(torch.autograd.Function):
         value, *slopes = found
         ctx.score = score
         ctx.inputs = len(tensors)
-        ctx.is_spent = False
         ctx.save_for_backward(*tensors, *slopes)
         return value
 
@@ -128,17 +167,17 @@ class _WithSlopes(torch.autograd.Function):
         tensors = saved[: ctx.inputs]
         slopes, *kept = saved[ctx.inputs :]
         needed = ctx.needs_input_grad[2:]  # the first two arguments are no tensors
-        is_batched = not torch._C._has_storage(grad)  # by `is_grads_batched`
-        if torch.is_grad_enabled() or is_batched or not is_readable(grad):
-            return None, None, *plain_gradients(ctx.score.plain, tensors, needed, grad)
+        lacks_last_axis = 0 < grad.ndim < slopes.ndim  # that of a value's outputs or parts
+        factor = grad[..., None] if lacks_last_axis else grad
+        if not torch.is_grad_enabled() and is_readable(grad) and not _is_batched(grad):
+            gradient = torch.mul(slopes, factor, out=_empty_like(slopes))
+            return None, None, gradient, None, *ctx.score.others(grad, kept, *tensors)
 
-        # A second array would cost as much as the kernel did. So the slopes become the gradient,
-        # unseen by autograd, and a retained graph that comes here again computes them anew.
-        if ctx.is_spent:
-            _, slopes, *kept = ctx.score.compute(True, *tensors)
-        ctx.is_spent = True
-        gradient = slopes.data
-        if grad.ndim or grad.item() != 1:
-            lacks_last_axis = 0 < grad.ndim < slopes.ndim  # that of a value's outputs or parts
-            gradient *= grad[..., None] if lacks_last_axis else grad
-        return None, None, gradient, *ctx.score.others(grad, kept, *tensors)
+        plain = ctx.score.plain
+        first, _, *more = plain_gradients(plain, tensors, needed, grad)
+        if first is not None:
+            # The stand-in's slopes differ from the data's by a constant.
+            with torch.no_grad():
+                own, *_ = plain_gradients(plain, tensors, needed, slopes.new_ones(()))
+            first = first + factor * (slopes - own)
+        return None, None, first, None, *more

@@ -44,9 +44,3 @@ def pyro32():
     pytest.importorskip("pyro")
     with BACKENDS["pyro"]("float32", "cpu") as harness:
         yield harness
-
-
-@pytest.fixture
-def b32(backend):
-    with BACKENDS[backend]("float32", "cpu") as harness:
-        yield harness

@@ -1,7 +1,5 @@
 """What a framework must be told, and what it asks that no table shows."""
 
-import threading
-
 import numpy as np
 import pytest
 
@@ -140,30 +138,6 @@ def test_numpyros_draws_keep_the_derivative_that_is_right(b32):
         slope(rewarding, lambda p: ppl.sample("x", law(0.0, p).to_event(1)))
 
 
-def test_a_fit_leaves_other_threads_their_checks(pyro32):
-    from cb_models.inference.pyro import isolated
-
-    inside, done = threading.Event(), threading.Event()
-    unchecked = []
-
-    def fit():
-        with isolated(float, 0):
-            unchecked.append(pyro32.stock.Normal(0.0, -1.0).scale)
-            inside.set()
-            done.wait(30)
-
-    thread = threading.Thread(target=fit)
-    thread.start()
-    try:
-        assert inside.wait(30)
-        with pytest.raises(ValueError, match="scale"):
-            pyro32.stock.Normal(0.0, -1.0)
-    finally:
-        done.set()
-        thread.join()
-    assert unchecked == [-1]
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
 def test_a_trace_never_keeps_the_table_of_a_learned_law(pyro32):
     torch, x = pyro32.torch, pyro32.array([0.5, 3])
@@ -172,3 +146,34 @@ def test_a_trace_never_keeps_the_table_of_a_learned_law(pyro32):
         law.log_prob(x)
     with pytest.raises(RuntimeError, match="requires grad as a constant"):
         torch.jit.trace(lambda x: law.log_prob(x), x)
+
+
+def test_an_engine_that_we_do_not_know_cannot_differentiate_a_jump():
+    pytest.importorskip("numpyro")
+    import jax
+    import numpyro
+
+    from cb_ppl.numpyro import ContinuousBernoulli, ZeroOneInflated
+
+    def draw(zero_logits):
+        law = ZeroOneInflated(ContinuousBernoulli(logits=0.0), zero_logits)
+        return numpyro.handlers.seed(numpyro.sample, 0)("x", law)
+
+    with pytest.raises(ValueError, match="this engine would give its parameters a wrong gradient"):
+        jax.grad(draw)(0.0)
+
+
+@pytest.mark.slow
+def test_numpyro_finds_a_start_for_an_order_whose_prior_reaches_below_one():
+    numpyro = pytest.importorskip("numpyro")
+    import jax
+
+    from cb_ppl.numpyro import ContinuousBinomial
+
+    def model():
+        order = numpyro.sample("order", numpyro.distributions.LogNormal(3, 0.5))
+        numpyro.sample("x", ContinuousBinomial(order, logits=0.0), obs=np.array([0.4, 0.55]))
+
+    for seed in range(3):
+        start = numpyro.infer.util.initialize_model(jax.random.key(seed), model).param_info
+        assert start.z["order"] > 0

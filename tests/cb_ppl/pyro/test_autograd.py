@@ -124,3 +124,18 @@ def test_expand_resolves_minus_one_and_refuses_a_misfit():
     assert d.expand((2, -1)).sample().shape == (2, 3)
     with pytest.raises(RuntimeError, match="must match"):
         d.expand((4,))
+
+
+@pytest.mark.parametrize("name", ["ContinuousBernoulli", "ContinuousBinomial", "LogitCBeta"])
+def test_a_use_in_inference_mode_leaves_later_gradients_right(name):
+    from cb_ppl import pyro as ours
+
+    def gradient(first_mode):
+        p, x = torch.tensor(0.3, requires_grad=True), torch.tensor(0.8)
+        arguments = {"ContinuousBernoulli": [p], "ContinuousBinomial": [3, p]}.get(name, [p, 1, 2])
+        law = getattr(ours, name)(*arguments)
+        with first_mode():
+            law.log_prob(x)
+        return torch.autograd.grad(law.log_prob(x), p)[0]
+
+    assert gradient(torch.inference_mode) == gradient(torch.enable_grad) != 0

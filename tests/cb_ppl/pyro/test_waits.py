@@ -1,6 +1,7 @@
 """How often the host waits for a device, and what it uploads. `test_devices.py` runs these."""
 
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from lightning_fabric.strategies import SingleDeviceStrategy
 from torch.testing import assert_close
 
 from cb_models.data import load_data
-from cb_models.support.isolation import validation
 from cb_models.vae import VAE
 from cb_models.vae.training.trainer import Trainer
 from cb_ppl.torch import Head, cb_loss_with_logits, cc_loss_with_logits
@@ -53,6 +53,10 @@ def test_the_counters(traffic, act, waits, uploads):
     with traffic() as seen:
         act(x)
     assert (len(seen.waits), len(seen.uploads)) == (waits, uploads), seen
+
+
+def validation(enabled):
+    return patch.object(torch.distributions.Distribution, "_validate_args", enabled)
 
 
 def check_traffic(traffic, score, output, *data):

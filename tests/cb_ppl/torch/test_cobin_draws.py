@@ -21,3 +21,20 @@ def test_draws_of_several_orders_at_once(logit):
     for order, found in zip(ORDERS, draws.T.numpy(), strict=True):
         means = singles[:, :order].mean(axis=1)
         assert stats.ks_2samp(found, 1 - means if logit > 0 else means).pvalue > 1e-3
+
+
+def test_draws_need_no_exact_expm1_from_an_accelerator(monkeypatch):
+    """Apple's is exp(x) − 1, which put the draws at small logits on an end."""
+    import array_api_compat.torch as xp
+
+    from cb_ppl.core import arrays
+    from cb_ppl.torch import ContinuousBernoulli, ContinuousBinomial
+
+    x = torch.linspace(-3, 3, 1001) ** 5 / 50
+    exact = x.double().expm1().float()
+    monkeypatch.setattr(arrays, "is_remote", lambda x: True)
+    monkeypatch.setattr(xp, "expm1", lambda x: x.exp() - 1)
+    torch.testing.assert_close(arrays.expm1(x), exact, rtol=4e-7, atol=0)
+    logits = torch.full((4000,), 1e-9)
+    for law in (ContinuousBernoulli(logits=logits), ContinuousBinomial(2, logits=logits)):
+        assert abs(law.sample().mean() - 0.5) < 0.03

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..support.files import check_writable, digest, protect
+from ..support.files import all_or_none, check_writable, digest, protect
 from ..support.messages import listing, warn_of_data
 from . import record
 
@@ -81,7 +81,7 @@ class Results:
 
     @contextmanager
     def writing(self, names: Collection[str]) -> Iterator[None]:
-        """Record these claimed files as ours, even if the run is stopped while it writes them."""
+        """Replace these claimed files together. They are ours even if the run is stopped here."""
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
         entries = record.with_adopted(self.out)
@@ -89,7 +89,8 @@ class Results:
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
             record.write(self.out, entries | unfinished)
         try:
-            yield
+            with all_or_none():
+                yield
         except BaseException:
             with suppress(OSError):
                 self._record(names)

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import vae
-from ..support.files import check_writable, protect, user_path, write_figure, write_json, write_with
+from ..support.files import (
+    all_or_none,
+    check_writable,
+    protect,
+    user_path,
+    write_figure,
+    write_json,
+    write_with,
+)
 from ..vae.settings import PRECISIONS, RECIPE, ModelSettings, Settings, kind_of
 from . import samples
 from .options import Commands, add_out, add_reading, command
@@ -224,15 +232,16 @@ def _write_rows(
         ends = {}
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    if out.suffix.lower() == ".npz":
-        row_shape = run.vae.shape if method in ("reconstruct", "impute") else (-1,)
-        _write_npz(out, table, ends, row_shape)
-    else:
-        _write_csv(out, table, ends)
     message = f"Wrote {len(table)} items to {out}"
-    if plot:
-        write_figure(picture, run.plot_latents(**options))
-        message += f", and {picture}"
+    with all_or_none():
+        if out.suffix.lower() == ".npz":
+            row_shape = run.vae.shape if method in ("reconstruct", "impute") else (-1,)
+            _write_npz(out, table, ends, row_shape)
+        else:
+            _write_csv(out, table, ends)
+        if plot:
+            write_figure(picture, run.plot_latents(**options))
+            message += f", and {picture}"
     print(message)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..support.files import write_atomically, write_figure
+from ..support.files import all_or_none, write_atomically, write_figure
 from .findings import Findings, Section
 from .presets import CLIP
 from .trials import dataset
@@ -44,6 +44,7 @@ def _scale(findings: Findings) -> str:
     )
 
 
+@all_or_none()
 def write_report(findings: Findings, sections: dict[str, Section], command: str) -> Path:
     claims = pd.DataFrame(
         [(section.title, *claim) for section in sections.values() for claim in section.claims],
@@ -72,11 +73,10 @@ def write_report(findings: Findings, sections: dict[str, Section], command: str)
             blocks.append(f"![{section.title}](paper/{name}.png)")
         if section.table is not None:
             blocks.append(_markdown(section.table.reset_index()))
-    claims.to_csv(findings.out / "paper" / "claims.csv", index=False)
+    write_atomically(findings.out / "paper" / "claims.csv", claims.to_csv(index=False).encode())
     if not findings.results.empty:
-        findings.results.to_csv(
-            findings.out / "paper" / "results.csv", index=False, float_format="%.6g"
-        )
+        results = findings.results.to_csv(index=False, float_format="%.6g")
+        write_atomically(findings.out / "paper" / "results.csv", results.encode())
     path = findings.out / "report.md"
     write_atomically(path, ("\n\n".join(filter(None, blocks)) + "\n").encode())
     return path

@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from cb_ppl._extras import require
 
 from ..support.files import user_path
+from ..support.limits import MOST_PROCESSES, check_count
 from ..support.messages import one_of, progress_bar
 from . import (
     beta,
@@ -92,8 +93,7 @@ def reproduce(
     names = ["figure6" if part.lower() == "em" else part.lower() for part in parts]
     for name in names:
         one_of("A part", name, [*PARTS, "em"])
-    if jobs < 1:
-        raise ValueError(f"jobs must be at least 1, not {jobs}.")
+    check_count("jobs", jobs, 1, MOST_PROCESSES)
     chosen = {name: part for name, part in PARTS.items() if name in names or not names}
     colour_data = user_path(cifar_dir) if cifar_dir else PRESETS[preset].colour
     scale = replace(PRESETS[preset], colour=str(colour_data))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
-from ..support.files import read_json, write_json
+from ..support.files import read_json, write_json, write_with
 from ..support.messages import as_trials
 from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
@@ -116,7 +116,8 @@ class Trial:
             if self.likelihood == "bernoulli":
                 runs.append(load_run(path, corrected=True))
             rows = [self._measure(run, data, preset) for run in runs]
-            np.save(path / "parameters.npy", runs[0].sample(SHOWN, kind="parameter"))
+            shown = runs[0].sample(SHOWN, kind="parameter")
+            write_with(path / "parameters.npy", lambda buffer: np.save(buffer, shown))
         except FloatingPointError:
             rows = [{"diverged": True}]
         write_json(path / "result.json", {"rows": rows})

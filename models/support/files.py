@@ -7,17 +7,17 @@ import json
 import os
 import secrets
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ONE_SET_AT_A_TIME = threading.Lock()
+_ONE_SET_AT_A_TIME = threading.RLock()
 _MARK = 16
 """So many hex digits tell one writer's hidden file from another's."""
 
@@ -45,14 +45,56 @@ def _explained(path: Path) -> Iterator[None]:
         raise OSError(error.errno, message) from error
 
 
+class _Batch(ExitStack):
+    """Files that wait under hidden names. Closing it removes those that are left."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.moves: list[tuple[Path, Path]] = []
+
+    def add(self, path: Path, content: bytes | memoryview, like: Path) -> None:
+        """Write the file with the permissions of `like`, which stands beside it or is itself."""
+        partial = _partial(like)
+        with partial.open("xb") as file:
+            self.callback(partial.unlink, missing_ok=True)
+            # First, so that private content is never open to others. A new file has no mode to
+            # keep, and some shared disks allow none to be set.
+            with suppress(OSError):
+                shutil.copymode(like, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        self.moves.append((partial, path))
+
+    def finish(self) -> None:
+        for partial, path in self.moves:
+            with _explained(path):
+                partial.replace(path)
+
+
+_BATCH: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+
+
+@contextmanager
+def all_or_none() -> Iterator[_Batch]:
+    """Put the files that this block writes in place only once all of them are on the disk."""
+    if (outer := _BATCH.get()) is not None:
+        yield outer
+        return
+    with _Batch() as batch:
+        batch.callback(_BATCH.reset, _BATCH.set(batch))
+        yield batch
+        batch.finish()
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """After a crash at any moment, the file is either wholly old or wholly new.
 
     A file that is replaced keeps its permissions, and the symbolic links to it.
     """
-    with _explained(path):
+    with all_or_none() as batch, _explained(path):
         real = _real_file(path)
-        _replace(real, content, real)
+        batch.add(real, content, real)
 
 
 def write_together(index: Path, content: dict[str, Any], members: dict[str, memoryview]) -> None:
@@ -63,15 +105,14 @@ def write_together(index: Path, content: dict[str, Any], members: dict[str, memo
     """
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in members.items()}
     text = _json_bytes(content | {"sha256": digests})
-    with _ONE_SET_AT_A_TIME:
-        try:
-            for name, data in members.items():
-                with _explained(index.parent / name):
-                    real = _real_file(index.parent / name)
-                    _replace(_staged(real, digests[name]), data, real)
-            write_atomically(index, text)
-        finally:
-            _settle(index, members)
+    with all_or_none() as batch:
+        batch.enter_context(_ONE_SET_AT_A_TIME)
+        batch.callback(_settle, index, list(members))
+        for name, data in members.items():
+            with _explained(index.parent / name):
+                real = _real_file(index.parent / name)
+                batch.add(_staged(real, digests[name]), data, real)
+        write_atomically(index, text)
 
 
 def _staged(real: Path, sha256: str) -> Path:
@@ -118,29 +159,19 @@ def _partial_stem(path: Path) -> str:
     return f".{path.name[:40]}."
 
 
-def _replace(path: Path, content: bytes | memoryview, like: Path) -> None:
-    """Write the file with the permissions of `like`, which stands beside it or is itself."""
-    # Each writer has a name of its own.
-    partial = path.with_name(f"{_partial_stem(like)}{secrets.token_hex(_MARK // 2)}.partial")
-    try:
-        with partial.open("xb") as file:
-            # First, so that private content is never open to others. A new file has no mode to
-            # keep, and some shared disks allow none to be set.
-            with suppress(OSError):
-                shutil.copymode(like, partial)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def _partial(path: Path) -> Path:
+    """Make a hidden name beside the file. Each writer has its own."""
+    return path.with_name(f"{_partial_stem(path)}{secrets.token_hex(_MARK // 2)}.partial")
 
 
 def check_writable(path: Path) -> None:
     """Raise now what writing this file, and making its folders, would raise after the work."""
     try:
         folder = next(filter(Path.exists, _real_file(path).parents))
-        tempfile.TemporaryFile(dir=folder).close()
+        # On Windows, tempfile takes a refusal for a clash of names, and tries billions more.
+        probe = _partial(folder / "probe")
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         message = f"{path} cannot be written: {error.strerror}. Choose another place."
         raise OSError(error.errno, message) from error

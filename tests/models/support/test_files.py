@@ -3,6 +3,8 @@
 import os
 import stat
 import sys
+import tempfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from cb_models.data import load_data, read_table
 from cb_models.mixture import CBMixture
 from cb_models.regression import load_regression
-from cb_models.support.files import write_atomically
+from cb_models.support.files import all_or_none, check_writable, write_atomically, write_together
 
 from ...support import FIXTURES
 
@@ -80,3 +82,35 @@ def test_a_file_is_replaced_where_no_mode_can_be_set(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "chmod", refuse)
     write_atomically(path, b"new")
     assert path.read_text() == "new"
+
+
+def test_an_unwritable_folder_is_probed_once_on_windows(tmp_path, monkeypatch):
+    """There `os.access` calls every folder writable, as it does this one."""
+    tries = []
+
+    def refuse(path, *_, **__):
+        tries.append(path)
+        assert len(tries) == 1
+        raise PermissionError(13, "Access is denied")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="cannot be written: Access"):
+        patch.setattr(tempfile, "_os", SimpleNamespace(**vars(os) | {"name": "nt", "open": refuse}))
+        patch.setattr(os, "open", refuse)
+        check_writable(tmp_path / "new/file")
+    check_writable(tmp_path / "new/file")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_block_that_fails_replaces_none_of_its_files(tmp_path):
+    def write(content):
+        write_together(tmp_path / "index.json", {}, {"member": memoryview(content)})
+        write_atomically(tmp_path / "other", content)
+
+    with all_or_none():
+        write(b"old")
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert before.keys() == {"index.json", "member", "other"}
+    with pytest.raises(KeyboardInterrupt), all_or_none():
+        write(b"new")
+        raise KeyboardInterrupt
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -9,7 +9,6 @@ from pyro.infer import SVI, Trace_ELBO
 from torchvision import datasets, transforms
 
 from cb_models.data import Items
-from cb_models.support.isolation import validation
 from cb_models.vae import VAE
 from cb_models.vae.training.trainer import Trainer
 
@@ -40,8 +39,7 @@ def as_train_does(items: Items, compile: bool) -> Callable[[], None]:
     trainer = Trainer(paper_vae(), Fabric(accelerator="cpu"), compile)
 
     def run() -> None:
-        with validation(False):
-            trainer.epoch(items, 0, progress=False)
+        trainer.epoch(items, 0, progress=False)
 
     return run
 

@@ -17,6 +17,7 @@ from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import Draws, Engine, FitOptions, Program, choose_backend, load
 from ..support.choices import BACKENDS, LAMBDA_METHODS
+from ..support.limits import MOST_NUMBERS, check_held
 from ..support.messages import one_of, progress_bar
 from ..support.threads import in_turn, keeping_filters
 from . import criticism, exact
@@ -98,6 +99,8 @@ def fit_lambda(
         coords["column"] = columns
     if codes.max() >= MAX_LAMBDAS:
         raise ValueError(f"There can be at most {MAX_LAMBDAS:,} columns or groups.")
+    drawn = fitting.chains * fitting.draws * (int(codes.max()) + 1)
+    check_held("Each parameter's draws", drawn, "Ask for fewer.", MOST_NUMBERS // 8)
     flat = values.ravel().astype(float)
     data = Summary.of(flat, column_codes, values[0].size)
     criticism.check_ends(data, prior, columns)

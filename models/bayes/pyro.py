@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
 
+from ..support.isolation import validate_args
 from .hyperprior import (
     FIRST_SCALES,
     LOG_DISPERSION,
@@ -44,7 +45,8 @@ def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
     """
     logits = pyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
     with pyro.plate("rows", len(x)), pyro.poutine.scale(scale=weights):
-        pyro.sample("x", ContinuousBernoulli(logits=logits).to_event(x.ndim - 1), obs=x)
+        law = ContinuousBernoulli(logits=logits, validate_args=validate_args())
+        pyro.sample("x", law.to_event(x.ndim - 1), obs=x)
 
 
 def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
@@ -82,13 +84,15 @@ def dispersed_guide(estimates: Tensor, found: Tensor, rows: Tensor, prior: Logit
         count = rows * torch.exp(-pyro.sample("log_dispersion", around))
         ones, zeros, _ = pseudo_counts(estimates, count)
         alpha, beta = prior.concentration1 + ones, prior.concentration0 + zeros
-        pyro.sample("logits", LogitCBeta(alpha, beta, prior.nu + count))
+        pyro.sample(
+            "logits", LogitCBeta(alpha, beta, prior.nu + count, validate_args=validate_args())
+        )
 
 
 def _population(x: Tensor, prior: LogitCBeta, dispersion: Tensor | float) -> LogitCBeta:
     logits = pyro.sample("population_logits", prior)
     strength = pyro.sample("strength", dist.LogNormal(*x.new_tensor(STRENGTH)))
-    return LogitCBeta(*pseudo_counts(logits, strength / dispersion))
+    return LogitCBeta(*pseudo_counts(logits, strength / dispersion), validate_args=validate_args())
 
 
 def grouped_model(
@@ -107,7 +111,9 @@ def grouped_model(
     with pyro.plate("groups", len(means)):
         logits = pyro.sample("logits", shared)
         with pyro.poutine.scale(scale=counts / dispersion):
-            pyro.sample("x", ContinuousBernoulli(logits=logits), obs=means)
+            pyro.sample(
+                "x", ContinuousBernoulli(logits=logits, validate_args=validate_args()), obs=means
+            )
 
 
 def grouped_guide(
@@ -117,7 +123,7 @@ def grouped_guide(
     logits, strength = collapsed_guide(means, counts, prior, dispersion)
     posterior = pseudo_counts(logits, strength / dispersion, means, counts / dispersion)
     with pyro.plate("groups", len(means)):
-        pyro.sample("logits", LogitCBeta(*posterior))
+        pyro.sample("logits", LogitCBeta(*posterior, validate_args=validate_args()))
 
 
 def collapsed_model(

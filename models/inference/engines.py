@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
-from numbers import Integral
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -15,6 +14,7 @@ from cb_ppl._extras import installed, require
 from cb_ppl.core.arrays import Array
 
 from ..support.choices import BACKENDS
+from ..support.limits import check_count
 from ..support.messages import one_of
 
 TARGET_ACCEPTANCE = 0.9
@@ -25,7 +25,14 @@ FIRST_GUIDE_SCALE = 0.05
 """A normal guide starts narrow, so that its first draws stay near a start that is known to work."""
 ADAM_DECAYS = 0.9, 0.95
 """The second is below the usual 0.999, so that Adam soon forgets the first, huge gradients."""
-_LEAST = {"chains": 1, "warmup": 1, "draws": 4, "steps": 1, "seed": 0}
+_MOST_DRAWS = 10_000_000
+_RANGES = {
+    "chains": (1, 1000),
+    "warmup": (1, 1_000_000),
+    "draws": (4, _MOST_DRAWS),
+    "steps": (1, 10_000_000),
+    "seed": (0, 2**128),
+}
 """ArviZ's diagnostics need four draws."""
 
 Program = Callable[..., Any]
@@ -46,11 +53,10 @@ class FitOptions:
     progress: bool = True
 
     def __post_init__(self) -> None:
-        for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
-            object.__setattr__(self, name, int(value))
+        for name, (least, most) in _RANGES.items():
+            check_count(name, getattr(self, name), least, most)
+            object.__setattr__(self, name, int(getattr(self, name)))
+        check_count("chains × draws", self.chains * self.draws, 1, _MOST_DRAWS)
 
     def learning_rate(self, step: Array, first: float) -> Array:
         """It falls a thousandfold, late in the run, so that SVI's own noise dies away."""

@@ -1,7 +1,9 @@
 """NUTS and SVI in Pyro. A model's data comes as `arguments`, which hold NumPy arrays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,13 +40,18 @@ array = torch.tensor
 
 @contextmanager
 def isolated(dtype: DTypeLike, seed: int) -> Iterator[None]:
-    """Use a seed and a parameter store of our own, for data that has been checked."""
-    with seeded(seed), pyro.get_param_store().scope():
+    """Use a seed and a parameter store of our own, for data that has been checked.
+
+    These fits are many small steps in float64, so they run on the CPU whatever torch's default is.
+    """
+    is_on_cpu = torch.get_default_device().type == "cpu"  # a device's context slows every call
+    device = nullcontext() if is_on_cpu else torch.device("cpu")
+    with device, seeded(seed), pyro.get_param_store().scope():
         yield
 
 
 def logit_prior(parameters: np.ndarray) -> LogitCBeta:
-    return LogitCBeta(*array(parameters))
+    return LogitCBeta(*array(parameters), validate_args=False)  # type: ignore[misc]
 
 
 def _potential(
@@ -57,6 +64,18 @@ def _potential(
         return -(joint.total + log_jacobian)
 
     return energy
+
+
+def _diverging_where_invalid(energy: Callable[..., Any]) -> Callable[..., Any]:
+    """A distribution that checks its arguments raises at a proposal whose values overflow."""
+
+    def guarded(point: dict[str, torch.Tensor]) -> torch.Tensor:
+        try:
+            return energy(point)
+        except ValueError:
+            return 0 * point["z"].sum() + math.inf  # NUTS asks for its gradient
+
+    return guarded
 
 
 class _LogJoint(Messenger):
@@ -78,6 +97,25 @@ class _LogJoint(Messenger):
             self.total = self.total + (site["scale"] * site["fn"].log_prob(site["value"])).sum()
 
 
+def _kernel(potential: Callable[..., Any]) -> NUTS:
+    """Make Pyro's NUTS, less the turning off and on of every thread's checks in its warm-up."""
+    kernel = NUTS(
+        potential_fn=potential, step_size=FIRST_STEP_SIZE, target_accept_prob=TARGET_ACCEPTANCE
+    )
+    _leave_validation_alone(kernel, "sample")
+    _leave_validation_alone(kernel._adapter, "reset_step_size_adaptation")
+    return kernel
+
+
+def _leave_validation_alone(owner: object, name: str) -> None:
+    """Give one object a copy of its method, in which `pyro.validation_enabled` does nothing."""
+    method = getattr(type(owner), name)
+    inert = SimpleNamespace(**vars(pyro) | {"validation_enabled": nullcontext})
+    names = method.__globals__ | {"pyro": inert}
+    copy = FunctionType(method.__code__, names, name, method.__defaults__, method.__closure__)
+    setattr(owner, name, MethodType(copy, owner))
+
+
 def nuts(
     model: Program,
     arguments: tuple[Any, ...],
@@ -93,18 +131,15 @@ def nuts(
     total = len(starts) * (fitting.warmup + fitting.draws)
     with progress_bar((), "NUTS", fitting.progress, total=total) as bar:
         for start in starts:
-            kernel = NUTS(
-                potential_fn=potential,
-                step_size=FIRST_STEP_SIZE,
-                target_accept_prob=TARGET_ACCEPTANCE,
-            )
+            potential({"z": array(start)})  # an error here is the model's, and no divergence
             chain = MCMC(
-                kernel,
+                _kernel(_diverging_where_invalid(potential)),
                 fitting.draws,
                 fitting.warmup,
                 initial_params={"z": array(start)},
                 hook_fn=lambda *_: bar.update(),
                 disable_progbar=True,
+                disable_validation=None,  # or it sets the flags of the whole process
             )
             chain.run()
             values.append(chain.get_samples()["z"].numpy())
@@ -143,7 +178,12 @@ def svi(
     arguments = trees.convert(arguments, array)
     losses = []
     for _ in progress_bar(range(fitting.steps), "SVI", fitting.progress):
-        losses.append(inference.step(*arguments))
+        try:
+            losses.append(inference.step(*arguments))
+        except ValueError as error:
+            raise FloatingPointError(
+                "SVI reached values that the model cannot take. Try another method."
+            ) from error
         adam.step()
 
     chains = []

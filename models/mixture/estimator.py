@@ -19,6 +19,7 @@ from ..data.checks import cbeta_prior
 from ..inference.engines import FitOptions, choose_backend
 from ..support.choices import MIXTURE_METHODS
 from ..support.files import read_versioned, write_json
+from ..support.limits import check_held
 from ..support.messages import in_columns, listing, one_of, progress_bar, warn_of_data, warn_of_fit
 from ..support.threads import in_turn, keeping_filters
 from . import criticism, em
@@ -356,11 +357,9 @@ class CBMixture(DensityMixin, BaseEstimator):
         if self.n_components > rows:
             raise ValueError(f"There are more components ({self.n_components}) than rows ({rows}).")
         drawn = self.chains * self.draws * self.n_components * columns
-        if self.method != "em" and drawn > MAX_DRAWN_VALUES:
-            raise ValueError(
-                f"The posterior would hold {drawn:,} numbers, over the limit of "
-                f"{MAX_DRAWN_VALUES:,}. Ask for fewer draws, or use EM."
-            )
+        if self.method != "em":
+            FitOptions(self.chains, self.warmup, self.draws, self.steps)  # it checks them
+            check_held("The posterior", drawn, "Ask for fewer draws, or use EM.", MAX_DRAWN_VALUES)
 
     def _criticise(self, data: Rows, survey: Survey) -> None:
         if self.method == "em":
@@ -429,6 +428,7 @@ class CBMixture(DensityMixin, BaseEstimator):
         if n_samples < 1:
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
         state = self._state()
+        check_held("The sample", int(n_samples) * (self.n_features_in_ + 1), "Draw it in parts.")
         return em.sample_rows(self._family, state, n_samples, self._rng())
 
     def save(self, path: str | Path) -> None:

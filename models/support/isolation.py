@@ -1,8 +1,8 @@
 """Running Pyro without touching the caller's seeds, validation or parameter store."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from torch.distributions import Distribution
 
 from .threads import in_turn
 
+_VALIDATE_ARGS: ContextVar[bool | None] = ContextVar("validate_args", default=None)
+
 
 class OwnParameters(Messenger):
     """It answers `pyro.param` with the module's own tensor, so that the store is never asked."""
@@ -20,35 +22,32 @@ class OwnParameters(Messenger):
         message.update(value=message["args"][1], done=True, stop=True)
 
 
-def validating() -> bool:
+def validate_args() -> bool:
+    """Give that argument for a distribution of our models: False in a fit, and else torch's."""
+    ours = _VALIDATE_ARGS.get()
+    return _torch_validates() if ours is None else ours
+
+
+def _torch_validates() -> bool:
     return Distribution._validate_args  # torch has a setter, but no getter
 
 
-class _ForOneThread:
-    """It stands in for torch's flag: one value in its own thread, and the old one elsewhere."""
-
-    def __init__(self, enabled: bool) -> None:
-        self.enabled = enabled
-        self.thread = threading.get_ident()
-        self.before = vars(Distribution)["_validate_args"]
-
-    def __get__(self, instance: Any, owner: Any = None) -> bool:
-        if threading.get_ident() == self.thread:
-            return self.enabled
-        is_nested = isinstance(self.before, _ForOneThread)
-        return self.before.__get__(instance) if is_nested else self.before
-
-
 @contextmanager
-def validation(enabled: bool) -> Iterator[None]:
-    """Turn torch's checks of distributions on or off, in this thread alone."""
-    with in_turn():
-        flag = _ForOneThread(enabled)
-        Distribution._validate_args = flag  # type: ignore[assignment]
-        try:
-            yield
-        finally:
-            Distribution._validate_args = flag.before
+def _unchecked() -> Iterator[None]:
+    token = _VALIDATE_ARGS.set(False)
+    try:
+        yield
+    finally:
+        _VALIDATE_ARGS.reset(token)
+
+
+def compile_networks(*networks: torch.nn.Module) -> None:
+    """Compile them, and undo the compiler's turning off of every distribution's checks."""
+    validated = _torch_validates()
+    for network in networks:
+        network.compile()
+    if validated:
+        Distribution.set_default_validate_args(True)
 
 
 @contextmanager
@@ -59,7 +58,7 @@ def seeded(*key: int, device: torch.device | None = None) -> Iterator[np.random.
     device = device or torch.device("cpu")
     on_cpu = device.type == "cpu"
     devices = [] if on_cpu else [device]
-    with validation(False), torch.random.fork_rng(devices, device_type=device.type):
+    with in_turn(), _unchecked(), torch.random.fork_rng(devices, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if not on_cpu:
             _seed(device, seed)

@@ -20,7 +20,7 @@ from jax import Array
 from cb_ppl.core.arrays import is_traced
 
 from ..support.files import user_path
-from ..support.messages import one_of, warn_of_data
+from ..support.messages import one_of
 from ..support.precision import narrowed
 from .likelihoods.base import Likelihood, levels_for
 from .likelihoods.families import positive
@@ -183,12 +183,12 @@ class VAE:
         found = np.shape(x)[1:]
         has_ours = not (self._own_encoder and self._own_decoder)
         if has_ours and not shapes.in_one_order(found, self.shape):
-            warn_of_data(
-                f"This VAE takes items of shape {self.shape}, not {found}, so what it decodes is "
-                "scrambled. If the channels come first, pass jnp.moveaxis(x, 1, -1)."
+            raise ValueError(
+                f"This VAE takes items of shape {self.shape}, not {found}. "
+                "If the channels come first, pass jnp.moveaxis(x, 1, -1)."
             )
         if not is_traced(x) and (fault := self.likelihood.fault_in(np.asarray(x))):
-            warn_of_data(f"{fault} As it is, they are rounded to those levels.")
+            raise ValueError(fault)
 
     def _param(self, name: str, *inputs: Array | None) -> Any:
         given = [x for x in inputs if x is not None]
@@ -222,7 +222,7 @@ class VAE:
         outputs = self.likelihood.outputs
         shapes.check_output_size(output.shape, math.prod(z.shape[:-1]), outputs, self.shape)
         if item is not None:
-            shapes.warn_if_scrambled(output.shape[z.ndim - 1 :], outputs, item)
+            shapes.check_order(output.shape[z.ndim - 1 :], outputs, item)
         output = output.reshape(*z.shape[:-1], -1)
         return replace(self.likelihood, weights=params.get("likelihood", {})), output
 

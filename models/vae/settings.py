@@ -13,7 +13,15 @@ from ..support.choices import VAE_COMPARISONS, VAE_HEADS, VAE_MIXTURES
 from ..support.messages import one_of
 
 AUTO = "auto"
-LIKELIHOOD_OPTIONS = ("likelihood", "components", "cells", "ends", "link", "max_logit")
+LIKELIHOOD_OPTIONS = (
+    "likelihood",
+    "components",
+    "cells",
+    "ends",
+    "link",
+    "max_logit",
+    "least_log_scale",
+)
 """The settings that make up a likelihood."""
 PRECISIONS = ("32-true", "64-true", "bf16-mixed", "16-mixed")
 RECIPE: dict[str, Any] = {
@@ -54,21 +62,24 @@ class ModelSettings:
     )
     ends: bool = _option(False, "give exact 0s and 1s masses of their own")
     prior: str = _option("normal", "a mixture is fitted after training", ("normal", "mixture"))
-    prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, inf)")
+    prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, 10000]")
     network: str = _option(
         "auto", "auto is conv for colour images, else dense", ("auto", "dense", "conv")
     )
     latent_dim: int | None = _option(
         None,
         f"latent size ({DENSE_LATENTS} for dense, {CONVOLUTIONAL_LATENTS} for conv)",
-        "[1, inf)",
+        "[1, 32768]",
     )
-    hidden_dim: int = _option(500, "width of the dense networks", "[1, inf)")
+    hidden_dim: int = _option(500, "width of the dense networks", "[1, 32768]")
     activation: str = _option("silu", "between the networks' layers", ("silu", "relu"))
     dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")
     link: str = _option("sinh", "from the decoder's output to CB logits", ("sinh", "identity"))
     max_logit: float | None = _option(
         None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
+    )
+    least_log_scale: float | None = _option(
+        None, "of a logistic; by default -9, and lower beyond 256 levels", "[-30, 0]"
     )
     centre: bool = _option(False, "give the encoder each value's distance from its mean")
     standardise: bool = _option(
@@ -79,7 +90,7 @@ class ModelSettings:
         "the encoder gets a missing cell as 0, as the mean, or masked; auto masks any in the data",
         ("auto", "zero", "mean", "masked"),
     )
-    flows: int = _option(0, "autoregressive flow layers in the guide", "[0, inf)")
+    flows: int = _option(0, "autoregressive flow layers in the guide", "[0, 1000]")
 
     def is_convolutional(self, shape: Sequence[int]) -> bool:
         """Say whether items of this shape get the convolutional networks."""
@@ -103,7 +114,9 @@ class TrainingSettings:
     beta: float = _option(1.0, "weight of the KL term in training", "(0, inf)")
     kl_warmup: float = _option(0.0, "epochs over which that weight rises from 0", "[0, inf)")
     free_bits: float = _option(0.0, "nats of KL that each latent may use at no cost", "[0, inf)")
-    importance_samples: int = _option(1, "above 1, train the importance-weighted bound", "[1, inf)")
+    importance_samples: int = _option(
+        1, "above 1, train the importance-weighted bound", "[1, 10000]"
+    )
     analytic_kl: bool = _option(False, "use the closed-form KL in place of a sampled one")
 
     epochs: int = _option(30, "passes over the data; train gives small data up to 300", "[1, inf)")

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from cb_ppl.heads import Moments, Tally
+from cb_ppl.heads import Tally
 from cb_ppl.heads.choice import find_levels
 
 from ...data import Items
@@ -28,8 +28,8 @@ def tally_of(items: Items, settings: DataSettings, levels: int) -> Tally:
     return functools.reduce(operator.add, map(Tally.of, rows))
 
 
-def survey(vae: VAE, items: Items) -> Moments:
-    """Measure the moments that a run starts from, and warn of data that cannot be fitted."""
+def survey(vae: VAE, items: Items) -> Tally:
+    """Add up the values that a run starts from, and warn of data that cannot be fitted."""
     tally = Tally.of(np.empty((0, math.prod(items.shape))))
     scored_ends = 0
     for batch in progress_bar(list(items.batches()), "surveying"):
@@ -40,9 +40,9 @@ def survey(vae: VAE, items: Items) -> Moments:
     if (empty := tally.count == 0).any():
         warn_of_data(
             f"{places_in_words(items, empty)} have no value in any training item, so the model "
-            "learns nothing of them, and gives about 0.5. Remove them."
+            "learns nothing of them, and `impute` leaves them missing. Remove them."
         )
-    return tally.moments
+    return tally
 
 
 def places_in_words(items: Items, which: np.ndarray) -> str:
@@ -69,6 +69,18 @@ def check_ends(vae: VAE, parts: list[Items]) -> None:
             f"The data has {count:,} values of exactly 0 or 1, the first in item {first}, where a "
             f"{vae.settings.likelihood} density is 0 or infinite. {_for_the_ends(vae)} If the data "
             "lies on even levels, give their number (--levels); or move it inside (--clip-data)."
+        )
+
+
+def check_levels(vae: VAE, parts: list[Items]) -> None:
+    """Raise if scoring would round new data to the levels of the run."""
+    likelihood = vae.likelihood
+    others = (items for items in parts if (items.levels != likelihood.levels).any())
+    batches = (batch for items in others for batch in items.batches())
+    if likelihood.discrete and any(likelihood.fault_in(batch.read()) for batch in batches):
+        raise ValueError(
+            f"The run scores {likelihood.levels} even levels from 0 to 1, and these values lie "
+            "between them. Round the data to those levels, or train a run on data like it."
         )
 
 

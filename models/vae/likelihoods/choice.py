@@ -76,6 +76,8 @@ def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str
             f"--cells learned has no effect on {name} here. It needs data on levels, and a "
             "likelihood that scores their cells, as that of --likelihood auto does."
         )
+    if given.get("least_log_scale") is not None and not name.startswith("logistic"):
+        found.append(f"--least-log-scale has no effect on {name}, only on the logistics.")
     if "ends" in given and not given["ends"] and name in HEADS and HEADS[name].ends:
         found.append(f"--no-ends has no effect on {name}, which always has masses at the ends.")
     return found

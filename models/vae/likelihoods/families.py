@@ -1,17 +1,20 @@
 """The ways in which a VAE reads a family's outputs otherwise than a `Head` does."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from cb_ppl import laws
-from cb_ppl.core.arrays import Array, log_sigmoid
+from cb_ppl.core.arrays import Array, bounded, log_sigmoid
 from cb_ppl.heads import Moments
 from cb_ppl.heads.design import PACE
 from cb_ppl.heads.families import CB, Beta, Cobin
 
 _LEAST = 1e-6
 """It keeps a scale or a shape positive where the softplus underflows."""
+_LEAST_OUTPUT = -30.0
+"""Here the softplus is lost in the rounding of `_LEAST`, but its slope is not yet 0."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,20 @@ class SoftplusBeta(Beta):
     """The beta under `link="identity"`: as in the paper, a softplus makes its shapes."""
 
     def shapes(self, outputs: Array) -> Array:
-        return positive(outputs)
+        return scale_or_shape(outputs)
 
     def outputs_for(self, shapes: np.ndarray) -> np.ndarray:
         return inverse_softplus(shapes)
 
 
 def positive(output: Array) -> Array:
-    """Make a scale or a shape from a network's output, by a softplus."""
+    """Make a positive number from a network's output, by a softplus."""
     return _LEAST - log_sigmoid(-output)
+
+
+def scale_or_shape(output: Array) -> Array:
+    """Make a likelihood's positive parameter, whose gradient leads back from any output."""
+    return positive(bounded(output, _LEAST_OUTPUT, math.inf))
 
 
 def inverse_softplus(y: np.ndarray) -> np.ndarray:

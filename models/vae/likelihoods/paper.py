@@ -13,8 +13,9 @@ from cb_ppl.heads import Moments
 from cb_ppl.heads.families import CB, Beta
 from cb_ppl.pyro import ContinuousBernoulli
 
+from ...support.isolation import validate_args
 from .base import Likelihood
-from .families import inverse_softplus, positive
+from .families import inverse_softplus, scale_or_shape
 from .heads import HeadLikelihood, cb_meaning
 from .paper_laws import TruncatedNormal, Unnormalised
 from .recipes import BETA, Recipe
@@ -45,7 +46,7 @@ class TorchCB(_OneLogit):
     """torch's class, which is no density past |η| = 15.9. It is here for comparison."""
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return dist.ContinuousBernoulli(logits=self.logits(output))
+        return dist.ContinuousBernoulli(logits=self.logits(output), validate_args=validate_args())
 
     @property
     def meanings(self) -> list[str]:
@@ -66,7 +67,7 @@ class Bernoulli(_OneLogit):
         return self.family.capped(output)
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return ContinuousBernoulli(logits=self.logits(output))
+        return ContinuousBernoulli(logits=self.logits(output), validate_args=validate_args())
 
     def objective(self, output: Tensor) -> TorchDistribution:
         logits = self.family.capped(output)
@@ -74,7 +75,9 @@ class Bernoulli(_OneLogit):
         def log_kernel(x: Tensor) -> Tensor:
             return -binary_cross_entropy_with_logits(logits, x.expand_as(logits), reduction="none")
 
-        return Unnormalised(ContinuousBernoulli(logits=logits), log_kernel)
+        return Unnormalised(
+            ContinuousBernoulli(logits=logits, validate_args=validate_args()), log_kernel
+        )
 
     def bias(self, moments: Moments) -> np.ndarray:
         return self.family.inside_cap(logit(moments.mean))
@@ -101,7 +104,7 @@ class Binarised(Bernoulli):
         return "binarised"
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return dist.Bernoulli(logits=self.logits(output))
+        return dist.Bernoulli(logits=self.logits(output), validate_args=validate_args())
 
     objective = distribution
 
@@ -131,7 +134,7 @@ class Categorical(Likelihood):
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         by_level = output.unflatten(-1, (self.levels, -1))
-        return dist.Categorical(logits=by_level.mT)
+        return dist.Categorical(logits=by_level.mT, validate_args=validate_args())
 
     def observed(self, x: Tensor) -> Tensor:
         return super().observed(x).long()
@@ -160,10 +163,10 @@ class Gaussian(Likelihood):
         loc, scale = output.chunk(2, dim=-1)
         if self._squashed:
             loc = loc.sigmoid()
-        return loc, positive(scale)
+        return loc, scale_or_shape(scale)
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return dist.Normal(*self._loc_scale(output))
+        return dist.Normal(*self._loc_scale(output), validate_args=validate_args())
 
     def bias(self, moments: Moments) -> np.ndarray:
         loc = logit(moments.mean) if self._squashed else moments.mean
@@ -185,7 +188,7 @@ class TruncatedGaussian(Gaussian):
     _squashed = True
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return TruncatedNormal(*self._loc_scale(output))
+        return TruncatedNormal(*self._loc_scale(output), validate_args=validate_args())
 
     def mean(self, output: Tensor) -> Tensor:
         return self._loc_scale(output)[0]  # the mode stands in for it in pictures
@@ -195,7 +198,7 @@ class FixedGaussian(Likelihood):
     """A scale of 0.1 for every value, which makes the loss a squared error."""
 
     def distribution(self, output: Tensor) -> TorchDistribution:
-        return dist.Normal(output, 0.1)
+        return dist.Normal(output, 0.1, validate_args=validate_args())
 
     @property
     def meanings(self) -> list[str]:

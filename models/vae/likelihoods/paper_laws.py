@@ -26,17 +26,17 @@ class TruncatedNormal(TorchDistribution):
     arg_constraints = {"loc": constraints.unit_interval, "scale": constraints.positive}
     support = constraints.unit_interval
 
-    def __init__(self, loc: Tensor, scale: Tensor) -> None:
+    def __init__(self, loc: Tensor, scale: Tensor, validate_args: bool | None = None) -> None:
         self.loc = loc
         self.scale = scale
         # The normal's cdf is (1 + erf) / 2. These two have opposite signs.
         self._low = torch.erf(-loc / (scale * 2**0.5))
         self._high = torch.erf((1 - loc) / (scale * 2**0.5))
-        super().__init__(loc.shape)
+        super().__init__(loc.shape, validate_args=validate_args)
 
     def log_prob(self, value: Tensor) -> Tensor:
         log_mass = (self._high - self._low).log() - math.log(2)
-        return Normal(self.loc, self.scale).log_prob(value) - log_mass
+        return Normal(self.loc, self.scale, self._validate_args).log_prob(value) - log_mass
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         u = torch.rand(self._extended_shape(sample_shape)).to(self.loc)

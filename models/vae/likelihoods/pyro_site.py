@@ -8,6 +8,7 @@ from torch.distributions import constraints
 from cb_ppl.heads import Design
 from cb_ppl.pyro.head import Decoded
 
+from ...support import isolation
 from .site import SiteMethods
 
 
@@ -23,7 +24,8 @@ class Site(SiteMethods, Decoded):
         validate_args: bool | None = None,
     ) -> None:
         self.orders = orders
-        super().__init__(design, output, widths, -1, validate_args)
+        validates = isolation.validate_args() if validate_args is None else validate_args
+        super().__init__(design, output, widths, -1, validates)
 
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("design", "output", "widths", "orders")}

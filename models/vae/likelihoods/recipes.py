@@ -41,7 +41,7 @@ def _beta(settings: ModelSettings) -> Family:
 
 
 def _logistic(settings: ModelSettings) -> Family:
-    return Logistic()
+    return Logistic(least_log_scale=settings.least_log_scale)
 
 
 PLAIN_CB = Recipe(_cb, "dequantised")

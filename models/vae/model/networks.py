@@ -20,7 +20,7 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     if inputs * outputs > MAX_WEIGHTS:
         raise ValueError(
             f"A layer of {inputs:,} × {outputs:,} weights is over the limit of {MAX_WEIGHTS:,}. "
-            "Use smaller items (--resize) or a narrower network (--hidden-dim)."
+            "Use smaller items (--resize) or a narrower network (--hidden-dim, --latent-dim)."
         )
     return nn.Linear(inputs, outputs)
 
@@ -63,7 +63,7 @@ class Encoder(nn.Module):
 
     def __init__(self, body: list[nn.Module], width: int, latent_dim: int, join: int = 0) -> None:
         super().__init__()
-        self.layers = nn.Sequential(*body, nn.Linear(width, 2 * latent_dim))
+        self.layers = nn.Sequential(*body, _linear(width, 2 * latent_dim))
         self.join = join
 
     def forward(self, x: Tensor, condition: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,7 @@ _HONOURED = (
     "activation",
     "link",
     "max_logit",
+    "least_log_scale",
     "centre",
     "missing",
     "flows",

@@ -6,6 +6,7 @@ import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 
+from ...support.isolation import validate_args
 from ...support.threads import ignoring
 
 _ITEMS_PER_COMPONENT = 100
@@ -38,8 +39,11 @@ class MixturePrior(nn.Module):
     def distribution(self) -> TorchDistribution:
         """Make the mixture of the components that the fit used."""
         used = self.weights > 0
-        normals = dist.MultivariateNormal(self.means[used], scale_tril=self.scale_trils[used])
-        return dist.MixtureSameFamily(dist.Categorical(self.weights[used]), normals)
+        checks = {"validate_args": validate_args()}
+        means, scale_trils = self.means[used], self.scale_trils[used]
+        normals = dist.MultivariateNormal(means, scale_tril=scale_trils, **checks)
+        choice = dist.Categorical(self.weights[used], **checks)
+        return dist.MixtureSameFamily(choice, normals, **checks)
 
     def fit(self, draws: np.ndarray, items: int, seed: int) -> None:
         """Fit it to draws from the posteriors of so many items. Few get fewer components."""

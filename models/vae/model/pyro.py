@@ -13,7 +13,8 @@ from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
-from ...support.isolation import validating
+from ...support.isolation import validate_args
+from ...support.limits import check_held
 from ..likelihoods.every import likelihood_for
 from ..settings import ModelSettings, Settings
 from . import networks, shapes
@@ -23,6 +24,8 @@ from .prior import MixturePrior
 
 _LEAST_DRAWS = 20_000
 """With few items each gives several draws, so that the prior covers their whole posteriors."""
+_MATRICES_IN_A_FLOW = 30
+"""A flow has about so many weights for each pair of latents."""
 
 OwnDecoder = nn.Module | Callable[[int], nn.Module]
 """A decoder, or what makes one from the number of outputs that each value needs."""
@@ -103,6 +106,10 @@ class VAE(nn.Module):
 
     def _add_other_parts(self, settings: ModelSettings) -> None:
         """Add the flows, the likelihood's weights, the prior, and the data's centre and spread."""
+        matrices = _MATRICES_IN_A_FLOW * settings.flows
+        matrices += settings.prior_components if settings.prior == "mixture" else 0
+        remedy = "Use fewer latents or flows, or --prior normal."
+        check_held("The flows and the prior", matrices * self.latent_dim**2, remedy)
         flows = [affine_autoregressive(self.latent_dim) for _ in range(settings.flows)]
         self.flows = nn.ModuleList(flows)
 
@@ -130,7 +137,7 @@ class VAE(nn.Module):
             values, present = self.observed(x)
             output = self._as_decoded(z, condition)
             item = x.shape[1:] if x.ndim > 2 else self.shape
-            shapes.warn_if_scrambled(output.shape[1:], self.likelihood.outputs, item)
+            shapes.check_order(output.shape[1:], self.likelihood.outputs, item)
             likelihood = self.likelihood.objective(self._in_rows(output, z))
             if present is not True and not torch.is_grad_enabled():
                 values = torch.where(present, values, likelihood.sample())  # type: ignore[arg-type]
@@ -147,7 +154,7 @@ class VAE(nn.Module):
             if self.settings.free_bits:  # what a latent's KL lacks of them is charged all the same
                 each = kl_divergence(posterior.base_dist, _standard_normal(x, ()))
                 unused = (self.settings.free_bits - each.mean(dim=0)).relu()
-                pyro.factor("free_bits", len(x) * unused.sum(), has_rsample=True)
+                _factor("free_bits", len(x) * unused.sum())
 
     def _kl_scale(self) -> AbstractContextManager[object]:
         return pyro.poutine.scale(scale=self.settings.beta * self.kl_weight)
@@ -173,8 +180,12 @@ class VAE(nn.Module):
 
     def posterior(self, x: Tensor, condition: Tensor | None = None) -> TorchDistribution:
         """Give q(z | x)."""
-        normal = dist.Normal(*self._loc_scale(x, condition)).to_event(1)
-        return dist.TransformedDistribution(normal, list(self.flows)) if self.flows else normal
+        normal = dist.Normal(
+            *self._loc_scale(x, condition), validate_args=validate_args()
+        ).to_event(1)
+        if not self.flows:
+            return normal
+        return dist.TransformedDistribution(normal, list(self.flows), validate_args=validate_args())
 
     def encode(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
         """Give the mean of q(z | x); with flows, the image of the mean of their base."""
@@ -204,7 +215,7 @@ class VAE(nn.Module):
         """Give the values that the likelihood scores, in rows, and a mask of those present."""
         self._check_layout(x)
         x = x.reshape(len(x), -1)
-        if validating() and (fault := self.likelihood.fault_in(x)):
+        if validate_args() and (fault := self.likelihood.fault_in(x)):
             raise ValueError(fault)
         if not _may_have_gaps(x):
             return self.likelihood.observed(x), True
@@ -259,7 +270,13 @@ class VAE(nn.Module):
 
 def _standard_normal(like: Tensor, shape: tuple[int, ...]) -> dist.Normal:
     """A plain number as the scale would be copied to an accelerator at every step."""
-    return dist.Normal(like.new_zeros(shape), like.new_ones(shape))
+    return dist.Normal(like.new_zeros(shape), like.new_ones(shape), validate_args=validate_args())
+
+
+def _factor(name: str, term: Tensor) -> None:
+    """It is a guide's `pyro.factor`, which takes no `validate_args`."""
+    unit = dist.Unit(term, has_rsample=True, validate_args=validate_args())
+    pyro.sample(name, unit, obs=unit.sample(), infer={"is_auxiliary": True})
 
 
 def _may_have_gaps(x: Tensor) -> bool:

@@ -8,12 +8,10 @@ import math
 import operator
 from collections.abc import Sequence
 
-from ...support.messages import warn_of_data
-
 
 def _cuts(shape: Sequence[int]) -> set[int]:
     """Find the places in a flat row at which the axes end, as their running products."""
-    return {1, *itertools.accumulate(shape, operator.mul)}
+    return {1, *itertools.accumulate(map(int, shape), operator.mul)}  # a traced size is a tensor
 
 
 def in_one_order(one: Sequence[int], other: Sequence[int]) -> bool:
@@ -32,16 +30,13 @@ def check_output_size(found: Sequence[int], rows: int, outputs: int, item: Seque
         )
 
 
-def warn_if_scrambled(found: Sequence[int], outputs: int, item: Sequence[int]) -> None:
-    """Warn if the axes of the decoder's output for one z are not in the order that is read.
-
-    It is no error, since a decoder of dense layers learns any order.
-    """
+def check_order(found: Sequence[int], outputs: int, item: Sequence[int]) -> None:
+    """Raise unless the axes of the decoder's output for one z are in the order that is read."""
     wanted = (outputs, *item) if outputs > 1 else tuple(item)
     if not in_one_order(found, wanted):
-        warn_of_data(
+        raise ValueError(
             f"The decoder gives the shape {tuple(found)} for each z, but it is read as {wanted}, "
-            "so the values are scrambled. Move its axes into that order: from channels first, "
+            "so the values would be scrambled. Move its axes into that order: from channels first, "
             "return output.permute(0, 2, 3, 1) in torch. Or give `train` keep_shape=True, which "
-            "leaves the data's axes as they are."
+            "leaves the data's axes as they are. A dense decoder may return flat rows."
         )

@@ -11,6 +11,7 @@ from cb_ppl import core
 
 from ...data import Items
 from ...support.isolation import seeded
+from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count
 from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
 from ..model.pyro import VAE
@@ -49,8 +50,7 @@ def bounds(
     `values` counts those present, and `log_levels` is what dequantising added to the item's
     bound. `share` = (i, n) takes every n-th batch; the noise depends on the batch alone.
     """
-    if draws < 1:
-        raise ValueError(f"draws must be at least 1, not {draws}.")
+    check_count("draws", draws, 1, MOST_DRAWS_FOR_AN_ITEM)
     rank, processes = share
     batches = list(enumerate(items.batches(batch_size(vae))))[rank::processes]
     parts = [np.empty((0, len(_COLUMNS)))]

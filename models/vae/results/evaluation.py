@@ -65,9 +65,9 @@ def evaluate(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Take each measure on the test items. Those that need labels are None without them."""
-    single = bounds(vae, test, seed=seed)
     some = test.at_most(weighted_items or len(test))
     weighted = bounds(vae, some, draws, seed, progress=progress)
+    single = bounds(vae, test, seed=seed)
     means = single.mean(skipna=False)
     results: dict[str, Any] = {
         **{name: float(means[name]) for name in ("elbo", "reconstruction", "kl")},

@@ -40,8 +40,6 @@ def generate(
 ) -> np.ndarray:
     """Decode so many draws from the prior."""
     one_of("kind", kind, KINDS)
-    if count < 1:
-        raise ValueError(f"The count must be at least 1, not {count}.")
     weight = a_weight(vae)
     with seeded(seed, device=weight.device):
         return decode(vae, vae.prior(weight).sample((count,)), kind, coded)

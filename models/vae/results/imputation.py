@@ -1,13 +1,15 @@
 """Filling missing cells from the decoder, at latents drawn given the observed cells."""
 
+import math
+
 import numpy as np
 import torch
 
 from ...data import Items
 from ...support.isolation import seeded
-from ...support.messages import progress_bar, warn_of_data
+from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count, check_held
+from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
-from ..items.survey import places_in_words
 from ..model.pyro import VAE
 from .generation import shown
 
@@ -17,30 +19,34 @@ _BATCHES_AT_ONCE = 4
 """Only the gaps of the decoder's output get a likelihood, so more than a batch fits in memory."""
 
 
-def warn_of_unlearned_columns(vae: VAE, parts: list[Items]) -> None:
-    """Name the columns that have no value here, and had none in training either."""
+def seemingly_empty(vae: VAE, parts: list[Items]) -> list[int]:
+    """Find the places with no value here or in training, for a run that has not stored them."""
     if vae.centre is None:
-        return
+        return []
     # The survey puts the centre of a column without values at exactly 1/2.
-    unlearned = (vae.centre == 0.5).cpu().numpy()
+    empty = (vae.centre == 0.5).cpu().numpy()
     for batch in (batch for items in parts for batch in items.batches()):
-        if not unlearned.any():
-            return
-        unlearned &= np.isnan(batch.read()).all(axis=0)
-    if unlearned.any():
-        warn_of_data(
-            f"{places_in_words(parts[0], unlearned)} have no value here, and seem to have had none "
-            "in training. What is filled in there says nothing of the data: leave it out."
-        )
+        if not empty.any():
+            break
+        empty &= np.isnan(batch.read()).all(axis=0)
+    return np.flatnonzero(empty).tolist()
 
 
 @torch.no_grad()
-def impute(vae: VAE, items: Items, prob: float, draws: int, seed: int) -> np.ndarray:
-    """Give the filled values and the two ends of their intervals, of shape (3, items, values)."""
+def impute(
+    vae: VAE, items: Items, prob: float, draws: int, seed: int, empty: list[int]
+) -> np.ndarray:
+    """Give the filled values and the two ends of their intervals, of shape (3, items, values).
+
+    Gaps stay at the `empty` places, of which the model has learned nothing.
+    """
     if not 0 < prob < 1 or draws < 2:
         raise ValueError(
             f"prob must lie between 0 and 1 and draws be at least 2, not {prob}, {draws}."
         )
+    check_count("draws", draws, 2, MOST_DRAWS_FOR_AN_ITEM)
+    outputs = math.prod(vae.shape) * vae.likelihood.outputs
+    check_held("An item's draws", draws * outputs, "Ask for fewer.")
     if vae.settings.warp:
         raise ValueError("This run models warped data, so it cannot fill in the original.")
     parts = []
@@ -49,7 +55,9 @@ def impute(vae: VAE, items: Items, prob: float, draws: int, seed: int) -> np.nda
         for batch in progress_bar(list(items.batches(size)), "imputing"):
             x = batch.read()
             filled = np.stack([x, x, x])
-            rows, columns = np.nonzero(np.isnan(x))
+            gaps = np.isnan(x)
+            gaps[:, empty] = False
+            rows, columns = np.nonzero(gaps)
             if len(rows):
                 filled[:, rows, columns] = _predicted(vae, batch, rows, columns, prob, draws)
             parts.append(filled)

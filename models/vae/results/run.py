@@ -1,6 +1,7 @@
 """A trained VAE, loaded from its folder."""
 
 import copy
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +16,11 @@ from ...data.checks import numbers
 from ...data.percentages import to_percentages
 from ...support.files import read_json, user_path
 from ...support.isolation import seeded
-from ...support.messages import warn_of_data, warn_of_fit
+from ...support.limits import check_held
+from ...support.messages import warn_of_fit
 from ...support.threads import keeping_filters
 from ..items.batches import hold_out
+from ..items.survey import check_levels
 from ..model.pyro import VAE, OwnDecoder
 from ..storage import description, folder, opening
 from ..storage.description import Description
@@ -68,6 +71,10 @@ class Run:
             kind: the decoder's `mean`, its `parameter` (the paper's λ), or a `sample` from it.
             condition: by default, drawn from those of the training items.
         """
+        if count < 1:
+            raise ValueError(f"The count must be at least 1, not {count}.")
+        numbers_in_one = math.prod(self.vae.shape) + self.vae.latent_dim
+        check_held("The sample", int(count) * numbers_in_one, "Draw it in parts, with other seeds.")
         return generation.generate(self.vae, count, kind, seed, self._coded(condition, count, seed))
 
     def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
@@ -119,11 +126,12 @@ class Run:
 
         Returns:
             The tables `filled`, with each gap's mean, and `lower` and `upper`. They hold
-            percentages if the data does.
+            percentages if the data does. A column that had no value in training stays missing.
         """
         parts = self._open(data, reading, condition).parts
-        imputation.warn_of_unlearned_columns(self.vae, parts)
-        each = [imputation.impute(self.vae, part, prob, draws, seed) for part in parts]
+        if (empty := self._description["empty"]) is None:
+            empty = imputation.seemingly_empty(self.vae, parts)
+        each = [imputation.impute(self.vae, part, prob, draws, seed, empty) for part in parts]
         tables = np.concatenate(each, axis=1)
         if opening.options_for(self._description, reading).get("percent"):
             tables = to_percentages(tables)
@@ -137,6 +145,7 @@ class Run:
         Anomalies tend to score low.
         """
         parts = self._open(data, reading, condition).parts
+        check_levels(self.vae, parts)
         table = pd.concat([bounds(self.vae, part, draws, seed, progress=True) for part in parts])
         return table[["log_likelihood", "elbo", "reconstruction", "kl"]].set_axis(_names(parts))
 
@@ -169,10 +178,12 @@ class Run:
             scored = "the test part of other data" if dataset.test else "all of other data"
             name = description.source_of(source)
             if name is not None and name == self._description["source"]:
-                warn_of_data(
-                    f"{source} has changed since training, so its held-out part is not known. "
-                    "What is scored may include items that were trained on."
+                raise ValueError(
+                    f"{source} has changed since training, or is read with other options, so its "
+                    "held-out part is not known. Give the data as it was, or new items in a file "
+                    "of their own."
                 )
+            check_levels(self.vae, [test])
         results = evaluation.evaluate(
             self.vae, train, test, draws, weighted_items, settings.seed, progress=True
         )

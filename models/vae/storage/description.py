@@ -1,15 +1,21 @@
 """A run's settings.json: all that a later call needs to rebuild its model and find its data."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
 from ...data.named import NAMES
 from ...support.files import read_versioned, user_path, write_json
+from ...support.messages import listing
+from ...support.reading import DATA_OPTIONS
 from ..items.conditions import Conditions
+from ..settings import Settings
 
 FILE = "settings.json"
+NEXT_FILE = f".next.{FILE}"
+"""While it exists, a new run has a checkpoint and is taking the place of the folder's."""
 FORMAT = "cb-ppl vae run"
-VERSION = 4
+VERSION = 5
 _IMPLIED = {1: {"activation": "relu", "weight_decay": 0.0}}
 """The settings that older versions lack, where today's defaults differ."""
 _LATER_KEYS: dict[str, object] = {
@@ -17,8 +23,14 @@ _LATER_KEYS: dict[str, object] = {
     "own_networks": [],
     "init_from": None,
     "auto_likelihood": False,
+    "empty": None,
 }
 """What a description from before each of these keys means."""
+_KNOWN_KEYS = {
+    "settings": {option.name for option in fields(Settings)},
+    "reading": {*DATA_OPTIONS, "covariates"},
+    "conditions": {option.name for option in fields(Conditions)},
+}
 
 
 class Origin(TypedDict):
@@ -40,6 +52,8 @@ class Description(Origin):
     shape: list[int]
     levels: int
     columns: list[str] | None
+    empty: list[int] | None
+    """The places in an item that no training has seen a value of, if that is known."""
     conditions: dict[str, Any] | None
     """The fields of `Conditions`."""
     own_networks: list[str]
@@ -49,22 +63,41 @@ class Description(Origin):
     """Only a description that was read has one."""
 
 
-def write(folder: Path, description: Description) -> None:
+def write(path: Path, description: Description) -> None:
     header = {"format": FORMAT, "version": VERSION}
     # It comes first, and replaces the version of any run that this description was copied from.
-    write_json(folder / FILE, header | description | header)
+    write_json(path, header | description | header)
 
 
 def read(folder: Path) -> Description:
     """Read a description of any released version, with today's keys and meanings."""
+    if (folder / NEXT_FILE).exists():
+        raise FileNotFoundError(
+            f"A new run is replacing that in {folder}. Finish it with --resume."
+        )
     if not (folder / FILE).is_file():
         raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
-    stored = read_versioned(folder / FILE, FORMAT, VERSION)
-    description = cast(Description, _LATER_KEYS | stored)
+    stored = _LATER_KEYS | read_versioned(folder / FILE, FORMAT, VERSION)
+    _check_keys(stored, folder / FILE)
+    description = cast(Description, stored)
     description["settings"] |= _IMPLIED.get(description["version"], {})
     if ignored_its_cells(description):
         description["settings"]["cells"] = "equal"
+    is_logistic = description["settings"]["likelihood"] in ("logistic", "logistic-mixture")
+    if description["version"] < 5 and is_logistic and description["levels"] > 256:
+        description["settings"]["least_log_scale"] = -9.0  # it did not yet follow the levels
     return description
+
+
+def _check_keys(stored: dict[str, Any], path: Path) -> None:
+    if absent := Description.__required_keys__ - stored.keys():
+        raise ValueError(f"{path} is damaged: it lacks {listing(sorted(absent))}.")
+    for part, known in _KNOWN_KEYS.items():
+        if unknown := set(stored[part] or ()) - known:
+            raise ValueError(
+                f"{path} has {listing(sorted(unknown))} under {part!r}, which this release does "
+                "not know. Remove that from the file, or upgrade cb-ppl."
+            )
 
 
 def ignored_its_cells(description: Description) -> bool:

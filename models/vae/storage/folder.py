@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from ...support.files import read_json, remove_partials, write_atomically
+from ...support.files import all_or_none, read_json, remove_partials, write_atomically
 from ...support.messages import listing, warn_of_data
 from . import description
 
@@ -24,12 +24,13 @@ EVENTS_SUFFIX = ".cb-ppl"
 """It tells our event files from the user's."""
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+_NEXT_CHECKPOINT = f".next.{CHECKPOINT}"
 PICTURES = "samples.png", "reconstructions.png", "learning_curve.png", "latents.png"
 _EVALUATIONS = "evaluation.json", "evaluation_corrected.json"
 _VIEWS = (LOG, *_EVALUATIONS, *PICTURES)
 """The files that people open to look at, and that no run depends on."""
-# The settings go last, so that an interrupted clearing still shows as a run.
-FILES = (CHECKPOINT, WEIGHTS, METRICS, *_VIEWS, description.FILE)
+_RESULTS = (WEIGHTS, METRICS, *_VIEWS)
+FILES = (CHECKPOINT, *_RESULTS, description.FILE)
 
 
 @dataclass
@@ -91,17 +92,38 @@ def sole_writer(folder: Path) -> Iterator[None]:
             f"Another training is writing to {folder}. Wait for it, or choose another --out."
         ) from None
     with held:
-        for name in (CHECKPOINT, WEIGHTS):  # the large ones, which only a training writes
+        for name in (CHECKPOINT, _NEXT_CHECKPOINT, WEIGHTS):  # the large ones of a training
             remove_partials(folder / name)
+        _take_over(folder)
         yield
 
 
-def start(folder: Path, described: description.Description) -> None:
-    """Begin a run. An earlier run's files go; no other file is touched."""
-    for name in FILES:
+def replace_run(folder: Path, described: description.Description, first: Checkpoint) -> None:
+    """Put a new run in the place of the folder's, which is whole until the new one is stored."""
+    with all_or_none():
+        write_checkpoint(folder, first, _NEXT_CHECKPOINT)
+        description.write(folder / description.NEXT_FILE, described)
+    _take_over(folder)
+
+
+def recover(folder: Path) -> None:
+    """Finish a `replace_run` that was killed after it had stored the new run."""
+    if (folder / description.NEXT_FILE).exists():
+        with sole_writer(folder):
+            pass
+
+
+def _take_over(folder: Path) -> None:
+    """Move any stored new run into place. It can be repeated from wherever it was stopped."""
+    if not (folder / description.NEXT_FILE).exists():
+        (folder / _NEXT_CHECKPOINT).unlink(missing_ok=True)
+        return
+    for name in _RESULTS:
         with unless_held_open(folder / name) if name in _VIEWS else nullcontext():
             (folder / name).unlink(missing_ok=True)
-    description.write(folder, described)
+    with suppress(FileNotFoundError):
+        (folder / _NEXT_CHECKPOINT).replace(folder / CHECKPOINT)
+    (folder / description.NEXT_FILE).replace(folder / description.FILE)
 
 
 def clear_events(folder: Path) -> None:
@@ -128,14 +150,14 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise ValueError(f"{path} is truncated or damaged: {error}") from error
 
 
-def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+def write_checkpoint(folder: Path, checkpoint: Checkpoint, file: str = CHECKPOINT) -> None:
     tensors = {
         f"{part}/{name}": tensor
         for part in ("weights", "best", "optimizer")
         for name, tensor in getattr(checkpoint, part).items()
     }
     progress = {"history": checkpoint.history, "precision": checkpoint.precision}
-    write_tensors(folder / CHECKPOINT, tensors, progress=json.dumps(progress))
+    write_tensors(folder / file, tensors, progress=json.dumps(progress))
 
 
 def read_checkpoint(folder: Path) -> Checkpoint | None:

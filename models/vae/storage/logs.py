@@ -13,21 +13,28 @@ class Logs:
     """The checkpoint is the truth: logs that a crash left may have lost or gained an epoch."""
 
     def __init__(self, out: Path, tensorboard: bool) -> None:
-        self.path = out / folder.LOG
+        self.out = out
+        self.tensorboard = tensorboard
         self.written = 0
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        folder.clear_events(out)
-        self.board = None
-        if tensorboard:
+        self.board: TensorBoardLogger | None = None
+
+    def _begin(self) -> None:
+        (self.out / folder.LOG).parent.mkdir(parents=True, exist_ok=True)
+        folder.clear_events(self.out)
+        if self.tensorboard:
             self.board = TensorBoardLogger(
-                out / folder.EVENTS, name="", version="", filename_suffix=folder.EVENTS_SUFFIX
+                self.out / folder.EVENTS, name="", version="", filename_suffix=folder.EVENTS_SUFFIX
             )
 
     def update(self, history: list[dict[str, float]]) -> None:
-        if history:
-            table = pd.DataFrame(history).assign(step=lambda table: table.epoch)
-            with folder.unless_held_open(self.path):
-                write_table(self.path, table.set_index("epoch"))
+        """Write the epochs so far. Until there is one, an earlier run's logs are left alone."""
+        if not history:
+            return
+        if not self.written:
+            self._begin()
+        table = pd.DataFrame(history).assign(step=lambda table: table.epoch)
+        with folder.unless_held_open(self.out / folder.LOG):
+            write_table(self.out / folder.LOG, table.set_index("epoch"))
         if self.board is not None:
             for record in history[self.written :]:
                 self.board.log_metrics(record, step=int(record["epoch"]))

@@ -71,6 +71,7 @@ def describe_new(
         "shape": list(items.shape),
         "levels": _levels(items),
         "columns": None if items.columns is None else list(items.columns),
+        "empty": list(range(math.prod(items.shape))),  # until the items are surveyed
         "conditions": None if conditions is None else asdict(conditions),
         "own_networks": own_networks,
         "init_from": None,

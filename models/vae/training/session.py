@@ -14,6 +14,7 @@ from torch import nn
 from ...data import Items
 from ...support.files import check_writable, protect, user_path, write_json
 from ...support.isolation import seeded
+from ...support.limits import MOST_PROCESSES, check_count
 from ...support.messages import warn_of_fit
 from ...support.threads import keeping_filters
 from ..items.batches import a_weight, batch_size, conditions, hold_out, prepare
@@ -62,7 +63,7 @@ def train(
         data: anything that `cb_models.data.load_data` takes.
         out: the run folder.
         resume: go on from the folder's checkpoint, with its settings.
-        overwrite: replace a run that the folder holds.
+        overwrite: replace a run that the folder holds, once the new one has a checkpoint.
         devices, nodes, accelerator, precision: for Lightning Fabric.
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
@@ -101,11 +102,13 @@ def train(
     kinds = stated_kinds(factors, amounts)
     for name in (description.FILE, folder.LOG):  # one file of each folder
         check_writable(out / name)
+    folder.recover(out)
     stored = _run_to_resume(out, resume, overwrite)
     if resume and not stored and data is None and init_from is None:
         raise FileNotFoundError(f"{out} holds no run to resume. Check --out, or give the data.")
     inputs = [data, earlier and earlier / description.FILE]
     protect(inputs, [] if stored else [out / name for name in folder.FILES])
+    check_count("devices", devices, 1, MOST_PROCESSES)
     fabric = hardware.connect(accelerator, devices, nodes, precision)
 
     with seeded(0):  # a dataset's random transforms must not advance the caller's generator
@@ -154,10 +157,13 @@ def train(
         if checkpoint is not None:
             trainer.restore(checkpoint)
         checkpoint = checkpoint or folder.Checkpoint()
-        if writes and not stored:
-            folder.start(out, described)
+        successor = described if not stored and folder.holds_run(out) else None
+        if writes and not stored and not successor:
+            description.write(out / description.FILE, described)
         logs = held.enter_context(closing(Logs(out, tensorboard))) if writes else None
-        _run_epochs(trainer, checkpoint, training, watched, out, logs, progress and writes)
+        _run_epochs(
+            trainer, checkpoint, training, watched, out, successor, logs, progress and writes
+        )
         if writes:
             _finish(vae, checkpoint, training, dataset.test or watched, out)
             if not continued:
@@ -187,10 +193,14 @@ def _run_epochs(
     training: Items,
     watched: Items,
     out: Path,
+    successor: Description | None,
     logs: Logs | None,
     progress: bool,
 ) -> None:
-    """Train the epochs that the checkpoint lacks. Only a process that has `logs` writes."""
+    """Train the epochs that the checkpoint lacks. Only a process that has `logs` writes.
+
+    `successor` describes this run where it replaces another, which it does after its first epoch.
+    """
     settings = trainer.settings
     history = checkpoint.history
 
@@ -208,7 +218,9 @@ def _run_epochs(
         held_out = trainer.held_out(watched)
         elbo = held_out["elbo"]
         if not math.isfinite(loss + elbo):
-            kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
+            kept = "The earlier run is kept. " if successor else ""
+            if epoch:
+                kept = f"The checkpoint of epoch {epoch} is kept. "
             raise FloatingPointError(
                 f"The loss is not finite in epoch {epoch + 1}. {kept}"
                 "Try a lower --learning-rate, or --max-logit."
@@ -219,7 +231,10 @@ def _run_epochs(
             checkpoint.best = {k: v.clone() for k, v in trainer.vae.state_dict().items()}
         if logs is not None:
             trainer.store(checkpoint)
-            folder.write_checkpoint(out, checkpoint)
+            if successor and not epoch:
+                folder.replace_run(out, successor, checkpoint)
+            else:
+                folder.write_checkpoint(out, checkpoint)
             logs.update(history)
         if progress:
             label = f"epoch {epoch + 1}/{settings.epochs}"

@@ -8,8 +8,9 @@ from cb_ppl.heads import Moments
 
 from ...data import Dataset, Items
 from ...support.isolation import seeded
+from ..items.batches import conditions, prepare
 from ..items.codings import in_words
-from ..items.survey import check_ends, choice_in_words, survey
+from ..items.survey import check_ends, check_levels, choice_in_words, survey
 from ..likelihoods.choice import as_flags
 from ..model import networks
 from ..model.inputs import spread_for
@@ -18,22 +19,28 @@ from ..results.bounds import bounds
 from ..storage import description
 from ..storage.description import Description
 from . import inheriting
+from .objective import Batch, Objective
 
 
 @torch.no_grad()
 def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list[str]:
     """Check the data and the networks, and set the first weights from the training `items`.
 
-    Returns the lines that tell the user of what was decided.
+    It enters the places without values in `described`, and returns the lines that tell the user
+    of what was decided.
     """
     is_auto = described["auto_likelihood"]
     init_from = described["init_from"]
     with seeded(0):
         check_ends(vae, data.parts)
-        moments = survey(vae, items)
+        if init_from is not None:
+            check_levels(vae, data.parts)
+        tally = survey(vae, items)
+        if (so_far := described["empty"]) is not None:
+            described["empty"] = [place for place in so_far if not tally.count[place]]
         _try_networks(vae, items[:2], is_auto)
         remarks = [choice_in_words(vae, items)] if is_auto else []
-        _start_from_data(vae, moments)
+        _start_from_data(vae, tally.moments)
         if init_from is not None:
             return [*remarks, *inheriting.inherit(vae, Path(init_from))]
     if coded := description.conditions_of(described):
@@ -45,6 +52,7 @@ def _try_networks(vae: VAE, items: Items, is_auto: bool) -> None:
     """Score two items, so that unfit networks are refused before any file is written."""
     try:
         bounds(vae.eval(), items)
+        Objective(vae)(Batch(prepare(vae, items), conditions(vae, items)))
     except ValueError as error:
         if not is_auto:
             raise

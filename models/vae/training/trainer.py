@@ -10,7 +10,7 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from ...data import Items
-from ...support.isolation import seeded, validation
+from ...support.isolation import compile_networks, seeded
 from ...support.messages import progress_bar
 from ..items.batches import conditions, prepare
 from ..model.pyro import VAE
@@ -51,9 +51,7 @@ class Trainer:
         self.continued = continued
         self.precision = fabric.strategy.precision
         if compile:
-            with validation(False):  # or the compiler turns the checks off for every thread
-                vae.encoder.compile()
-                vae.decoder.compile()
+            compile_networks(vae.encoder, vae.decoder)
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None

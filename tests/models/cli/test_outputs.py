@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import sys
 
@@ -126,6 +127,43 @@ def test_a_full_disk_takes_one_line_and_keeps_the_old_posterior(tmp_path, monkey
     (line,) = capsys.readouterr().err.splitlines()
     assert "posterior.nc: No space left" in line
     assert contents(tmp_path) == before
+
+
+def test_a_disk_that_fills_at_the_last_file_keeps_the_whole_old_result(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    assert run("estimate", "x.csv", "--column=c1", "--draws=10", "--out=out") == 0
+    before = contents(tmp_path)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", full)
+    assert run("estimate", "x.csv", "--column=c2", "--draws=10", "--out=out") == 1
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(
+            f"vae train x.npy --out=new --{flag}"
+            for flag in ("latent-dim", "hidden-dim", "flows", "importance-samples", "devices")
+        ),
+        "vae train x.npy --out=new --prior-components",
+        "vae sample r --count",
+        "vae evaluate r --draws",
+        *(f"vae {action} r digits --draws" for action in ("score", "impute")),
+        *(
+            f"estimate x.csv --column=c1 --{flag}"
+            for flag in ("draws", "chains", "warmup", "steps")
+        ),
+        "mixture x.csv --out=new --components",
+        "mixture x.csv --out=new --components=2 --method=nuts --warmup",
+        "regress x.csv c1~c2 --out=new --draws",
+        "paper figure1 --out=new --jobs",
+    ],
+)
+def test_a_billion_is_refused(trained, capsys, command):
+    assert run(*command.split(), "1000000000") == 1
+    assert re.search("must lie in|at most|over the limit|more components", capsys.readouterr().err)
 
 
 def test_a_console_in_cp1252(monkeypatch):

@@ -1,17 +1,20 @@
 """What a run makes of awkward data and of the user's own decoder."""
 
+import json
 import random
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pyro.infer import JitTrace_ELBO
 from torch import nn
 
 from cb_models import DataWarning
 from cb_models.data import Dataset, load_data
 from cb_models.data.arrays import from_array
-from cb_models.vae import VAE, train
+from cb_models.vae import VAE, load_run, train
 from cb_models.vae.items.batches import prepare
 from cb_models.vae.items.columns import places_of
 from cb_models.vae.results import pictures
@@ -39,18 +42,25 @@ def decoder(*shape):
         ((20,), "cobin-local", (2, 4, 5), (20, 2)),
     ],
 )
-def test_a_decoder_with_its_axes_in_another_order_is_told(item, likelihood, right, wrong):
+def test_a_decoder_with_its_axes_in_another_order_is_refused(item, likelihood, right, wrong):
     options = {"latent_dim": 2, "hidden_dim": 4, "likelihood": likelihood, "levels": 0}
     x = torch.full((2, *item), 0.5)
     VAE(item, decoder=decoder(*right), **options).model(x)
-    with pytest.warns(DataWarning, match="scrambled.*permute"):
+    with pytest.raises(ValueError, match=r"scrambled.*permute"):
         VAE(item, decoder=decoder(*wrong), **options).model(x)
 
 
-def test_training_tells_of_a_decoder_with_channels_first(tmp_path):
+def test_training_refuses_a_decoder_with_channels_first(tmp_path):
     images = np.random.default_rng(0).random((8, 3, 4, 4))
-    with pytest.warns(DataWarning, match=r"shape \(3, 4, 4\).*read as \(4, 4, 3\)"):
+    with pytest.raises(ValueError, match=r"shape \(3, 4, 4\).*read as \(4, 4, 3\)"):
         train(images, tmp_path, decoder=decoder(3, 4, 4), **TINY)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
+def test_a_traced_decoder_in_the_right_order_is_taken():
+    vae = VAE((4, 5), latent_dim=2, hidden_dim=4, levels=0, decoder=decoder(4, 5))
+    assert np.isfinite(JitTrace_ELBO().loss(vae.model, vae.guide, torch.full((2, 4, 5), 0.5)))
 
 
 def test_imputing_returns_each_observed_cell_under_its_own_name(tmp_path):
@@ -70,12 +80,27 @@ def test_letter_case_is_ignored_only_where_one_pair_is_left():
         places_of(["a"], ["a", "a"])
 
 
-def test_a_column_with_no_value_is_named_in_training_and_in_imputing(tmp_path):
+def test_a_column_with_no_value_is_named_in_training_and_stays_missing(tmp_path):
     table = pd.DataFrame(X, columns=list("abc")).assign(b=np.nan)
     with pytest.warns(DataWarning, match="columns 'b' have no value in any training item"):
         run = train(table, tmp_path, **TINY)
-    with pytest.warns(DataWarning, match="columns 'b' have no value here"):
-        run.impute(table.assign(c=np.nan), draws=2)
+    path = tmp_path / "settings.json"
+    stored = json.loads(path.read_text())
+    assert stored.pop("empty") == [1]
+    path.write_text(json.dumps(stored))  # as earlier versions wrote it
+    for one in (run, load_run(tmp_path)):
+        for found in one.impute(table.assign(c=np.nan), draws=2):
+            assert found.isna().sum().to_dict() == {"a": 0, "b": len(table), "c": 0}
+
+
+def test_values_between_a_runs_levels_are_not_scored(tmp_path):
+    on_levels = np.round(4 * X) / 4
+    run = train(on_levels, tmp_path / "run", levels=5, likelihood="cb-binned", **TINY)
+    fine = np.round(8 * X) / 8
+    more = partial(train, out=tmp_path / "more", init_from=run.path)
+    for use in (run.score, run.evaluate, more):
+        with pytest.warns(DataWarning), pytest.raises(ValueError, match="lie between them"):
+            use(fine, levels=9)
 
 
 @pytest.mark.parametrize("likelihood", ["cobin", "beta"])

@@ -5,7 +5,7 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
-from cb_models import DataWarning, FitWarning
+from cb_models import FitWarning
 from cb_models.vae import Settings, train
 
 from ..tiny import TINY, X
@@ -27,6 +27,7 @@ HONOURED = {
     "activation": "relu",
     "link": "identity",
     "max_logit": 1.0,
+    "least_log_scale": 0.0,
     "centre": True,
     "missing": "masked",
     "beta": 2.0,
@@ -80,11 +81,12 @@ def loss(x, elbo=numpyro.infer.Trace_ELBO, **settings):
 @pytest.mark.parametrize("name", HONOURED)
 def test_an_honoured_setting_changes_the_model(name):
     def gradient(**settings):
-        _, vae, params = loss(x, **{"likelihood": "cb-mixture"} | settings)
+        _, vae, params = loss(x, **{"likelihood": likelihood} | settings)
         value = numpyro.infer.Trace_ELBO().loss
         slopes = jax.grad(value, 1)(jax.random.key(0), params, vae.model, vae.guide, x)
         return [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(slopes)]
 
+    likelihood = "logistic" if name == "least_log_scale" else "cb-mixture"
     x = np.round(4 * X) / 4
     assert gradient(**{name: HONOURED[name]}) != gradient()
 
@@ -103,17 +105,17 @@ def trace_shapes(vae, x):
     jax.eval_shape(lambda key: numpyro.handlers.seed(vae.model, key)(x), jax.random.key(0))
 
 
-def test_data_off_its_levels_or_with_channels_first_is_told():
-    with pytest.warns(DataWarning, match="do not lie on 5 even levels.*rounded"):
+def test_data_off_its_levels_or_with_channels_first_is_refused():
+    with pytest.raises(ValueError, match="do not lie on 5 even levels"):
         trace_shapes(VAE(3, likelihood="cb-binned", levels=5, **SMALL), X)
-    with pytest.warns(DataWarning, match="channels come first"):
+    with pytest.raises(ValueError, match="channels come first"):
         trace_shapes(VAE((4, 4, 3), **SMALL), np.full((2, 3, 4, 4), 0.5))
 
 
-def test_a_decoder_of_another_size_or_order_is_told():
+def test_a_decoder_of_another_size_or_order_is_refused():
     linen = pytest.importorskip("flax.linen")
     options = {"likelihood": "cobin-local", **SMALL}
-    with pytest.warns(DataWarning, match=r"shape \(3, 2\).*read as \(2, 3\)"):
+    with pytest.raises(ValueError, match=r"shape \(3, 2\).*read as \(2, 3\)"):
         trace_shapes(VAE(3, decoder=linen.DenseGeneral((3, 2)), **options), X)
     with pytest.raises(ValueError, match="must give 6 numbers"):
         trace_shapes(VAE(3, decoder=linen.Dense(2), **options), X)

@@ -8,16 +8,17 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 
 from cb_models import FitWarning
-from cb_models.vae import load_run, train
+from cb_models.vae import VAE, load_run, train
 
 from ....support import FIXTURES
 
 RUNS = [
     f"run_v{version}/{path.name}"
-    for version in (3, 4)
+    for version in (3, 4, 5)
     for path in sorted((FIXTURES / f"run_v{version}").iterdir())
 ]
 
@@ -62,9 +63,22 @@ def test_a_logistic_that_ignored_its_learned_cells_goes_on_without_them(tmp_path
 @pytest.mark.parametrize("name", RUNS)
 def test_numpyro_opens_a_stored_run(name):
     pytest.importorskip("numpyro")
-    from cb_models.vae.numpyro import VAE
+    from cb_models.vae import numpyro
 
-    (twin, params), (data, stored) = VAE.load(FIXTURES / name), expected(name)
+    (twin, params), (data, stored) = numpyro.VAE.load(FIXTURES / name), expected(name)
     x = data[:3] / 8 if twin.likelihood.discrete else (data[:3] + 0.5) / 9
     means = twin.decode(params, twin.encode(params, x))
     np.testing.assert_allclose(np.ravel(means), stored["means"], atol=1e-5)
+
+
+def test_a_stored_logistic_on_16_bits_keeps_its_floor():
+    """Its log scales are −12, which version 4 scored as −9."""
+    path = FIXTURES / "run_v4_16_bits"
+    run, stored = load_run(path), json.loads((path / "expected.json").read_text())
+    scores = run.score(np.uint16(stored["data"]), draws=5).log_likelihood
+    np.testing.assert_allclose(scores, stored["scores"], atol=1e-3)
+
+    new = VAE(1, levels=65536, likelihood="logistic", hidden_dim=1).likelihood
+    law = new.distribution(torch.tensor([[0.0, -12.0]]))
+    exact = -np.log1p(np.exp(-0.5 / 65535 / np.exp(-12)))  # the first cell holds the left tail
+    assert law.log_prob(torch.zeros(1, 1)).item() == pytest.approx(exact, abs=1e-4)

@@ -196,8 +196,18 @@ def test_a_truncated_file_is_named(stored, name):
 
 def test_a_newer_format_is_named(stored):
     path = stored / "settings.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 5}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 6}))
     with pytest.raises(ValueError, match="newer version"):
+        load_run(stored)
+
+
+@pytest.mark.parametrize("part", ["settings", "reading"])
+def test_an_unknown_key_is_named(stored, part):
+    path = stored / "settings.json"
+    content = json.loads(path.read_text())
+    content[part]["colour"] = 1
+    path.write_text(json.dumps(content))
+    with pytest.raises(ValueError, match=f"settings.json has 'colour' under '{part}'"):
         load_run(stored)
 
 
@@ -226,8 +236,8 @@ def test_evaluating_knows_which_data_it_has(tmp_path, on_a_file):
     assert (same["items"], same["scored"]) == (64, "the held-out part of the training data")
     assert (other["items"], other["scored"]) == (100, "all of other data")
     np.save(tmp_path / "x.npy", np.vstack([x, x[:5]]))
-    with pytest.warns(DataWarning, match="has changed since training"):
-        assert run.evaluate(draws=1)["items"] == 645
+    with pytest.raises(ValueError, match="has changed since training"):
+        run.evaluate(draws=1)
 
 
 def test_a_run_folder_has_one_writer(tmp_path):

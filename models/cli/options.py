@@ -72,7 +72,9 @@ def add_table(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--skiprows", type=_rows, metavar="N", help="leave out N rows, or the rows 1,2 (from 0)"
     )
-    group.add_argument("--skipfooter", type=int, metavar="N", help="leave out the last N rows")
+    group.add_argument(
+        "--skipfooter", type=int, metavar="N", help="leave out the last N rows; 0 keeps a Total"
+    )
     group.add_argument("--encoding", metavar="NAME", help="of a text file (utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (the first)")
 

@@ -58,7 +58,8 @@ def run(
     _check_suffix(out)
     protect([file, *(folder / name for name in FILES)], [out])
     fit = load_regression(folder, trust=trust)
-    reading = take(options, TABLE_OPTIONS)
+    # No row bears on another's prediction, so one that is named Total does no harm.
+    reading = {"skipfooter": 0} | take(options, TABLE_OPTIONS)
     if file is None:
         table = None
         rows = _own_rows(fit)

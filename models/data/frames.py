@@ -23,13 +23,16 @@ def from_frame(
     covariates: Sequence[str] = (),
     percent: bool = False,
 ) -> Items:
-    """Make an item of each row. A first column of text, or of row numbers, names the items."""
+    """Make an item of each row. A first column of text names them, or else their row numbers do."""
     aside, label_cells = _set_aside(table, covariates, label_column)
     table = table.drop(columns=aside.columns)
 
+    names = table.index.to_numpy()
+    if _numbers_the_rows(table, name_column):
+        names = table.iloc[:, 0].to_numpy()
+        table = table.iloc[:, 1:]
     if name_column is None and _names_the_rows(table):
         name_column = str(table.columns[0])
-    names = table.index.to_numpy()
     if name_column is not None:
         names = complete(find_column(table, name_column)).to_numpy()
         table = table.drop(columns=column_name(table, name_column))
@@ -71,13 +74,19 @@ def _set_aside(
     return aside, next(discrete, None)
 
 
-def _names_the_rows(table: pd.DataFrame) -> bool:
-    """Tell whether the first column holds text, or row numbers."""
+def _numbers_the_rows(table: pd.DataFrame, name_column: str | None) -> bool:
+    """Tell whether the first column is the row numbers that R and pandas save with no name."""
     first = table.iloc[:, 0]
-    # The reader calls a column with no name "column N", and pandas saves its index with none.
-    alone_unnamed = first.name == "column 1" and "column 2" not in table
-    if alone_unnamed and first.dtype.kind == "i":
-        return True
+    # The reader calls a column with no name "column N". Without a header, all are called so.
+    alone_unnamed = first.name == "column 1" and "column 2" not in table and table.shape[1] > 1
+    # Where the user names the rows, a column that repeats itself is data.
+    is_spare = name_column is None or (first.is_unique and name_column.casefold() != first.name)
+    return alone_unnamed and first.dtype.kind == "i" and is_spare
+
+
+def _names_the_rows(table: pd.DataFrame) -> bool:
+    """Tell whether the first column holds text."""
+    first = table.iloc[:, 0]
     if first.isna().any() or pd.to_numeric(first.astype(object), errors="coerce").notna().any():
         return False
     if look_like_dates(first).any():

@@ -6,6 +6,7 @@ from collections.abc import Collection, Container, Hashable, Iterator
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,11 +35,13 @@ def of_text(
     read the others as numbers, which is faster.
     """
     content = b"".join(_text(path, encoding))
-    head = islice(io.BytesIO(content), layout.rows_to_inspect(header, skipped))
+    head = list(islice(io.BytesIO(content), layout.rows_to_inspect(header, skipped)))
     if sep in (r"\t", "tab"):
         sep = "\t"
     sep, rows = layout.split([line.decode() for line in head], sep, skipped)
-    found = layout.find_header(rows, header)
+    # Elsewhere, a header that is one cell short has as likely lost its last name.
+    may_be_from_r = sep in "\t " or head[-1].startswith(b'"')
+    found = layout.find_header(rows, header, may_be_from_r)
     below_titles = rows[max(found.start - 1, 0) :]
     width = max(map(len, below_titles))
 
@@ -64,7 +67,22 @@ def of_text(
     )
     every_place = np.arange(len(table) + len(left_out))
     places = np.setdiff1d(every_place, left_out)[: len(table)]
-    return _numbered(table, places), found
+    table = _numbered(table, places)
+    if content.count(b"\n") > len(every_place):  # some cell spans lines
+        _refuse_stray_quotes(table, sep, layout.filled(found.names) or width)
+    return table, found
+
+
+def _refuse_stray_quotes(table: pd.DataFrame, sep: str, width: int) -> None:
+    """Refuse quotes, such as ditto marks, that have made one cell of the rows between them."""
+    text = table.select_dtypes(exclude="number")
+    for row, found in zip(text.index, text.to_numpy(object), strict=True):
+        spanning = (cell for cell in found if isinstance(cell, str) and "\n" in cell)
+        if any(layout.holds_rows(cell, sep, width) for cell in spanning):
+            raise ValueError(
+                f'row {row} has a " that opens a cell, and the next rows lie inside it. If it is a '
+                "ditto mark, write the value in its place. Otherwise remove it."
+            )
 
 
 def _numbered(table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
@@ -108,14 +126,15 @@ def of_workbook(
     found = layout.find_header(layout.as_rows(head, skipped), header)
     places = np.setdiff1d(np.arange(found.start, len(table)), list(skipped))
     table = _numbered(table.iloc[places], places)
-    # pandas gives an empty cell as "", and only a formula's error as NaN.
+    # An empty cell is "", and only a formula that has an error or no value is NaN.
     errors = np.argwhere(table.isna())
     if len(errors):
         row, column = errors[0]
         name = layout.cell_at(found.names, column) or f"column {column + 1}"
         warn_of_data(
-            f"In {path}, cells with an error such as #DIV/0! are read as missing ({len(errors)} "
-            f"in all). The first is in column {name!r}, row {table.index[row]}. Mend or empty them."
+            f"In {path}, formulas with an error such as #DIV/0!, or with no stored value, are read "
+            f"as missing ({len(errors)} in all). The first is in column {name!r}, row "
+            f"{table.index[row]}. Mend or empty them, or let a spreadsheet compute and save them."
         )
     return table, found
 
@@ -127,4 +146,33 @@ def _sheet(path: Path, sheet: str | None) -> pd.DataFrame:
         names = book.sheet_names
         if sheet is None and len(names) > 1:
             warn_of_data(f"{path} has the sheets {listing(names)}. The first is read; see --sheet.")
-        return pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)
+        table = pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)
+        if not hasattr(book.book, "worksheets"):  # only openpyxl's books tell of formulas
+            return table
+        name = sheet if isinstance(sheet, str) else names[sheet or 0]
+        places = _uncomputed(path, book.book[name])
+    if not places:
+        return table
+    rows, columns = np.transpose(places)
+    # pandas has cut off the last rows and columns if they have no value.
+    grid = np.full(np.maximum(table.shape, (rows.max() + 1, columns.max() + 1)), "", object)
+    grid[: len(table), : table.shape[1]] = table
+    grid[rows, columns] = np.nan
+    return pd.DataFrame(grid, dtype=object)
+
+
+def _uncomputed(path: Path, values: Any) -> list[tuple[int, int]]:
+    """Find the formulas that a program wrote with no value. `values` is openpyxl's sheet."""
+    with pd.ExcelFile(path, engine="openpyxl", engine_kwargs={"data_only": False}) as book:
+        written = book.book[values.title]
+        written.reset_dimensions()  # the stored ones may be wrong
+        formulas = {(x.row, x.column) for row in written.rows for x in row if x.data_type == "f"}
+    if not formulas:
+        return []
+    # A formula whose value is the empty text has another type.
+    return [
+        (row, column)
+        for row, found in enumerate(values.rows)
+        for column, cell in enumerate(found)
+        if cell.value is None and cell.data_type == "n" and (row + 1, column + 1) in formulas
+    ]

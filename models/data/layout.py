@@ -82,13 +82,15 @@ def _agreement(separator: str, rows: Rows) -> int:
     return max(Counter(map(len, wide)).values())
 
 
-def find_header(rows: Rows, header: HeaderOption) -> Header:
+def find_header(rows: Rows, header: HeaderOption, may_be_from_r: bool = False) -> Header:
     """Find the header among a file's first rows, or take the one that the user names."""
     written = [place for place, row in enumerate(rows) if any(row)]
     if not written:
         raise ValueError("it is empty.")
     if header is None:
         return Header([], 0)
+    if may_be_from_r and header in ("infer", 0) and _lacks_row_names([rows[i] for i in written]):
+        return Header(["", *rows[written[0]]], written[0] + 1)
     if header != "infer":
         if isinstance(header, str) or header not in range(len(written)):
             raise ValueError(f"header must be None or 0 to {len(written) - 1}, not {header!r}.")
@@ -97,6 +99,32 @@ def find_header(rows: Rows, header: HeaderOption) -> Header:
     if max(map(filled, rows)) == 1:
         return _header_of_one_column(rows, written)
     return _header_of_columns(rows, written)
+
+
+def _lacks_row_names(rows: Rows) -> bool:
+    """Tell whether the first row is a header with no cell above the rows' names, as R writes it."""
+    header, *below = rows
+    if not below or not all(header) or any(len(row) != len(header) + 1 for row in below):
+        return False
+    names, *columns = zip(*below, strict=True)
+    are_counts = all(map(str.isdigit, names))
+    # One word above two columns is more often a title, unless the rows are numbered.
+    are_words = len(header) > 1 and not any(map(_is_number, names))
+    has_numbers = any(all(_is_number(x) or x in MISSING for x in column) for column in columns)
+    is_filled = any(columns[-1])  # rows that end in a separator have a last cell too
+    return (are_counts or are_words) and len(set(names)) == len(names) and has_numbers and is_filled
+
+
+def holds_rows(cell: str, sep: str, width: int) -> bool:
+    """Tell whether a quoted cell with line breaks is rows of the table, between stray quotes."""
+    _, *later = (line.split(sep) for line in cell.split("\n"))
+    has_number = [any(_is_number(part.strip()) for part in line) for line in later]
+    if any(len(line) == width and has for line, has in zip(later[:-1], has_number, strict=False)):
+        return True
+    # A quote that is a whole cell has the cell's ends beside it.
+    bare, ends = cell.strip(" "), (sep, "\n")
+    is_wide = cell.count(sep) >= width - 1
+    return is_wide and bare.startswith(ends) and (bare.endswith(ends) or any(has_number))
 
 
 def _header_of_one_column(rows: Rows, written: list[int]) -> Header:

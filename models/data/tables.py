@@ -38,7 +38,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     skiprows: int | Sequence[int] | None = None,
-    skipfooter: int = 0,
+    skipfooter: int | None = None,
 ) -> pd.DataFrame:
     """Read a table as people save it: text (perhaps compressed), Excel, Parquet or Stata.
 
@@ -56,7 +56,8 @@ def read_table(
         sheet: the name of a workbook's sheet; the first by default.
         skiprows: as in pandas, how many rows to leave out at the top, or a list of the rows to
             leave out, counted from 0. `header` counts the rows that remain.
-        skipfooter: how many rows to leave out at the bottom. Empty ones do not count.
+        skipfooter: how many rows to leave out at the bottom. Empty ones do not count. Unless
+            it is 0, a last row with a name such as Total is refused.
 
     Returns:
         A data frame, indexed by each row's number in the file.
@@ -110,7 +111,7 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
     skiprows: int | Sequence[int] | None = None,
-    skipfooter: int = 0,
+    skipfooter: int | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Give `read_table`'s values, and for text or a workbook the cells that they came from.
 
@@ -123,7 +124,7 @@ def read(
     labels = {name.casefold() for name in labels}
     suffix = formats.suffix_of(path)
     skipped = _skipped_rows(skiprows)
-    if not isinstance(skipfooter, int | np.integer) or skipfooter < 0:
+    if skipfooter is not None and (not isinstance(skipfooter, int | np.integer) or skipfooter < 0):
         raise ValueError(f"skipfooter must be a count of rows, not {skipfooter!r}.")
     with _explained(path):
         if suffix in formats.STORED:
@@ -146,7 +147,8 @@ def read(
     names = _names(table, found.names, path)
     table = table[list(names)].rename(columns=names)
     table = _interpreted(table, labels, matrix, decimal, thousands)
-    _warn_of_summary(table, path)
+    if skipfooter != 0:
+        _refuse_summary(table, path, skipfooter or 0)
     originals = None if matrix else grid.loc[table.index, list(names)]
     return table, originals
 
@@ -242,16 +244,17 @@ def _warn_of_merged_labels(name: str, column: cells.Column, numbers: np.ndarray)
         )
 
 
-def _warn_of_summary(table: pd.DataFrame, path: Path) -> None:
-    """Tell of a last row with a name such as Total."""
+def _refuse_summary(table: pd.DataFrame, path: Path, skipped: int) -> None:
+    """Refuse a last row with a name such as Total. So many rows below it were `skipped`."""
     for _, text in table.select_dtypes(exclude=["number", "bool"]).items():
         named = text.astype(str).str.lower().str.fullmatch(_SUMMARY)
         if named.iloc[-1] and not named.iloc[:-_SUMMARY_ROWS].any():
-            warn_of_data(
-                f"In {path}, the last row ({table.index[-1]}) is named {text.iloc[-1]!r}, and is "
-                "read as data. If it sums up the others, remove it."
+            count = skipped + len(named) - int(named.argmax())
+            raise ValueError(
+                f"In {path}, the last row ({table.index[-1]}) is named {text.iloc[-1]!r}. If it "
+                f"sums up the others, give --skipfooter {count} (skipfooter={count}). If it is "
+                "data, give --skipfooter 0."
             )
-            return
 
 
 def column_name(table: pd.DataFrame, name: str) -> Any:

@@ -1,6 +1,4 @@
-"""Levels that a reader would take for one, or for amounts, are told."""
-
-from decimal import Decimal
+"""Levels that a reader would take for one are told."""
 
 import pandas as pd
 import pytest
@@ -27,9 +25,3 @@ def test_lookalikes_among_the_groups_of_lambda():
     with pytest.warns(DataWarning, match="'North' and 'north'"):
         codes, _ = _group_codes(PAIRS[0] * 2, Y, Y.to_numpy())
     assert list(codes) == [0, 1, 0, 1]
-
-
-def test_decimal_objects_in_a_data_frame():
-    data = pd.DataFrame({"y": Y, "dose": [Decimal("1.5"), Decimal("2.5")] * 2})
-    with pytest.warns(DataWarning, match=r"Decimal objects.*astype\(float\)"):
-        Specification("y ~ dose").build(data)

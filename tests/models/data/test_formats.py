@@ -1,5 +1,6 @@
 """Each format's own types are used, and options settle what a file leaves open."""
 
+import re
 import time
 import zipfile
 from decimal import Decimal
@@ -37,6 +38,23 @@ def test_a_formulas_error_is_told(tmp_path):
     table.to_excel(path := tmp_path / "t.xlsx", index=False)
     with pytest.warns(DataWarning, match=r"#DIV/0!.*\(1 in all\).*column 'b', row 4"):
         np.testing.assert_array_equal(read_table(path).b, [0.5, 0.5, np.nan])
+
+
+def test_a_formula_with_no_stored_value_is_told(tmp_path):
+    table = pd.DataFrame({"a": [1, None, "=A2"], "b": [0.5, 0.5, "=B2"], "c": [None, "=1/2", None]})
+    table.to_excel(path := tmp_path / "t.xlsx", index=False)
+    with pytest.warns(DataWarning, match=r"no stored value.*\(3 in all\).*column 'c', row 3"):
+        assert list(read_table(path).b) == [0.5, 0.5]
+
+
+def test_a_formula_whose_value_is_stored_is_read(tmp_path):
+    table = pd.DataFrame({"a": [1, 2], "b": ["=1/2", '=""']})
+    table.to_excel(bare := tmp_path / "bare.xlsx", index=False)
+    with zipfile.ZipFile(bare) as source, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as saved:
+        for name in source.namelist():  # as a spreadsheet saves them
+            xml = re.sub(rb"(?<=1/2</f>)<v ?(/>|></v>)", b"<v>0.5</v>", source.read(name))
+            saved.writestr(name, xml.replace(b'<c r="B3"', b'<c r="B3" t="str"'))
+    np.testing.assert_array_equal(read_table(tmp_path / "t.xlsx").b, [0.5, np.nan])
 
 
 def test_decimals_are_numbers_unless_they_are_labels(tmp_path):

@@ -63,6 +63,11 @@ def test_one_column(saved, text):
         (",a,b\n0,0.1,0.2\n1,0.3,0.4\n", [0, 1]),
         ("id,a,b\nfirst,0.1,0.2\nsecond,0.3,0.4\n", ["first", "second"]),
         ("a\tb\nfirst\t0.1\t0.2\nsecond\t0.3\t0.4\n", ["first", "second"]),
+        ('"a"\t"b"\n"7"\t0.1\t0.2\n"9"\t0.3\t0.4\n', [7, 9]),
+        ("a\tb\n7\t0.1\t0.2\n9\t0.3\t0.4\n", [7, 9]),
+        ('"a","b"\n"7",0.1,0.2\n"9",0.3,0.4\n', [7, 9]),
+        ('"","a","b"\n"7",0.1,0.2\n"9",0.3,0.4\n', [7, 9]),
+        ('"","id","a","b"\n"1","x",0.1,0.2\n"2","y",0.3,0.4\n', ["x", "y"]),
     ],
 )
 def test_matrices_lose_no_row_and_keep_names(saved, text, names):
@@ -82,6 +87,11 @@ def test_matrices_lose_no_row_and_keep_names(saved, text, names):
         ("share\n0.1\n".encode("utf-16"), "not UTF-8"),
         ("Title\n\nshare,n\n0.1,1\n\n,2\n0.3,3\n", "'share', row 6: the value is missing"),
         ("share,n\n0.1,1\nlow,2\n", "'share', row 3: 'low' is text"),
+        ("id,share\n1,0.1,5\n2,0.2,6\n", "row 2: it has more cells"),
+        ('share,note\n0.1,dry\n0.2,"\n0.3,wet\n0.4,"\n', "row 3 has a .*ditto"),
+        ('share,note\n0.1,dry\n0.2,"\n0.3,"\n0.4,wet\n', "row 3 has a .*ditto"),
+        ('n;note;share\n1;dry;0.1\n2;";0.2\n3;";0.3\n4;wet;0.4\n', "row 3 has a .*ditto"),
+        ('share,note\n0.1,"dry\n0.2,wet\n0.3,cut at 5"\n', "row 2 has a .*remove it"),
         ("share,n\n10%,1\n", "looks like a percentage"),
         ("share,n\n0.5,1\n45,2\n", "row 3.*percentages"),
         ("share;n\n1,234;1\n", "'1,234' is text"),
@@ -137,12 +147,42 @@ def test_numbers_need_one_reading_and_labels_stay_as_typed(saved, text, options,
         ("g,y\n1.1,0.5\n1.10,0.5\n", "'1.1', '1.10' are read as one number"),
         ("sample,0.1,0.5,1.0\na,0.2,0.3,0.4\n", "taken as data.*--header 0"),
         ("0,1\n0.5,0.5\n", "taken as the header.*--header none"),
-        ("id,a\nx,0.1\ny,0.2\nTotal,0.3\n", r"last row \(4\) is named 'Total'"),
     ],
 )
 def test_a_doubtful_reading_is_told(saved, text, message):
     with pytest.warns(DataWarning, match=message):
         read_table(saved(text))
+
+
+def test_a_total_is_refused_unless_it_is_skipped_or_kept(saved):
+    path = saved("id,a\nx,0.1\ny,0.2\nMean,0.15\nTotal,0.3\n")
+    for skipped, row in [(None, 5), (1, 4)]:
+        with pytest.raises(
+            ValueError, match=rf"last row \({row}\).*--skipfooter 2.*--skipfooter 0"
+        ):
+            read_table(path, skipfooter=skipped)
+    assert list(read_table(path, skipfooter=2).id) == ["x", "y"]
+    assert len(load_data(path, skipfooter=0).train) == 4
+
+
+@pytest.mark.parametrize("note", ["1 Main St,\nTown,\nLand", "dry,\nthen wet", "\nlate, again"])
+def test_a_note_may_span_lines(saved, note):
+    table = read_table(saved(f'share,note\n0.1,"{note}"\n0.2,none\n0.3,none\n'))
+    assert list(table.note) == [note.strip(), "none", "none"]
+
+
+@pytest.mark.parametrize("header", ["infer", 0])
+@pytest.mark.parametrize("names", [("1", "2"), ("p", "q")])
+def test_rs_header_has_no_cell_for_the_rows_names(saved, names, header):
+    text = '"soil"\t"y"\n"{}"\t"clay"\t0\n"{}"\t"sand"\t0.5\n'.format(*names)
+    table = read_table(saved(text), header=header)
+    assert tuple(table.pop("column 1").astype(str)) == names
+    assert table.to_dict("list") == {"soil": ["clay", "sand"], "y": [0, 0.5]}
+
+
+def test_row_numbers_are_no_data_beside_a_named_column(saved):
+    items = load_data(saved('"","a","id"\n"1",0.1,"x"\n"2",0.3,"y"\n'), name_column="id").train
+    assert (items.columns, list(items.names)) == (("a",), ["x", "y"])
 
 
 def test_the_header_option_settles_the_first_row(saved):

@@ -53,6 +53,7 @@ def plan(
         )
     if family == "fractional" or (family is None and not needs):
         built = fractional.build(table, drop)
+        checks.check_decimals(built.model, built.table)
         terms = built.model.fixed_matrices(built.designs)[""].shape[1]
         # A sandwich needs residuals. Without any, only priors can give a spread.
         if family or terms < np.count_nonzero(built.response.weights):
@@ -80,6 +81,7 @@ def _asks_for_cobin(specification: Specification) -> list[str]:
 
 def _checked(specification: Specification, table: pd.DataFrame, drop: bool, method: str) -> Plan:
     built = specification.build(table, drop)
+    checks.check_decimals(built.model, built.table)
     parts = built.model, built.designs, built.response
     flat = specification.has_flat_priors
     own_priors = specification.priors if isinstance(specification.priors, Mapping) else {}

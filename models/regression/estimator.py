@@ -14,6 +14,7 @@ from ..support.messages import warn_of_data
 from ..support.threads import keeping_filters
 from .defaults import plan
 from .fit import fit
+from .model.specification import as_table, foreign_columns
 from .results import prediction
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
@@ -34,7 +35,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
     Attributes:
         fit_: the `Regression`, with its summary, effects and intervals.
         coef_, intercept_: the estimates, or with priors the posterior means.
-        feature_names_in_: the columns of a data frame, where all are named by strings.
+        feature_names_in_: the columns of a pandas, polars or pyarrow table, if all are strings.
 
     >>> model = ProportionRegressor().fit([[1], [2], [3], [4]], [0.2, 0.3, 0.5, 0.7])
     >>> model.predict([[2.5]]).round(1)
@@ -100,7 +101,7 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         self.coef_ = means.drop("Intercept", errors="ignore").to_numpy()
         self.n_features_in_ = table.shape[1]
         if _has_names(X):
-            self.feature_names_in_ = np.array(X.columns, dtype=object)
+            self.feature_names_in_ = np.array(table.columns, dtype=object)
         return self
 
     def _seed(self) -> int:
@@ -142,11 +143,13 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
 
 
 def _has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X)
+    if isinstance(X, pd.DataFrame):
+        return all(isinstance(name, str) for name in X)
+    return bool(foreign_columns(X))
 
 
 def _table(X: Any) -> pd.DataFrame:
     if _has_names(X):
-        return X
+        return as_table(X)
     dense = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
     return pd.DataFrame(dense).add_prefix("x")

@@ -154,7 +154,7 @@ class Regression:
             A data frame with the columns `mean`, `mean_lower`, `mean_upper`, `lower` and `upper`.
 
         Raises:
-            ValueError: if a value is missing, or a level is new.
+            ValueError: if a value is missing, a level is new, or a row is not estimable.
         """
         if not isinstance(seed, Integral):  # None, a generator, or whatever else NumPy takes
             seed = int(np.random.default_rng(seed).integers(2**63))
@@ -214,7 +214,8 @@ class Regression:
 
         Returns:
             The columns `mean`, `sd`, `lower` and `upper`. `mean` is taken at the estimates, or in
-            a Bayesian fit averaged over the draws.
+            a Bayesian fit averaged over the draws. A mean that needs a combination of levels that
+            an interaction never saw is NaN.
         """
         averager = Averager(self._built, self._posterior, over)
         grid = Grid.of(averager, [*as_list(by), *as_list(covariates)], at)
@@ -243,7 +244,8 @@ class Regression:
     def tests(self) -> pd.DataFrame:
         """Give each fixed term a joint Wald test of type II: its χ² `statistic`, `df` and `p`.
 
-        The terms of other formulas are labelled as `dispersion: x` and `zeros: x`.
+        The terms of other formulas are labelled as `dispersion: x` and `zeros: x`. Groups and `gp`
+        terms are random, and have no row.
 
         Raises:
             ValueError: if the fit is Bayesian.

@@ -70,7 +70,7 @@ class Encoding:
             with ignoring(RuntimeWarning):  # a row that becomes NaN is named afterwards
                 value = evaluator.value(node, amount=numeric and is_bare)
             if is_bare:
-                check_not_by_accident(columns[memory.uses[node]])
+                check_not_by_accident(columns[memory.uses[node]].set_axis(table.index))
             variables[node] = fit_variable(node, value)
             prepared[node] = variables[node].prepare(value, table.index)
             if isinstance(variables[node], Factor):

@@ -46,11 +46,7 @@ def check_not_by_accident(column: pd.Series) -> None:
     name = column.name
     counts = column.astype(str).value_counts()
     as_labels = f"If they are labels, write C({name})."
-    if pd.api.types.infer_dtype(column) == "decimal":
-        warn_of_data(
-            f"Column {name!r} holds Decimal objects, so each of its {len(counts)} values gets a "
-            f"level. If they are amounts, convert them with .astype(float). {as_labels}"
-        )
+    if pd.api.types.infer_dtype(column) == "decimal":  # `check_decimals` refuses it in a new fit
         return
     spellings = counts.index.to_series()
     if counts[look_like_dates(spellings)].sum() > len(column) / 2:

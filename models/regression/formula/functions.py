@@ -218,7 +218,7 @@ def is_known_attribute(owner: object, name: str) -> bool:
 
 
 _FROM_R = {
-    "ns": "Write cr(x, df=4).",
+    "ns": "Write cr(x, df=4, constraints='center').",
     "s": "Write gp(x).",
     "ifelse": "Write np.where(test, yes, no).",
     "cbind": "For k successes in n trials, write their share, as in I(k / n) ~ x. Where n is "

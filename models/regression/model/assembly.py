@@ -9,9 +9,10 @@ from .families.cobin import Cobin
 from .model import TermsWithDesigns
 from .response import Response
 from .sites import Priors, Site
+from .terms.aliases import check_rank, without_aliases
 from .terms.base import Term, kind_of
 from .terms.context import Context
-from .terms.fixed import Constant, Fixed, check_rank
+from .terms.fixed import Constant, Fixed
 from .terms.group import Group
 
 _ONLY_INTERCEPT = Sum("1", ())
@@ -25,10 +26,13 @@ class Assembler:
     `formulas` are those of the parameters other than the mean, by the option that gives each.
     """
 
-    def __init__(self, context: Context, formulas: dict[str, Sum], allow_collinear: bool) -> None:
+    def __init__(
+        self, context: Context, formulas: dict[str, Sum], allow_collinear: bool, keep_aliases: bool
+    ) -> None:
         self.context = context
         self.formulas = formulas
         self.allow_collinear = allow_collinear
+        self.keep_aliases = keep_aliases
 
     def of_mean(self, side: Sum, group: str | None, centre: float) -> TermsWithDesigns:
         """Make the mean's terms. What no kind of term claims has plain coefficients."""
@@ -82,11 +86,14 @@ class Assembler:
                     f"{summand.node.text} can only be added, and only to the formula of the mean."
                 )
         encoding, x = self.context.encode(plain)
+        aliases = None
+        if not self.keep_aliases:
+            encoding, x, aliases = without_aliases(encoding, x)
         if not self.allow_collinear and encoding.names:
             check_rank(x[self.context.weights > 0], encoding.names)
         if is_of_mean:
             self.context.priors.terms += encoding.names
-        return [(Fixed.fit(encoding, x, self.context, centre, unit, of), x)]
+        return [(Fixed.fit(encoding, x, self.context, centre, unit, of, aliases), x)]
 
 
 def _shared(site: Site) -> TermsWithDesigns:

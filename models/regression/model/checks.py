@@ -5,9 +5,13 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, optimize
 
+from ...data.tables import find_column
 from ...support.messages import listing, warn_of_fit
+from ..formula.tree import Column
+from ..formula.variables import Factor
 from .ends import End, Ends
 from .families.base import Family
 from .model import Designs, Model
@@ -21,6 +25,21 @@ _COLLINEAR = 1e-9
 """A singular value counts as 0 below this share of the largest."""
 _TINY = 1e-300
 """It keeps a column of zeros from being divided by 0."""
+
+
+def check_decimals(model: Model, table: pd.DataFrame) -> None:
+    """Refuse a bare column of Decimals, which would get a level for each of its values."""
+    for variable in (
+        one for term in model.terms if term.encoding for one in term.encoding.variables
+    ):
+        if not (isinstance(variable, Factor) and isinstance(variable.node, Column)):
+            continue
+        name = variable.node.text
+        if pd.api.types.infer_dtype(find_column(table, name)) == "decimal":
+            raise ValueError(
+                f"Column {name!r} holds Decimal objects. If they are amounts, convert them with "
+                f".astype(float). If they are labels, write C({name})."
+            )
 
 
 def check_ends(response: Response, family: Family, ends: Ends) -> None:

@@ -63,9 +63,12 @@ class Model:
         return [term for term in self.terms if isinstance(term, Group)]
 
     @property
+    def processes(self) -> list[GaussianProcess]:
+        return [term for term in self.terms if isinstance(term, GaussianProcess)]
+
+    @property
     def spatial_terms(self) -> list[GaussianProcess]:
-        processes = (term for term in self.terms if isinstance(term, GaussianProcess))
-        return [term for term in processes if term.dimensions == 2]
+        return [term for term in self.processes if term.dimensions == 2]
 
     @property
     def sites(self) -> list[Site]:

@@ -70,6 +70,8 @@ class Specification:
     """Whether an end gets a mass from rows of weight 0 alone, as in fits of format 1."""
     zeros: str | None = None
     ones: str | None = None
+    keep_aliases: bool = False
+    """Whether an interaction keeps the columns of its empty cells, as in formats 1 and 2."""
 
     def __post_init__(self) -> None:
         one_of("family", self.family, sorted(FAMILIES))
@@ -157,7 +159,7 @@ class Specification:
         law = self._law(family, response)
         checks.check_ends(response, law.family, law.ends)
 
-        assembler = Assembler(context, self._predictors, self.allow_collinear)
+        assembler = Assembler(context, self._predictors, self.allow_collinear, self.keep_aliases)
         of_mean = assembler.of_mean(self._formula.predictor, self.group, centre)
         of_dispersion = assembler.of_dispersion(family, self.family)
         of_ends: tuple[TermsWithDesigns, ...] = ()
@@ -236,5 +238,14 @@ def _typical(response: Response) -> float:
     return float((total + 0.5 / count) / (count + 1 / count))
 
 
+def foreign_columns(data: Any) -> list[str]:
+    """Name the columns of a pyarrow or polars table, of which pandas would see only the values."""
+    if isinstance(data, pd.DataFrame) or not hasattr(data, "schema"):
+        return []
+    return list(data.column_names if hasattr(data, "column_names") else data.columns)
+
+
 def as_table(data: Any) -> pd.DataFrame:
+    if names := foreign_columns(data):
+        data = {name: np.asarray(data[name]) for name in names}
     return pd.DataFrame(data).rename(columns=str)

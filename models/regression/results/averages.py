@@ -19,7 +19,7 @@ from ..model.predictors import ByPredictor
 from ..model.specification import Built
 from ..model.terms.base import Design, GroupDesign
 from . import population
-from .covariates import ChangedTerm, Covariates, Setting
+from .covariates import ChangedTerm, Covariates, Setting, with_columns
 from .intervals import Estimated
 from .posterior import NUMBERS_AT_ONCE, Places, Posterior, take_rows
 from .subsets import spread_evenly
@@ -61,7 +61,7 @@ class Averager(Covariates):
         """Compute the average under each setting.
 
         The settings name the same columns. `factors` multiply each row's mean, and must be equal
-        for rows that are alike.
+        for rows that are alike. An average over a row that is not estimable is NaN.
 
         All draws are averaged over a subset of the rows, if there are many. The subset's error is
         then measured at the best estimates, against all rows, and taken off.
@@ -82,15 +82,31 @@ class Averager(Covariates):
         subset = self._rows(draws, of_draws, places, weights, parts)
         subset_at_best = self._rows(best, of_best, places, weights, parts)
 
-        at_best, drawn = [], []
+        widened = subset._replace(posterior=draws.widened(seed=0))
+
+        at_best, centres, drawn = [], [], []
         each = zip(*(part.designs(self.built.table, settings) for part in parts), strict=True)
         for designs in progress_bar(each, "averaging", best.progress, total=len(settings)):
             changed = list(zip(parts, designs, strict=True))
             at_best.append(self._average(every, changed).item())
             error = self._average(subset_at_best, changed) - at_best[-1]
             drawn.append(self._average(subset, changed) - error)
-        points = np.array(at_best) if best.has_estimates else np.mean(drawn, axis=1)
-        return Estimated(points, np.array(drawn))
+            centres.append(drawn[-1].mean())
+            if any(part.term.reaches_beyond(design) for part, design in changed):
+                drawn[-1] = self._average(widened, changed) - error
+        found = Estimated(np.array(at_best if best.has_estimates else centres), np.array(drawn))
+        lacking = [not self._is_estimable(setting) for setting in settings]
+        found.points[lacking] = found.draws[lacking] = np.nan
+        return found
+
+    def _is_estimable(self, setting: Setting) -> bool:
+        """Tell whether the data determines the mean of every row that counts, under a setting."""
+        counted = self.built.response.weights > 0
+        return all(
+            term.aliases.estimable(with_columns(self.built.table, setting))[counted].all()
+            for of, term in self.built.model.fixed_terms.items()
+            if term.aliases and of != "dispersion"
+        )
 
     @cached_property
     def _kinds(self) -> np.ndarray:

@@ -80,8 +80,8 @@ def draw(
             at = pd.Index(x[mine])
             on_curve = _line(axes.panel, curve, grid, at)
         if with_residuals:
-            grey = {"color": "0.4", "label": "partial residuals"}
-            style = grey if by is None else {"color": curve.colour}
+            label = "partial residuals" if number == len(values) - 1 else None
+            style = {"color": "0.4" if by is None else curve.colour, "label": label}
             _dots(axes, at, on_curve + residuals[mine], len(rows), style)
 
     xlabel, ylabel = axes.ordered(literal(covariate), literal(built.response.y.name))

@@ -51,5 +51,5 @@ def _widened(
     offsets = draws - median[:, None]
     arms = np.where(offsets < 0, below[:, None], above[:, None])
     reach = np.abs(offsets) / np.where(arms > 0, arms, np.inf)
-    stretch = max(1.0, np.quantile(reach.max(axis=0), prob))
+    stretch = max(1.0, np.quantile(np.fmax.reduce(reach), prob))  # over those that are not NaN
     return median - stretch * below, median + stretch * above

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     UNSEEN_EFFECTS = 2
     PROPOSALS = 3
     SMALL_SHAPES = 4
+    BEYOND_THE_DATA = 5
 
 
 class _Proposals(NamedTuple):

@@ -20,6 +20,7 @@ from ..model.sites import Values
 from ..model.terms.base import Design
 from ..model.terms.group import Group
 from .facts import Estimates
+from .noise import Stream
 
 NUMBERS_AT_ONCE = 2**16
 """So many draws × rows, and the arrays made from them, stay in the processor's cache."""
@@ -95,6 +96,14 @@ class Posterior:
         names = (name for term in self.model.groups for name in term.effect_names)
         zeros = {name: np.broadcast_to(0.0, self.sample[name].shape) for name in names}
         return replace(self, sample=self.sample | zeros)
+
+    def widened(self, seed: int) -> Self:
+        """Add the noise that `gp` terms have beyond their data."""
+        rng = np.random.default_rng([seed, Stream.BEYOND_THE_DATA])
+        sample = dict(self.sample)
+        for term in self.model.processes:
+            sample |= term.noise(len(self), rng)
+        return replace(self, sample=sample)
 
     def best_covariance(self, term: Group) -> np.ndarray:
         """Return the covariance of a term's effects that goes with `best`, as a single draw."""

@@ -133,6 +133,7 @@ def with_intervals(
     ends = np.array(interval_ends(prob))
     noise = SharedNoise(seed)
     drawn = _with_unseen_level(posterior, seed)
+    widened = drawn.widened(seed)
 
     def summarised(_: np.ndarray, predictors: Predictors) -> np.ndarray:
         # With each row's draws side by side in memory, loops are long and selecting is quick.
@@ -144,9 +145,11 @@ def with_intervals(
     with progress_bar((), "predicting", posterior.progress, total=len(index)) as bar:
         for designs in parts:
             rows = _rows(drawn.model, designs)
-            columns = np.hstack(list(drawn.blocks(designs, rows, summarised, bar)))
+            columns = np.hstack(list(widened.blocks(designs, rows, summarised, bar)))
             if posterior.has_estimates:
                 columns[0] = _at_estimates(posterior, designs)
+            elif any(term.reaches_beyond(x) for term, x in drawn.model.paired(designs).mean):
+                columns[0] = drawn.fitted(designs, rows)
             found.append(columns.T)
     return pd.DataFrame(np.vstack(found), index, COLUMNS)
 

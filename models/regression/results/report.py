@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ...inference.arviz import InferenceData
+from ...support.messages import listing
 from ..model.ends import End
 from ..model.specification import Built, Specification
 from . import parameters
@@ -138,6 +139,14 @@ def _description(given: Specification, built: Built, facts: Facts) -> Iterator[t
     groups = {term.grouping.name: len(term.grouping.levels) for term in built.model.groups}
     if groups:
         yield "Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items())
+    left_out = [
+        f"{of}: {recipe.name}" if of else recipe.name
+        for of, term in built.model.fixed_terms.items()
+        if term.aliases
+        for recipe in term.aliases.left_out
+    ]
+    if left_out:
+        yield "Not estimable", listing(left_out)
 
 
 def _method(fit: Source) -> str:

@@ -25,7 +25,7 @@ _SAME_MODEL = "The two fits are of the same model, so there is nothing to test."
 
 def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame:
     """Test each term, in the formula of the mean and then in the others."""
-    rows = {}
+    rows: dict[str, tuple[float, int, float]] = {}
     for of, term in posterior.model.fixed_terms.items():
         (estimates,) = posterior.best().sample[term.name]
         covariance = _covariance(posterior, facts, term.name)
@@ -39,6 +39,14 @@ def wald_tests(built: Built, posterior: Posterior, facts: Facts) -> pd.DataFrame
             if isinstance(built.model.law, Predictive):
                 p = _welch(statistic, df, built, posterior, x[:, ~higher], x[:, ~(own | higher)])
             rows[f"{of}: {text}" if of else text] = statistic, df, p
+        for recipe in term.aliases.left_out if term.aliases else []:  # a term may have no column
+            text = recipe.term.text
+            rows.setdefault(f"{of}: {text}" if of else text, (np.nan, 0, np.nan))
+    if posterior.model.processes:
+        warn_of_fit(
+            "The tests leave out each gp term, which is a random effect. To judge one, fit the "
+            "model without it too, and use compare()."
+        )
     table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["statistic", "df", "p"])
     return table.astype({"statistic": float, "df": int, "p": float})
 
@@ -150,9 +158,9 @@ def likelihood_ratio(larger: Facts, smaller: Facts) -> pd.Series:
     if df <= 0:
         raise ValueError(_SAME_MODEL)
     if gain < -_SEARCH_ERROR:
-        warn_of_fit(
+        raise ValueError(
             f"The larger fit's log likelihood is {-gain:.3g} below the smaller one's, so its "
-            "search has ended at a lesser peak. Do not trust this test."
+            "search has ended at a lesser peak, and there is no test. Simplify its random terms."
         )
     statistic = 2 * max(gain, 0.0)
     return pd.Series({"statistic": statistic, "df": df, "p": chdtrc(df, statistic)})

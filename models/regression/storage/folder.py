@@ -79,7 +79,7 @@ def read(folder: Path, trusted: bool) -> Saved:
 
 
 def _read(folder: Path, content: dict[str, Any], trusted: bool) -> Saved:
-    specification = Specification(**content["specification"])
+    specification = Specification(**{"keep_aliases": True} | content["specification"])
     facts = content["facts"]
     data = find_member(folder / DATA, content["sha256"][DATA])
     draws = find_member(folder / POSTERIOR, content["sha256"][POSTERIOR])

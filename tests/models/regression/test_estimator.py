@@ -43,6 +43,14 @@ def test_columns_match_by_name_or_with_a_warning_by_position():
         model.predict(TABLE[["age"]])
 
 
+def test_an_arrow_tables_columns_match_by_name():
+    arrow = pytest.importorskip("pyarrow").table(TABLE)
+    model = fit(arrow)
+    assert model.feature_names_in_.tolist() == ["dose", "age"]
+    swapped = arrow.select(["age", "dose"])
+    np.testing.assert_allclose(model.predict(swapped), fit(TABLE).predict(TABLE))
+
+
 def test_an_array_of_numbers_and_labels_follows_a_frame():
     table = TABLE.assign(site=["north", "south"] * 20)
     model = fit(table, formula="np.exp(dose) + site")

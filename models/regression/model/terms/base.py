@@ -77,6 +77,10 @@ class Term(Generic[OwnDesign]):
         """Compute the term, in the shape (…, rows), or (…, 1) if all rows share it."""
         raise NotImplementedError
 
+    def reaches_beyond(self, design: OwnDesign) -> bool:
+        """Tell whether some rows lie beyond the data, where the term's draws vary too little."""
+        return False
+
     def axes(self) -> Axes:
         """Name and label the axes of the reported arrays."""
         vectors = (site for site in self.sites if len(site.shape) == 1)

@@ -4,43 +4,20 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from cb_ppl.core.arrays import Array
 
-from ....support.messages import listing
 from ...formula.encoding import Encoding
 from ..sites import Site, Values
+from .aliases import Aliases
 from .base import Axes, Term, times
 from .context import Context
 
-_COLLINEAR = 1e-9
-"""A singular value below this counts as 0, where the columns have length 1."""
-_INVOLVED = 1e-6
-"""A column with less weight than this in a collinear combination is not named."""
 _ROUNDING = 1e-12
 """A column's scale counts as 0 if it is below this share of its mean."""
 _PRIOR_SD = 2.5
 """The default prior's sd, in the predictor's unit, for a change of one sd in the covariate."""
-
-
-def check_rank(x: np.ndarray, terms: list[str]) -> None:
-    """Refuse a matrix whose columns are collinear, and name their terms."""
-    if len(terms) > len(x):
-        raise ValueError(f"There are more terms ({len(terms)}) than rows ({len(x)}).")
-    norms = np.linalg.norm(x, axis=0)
-    # The triangle has the singular values of the whole matrix, and only a row for each column.
-    triangle = np.linalg.qr(x / np.where(norms > 0, norms, 1), "r")
-    _, strengths, directions = np.linalg.svd(triangle)
-    involved = (np.abs(directions[strengths < _COLLINEAR]) > _INVOLVED).any(axis=0)
-    if involved.any():
-        named = np.array(terms)[involved]
-        advice = "Remove one."
-        if "Intercept" in named and any(name.startswith(("cr(", "cs(", "cc(")) for name in named):
-            advice = "A cubic spline holds a constant, unless you give it constraints='center'."
-        raise ValueError(
-            f"The terms {listing(named)} are collinear or all zero, so the data cannot tell their "
-            f"effects apart. {advice}"
-        )
 
 
 def weighted_moments(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,6 +37,7 @@ class Fixed(Term[np.ndarray]):
     shift: np.ndarray
     of: str = field(compare=False)  # None in a sampler's copy
     """The name of the parameter that it predicts, unless that is the mean."""
+    aliases: Aliases | None = field(default=None, compare=False)
 
     @classmethod
     def fit(
@@ -70,6 +48,7 @@ class Fixed(Term[np.ndarray]):
         centre: float,
         unit: float,
         of: str = "",
+        aliases: Aliases | None = None,
     ) -> Self:
         """Standardise the columns of `x`. The intercept's prior and start lie at `centre`."""
         if not encoding.names:
@@ -96,13 +75,19 @@ class Fixed(Term[np.ndarray]):
         shift = centre * centred * intercept
         start = intercept * (0 if centred else centre * scales)
         site = Site.of(name, "Normal", np.transpose(priors) * scales, start)
-        return cls((site,), encoding, matrix, shift, of)
+        return cls((site,), encoding, matrix, shift, of, aliases)
 
     @property
     def name(self) -> str:
         """The name of its coefficients, as a site and in the posterior."""
         (site,) = self.sites
         return site.name
+
+    def design(self, table: pd.DataFrame) -> np.ndarray:
+        x = self.encoding.matrix(table)
+        if self.aliases:
+            self.aliases.check(table)
+        return x
 
     def report(self, values: Values) -> Values:
         return {self.name: self.shift + times(values[self.name], self.matrix)}

@@ -2,6 +2,9 @@
 
 On a box around the data the process is a sum of sines, whose independent weights have the kernel's
 spectral density as their variance (Solin and Särkkä, 2020). The `k` lowest frequencies are kept.
+
+The sines fade to 0 at the box's edge, whereas the process is as variable there as at the data. So
+beyond the data, intervals get the variance that the sines have lost since the data's nearest side.
 """
 
 import math
@@ -12,7 +15,6 @@ import pandas as pd
 
 from cb_ppl.core.arrays import Array
 
-from ....support.messages import warn_of_data
 from ...formula.encoding import Encoding
 from ...formula.limits import Cost
 from ...formula.tree import Call, Constant
@@ -30,12 +32,8 @@ _START = 0.4
 """The sd starts at this share of its prior's scale."""
 _MARGIN = {1: 0.5, 2: 0.12}
 """Between the data and the box, as a share of the data's longest side. The process is 0 there."""
-_REACH = 0.4
-"""The share of the margin in which a prediction's interval still widens, as it should.
-
-It starts to narrow at 0.44 to 0.54 of the margin, for ranges up to the data's extent on a curve,
-and up to a fifth of it, the prior's median, on a map. A map with a longer range narrows sooner.
-"""
+_ROUNDING = 1e-6
+"""A place that passes the data by less than this share of its extent lies within it."""
 _DEFAULT_SMOOTHNESS = 1.5
 _SMOOTHNESS = 1e-3, 170
 """Beyond these the gamma function leaves the floats, and the kernel has long stopped changing."""
@@ -139,6 +137,7 @@ class GaussianProcess(RandomTerm[np.ndarray]):
         return self.frequencies.shape[1]
 
     def design(self, table: pd.DataFrame) -> np.ndarray:
+        """Give the sines. Beyond the data, what their squares lack follows, and then the sides."""
         x = self.encoding.matrix(table)
         low, high = self.box
         outside = ((x < low) | (x > high)).any(axis=1)
@@ -147,20 +146,27 @@ class GaussianProcess(RandomTerm[np.ndarray]):
                 f"Row {table.index[outside.argmax()]} lies too far from the fit's data for its gp "
                 f"term, which reaches from {low.round(6)} to {high.round(6)}."
             )
-        self._warn_beyond_the_data(x, table.index)
-        return self.sines(x)
+        inset = _MARGIN[self.dimensions] * self.extent
+        nearest = x.clip(low + inset, high - inset)
+        steps = (x - nearest) / self.extent
+        sines = self.sines(x)
+        if np.abs(steps).max() < _ROUNDING:
+            return sines
+        # Each side of the data has a number of its own, and a corner has shares of two.
+        sides = np.hstack([steps, -steps]).clip(min=0)
+        sides /= np.linalg.norm(sides, axis=1, keepdims=True).clip(min=_ROUNDING)
+        return np.hstack([sines, self.sines(nearest) ** 2 - sines**2, sides])
 
-    def _warn_beyond_the_data(self, x: np.ndarray, rows: pd.Index) -> None:
-        """The process is 0 at the box's edge, so its interval narrows where it should widen."""
-        inset = (1 - _REACH) * _MARGIN[x.shape[1]] * self.extent
-        low, high = self.box[0] + inset, self.box[1] - inset
-        beyond = ((x < low) | (x > high)).any(axis=1)
-        if beyond.any():
-            warn_of_data(
-                f"{beyond.sum()} rows, the first being row {rows[beyond.argmax()]}, lie beyond the "
-                "data of a gp term. There the term is drawn towards 0, and its intervals are too "
-                f"narrow. Trust it only from {low.round(6)} to {high.round(6)}."
-            )
+    def reaches_beyond(self, design: np.ndarray) -> bool:
+        return design.shape[1] > len(self.frequencies)
+
+    @property
+    def _noise_name(self) -> str:
+        return f"gp_beyond{self.suffix}"
+
+    def noise(self, draws: int, rng: np.random.Generator) -> Values:
+        """Draw the numbers with which `value` makes up the variance that the sines lack."""
+        return {self._noise_name: rng.standard_normal((draws, 2 * self.dimensions))}
 
     def sines(self, x: np.ndarray) -> np.ndarray:
         """Evaluate the basis at some places, in the shape (places, sines)."""
@@ -189,7 +195,17 @@ class GaussianProcess(RandomTerm[np.ndarray]):
         }
 
     def value(self, reported: Values, design: np.ndarray) -> Array:
-        return times(reported[self.effects_site.name], design)
+        weights = reported[self.effects_site.name]
+        if not self.reaches_beyond(design):
+            return times(weights, design)
+        count = len(self.frequencies)
+        sines, lacking, sides = np.split(design, [count, 2 * count], axis=1)
+        if self._noise_name not in reported:
+            return times(weights, sines)
+        sd, length = (site.name for site in self.scale_sites)
+        roots = self.factor({sd: reported[sd] / self.unit, length: reported[length] / self.extent})
+        variance = times(roots[..., 0, 0] ** 2, lacking).clip(min=0)
+        return times(weights, sines) + np.sqrt(variance) * times(reported[self._noise_name], sides)
 
     def basis(self, design: np.ndarray) -> np.ndarray:
         return design

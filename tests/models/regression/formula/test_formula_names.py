@@ -69,7 +69,9 @@ def test_awkward_names_and_strings(count):
     rng = random.Random(count)
     for _ in range(count):
         formula, table, expected, u, v = awkward_case(rng)
-        built = Specification(formula, allow_collinear=True).build(table, trusted=False)
+        built = Specification(formula, allow_collinear=True, keep_aliases=True).build(
+            table, trusted=False
+        )
         assert built.model.terms[0].encoding.names == list(expected), formula
         for x, offset, (slopes, codes) in (built.designs.mean, built.model.designs(table).mean):
             np.testing.assert_allclose(x.T, np.array([*expected.values()]), err_msg=formula)
@@ -93,7 +95,7 @@ def test_interactions_are_coded_as_formulaic_codes_them():
         terms = [":".join(rng.sample(variables, rng.randint(1, 3))) for _ in range(3)]
         side = " + ".join([rng.choice("01"), *terms])
         expected = formulaic.model_matrix(side, table)
-        built = Specification(f"y ~ {side}", allow_collinear=True).build(table)
+        built = Specification(f"y ~ {side}", allow_collinear=True, keep_aliases=True).build(table)
         assert built.model.terms[0].encoding.names == list(expected.columns), side
         np.testing.assert_allclose(built.designs.mean[0], expected.to_numpy(float), err_msg=side)
 
@@ -105,7 +107,7 @@ RELEASED = json.loads(Path(__file__).with_name("released_formulas.json").read_te
 def test_terms_are_those_of_format_1(formula):
     """The file has each column of the matrix as its sum with the weights 1, 2, 3 and so on."""
     table, expected = formulas.table(), RELEASED[formula]
-    built = Specification(formula, "cb", allow_collinear=True).build(table)
+    built = Specification(formula, "cb", allow_collinear=True, keep_aliases=True).build(table)
     assert built.model.terms[0].encoding.names == list(expected["terms"])
     assert [site.name for site in built.model.sites] == expected["sites"]
     sums = np.arange(1, len(table) + 1) @ built.designs.mean[0]

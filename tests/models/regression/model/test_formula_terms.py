@@ -1,13 +1,10 @@
 """Groups of several columns, the reach of a gp, and weights in a model's set-up."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, special
 
-from cb_models import DataWarning
 from cb_models.regression.formula.grouping import UNSEEN, Grouping
 from cb_models.regression.model.specification import Specification
 
@@ -49,22 +46,6 @@ def test_pairs_are_in_the_order_of_their_labels():
 
 def smooth(term):
     return Specification(f"y ~ {term}").build(TABLE).model.terms[1]
-
-
-@pytest.mark.parametrize(
-    ("term", "quiet", "told"), [("gp(x)", 0.19, 0.21), ("gp(x, z)", 0.04, 0.06)]
-)
-@pytest.mark.parametrize("side", [-1, 1])
-def test_a_gp_beyond_its_data_is_told(term, quiet, told, side):
-    edge, extent = TABLE.x.max() if side > 0 else TABLE.x.min(), np.ptp(TABLE.x)
-    with warnings.catch_warnings(action="error"):
-        gp = smooth(term)
-        gp.design(
-            TABLE.assign(x=np.linspace(edge - side * extent, edge + side * quiet * extent, 60))
-        )
-    new = pd.DataFrame({"x": [edge, edge + side * told * extent], "z": 1.0}, ["near", "far"])
-    with pytest.warns(DataWarning, match="row far.*too narrow"):
-        gp.design(new)
 
 
 @pytest.mark.parametrize("nu", [1.5, 2.5, 170])

@@ -187,4 +187,4 @@ def test_the_plot_keeps_light_rows_rare_values_and_time_zones():
     fit = fitted("y ~ I(t.dt.day_of_year) + rare", data, weights="w")
     assert len(fit.plot_effect("t").axes[0].lines[1].get_xdata()) == 40
     labels = fit.plot_effect("t", by="rare").axes[0].get_legend_handles_labels()[1]
-    assert labels == ["rare = 0", "rare = 1"]
+    assert labels == ["rare = 0", "rare = 1", "partial residuals"]

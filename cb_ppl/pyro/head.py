@@ -72,7 +72,7 @@ class Head(plain.Head):
 
     def __getstate__(self) -> dict[str, Any]:
         if self.widths is not None:  # Pyro's weak reference, which it makes anew at each call
-            vars(self.widths).pop("unconstrained", None)
+            self.widths.__dict__.pop("unconstrained", None)
         return super().__getstate__()
 
     @classmethod

@@ -61,7 +61,7 @@ def _is_recorded(x: Tensor) -> bool:
     tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if tracing is None:
         return False
-    return tracing.get_proxy_mode() is not None or type(x.detach()) is not Tensor
+    return tracing.get_innermost_proxy_mode() is not None or type(x.detach()) is not Tensor
 
 
 class Walk:

@@ -82,10 +82,12 @@ def score_logistic(
     for i in range(len(loc)):
         held = clip(log_scale[i], f32(reading.low), f32(reading.high))
         rates[k, i] = exp(-held) * stretching
+        fading = ONE / (ONE + abs(log_scale[i] - held))  # as in `bounded`
+        out.for_second[k, i] = fading * fading
     for i in range(len(loc)):
         centre = loc[i] * shrinking + shift
         score = logistic.cell(centre, rates[k, i], cells.below[i], cells.width[i], cells.above[i])
         out.exponent[k, i], rates[k, i] = score.exponent, score.factor
         out.for_first[k, i] = score.for_loc * shrinking
-        out.for_second[k, i] = score.for_log_scale  # also past a bound, as `bounded` has it
+        out.for_second[k, i] *= score.for_log_scale
         out.for_low[k, i], out.for_high[k, i] = score.for_low, score.for_high

@@ -395,9 +395,14 @@ def clamp(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
 
 
 def bounded(x: Array, low: float, high: float) -> Array:
-    """Clip x, with the gradient that it has at the bound, so that it can come back from beyond."""
-    finite = x.clip(-_HUGE, _HUGE)
-    return stop_gradient(x.clip(low, high)) + (finite - stop_gradient(finite))
+    """Clip x, and keep a gradient past the bounds, so that it can come back.
+
+    That gradient fades with the distance. Data beyond a bound's reach pushes outwards for ever, and
+    at full strength would crowd out all else that a network learns.
+    """
+    finite, clipped = x.clip(-_HUGE, _HUGE), stop_gradient(x.clip(low, high))
+    fading = stop_gradient(1 / (1 + abs(finite - clipped))) ** 2
+    return clipped + fading * (finite - stop_gradient(finite))
 
 
 def expm1(x: Array) -> Array:

@@ -71,6 +71,8 @@ class _CB(Score):
     grid: Grid
     scale: float | None
 
+    is_linear_in_data = True
+
     def plain(self, *tensors: Tensor) -> Tensor:
         logits, x = tensors
         levels, top, _ = self.grid
@@ -82,7 +84,6 @@ class _CB(Score):
         return scores if self.scale is None else self.scale * scores.sum()
 
     def stand_in(self, x: Tensor) -> Tensor:
-        """The data only multiplies the logit, so any will do, and none is copied."""
         return x.new_zeros(())
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:
@@ -216,12 +217,13 @@ class _Simplex(Score):
 
     tolerance: float
 
+    is_linear_in_data = True
+
     def plain(self, *tensors: Tensor) -> Tensor:
         logits, x = tensors
         return simplex_log_prob(logits, x, simplex.log_normalizer)
 
     def stand_in(self, x: Tensor) -> Tensor:
-        """The shares only multiply the logits, so any will do, and none are copied."""
         return x.new_full(x.shape[-1:], 1 / x.shape[-1])
 
     def compute(self, with_slopes: bool, *tensors: Tensor) -> list[Tensor] | None:

@@ -150,7 +150,7 @@ class Head(HeadMethods, nn.Module):
         stored = state.get(f"{prefix}start")
         if stored is not None and (stored.ndim == 0 or len(stored) % self.outputs == 0):
             self.start = self.start.new_zeros(stored.shape)
-        if hasattr(self, "finer_scales"):
+        if stored is not None and hasattr(self, "finer_scales"):
             # A state without this flag was trained with the bound that serves 256 levels.
             is_finer = state.setdefault(f"{prefix}finer_scales", torch.tensor(False))
             family = Logistic(least_log_scale=None if is_finer else LOG_SCALES[0])

@@ -88,7 +88,7 @@ def cb_loss_with_logits(
     else:
         log_probs = fused.log_level(logits, _index(x, levels, precision), levels, summed)
     if weight is not None:
-        log_probs = log_probs * weight.expand_as(log_probs)
+        log_probs = log_probs * weight.clone().expand_as(log_probs)
     if mask is None:
         return reduce(log_probs, reduction, x.numel())
     return reduce(log_probs.where(mask, 0.0), reduction, mask.sum().clamp_min(1))
@@ -163,5 +163,6 @@ def cc_loss_with_logits(
     if log_probs is None:
         if _checks(x):
             check_shares(x, "Targets", target)
+        x = x.clone()  # as with the kernel, the caller may refill it before the backward pass
         log_probs = log_prob(logits, x, simplex.log_normalizer)
     return reduce(log_probs, reduction, log_probs.numel())

@@ -107,6 +107,9 @@ class Score:
     only the slopes, and what `stand_in` makes.
     """
 
+    is_linear_in_data = False
+    """If so, the data only adds a constant to the slopes, and the stand-in need be no copy."""
+
     def plain(self, *tensors: Tensor) -> Tensor:
         """Compute the value by torch's operations, for higher derivatives."""
         raise NotImplementedError
@@ -175,8 +178,7 @@ class _WithSlopes(torch.autograd.Function):
 
         plain = ctx.score.plain
         first, _, *more = plain_gradients(plain, tensors, needed, grad)
-        if first is not None:
-            # The stand-in's slopes differ from the data's by a constant.
+        if first is not None and ctx.score.is_linear_in_data:
             with torch.no_grad():
                 own, *_ = plain_gradients(plain, tensors, needed, slopes.new_ones(()))
             first = first + factor * (slopes - own)

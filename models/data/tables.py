@@ -18,7 +18,7 @@ _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 """The first characters with which a spreadsheet may take a cell for a formula."""
 _SIGNED_NUMBER = re.compile(r"[-+](?:[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?%?|[Ii]nf)?")
 """Text that starts so but is harmless: -1.200,5, +3e-2, -5%, -Inf or a lone sign."""
-_SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all):?"
+_SUMMARY = r"(grand |overall )?(totals?|sum|mean|average|overall|all)( ?\(.*\))?:?"
 """The names, in lower case, of a row that sums up the others."""
 _SUMMARY_ROWS = 3
 """How many last rows may be summaries. Such a name further up is taken for an ordinary label."""

@@ -16,6 +16,8 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+from cb_ppl.torch import cc_loss_with_logits
+
 from .test_inputs import LEARNED, SCORES
 
 LAYOUTS = {
@@ -110,6 +112,15 @@ def test_the_cells_gradient_survives_hooks_that_spoil_the_data():
     with saved_tensors_hooks(lambda saved: saved + 1e6, lambda saved: saved):
         score = LEARNED(output).log_prob(x).sum()
     assert torch.autograd.grad(score, LEARNED.widths)[0].shape == (5,)  # and nothing crashed
+
+
+@pytest.mark.parametrize("parts", [4, 16])
+def test_refilled_shares_change_no_gradient(parts):
+    logits, x = torch.randn(2000, parts, requires_grad=True), torch.randn(2000, parts).softmax(1)
+    (expected,) = torch.autograd.grad(cc_loss_with_logits(logits, x), logits)
+    loss = cc_loss_with_logits(logits, x)
+    x.numpy()[:] = 255
+    assert torch.equal(torch.autograd.grad(loss, logits)[0], expected)
 
 
 def test_the_score_of_a_channels_last_output_can_be_viewed(served):

@@ -40,6 +40,7 @@ def gradient(backend, family, output, x, rows=1):
 def test_a_gradient_leads_back_from_beyond_a_bound(backend, family, beyond, at_the_bound):
     inwards = np.subtract(at_the_bound, beyond)
     expected = gradient(backend, family, np.add(at_the_bound, inwards / 1e4).tolist(), 0.4)
+    expected = expected / (1 + np.abs(inwards)) ** 2
     for rows in (1, 2**14) if backend == "pyro" else (1,):
         found = gradient(backend, family, beyond, 0.4, rows)
         assert found @ inwards > 0
@@ -57,6 +58,7 @@ def test_a_logistic_can_fit_inside_a_level_of_16_bits(rows):
 
     loaded = Head("logistic", levels=65536)
     loaded.load_state_dict(head.state_dict())
+    loaded.load_state_dict({}, strict=False)
     assert loaded(output).log_prob(x)[0].item() == pytest.approx(exact(-12), abs=1e-3)
     # A state of release 0.3 keeps its scores, also when it is saved again.
     loaded.load_state_dict({"start": torch.zeros(())})

@@ -155,7 +155,7 @@ def test_a_doubtful_reading_is_told(saved, text, message):
 
 
 def test_a_total_is_refused_unless_it_is_skipped_or_kept(saved):
-    path = saved("id,a\nx,0.1\ny,0.2\nMean,0.15\nTotal,0.3\n")
+    path = saved("id,a\nx,0.1\ny,0.2\nMean,0.15\nTotal (n=2),0.3\n")
     for skipped, row in [(None, 5), (1, 4)]:
         with pytest.raises(
             ValueError, match=rf"last row \({row}\).*--skipfooter 2.*--skipfooter 0"

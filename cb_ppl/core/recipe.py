@@ -31,9 +31,12 @@ def sinh_link(output: Array) -> Array:
     -403.4
     """
     (output,) = floats(output)
-    curved = output.clip(-BEND, BEND)
-    growth = namespace(output).exp(curved)  # torch.sinh is ten times slower on a CPU
-    return growth - 1 / growth + 2 * math.cosh(BEND) * (output - curved)
+    xp = namespace(output)
+    is_straight = abs(output) > BEND
+    curved = xp.where(is_straight, output.clip(-BEND, BEND), output)
+    growth = xp.exp(curved)  # torch.sinh is ten times slower on a CPU
+    # Unmasked, the line's steep slope would be added to the curve's gradient and taken off again.
+    return growth - 1 / growth + 2 * math.cosh(BEND) * xp.where(is_straight, output - curved, 0.0)
 
 
 def inverse_sinh_link(logits: Array) -> Array:

@@ -84,3 +84,9 @@ def test_a_rescaled_cb_has_its_entropy_and_scores_both_ends(b):
     for end, x in ((low, 0.0), (high, 1.0)):
         exact = core.log_prob(2.0, x) - np.log(high - low)
         np.testing.assert_allclose(b.numpy(d.log_prob(b.array(end))), exact, atol=1e-5)
+
+
+def test_the_links_gradient_keeps_its_digits(b):
+    output = b.rounded([-9, -8, -0.12, 0.3, 5, 8, 30])
+    found = b.numpy(b.grad(lambda x: 0.7 * core.sinh_link(x))(b.array(output)))
+    np.testing.assert_allclose(found, 1.4 * np.cosh(output.clip(-8, 8)), rtol=1e-6)

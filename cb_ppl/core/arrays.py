@@ -23,8 +23,6 @@ _PLAIN = np.ndarray, np.generic, float
 """The types that belong to neither framework."""
 _MOST_FILLED = 2**15
 """Every float type holds this. `torch.full` raises for a number that overflows."""
-_HUGE = 1e30
-"""It stands in for infinity, which less itself would be NaN."""
 _SERIES_REACH, _SERIES_TERMS = 0.35, 7
 """On either side of this reach, `expm1` keeps float32's digits to 2e-7."""
 
@@ -400,7 +398,8 @@ def bounded(x: Array, low: float, high: float) -> Array:
     That gradient fades with the distance. Data beyond a bound's reach pushes outwards for ever, and
     at full strength would crowd out all else that a network learns.
     """
-    finite, clipped = x.clip(-_HUGE, _HUGE), stop_gradient(x.clip(low, high))
+    largest = float(namespace(x).finfo(x.dtype).max)  # infinity less itself would be NaN
+    finite, clipped = x.clip(-largest, largest), stop_gradient(x.clip(low, high))
     fading = stop_gradient(1 / (1 + abs(finite - clipped))) ** 2
     return clipped + fading * (finite - stop_gradient(finite))
 

@@ -108,7 +108,8 @@ class Head(HeadMethods, nn.Module):
             "start", torch.zeros(() if channels is None else channels * self.outputs)
         )
         if isinstance(self.design.family, Logistic) and self.design.levels > 256:
-            self.register_buffer("finer_scales", torch.tensor(True))
+            least, _ = self.design.family.log_scales(self.design.levels)
+            self.register_buffer("least_log_scale", torch.tensor(least))
         widths = self.design.initial_widths()
         self.widths = None if widths is None else nn.Parameter(self.start.new_tensor(widths))
 
@@ -150,9 +151,8 @@ class Head(HeadMethods, nn.Module):
         stored = state.get(f"{prefix}start")
         if stored is not None and (stored.ndim == 0 or len(stored) % self.outputs == 0):
             self.start = self.start.new_zeros(stored.shape)
-        if stored is not None and hasattr(self, "finer_scales"):
-            # A state without this flag was trained with the bound that serves 256 levels.
-            is_finer = state.setdefault(f"{prefix}finer_scales", torch.tensor(False))
-            family = Logistic(least_log_scale=None if is_finer else LOG_SCALES[0])
-            self.design = replace(self.design, family=family)
+        if stored is not None and hasattr(self, "least_log_scale"):
+            # A state without this bound was trained with the one that serves 256 levels.
+            least = state.setdefault(f"{prefix}least_log_scale", torch.tensor(LOG_SCALES[0]))
+            self.design = replace(self.design, family=Logistic(least_log_scale=least.item()))
         super()._load_from_state_dict(state, prefix, *others)

@@ -1,7 +1,7 @@
 """Where a command writes. It replaces the named file or its own earlier ones, and no input."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ..support.files import all_or_none, check_writable, digest, protect
@@ -84,12 +84,14 @@ class Results:
         """Replace these claimed files together. They are ours even if the run is stopped here."""
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+        has_earlier = any((self.out / name).exists() for name in names)
         entries = record.with_adopted(self.out)
         unfinished = dict.fromkeys(names, record.Entry(self.command, sha256=None))
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
             record.write(self.out, entries | unfinished)
         try:
-            with all_or_none():
+            # With no earlier result to keep, a failed plot must not cost the fit before it.
+            with all_or_none() if has_earlier else nullcontext():
                 yield
         except BaseException:
             with suppress(OSError):

@@ -117,14 +117,20 @@ def _lacks_row_names(rows: Rows) -> bool:
 
 def holds_rows(cell: str, sep: str, width: int) -> bool:
     """Tell whether a quoted cell with line breaks is rows of the table, between stray quotes."""
-    _, *later = (line.split(sep) for line in cell.split("\n"))
-    has_number = [any(_is_number(part.strip()) for part in line) for line in later]
-    if any(len(line) == width and has for line, has in zip(later[:-1], has_number, strict=False)):
+    lines = [line.split(sep) for line in cell.split("\n")]
+    numeric = [line for line in lines if any(_is_number(part.strip()) for part in line)]
+    is_prose = f"{sep} " in cell
+    if not is_prose and any(len(line) == width and line in numeric for line in lines[1:-1]):
         return True
     # A quote that is a whole cell has the cell's ends beside it.
     bare, ends = cell.strip(" "), (sep, "\n")
     is_wide = cell.count(sep) >= width - 1
-    return is_wide and bare.startswith(ends) and (bare.endswith(ends) or any(has_number))
+    return (
+        is_wide
+        and bool(numeric)
+        and bare.startswith(ends)
+        and (bare.endswith(ends) or not is_prose)
+    )
 
 
 def _header_of_one_column(rows: Rows, written: list[int]) -> Header:

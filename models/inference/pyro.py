@@ -181,6 +181,8 @@ def svi(
         try:
             losses.append(inference.step(*arguments))
         except ValueError as error:
+            if not losses:  # the start is valid, so this error is the model's own
+                raise
             raise FloatingPointError(
                 "SVI reached values that the model cannot take. Try another method."
             ) from error

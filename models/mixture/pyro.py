@@ -33,7 +33,7 @@ class Mixture(Pair):
         weights, logits: where the guide starts, such as a fit by EM. From an arbitrary start SVI
             often loses a component.
         prior: (α, β, ν) of each logit's C-Beta, or that distribution. By default ν is 0, and α
-            and β are 0.01, or 1/|logit| where the start lies further out than 100.
+            and β are 0.01, or 1/abs(logit) where the start lies further out than 100.
         batch_size: rows in each step of SVI. Leave it out for NUTS.
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated`, `beta`, `beta-inflated` or `cobin`; a fit's `likelihood_`.

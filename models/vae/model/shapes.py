@@ -36,7 +36,8 @@ def check_order(found: Sequence[int], outputs: int, item: Sequence[int]) -> None
     if not in_one_order(found, wanted):
         raise ValueError(
             f"The decoder gives the shape {tuple(found)} for each z, but it is read as {wanted}, "
-            "so the values would be scrambled. Move its axes into that order: from channels first, "
+            "so the values would be scrambled. A dense decoder may return flat rows, and must if "
+            "it is already trained. Otherwise move its axes into that order: from channels first, "
             "return output.permute(0, 2, 3, 1) in torch. Or give `train` keep_shape=True, which "
-            "leaves the data's axes as they are. A dense decoder may return flat rows."
+            "leaves the data's axes as they are."
         )

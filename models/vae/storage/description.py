@@ -83,6 +83,8 @@ def read(folder: Path) -> Description:
     description["settings"] |= _IMPLIED.get(description["version"], {})
     if ignored_its_cells(description):
         description["settings"]["cells"] = "equal"
+    if description["version"] < 5 and description["source"] and description["columns"]:
+        description["reading"].setdefault("skipfooter", 0)  # a last row named Total was data
     is_logistic = description["settings"]["likelihood"] in ("logistic", "logistic-mixture")
     if description["version"] < 5 and is_logistic and description["levels"] > 256:
         description["settings"]["least_log_scale"] = -9.0  # it did not yet follow the levels

@@ -112,6 +112,16 @@ def head_score(design, outputs, widths, x):
     return mp.log(mp.fdot(weights, parts) / mp.fsum(weights))
 
 
+def held_inside(design, outputs):
+    """Move log scales just inside their bounds, past which the gradient is the bound's, faded."""
+    count, margin = design.components, mp.mpf("1e-12")
+    places = range(count, 2 * count) if design.family.name == "logistic" else ()
+    return [
+        max(margin - 9, min(5 - margin, one)) if place in places else one
+        for place, one in enumerate(outputs)
+    ]
+
+
 def slopes_of(function, point):
     def moved(place, value):
         return function([*point[:place], value, *point[place + 1 :]])
@@ -158,7 +168,9 @@ def test_a_head(served, design):
         for row, point, found, found_slopes in zip(rows, data, value, slopes, strict=True):
             exact = partial(head_score, design, widths=cells, x=point)
             assert found == pytest.approx(float(exact(row)), rel=TOLERANCE, abs=TOLERANCE)
-            expected = slopes_of(exact, row)
+            held = held_inside(design, row)
+            pairs = zip(slopes_of(exact, held), held, row, strict=True)
+            expected = [slope / float(1 + abs(own - inside)) ** 2 for slope, inside, own in pairs]
             scale = max(1, *map(abs, expected))
             assert found_slopes == pytest.approx(expected, abs=TOLERANCE * scale)
         if cells:

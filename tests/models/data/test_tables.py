@@ -165,7 +165,16 @@ def test_a_total_is_refused_unless_it_is_skipped_or_kept(saved):
     assert len(load_data(path, skipfooter=0).train) == 4
 
 
-@pytest.mark.parametrize("note", ["1 Main St,\nTown,\nLand", "dry,\nthen wet", "\nlate, again"])
+@pytest.mark.parametrize(
+    "note",
+    [
+        "1 Main St,\nTown,\nLand",
+        "dry,\nthen wet",
+        "\nlate, again",
+        "A\n12, High St\nLeeds",
+        "\nwet, windy\n",
+    ],
+)
 def test_a_note_may_span_lines(saved, note):
     table = read_table(saved(f'share,note\n0.1,"{note}"\n0.2,none\n0.3,none\n'))
     assert list(table.note) == [note.strip(), "none", "none"]

@@ -144,6 +144,15 @@ def _empty_like(x: Tensor) -> Tensor:
     return Walk.through(x).tensor(empty(x.numel()))
 
 
+def _times(slopes: Tensor, factor: Tensor) -> Tensor:
+    product = _empty_like(slopes)
+    if factor.ndim:
+        return torch.mul(slopes, factor, out=product)
+    with np.errstate(all="ignore"):  # so a whole loss needs no threads of torch's, lost in a fork
+        np.multiply(slopes.numpy(force=True), factor.item(), out=product.numpy())
+    return product
+
+
 def _is_batched(grad: Tensor) -> bool:
     """Tell whether `is_grads_batched` has made this gradient, which then has no memory."""
     try:
@@ -173,8 +182,7 @@ class _WithSlopes(torch.autograd.Function):
         lacks_last_axis = 0 < grad.ndim < slopes.ndim  # that of a value's outputs or parts
         factor = grad[..., None] if lacks_last_axis else grad
         if not torch.is_grad_enabled() and is_readable(grad) and not _is_batched(grad):
-            gradient = torch.mul(slopes, factor, out=_empty_like(slopes))
-            return None, None, gradient, None, *ctx.score.others(grad, kept, *tensors)
+            return None, None, _times(slopes, factor), None, *ctx.score.others(grad, kept, *tensors)
 
         plain = ctx.score.plain
         first, _, *more = plain_gradients(plain, tensors, needed, grad)

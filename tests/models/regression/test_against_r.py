@@ -98,7 +98,7 @@ def test_the_tests_and_the_marginal_means(name):
     if "means" in r:
         theirs = pd.DataFrame(r["means"])
         names = list(theirs.columns.drop("mean"))
-        ratios = fit.means(names)["mean"] / theirs.set_index(names)["mean"]
+        ratios = fit.means(names, over="observed")["mean"] / theirs.set_index(names)["mean"]
         np.testing.assert_allclose(ratios, 1, rtol=0.001)
     if smaller := r.get("without"):
         statistic = fit.test_against(maximum(smaller["formula"], data))["statistic"]

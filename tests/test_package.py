@@ -165,7 +165,7 @@ print([i for i, (old, new) in enumerate(zip(before, state())) if old != new])
         "import cb_models.bayes.pyro",
         "import cb_models.mixture.pyro",
         "from cb_models.vae import load_run",
-        "from cb_models.bayes import *; fit_lambda([0.2, 0.4], method='svi', backend='pyro', steps=1)",
+        "from cb_models.bayes import *; fit_lambda([0, 1], method='svi', backend='pyro', steps=1)",
     ],
 )
 def test_our_import_of_pyro_leaves_validation_off(use):

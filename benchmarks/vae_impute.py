@@ -20,7 +20,7 @@ from cb_models.vae import train
 from .timing import mnist
 
 PLAIN = {"prior": "normal", "centre": False, "learning_rate": 0.002}
-TABLE = PLAIN | {"likelihood": "cobin", "epochs": 200, "hidden_dim": 128, "dropout": 0.0}
+TABLE = PLAIN | {"likelihood": "cobin", "epochs": 200, "hidden_dim": 128}
 AUTO = TABLE | {"likelihood": "auto"}
 IMAGES = PLAIN | {
     "likelihood": "cb-inflated",

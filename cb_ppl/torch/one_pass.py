@@ -14,11 +14,15 @@ import torch
 from torch import Tensor
 
 from ..compiled.memory import empty
+from ..compiled.sharing import all_succeed
 from ..core.arrays import is_plain
 from .gradients import plain_gradients
+from .threads import TorchThreads
 
 _LEAST_NUMBERS = 2**14
 """Fewer would gain too little to pay for loading Numba."""
+_CHEAPER = 8
+"""A product takes about so many times less than a kernel, so a thread needs more of them."""
 _LARGE = 2**20
 """From so many float32s on, NumPy asks the system for large pages."""
 
@@ -145,12 +149,19 @@ def _empty_like(x: Tensor) -> Tensor:
 
 
 def _times(slopes: Tensor, factor: Tensor) -> Tensor:
-    product = _empty_like(slopes)
     if factor.ndim:
-        return torch.mul(slopes, factor, out=product)
-    with np.errstate(all="ignore"):  # so a whole loss needs no threads of torch's, lost in a fork
-        np.multiply(slopes.numpy(force=True), factor.item(), out=product.numpy())
-    return product
+        return torch.mul(slopes, factor, out=_empty_like(slopes))
+    # A whole loss stays on the kernels' threads, which unlike torch's survive a fork.
+    walk, number = Walk.through(slopes), factor.item()
+    flat, product = walk.array(slopes, -1), empty(slopes.numel())
+
+    def multiply(first: int, stop: int) -> bool:
+        with np.errstate(all="ignore"):
+            np.multiply(flat[first:stop], number, out=product[first:stop])
+        return True
+
+    all_succeed(multiply, len(flat), len(flat) // _CHEAPER, TorchThreads())
+    return walk.tensor(product)
 
 
 def _is_batched(grad: Tensor) -> bool:

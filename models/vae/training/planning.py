@@ -34,7 +34,7 @@ from . import loading
 _LEAST_STEPS, _MOST_EPOCHS = 1000, 300
 """Up to these, four small tables and the digits all gained on held-out items."""
 _TABLE_DROPOUT = 0.1
-"""Without it, a long run learns a small table by heart, and the gaps' intervals are too narrow."""
+"""Without it, the default epochs learn a small table by heart, and intervals get too narrow."""
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
     "this run cannot be resumed. Take the transforms from torchvision, or draw with torch.rand."
@@ -67,7 +67,7 @@ def describe_new(
         settings["epochs"] = _enough_epochs(len(items), Settings(**settings))
     if settings.get("missing") == "masked" and "encoder" not in own_networks:
         settings.setdefault("standardise", len(items.shape) == 1)  # images do not gain by it
-        if len(items.shape) == 1 and not own:
+        if len(items.shape) == 1 and not own and "epochs" not in given:
             settings.setdefault("dropout", _TABLE_DROPOUT)
     return dataset, {
         "settings": _settled(settings, given, dataset, _levels(items)),

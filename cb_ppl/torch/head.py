@@ -107,9 +107,10 @@ class Head(HeadMethods, nn.Module):
         self.register_buffer(
             "start", torch.zeros(() if channels is None else channels * self.outputs)
         )
-        if isinstance(self.design.family, Logistic) and self.design.levels > 256:
+        if isinstance(self.design.family, Logistic):
             least, _ = self.design.family.log_scales(self.design.levels)
-            self.register_buffer("least_log_scale", torch.tensor(least))
+            if least < LOG_SCALES[0]:
+                self.register_buffer("least_log_scale", torch.tensor(least))
         widths = self.design.initial_widths()
         self.widths = None if widths is None else nn.Parameter(self.start.new_tensor(widths))
 

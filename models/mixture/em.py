@@ -197,15 +197,14 @@ class Problem:
 
     def count_parameters(self, state: State) -> int:
         components = len(state.weights)
-        # As in the BIC, weights that are shares count as though their mean were 1.
-        census = self.survey.census.times(max(1, self.survey.counted_rows / self.survey.rows))
+        census = self.survey.census.times(self.survey.effective_rows / self.survey.rows)
         return components - 1 + self.family.count_parameters(components, census)
 
     def bic(self, state: State) -> float:
-        """Compute the BIC. Weights that are shares count as though their mean were 1."""
+        """Compute the BIC of the fitted rows."""
         step = Expectation(self.family, state, self.data.has_missing)
         mean = self.data.total(step.log_likelihood) / self.data.count
-        rows = max(self.data.count, self.survey.counted_rows)
+        rows = self.survey.effective_rows
         return bic(rows * mean, rows, self.count_parameters(state))
 
 

@@ -88,7 +88,8 @@ class Survey:
     def __init__(self, data: Rows, max_logit: float | None) -> None:
         self._data = data
         self.rows = data.count
-        self.counted_rows = int(np.count_nonzero(data.weights))
+        # Weights that are shares count as though their mean were 1.
+        self.effective_rows = max(self.rows, int(np.count_nonzero(data.weights)))
         self.census: Census = data.total(Census.of)
         self.max_logit = self._caps() if max_logit is None else np.full(data.shape[1], max_logit)
 
@@ -96,7 +97,7 @@ class Survey:
         """Cap each column where no component with a value off the end can reach."""
         census = self.census
         nearest = np.minimum(census.least, 1 - census.greatest).clip(min=1 / _MOST_CAP)
-        caps = (max(self.rows, self.counted_rows) / nearest).clip(_LEAST_CAP, _MOST_CAP)
+        caps = (self.effective_rows / nearest).clip(_LEAST_CAP, _MOST_CAP)
         return np.where(census.varies | (census.inside > 0), caps, _LEAST_CAP)
 
     @functools.cached_property

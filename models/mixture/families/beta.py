@@ -46,7 +46,7 @@ _MOST_STEPS = 100
 
 def _imagined_rows(survey: Survey) -> float:
     """Weights that are shares, and not counts, must not let the imagined values take over."""
-    return IMAGINED_ROWS * min(1.0, survey.rows / survey.counted_rows)
+    return IMAGINED_ROWS * (survey.rows / survey.effective_rows)
 
 
 def _mean_logs(cells: np.ndarray, of_value: np.ndarray, of_rest: np.ndarray) -> Logs:

@@ -22,7 +22,7 @@ test-all: test
 
 test-gpu: $(FOR_TESTS)
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
-	$(BIN)/pytest $(addprefix tests/cb_ppl/,core laws heads methods pyro/test_devices.py) \
+	$(BIN)/pytest $(addprefix tests/cb_ppl/,core heads pyro/test_devices.py) \
 		--device cuda -m "not slow" -k "not numpyro"
 	$(BIN)/python -m benchmarks.log_prob_torch cuda
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests import oracle
 from tests.backends import BACKENDS
-from tests.cb_ppl.methods.test_simplex import errors, sweep
+from tests.cb_ppl.core.test_simplex import errors, sweep
 
 
 def closed_form(logits: np.ndarray) -> float:

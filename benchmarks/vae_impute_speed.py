@@ -13,7 +13,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import minmax_scale
 
 from cb_models.vae import load_run, train
-from cb_ppl.heads.design import PACE
+from cb_ppl.heads import PACE
 
 from .timing import race, show
 

@@ -32,7 +32,7 @@ class Pyro(Harness):
             device,
         )
         self.kl, self.ppl = torch.distributions.kl_divergence, pyro
-        self.handlers = pyro.poutine
+        self.handlers, self.Decoded = pyro.poutine, cb_ppl.pyro.Decoded
         # The trace is what is tested. TorchScript would take minutes to optimise the larger ones.
         self.enter_context(torch.jit.optimized_execution(False))
 
@@ -129,7 +129,7 @@ class NumPyro(Harness):
 
         self.jax, self.ours, self.stock = jax, cb_ppl.numpyro, numpyro.distributions
         self.kl, self.ppl = numpyro.distributions.kl_divergence, numpyro
-        self.handlers = numpyro.handlers
+        self.handlers, self.Decoded = numpyro.handlers, cb_ppl.numpyro.head.Decoded
         if funsor := sys.modules.get("funsor"):  # Pyro's contrib package switches it to torch
             funsor.set_backend("jax")
         self.enter_context(numpyro.validation_enabled())  # off by default in older releases

@@ -1,6 +1,5 @@
 """The private interfaces that we use. Each stands in one place, and fails here if it changes."""
 
-import inspect
 import sys
 from pathlib import Path
 
@@ -36,41 +35,26 @@ def test_torchs_compiler_takes_a_marked_result_as_given():
     assert scaled(torch.tensor(3.0)) == 1.5
 
 
-def test_torch_tells_of_dispatch_modes_and_batched_gradients():
-    """`torch.one_pass`."""
-    torch, found = pytest.importorskip("torch"), []
-    from torch.utils.flop_counter import FlopCounterMode
-
-    with FlopCounterMode(display=False):
-        assert torch._C._len_torch_dispatch_stack() == 1
-    assert torch._C._len_torch_dispatch_stack() == 0
-    x = torch.ones(2, requires_grad=True)
-    (y := 2 * x).register_hook(lambda grad: found.append(torch._C._has_storage(grad)))
-    torch.autograd.grad(y, x, torch.ones(2), retain_graph=True)
-    torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True)
-    assert found == [True, False]
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the kernels use a pool of threads")
 def test_torch_is_linked_to_openmp():
-    """`torch.threads`."""
+    """`torch._numba.threads`."""
     pytest.importorskip("torch")
-    from cb_ppl.torch.threads import _openmp
+    from cb_ppl.torch._numba.threads import _openmp
 
     assert _openmp().GOMP_parallel_end
 
 
 def test_jax_computes_on_constants_while_it_traces():
-    """`jax.library.at_once_if_constant`."""
+    """`core.arrays.fold_jax_constants`."""
     pytest.importorskip("jax")
     import jax
 
-    from cb_ppl.jax.library import at_once_if_constant
+    from cb_ppl.core.arrays import fold_jax_constants
 
     def traced(x):
-        with at_once_if_constant(1.0):
+        with fold_jax_constants(1.0):
             assert not is_traced(jax.numpy.exp(1.0))
-        with at_once_if_constant(x):
+        with fold_jax_constants(x):
             assert is_traced(jax.numpy.exp(x))
 
     jax.jit(traced)(1.0)
@@ -84,13 +68,13 @@ def test_subclasses_share_their_frameworks_shape_and_validation(b64):
 
 
 def test_the_default_of_validation_is_kept_on_the_class(b64):
-    """`_validate_args` of the class, in `methods.base.Methods._validates`."""
+    """`_validate_args` of the class, in the back ends' `validates`."""
     default = b64.stock.Normal._validate_args
     assert b64.stock.Normal(b64.array([0.0]), 1.0)._validate_args is default
 
 
 def test_torch_joins_the_shape_of_a_draw():
-    """`_extended_shape`, in `torch.base` and `pyro.simplex`."""
+    """`_extended_shape`, in `torch.base` and its subclasses."""
     torch = pytest.importorskip("torch")
     law = torch.distributions.Dirichlet(torch.ones(3, 4))
     assert law._extended_shape(torch.Size([2])) == (2, 3, 4)
@@ -111,7 +95,7 @@ def test_torch_lets_a_module_see_its_state_before_loading_it():
 
 
 def test_pyros_masked_distribution_keeps_its_mask():
-    """`_mask`, in `pyro.head`."""
+    """`_mask`, in `cb_ppl.pyro`."""
     stock, torch = pytest.importorskip("pyro.distributions"), pytest.importorskip("torch")
     mask = torch.tensor([True, False])
     assert torch.equal(stock.Normal(torch.zeros(2), 1.0).mask(mask)._mask, mask)
@@ -145,34 +129,6 @@ def test_numpyros_optimiser_counts_its_steps_first_in_its_state():
         states.append(adam.update({"x": 1.0}, states[-1]))
     steps = [_step(numpyro.infer.svi.SVIState(state, None, None)) for state in states]
     assert steps == [0, 1, 2]
-
-
-def test_a_numba_function_keeps_its_cache_in_an_attribute():
-    """`_cache`, in `compiled.building`. The tests of processes show that it is used."""
-    numba = pytest.importorskip("numba")
-    from numba.core.caching import FunctionCache
-
-    assert isinstance(numba.njit(cache=True)(_identity)._cache, FunctionCache)
-
-
-def test_numbas_cache_and_lock_have_the_methods_that_we_use():
-    """`numba.core`, in `compiled.building`."""
-    pytest.importorskip("numba")
-    from numba.core.caching import FunctionCache
-    from numba.core.compiler_lock import global_compiler_lock
-
-    def parameters(method):
-        return list(inspect.signature(method).parameters)[1:]
-
-    assert parameters(FunctionCache.load_overload) == ["sig", "target_context"]
-    assert parameters(FunctionCache.save_overload) == ["sig", "data"]
-    assert parameters(FunctionCache.flush) == []
-    global_compiler_lock.acquire()
-    global_compiler_lock.release()
-
-
-def _identity(x):
-    return x
 
 
 def test_scikit_learn_reads_that_a_mixture_takes_gaps():

@@ -14,11 +14,11 @@ from .support import ROOT, python
 SOURCES = {"cb_ppl": ROOT / "cb_ppl", "cb_models": ROOT / "models"}
 FAMILIES = ["cb_models.bayes", "cb_models.mixture", "cb_models.regression", "cb_models.vae"]
 LAYERS = [
-    ["cb_ppl.core", "cb_ppl.compiled"],
-    ["cb_ppl.laws"],
+    ["cb_ppl.core"],
+    ["cb_ppl.survey"],
     ["cb_ppl.heads"],
-    ["cb_ppl.methods"],
     ["cb_ppl.torch", "cb_ppl.jax"],
+    ["cb_ppl._pyro_contrib"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
     ["cb_models.support"],
     ["cb_models.data", "cb_models.inference"],
@@ -51,7 +51,7 @@ def test_imports_run_one_way():
             assert HEIGHT[sink] < HEIGHT[source], (module, target)
             checked += 1
         library = target.partition(".")[0]
-        if source in ("cb_ppl.core", "cb_ppl.laws", "cb_ppl.heads", "cb_ppl.methods"):
+        if source in ("cb_ppl.core", "cb_ppl.survey", "cb_ppl.heads"):
             assert library not in ("torch", "jax", "pyro", "numpyro"), module
         assert library != "arviz" or module == "cb_models.inference.arviz"
     assert checked > 100

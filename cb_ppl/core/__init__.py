@@ -5,19 +5,25 @@ and library, in at least float32. They can be differentiated to any order. They 
 raise nothing: the distributions validate.
 """
 
-from .cells import log_cdf, log_interval, log_survival
-from .density import (
+from .cb import (
+    cdf,
+    characteristic_function,
     entropy,
+    icdf,
     inverse_mean,
+    kl_divergence,
+    log_cdf,
+    log_interval,
     log_normalizing_constant,
     log_partition,
     log_prob,
+    log_survival,
     mean,
+    mgf,
+    sinh_link,
     variance,
 )
-from .expectations import characteristic_function, kl_divergence, mgf
-from .quantiles import cdf, icdf
-from .recipe import bits_per_dim, dequantize, output_bias, sinh_link
+from .recipe import bits_per_dim, dequantize, output_bias
 
 __all__ = [
     "bits_per_dim",

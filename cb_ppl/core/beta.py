@@ -1,31 +1,23 @@
-"""The beta distribution's probability of a cell.
+"""The beta distribution, for the heads, the wrappers and the models.
 
 Neither framework can differentiate its cdf in the shapes, and a difference of cdfs has no digits in
-the tails, so the density of logit(y) is integrated over the cell.
+the tails. So a bin's probability is an integral of the density of logit(Y).
 """
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from .arrays import (
-    Array,
-    capped_log_prob,
-    clamp,
-    expm1,
-    floats,
-    log_gamma,
-    namespace,
-    stop_gradient,
-)
-from .cells import Cell
-from .density import split
-from .logits import sigmoid
-from .quadrature import panels
-from .series import polynomial
+import numpy as np
+
+from .arrays import Array, floats, has_doubles, jit_call, log_gamma, namespace, stop_gradient
+from .base import Bin, Noise, UnitDistribution
+from .numerics import cap_log_prob, clamp, expm1, panels, polynomial, sigmoid, split
 
 FAR = 1e30
 """This stands for the infinite logit of 0 and 1."""
 _NODES = 32
-"""The nodes on each side of a cell's highest point. More would buy digits with time."""
+"""The nodes on each side of a bin's highest point. More would buy digits with time."""
 _PROBE = 8
 """Where the fall of the density is probed, in scales. A bell has fallen by 32 there."""
 _DEPTH = 25.0
@@ -52,13 +44,13 @@ def _stirling_remainder(x: Array) -> Array:
 
 
 def _log_peak(a: Array, b: Array) -> Array:
-    """Give the log density of logit(Y) at its mode, log(a / b), with no terms that grow with a."""
+    """Return the log density of logit(Y) at its mode, with no terms that grow with the shapes."""
     remainders = _stirling_remainder(a + b) - _stirling_remainder(a) - _stirling_remainder(b)
     return namespace(a).log(a / (a + b) * b / (2 * math.pi)) / 2 + remainders
 
 
 def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array:
-    """Give the change in the log density of logit(Y), from `start` down by a distance ≥ 0.
+    """Return the change in the log density of logit(Y), from `start` down by a distance ≥ 0.
 
     `rate` is a, and `other` is b. For the way up, swap them and pass −start. As a difference from
     the start, it keeps the digits that large shapes would take from the log density itself.
@@ -72,16 +64,16 @@ def _log_fall(rate: Array, other: Array, start: Array, distance: Array) -> Array
     distance = xp.where(mirrored, -distance, distance)
 
     # What is left of 1 + e^logit after the move is 1 + lost. Near 0 that sum would cancel.
-    share = sigmoid(start)
-    lost = share * expm1(-distance)
+    y = sigmoid(start)
+    lost = y * expm1(-distance)
     close = lost > -0.5
-    left = xp.where(close, 1.0, sigmoid(-start) + share * xp.exp(-distance))
+    left = xp.where(close, 1.0, sigmoid(-start) + y * xp.exp(-distance))
     log_left = xp.where(close, xp.log1p(xp.where(close, lost, 0.0)), xp.log(left))
     return -rate * distance - total * log_left
 
 
 def log_density(a: Array, b: Array, logit: Array) -> Array:
-    """Give the log density of logit(Y), with no terms that cancel."""
+    """Return the log density of logit(Y), with no terms that cancel."""
     xp = namespace(a)
     mode = xp.log(a / b)
     below = logit < mode
@@ -94,17 +86,17 @@ def log_density(a: Array, b: Array, logit: Array) -> Array:
 def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
     """Integrate to log P(low ≤ logit(Y) ≤ high).
 
-    The nodes spread out as sinh from the cell's highest point.
+    The nodes spread out as sinh from the bin's highest point.
     """
     xp = namespace(a)
     fixed_a, fixed_b = stop_gradient(a), stop_gradient(b)
     centre = stop_gradient(clamp(xp.log(fixed_a / fixed_b), low, high))
-    share, rest = sigmoid(centre), sigmoid(-centre)
-    # The log density's slope at the centre, and minus its second derivative.
-    slope = fixed_a * rest - fixed_b * share
-    bend = (fixed_a + fixed_b) * share * rest
+    y, rest = sigmoid(centre), sigmoid(-centre)
+    # The log density's first derivative at the centre, and minus its second.
+    gradient = fixed_a * rest - fixed_b * y
+    curvature = (fixed_a + fixed_b) * y * rest
     # The 1/4 keeps the scale below 2, over which a flat density turns into its tails.
-    scale = 1 / xp.sqrt(slope**2 + bend + 0.25)
+    scale = 1 / xp.sqrt(gradient**2 + curvature + 0.25)
 
     def one_side(rate: Array, other: Array, start: Array, room: Array) -> Array:
         # The log density is concave, so past a probe it falls at least as fast as up to it.
@@ -121,9 +113,9 @@ def log_between(a: Array, b: Array, low: Array, high: Array) -> Array:
     return log_density(a, b, centre) + xp.log(scale * total)
 
 
-def log_cell(a: Array, b: Array, cell: Cell) -> Array:
-    """Give the log probability of a cell, which may be empty or reach an end."""
-    a, b, below, width, above = floats(a, b, *cell)
+def log_bin(a: Array, b: Array, bin: Bin) -> Array:
+    """Return the log probability of a bin, which may be empty or reach 0 or 1."""
+    a, b, below, width, above = floats(a, b, *bin)
     xp = namespace(a)
     empty = width <= 0
     from_zero, to_one = below <= 0, above <= 0
@@ -134,7 +126,7 @@ def log_cell(a: Array, b: Array, cell: Cell) -> Array:
     low = xp.where(from_zero, -FAR, xp.log(safe_below / (width + above)))
     high = xp.where(to_one, FAR, xp.log((below + width) / safe_above))
 
-    # A narrow cell's two logits round, even to one number, so its exact length is put back.
+    # A narrow bin's two logits round, even to one number, so its exact length is put back.
     inner = ~(from_zero | to_one)
     length = xp.log1p(width / safe_below) + xp.log1p(width / safe_above)
     # A few roundings of `low` are enough to keep `high` apart from it.
@@ -142,4 +134,80 @@ def log_cell(a: Array, b: Array, cell: Cell) -> Array:
     high = xp.where(inner, low + clamp(length, low=least), high)
     stretch = xp.where(inner, length / (high - low), 1.0)
     total = log_between(a, b, low, high) + xp.log(stretch)
-    return xp.where(empty, -xp.inf, capped_log_prob(total))
+    return xp.where(empty, -xp.inf, cap_log_prob(total))
+
+
+class Logs(NamedTuple):
+    """All that the density needs of some values x."""
+
+    of_value: Array
+    """log x."""
+    of_rest: Array
+    """log(1 − x)."""
+
+
+class Logits(NamedTuple):
+    """The logits of some bins' edges."""
+
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True)
+class Beta(UnitDistribution):
+    """The density is proportional to xᵃ⁻¹·(1 − x)ᵇ⁻¹."""
+
+    a: Array
+    b: Array
+
+    @property
+    def parameters(self) -> tuple[Array, ...]:
+        return self.a, self.b
+
+    @staticmethod
+    def prepare(x: Array) -> Logs:
+        """Prepare data that `log_prob` will see many times."""
+        xp = namespace(x)
+        return Logs(xp.log(x), xp.log1p(-x))
+
+    @staticmethod
+    def prepare_bins(low: np.ndarray, high: np.ndarray) -> Logits:
+        """Prepare edges that `log_bin` will see many times."""
+        with np.errstate(divide="ignore"):
+            logits = [np.subtract(*Beta.prepare(edge)) for edge in (low, high)]
+        return Logits(*np.clip(logits, -FAR, FAR))
+
+    @property
+    def log_normalizer(self) -> Array:
+        return log_beta(self.a, self.b)
+
+    def log_prob(self, x: Array | Logs) -> Array:
+        if isinstance(x, Logs):
+            return (self.a - 1) * x.of_value + (self.b - 1) * x.of_rest - self.log_normalizer
+        a, b, x = floats(self.a, self.b, x)
+        xp = namespace(x)
+        # The terms grow with the shapes and cancel, which would cost float32 all of its digits.
+        if has_doubles(x):
+            wide_a, wide_b, wide_x = (xp.astype(array, xp.float64) for array in (a, b, x))
+            wide = Beta(wide_a, wide_b).log_prob(self.prepare(wide_x))
+            return xp.astype(wide, x.dtype)
+        of_value, of_rest = self.prepare(x)
+        of_logit = jit_call(log_density, a, b, of_value - of_rest)
+        return of_logit - of_value - of_rest
+
+    def log_bin(self, bin: Bin | Logits) -> Array:
+        if isinstance(bin, Logits):
+            return log_between(self.a, self.b, *bin)
+        return jit_call(log_bin, self.a, self.b, bin)
+
+    @property
+    def mean(self) -> Array:
+        return self.a / (self.a + self.b)
+
+    @property
+    def variance(self) -> Array:
+        total = self.a + self.b
+        return self.mean * (self.b / total) / (total + 1)
+
+    def draw(self, noise: Noise) -> Array:
+        return noise.beta(*namespace(self.a).broadcast_arrays(self.a, self.b))

@@ -1,4 +1,4 @@
-"""Remembering what depends on the data alone, so that a fit computes it once."""
+"""A bounded cache of what depends on the data alone, so that a fit computes it once."""
 
 import hashlib
 import threading
@@ -11,9 +11,9 @@ from .arrays import Array, is_constant, is_double, like, to_numpy
 MAX_BYTES = 2**28
 """The limit for all results together. Micobin's default series fits for 300,000 float32 values."""
 _ENTRIES = 8
-"""So many keys are kept. More would serve more data sets in turn, and hold stale ones longer."""
+"""The most keys. More would suit more data sets in turn, and hold stale ones longer."""
 _NUMBERS_AT_ONCE = 2**13
-"""So many numbers stay in the processor's cache."""
+"""A block of this size stays in the processor's cache."""
 
 
 class Memory:
@@ -28,10 +28,7 @@ class Memory:
         return sum(result.nbytes for result in self._results.values() if result is not None)
 
     def recall(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        """Give the stored result or compute it.
-
-        A key's first visit stores only that it was seen.
-        """
+        """Return the stored result, or compute it. A key's first visit is only noted."""
         with self._lock:
             seen = key in self._results
             result = self._results.get(key)
@@ -49,9 +46,9 @@ _MEMORY = Memory()
 
 
 def of_data(function: Callable[..., Array], option: Hashable, *arrays: Array) -> Array:
-    """Give function(*arrays, option). For constant arrays it is computed in float64, and kept.
+    """Return function(*arrays, option). For constant arrays it is computed in float64, and kept.
 
-    The function works value by value. A whole number as `option` is the length of its new axis.
+    The function is elementwise. An integer `option` is the length of its new axis.
     """
     if not all(map(is_constant, arrays)):
         return function(*arrays, option)

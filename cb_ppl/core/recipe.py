@@ -5,43 +5,10 @@ import math
 import numpy as np
 
 from .arrays import Array, floats, is_jax, is_torch, largest_below_one, like, namespace
-from .density import inverse_mean
+from .cb import LOGIT_AT_BEND, inverse_mean, inverse_sinh_link
 
-BEND = 8.0
-"""Past this output sinh goes on as a straight line: unbounded, but safe from overflow."""
-
-
-_LOGIT_AT_BEND = 2 * math.sinh(BEND)
-_LEAST_DEQUANTISED = 2**-33
-"""This has a modest logarithm, and lies in the first cell of even 32-bit data."""
-
-
-def sinh_link(output: Array) -> Array:
-    """Make logits of a network's output: 2·sinh, which goes on as a straight line past ±8.
-
-    An output of −6 then reaches the logit of −400 that a black pixel wants, and none overflows.
-
-    Args:
-        output: of any shape. Half precision is computed in float32.
-
-    Returns:
-        The logits, of the same shape.
-
-    >>> print(f"{sinh_link(-6.0):.1f}")
-    -403.4
-    """
-    (output,) = floats(output)
-    xp = namespace(output)
-    is_straight = abs(output) > BEND
-    curved = xp.where(is_straight, output.clip(-BEND, BEND), output)
-    growth = xp.exp(curved)  # torch.sinh is ten times slower on a CPU
-    # Unmasked, the line's steep slope would be added to the curve's gradient and taken off again.
-    return growth - 1 / growth + 2 * math.cosh(BEND) * xp.where(is_straight, output - curved, 0.0)
-
-
-def inverse_sinh_link(logits: Array) -> Array:
-    curved = logits.clip(-_LOGIT_AT_BEND, _LOGIT_AT_BEND)
-    return namespace(logits).asinh(curved / 2) + (logits - curved) / (2 * math.cosh(BEND))
+_MIN_DEQUANTISED = 2**-33
+"""This has a modest logarithm, and lies in the first bin of even 32-bit data."""
 
 
 def output_bias(mean: Array, *, levels: int | None = None, link: str = "sinh") -> Array:
@@ -65,12 +32,12 @@ def output_bias(mean: Array, *, levels: int | None = None, link: str = "sinh") -
     if levels is not None:
         mean = dequantize(mean, levels, noise=0.5)
     logits = inverse_mean(mean)
-    logits = logits.clip(-_LOGIT_AT_BEND, _LOGIT_AT_BEND)
+    logits = logits.clip(-LOGIT_AT_BEND, LOGIT_AT_BEND)
     return inverse_sinh_link(logits) if link == "sinh" else logits
 
 
 def dequantize(x: Array, levels: Array = 256, noise: Array | None = None) -> Array:
-    """Spread each of K levels over its own cell: level k becomes (k + noise) / K.
+    """Spread each of K levels over its own bin: level k becomes (k + noise) / K.
 
     Args:
         x: floats on the levels k / (K − 1), or the whole numbers k themselves.
@@ -95,8 +62,8 @@ def dequantize(x: Array, levels: Array = 256, noise: Array | None = None) -> Arr
         noise = xp.rand_like(x) if is_torch(x) else like(np.random.default_rng().random(x.shape), x)
     index = x if counted else x * (levels - 1)
     spread = (index + noise) / levels
-    # The sum can round to an end, which belongs to no cell's inside.
-    return spread.clip(_LEAST_DEQUANTISED, largest_below_one(spread))
+    # The sum can round to 0 or 1, where a density may be infinite.
+    return spread.clip(_MIN_DEQUANTISED, largest_below_one(spread))
 
 
 def bits_per_dim(log_likelihood: Array, dims: Array, levels: int | None = None) -> Array:

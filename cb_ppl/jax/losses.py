@@ -4,18 +4,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from ..core import simplex
 from ..core.arrays import floats
-from ..methods.checks import precision_of
-from ..methods.losses import check_levels, checked_targets, level_index
-from ..methods.simplex import check_parts, check_shares, log_prob
-from . import simplex
-from .library import JAX
+from ..core.checks import check_levels, checked_targets, level_index, precision_of
+from . import _simplex
+from ._fused import FusedCB
 
 
 def cb_loss_with_logits(
     logits: ArrayLike, labels: ArrayLike, *, levels: int | None = None
 ) -> Array:
-    """Give minus the CB's log likelihood, in place of `sigmoid_binary_cross_entropy`.
+    """Return minus the CB's log likelihood, in place of `sigmoid_binary_cross_entropy`.
 
     Args:
         logits: any finite numbers. Half precision is computed in float32.
@@ -37,30 +36,30 @@ def cb_loss_with_logits(
     logits, labels = floats(jnp.asarray(logits), stored)
     labels = checked_targets(labels, "Labels must lie in [0, 1]", precision_of(stored))
     if levels is None:
-        return -JAX.cb_log_prob(logits, labels)
+        return -FusedCB(logits).log_prob(labels)
     index = level_index(labels, levels, precision_of(stored))
-    return -JAX.cb_log_level(logits, index, levels)
+    return -FusedCB(logits).log_level(index, levels)
 
 
 def cc_loss_with_logits(logits: ArrayLike, labels: ArrayLike) -> Array:
-    """Give minus the continuous categorical's log density, in place of `softmax_cross_entropy`.
+    """Return minus the continuous categorical's log density, for `softmax_cross_entropy`.
 
     Args:
-        logits: of shape (…, parts). One of −∞ leaves its part out, whose share must then be 0.
-        labels: shares that add up to 1 along the last axis, and broadcast with the logits.
+        logits: of shape (…, parts). One of −∞ leaves its part out, whose proportion must then be 0.
+        labels: proportions that add up to 1 along the last axis, and broadcast with the logits.
 
     Returns:
         The loss in nats, of shape (…). It is often negative.
 
     Raises:
-        ValueError: if the parts differ in number, or labels that are not traced are no shares.
+        ValueError: if the parts differ in number, or untraced labels are no proportions.
 
     >>> print(f"{cc_loss_with_logits([0.0, 0.0, 0.0], [0.2, 0.8, 0.0]):.4f}")  # −log 2!
     -0.6931
     """
     stored = jnp.asarray(labels)
     logits, labels = floats(jnp.asarray(logits), stored)
-    check_parts(logits, "Logits")
-    check_parts(labels, "Labels", logits.shape[-1])
-    check_shares(labels, "Labels", stored)
-    return -log_prob(logits, labels, simplex.log_normalizer)
+    simplex.check_parts(logits, "Logits")
+    simplex.check_parts(labels, "Labels", logits.shape[-1])
+    simplex.check_proportions(labels, "Labels", stored)
+    return -simplex.log_prob(logits, labels, _simplex.log_normalizer)

@@ -5,13 +5,12 @@ from .._extras import require
 require("numpyro")
 
 from . import kl as _kl  # noqa: F401  (registers the divergences)
-from .binned import Binned
+from .cb import ContinuousBernoulli
 from .cbeta import CBeta, LogitCBeta
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
-from .continuous_bernoulli import ContinuousBernoulli
 from .head import Head
-from .inflated import ZeroOneInflated
 from .simplex import ContinuousCategorical
+from .wrappers import Binned, ZeroOneInflated
 
 __all__ = [
     "Binned",

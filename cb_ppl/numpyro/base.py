@@ -1,114 +1,120 @@
-"""What all of our NumPyro distributions share."""
+"""What our NumPyro distributions have in common."""
 
-import copy
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro import distributions
-from numpyro.distributions import constraints
-from numpyro.distributions.batch_util import promote_batch_shape
-from numpyro.distributions.util import promote_shapes
+from numpyro.infer import ELBO
 
-from ..core.arrays import floats
-from ..core.logits import logit, sigmoid
-from ..jax.library import JAX, at_once_if_constant
-from ..methods.base import Methods
-from ..methods.continuous_bernoulli import TiltedMethods
-
-ParameterFree: Any = getattr(constraints, "ParameterFreeConstraint", object)
-"""In later releases, `MixtureSameFamily` takes only supports that say that they are constant."""
+from ..core.arrays import Shape, floats, floats_like, fold_constants, with_batch
+from ..core.callers import caller, needs_score
+from ..core.checks import check, check_unit
 
 
-class Distribution(Methods, distributions.Distribution):
-    """The root of our NumPyro distributions, with what the mixins ask of a back end."""
+class Distribution(distributions.Distribution):
+    """A subclass checks its parameters, and has their maths as `core`, from `cb_ppl.core`."""
 
-    _library = JAX
+    core: Any
 
-    @staticmethod
-    def _arrays(*values: Any) -> list[Array]:
-        # An integer array picks JAX as the library, and has no say in the float type.
-        return floats(jnp.array(0), *values)[1:]
-
-    def _construct(
-        self, batch_shape: tuple[int, ...], validate_args: bool | None, *event: tuple[int, ...]
+    def __init__(
+        self, batch_shape: Shape, event_shape: Shape = (), *, validate_args: bool | None = None
     ) -> None:
         # NumPyro's own check of a vector divides by the size of the batch.
-        validates = False if 0 in batch_shape else validate_args
-        distributions.Distribution.__init__(self, batch_shape, *event, validate_args=validates)
-
-    def _uniform(self, key: Array, sample_shape: tuple[int, ...], like: Array) -> Array:
-        return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
-
-    def _for_draws(self, parameter: Array, sample_shape: tuple[int, ...]) -> Array:
-        return jnp.broadcast_to(parameter, self.shape(tuple(sample_shape)))
-
-
-class Tilted(TiltedMethods, Distribution):
-    """A law on [0, 1] that is given `probs` or `logits`, and keeps the logits."""
-
-    support = constraints.unit_interval
-
-    def _set_logits(
-        self,
-        probs: ArrayLike | None,
-        logits: ArrayLike | None,
-        validate_args: bool | None,
-        *others: ArrayLike,
-    ) -> None:
-        with at_once_if_constant((probs, logits, others)):
-            name, value = self._given(probs, logits, validate_args, *others)
-        self.logits = value if name == "logits" else self._library.compiled(logit)(value)
-
-    def _promoted(self, other: Array) -> Array:
-        """`scan` stacks each parameter along a new first axis, so all need as many axes."""
-        self.logits, other = promote_shapes(self.logits, other)
-        return other
+        validate_args = False if 0 in batch_shape else validate_args
+        super().__init__(batch_shape, event_shape, validate_args=validate_args)
 
     @property
-    def probs(self) -> Array:
-        return sigmoid(self.logits)
+    def mean(self) -> Array:
+        return with_batch(self.core.mean, self.batch_shape)
+
+    @property
+    def variance(self) -> Array:
+        return with_batch(self.core.variance, self.batch_shape)
+
+    @property
+    def deterministic_sample(self) -> Array:
+        """The mean, as TorchRL names it."""
+        return self.mean
+
+    def rsample(self, key: Array, sample_shape: Shape = ()) -> Array:
+        if not self.has_rsample:
+            self._lacks("rsample, since its draws have no gradient")
+        return self.sample(key, sample_shape)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        self._lacks("cdf")
+
+    def icdf(self, value: ArrayLike) -> Array:
+        self._lacks("icdf")
+
+    @property
+    def mode(self) -> Array:
+        self._lacks("mode")
+
+    def entropy(self) -> Array:
+        self._lacks("entropy")
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        self._lacks("enumerate_support")
+
+    def _lacks(self, what: str) -> NoReturn:
+        raise NotImplementedError(f"{type(self).__name__} has no {what}.")
+
+    def _in_unit(self, value: ArrayLike, example: Array, name: str = "The value") -> Array:
+        """Convert a value to the example's type, and when validating check that it is in [0, 1]."""
+        with fold_constants(example, value):
+            value = floats_like(value, example)
+            if self._validate_args:
+                check_unit(value, name)
+        return value
+
+    def _interval(self, low: ArrayLike, high: ArrayLike, example: Array) -> list[Array]:
+        """Convert and check the arguments of `log_interval`."""
+        low, high = (self._in_unit(x, example, "An interval's end") for x in (low, high))
+        with fold_constants(example, low, high):
+            if self._validate_args:
+                check(low <= high, "An interval's low end must not pass its high end", low)
+            return floats(low, high)
+
+    def _uniform(self, key: Array, sample_shape: Shape, like: Array) -> Array:
+        return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
 
 
-class Wrapper(Distribution):
-    """A distribution around another."""
-
-    arg_constraints: dict[str, Any] = {}
-    base_dist: Any
-    _event_axes: dict[str, int]
-    """Its own parameters, and how many axes each has beside the batch's."""
-
-    def _example(self) -> Array:
-        with jax.core.eval_context():
-            return jnp.zeros((), jnp.result_type(float, *jax.tree.leaves(self.base_dist)))
-
-    def _construct(
-        self, batch_shape: tuple[int, ...], validate_args: bool | None, *_: tuple[int, ...]
-    ) -> None:
-        """`scan` stacks each parameter along a new first axis, so all need as many axes."""
-
-        def padded(x: Array, missing: int) -> Array:
-            with at_once_if_constant(x):
-                return jnp.asarray(x)[(None,) * missing]
-
-        missing = len(batch_shape) - len(self.base_dist.batch_shape)
-        if missing:
-            self.base_dist = promote_batch_shape(
-                jax.tree.map(lambda x: padded(x, missing), self.base_dist)
-            )
-        for name, axes in self._event_axes.items():
-            value = getattr(self, name)
-            if value is not None:
-                setattr(self, name, padded(value, len(batch_shape) + axes - value.ndim))
-        super()._construct(batch_shape, validate_args)
+def validates(validate_args: bool | None) -> bool:
+    """Resolve None to NumPyro's default, which has a setter but no getter."""
+    return Distribution._validate_args if validate_args is None else validate_args
 
 
-@promote_batch_shape.register
-def _(d: Wrapper) -> Wrapper:
-    """Give a wrapper the batch axes that `scan` has stacked on its base."""
-    new = copy.copy(d)
-    new.base_dist = promote_batch_shape(d.base_dist)
-    new._batch_shape = jnp.broadcast_shapes(d.batch_shape, new.base_dist.batch_shape)
-    return new
+def arrays(*values: Any) -> list[Array]:
+    """Convert numbers, lists or arrays to JAX's floats of one type."""
+    # An integer array picks JAX as the library, and has no say in the float type.
+    return floats(jnp.array(0), *values)[1:]
+
+
+def for_the_elbo(x: Array, distribution: Distribution, jumping: object) -> Array:
+    """Return draws that jump as a parameter changes, as the running ELBO needs them.
+
+    NumPyro differentiates every draw. An ELBO with a score term would count that on top of it, and
+    any other engine would silently miss the gradient in the `jumping` parameters.
+    """
+    if caller(distributions.Distribution, "__call__") is None:
+        return x
+    elbo = caller(ELBO, "loss", "loss_with_mutable_state")
+    if elbo is not None and elbo.can_infer_discrete:
+        return jax.lax.stop_gradient(x)
+    return x + _zero_with_no_derivative(needs_score(distribution, elbo), jumping)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _zero_with_no_derivative(message: str, parameters: object) -> Array:
+    """Return 0, and raise the message if it is differentiated in the parameters."""
+    return jnp.zeros((), jnp.float32)
+
+
+@_zero_with_no_derivative.defjvp
+def _(message: str, primals: object, tangents: object) -> NoReturn:
+    raise ValueError(message)

@@ -1,5 +1,8 @@
 """The C-Beta, the continuous Bernoulli's conjugate prior, for NumPyro."""
 
+from collections.abc import Callable
+from typing import Any, Self
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -8,13 +11,14 @@ from numpyro.distributions import constraints
 from numpyro.distributions.batch_util import vmap_over
 from numpyro.distributions.util import validate_sample
 
-from ..jax.library import at_once_if_constant
-from ..methods.cbeta import CBetaMethods, ConjugateMethods, LogitCBetaMethods
-from .base import Distribution
+from ..core import cbeta
+from ..core.arrays import Shape, fold_jax_constants, jit_call, with_batch
+from ..core.numerics import sigmoid
+from .base import Distribution, arrays, validates
 
 
-class Conjugate(ConjugateMethods, Distribution):
-    """What `CBeta` and `LogitCBeta` share: the constructor and the draws."""
+class BaseCBeta(Distribution):
+    """What does not depend on whether the variable is η or λ."""
 
     arg_constraints = {
         "concentration1": constraints.positive,
@@ -32,19 +36,61 @@ class Conjugate(ConjugateMethods, Distribution):
         *,
         validate_args: bool | None = None,
     ) -> None:
-        parameters = concentration1, concentration0, nu
         # A constant prior is tabulated once, while the model is traced, not at every step.
-        with at_once_if_constant(parameters):
-            self._set_parameters(*parameters, validate_args)
-        self._construct(self.nu.shape, validate_args)
+        with fold_jax_constants(concentration1, concentration0, nu):
+            given = arrays(concentration1, concentration0, nu)
+            if validates(validate_args):
+                cbeta.check_parameters(*given)
+            self.concentration1, self.concentration0, self.nu = jnp.broadcast_arrays(*given)
+            self._table = cbeta.table_of(self.concentration1, self.concentration0, self.nu)
+        super().__init__(self.nu.shape, validate_args=validate_args)
 
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+    def _at(self, function: Callable[..., Array], value: ArrayLike) -> Array:
+        return cbeta.evaluate(function, self._table, value)
+
+    def _logit_icdf(self, value: ArrayLike) -> Array:
+        return self._at(cbeta.icdf, self._in_unit(value, self.nu, "The probability"))
+
+    def _positive_uniform(self, key: Array, sample_shape: Shape) -> Array:
         u = self._uniform(key, sample_shape, self.nu)
-        return self.icdf(u + jnp.finfo(u.dtype).eps / 2)  # the quantile of 0 is −∞
+        return u + jnp.finfo(u.dtype).eps / 2  # the quantile of 0 is −∞
+
+    @property
+    def log_normalizer(self) -> Array:
+        """log Z, where Z = ∫ λ^(α−1) (1 − λ)^(β−1) C(λ)^ν dλ."""
+        return with_batch(self._table.log_normalizer, self.batch_shape)
+
+    def posterior(self, x: Any, weights: Any = None) -> Self:
+        """Return the posterior after CB observations x, which run along the first axis.
+
+        `weights` has one entry for each observation, or one for each value.
+        """
+        return self._updated(*self._counts(x, weights))
+
+    def log_marginal(self, x: Any, weights: Any = None) -> Array:
+        """Compute the log evidence of observations along the first axis."""
+        return self._log_evidence(*self._counts(x, weights))
+
+    def predictive_log_prob(self, value: Any) -> Array:
+        """Compute the log density of each value as one new CB observation."""
+        value = self._in_unit(value, self.nu)
+        return self._log_evidence(value, 1 - value, 1.0)
+
+    def _counts(self, x: Any, weights: Any) -> list[Array]:
+        _, x, weights = arrays(self.nu, x, 1.0 if weights is None else weights)
+        return cbeta.counts(x, weights, self._validate_args)
+
+    def _updated(self, ones: Array, zeros: Array, count: Array | float) -> Self:
+        parameters = self.concentration1 + ones, self.concentration0 + zeros, self.nu + count
+        return type(self)(*parameters, validate_args=self._validate_args)
+
+    def _log_evidence(self, ones: Array, zeros: Array, count: Array | float) -> Array:
+        posterior = self._updated(ones, zeros, count)._table
+        return cbeta.log_evidence(self._table, posterior, ones, zeros, count)
 
 
-class LogitCBeta(LogitCBetaMethods, Conjugate):
-    """The C-Beta as a law of the logit η. Use it to infer λ: no logit is out of its reach.
+class LogitCBeta(BaseCBeta):
+    """The C-Beta as a distribution of the logit η. Use it to infer λ: no logit is out of its reach.
 
     Args:
         concentration1, concentration0: α > 0 and β > 0, as for a beta distribution.
@@ -59,10 +105,31 @@ class LogitCBeta(LogitCBetaMethods, Conjugate):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return self._log_prob(value)
+        return self._at(cbeta.log_prob, value)
+
+    def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
+        return self.icdf(self._positive_uniform(key, sample_shape))
+
+    def cdf(self, value: Any) -> Array:
+        return self._at(cbeta.cdf, value)
+
+    def icdf(self, value: Any) -> Array:
+        """Compute the quantile, with its implicit gradient."""
+        return self._logit_icdf(value)
+
+    @property
+    def mean(self) -> Array:
+        return with_batch(jit_call(cbeta.logit_moments, self._table)[0], self.batch_shape)
+
+    @property
+    def variance(self) -> Array:
+        return with_batch(jit_call(cbeta.logit_moments, self._table)[1], self.batch_shape)
+
+    def entropy(self) -> Array:
+        return with_batch(jit_call(cbeta.logit_entropy, self._table), self.batch_shape)
 
 
-class CBeta(CBetaMethods, Conjugate):
+class CBeta(BaseCBeta):
     """The distribution of λ with density proportional to λ^(α−1) (1 − λ)^(β−1) C(λ)^ν.
 
     At ν = 0 it is Beta(α, β). The arguments are those of `LogitCBeta`, which is the better
@@ -74,20 +141,36 @@ class CBeta(CBetaMethods, Conjugate):
 
     support = constraints.unit_interval
 
-    def _warn_of_lost_mass(self) -> None:
-        with at_once_if_constant(self._table):  # so that a constant one warns under jit too
-            super()._warn_of_lost_mass()
-
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return self._log_prob(value)
+        cbeta.warn_of_lost_mass(self._table)
+        return self._at(cbeta.probs_log_prob, value)
 
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self._inside(super().sample(key, sample_shape))
+    def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
+        return cbeta.with_finite_logit(self.icdf(self._positive_uniform(key, sample_shape)))
+
+    def cdf(self, value: Any) -> Array:
+        return self._at(cbeta.probs_cdf, self._in_unit(value, self.nu))
+
+    def icdf(self, value: Any) -> Array:
+        """Compute the quantile, with its implicit gradient."""
+        cbeta.warn_of_lost_mass(self._table)
+        return sigmoid(self._logit_icdf(value))
+
+    @property
+    def mean(self) -> Array:
+        return with_batch(jit_call(cbeta.probs_moments, self._table)[0], self.batch_shape)
+
+    @property
+    def variance(self) -> Array:
+        return with_batch(jit_call(cbeta.probs_moments, self._table)[1], self.batch_shape)
+
+    def entropy(self) -> Array:
+        return with_batch(jit_call(cbeta.probs_entropy, self._table), self.batch_shape)
 
 
 @vmap_over.register
-def _(d: Conjugate, **axes: int | None) -> Conjugate:
+def _(d: BaseCBeta, **axes: int | None) -> BaseCBeta:
     """The parameters are broadcast against each other, so they and their table share one axis."""
     axis = next((axis for axis in axes.values() if axis is not None), None)
     return vmap_over.dispatch(distributions.Distribution)(
@@ -98,3 +181,7 @@ def _(d: Conjugate, **axes: int | None) -> Conjugate:
 def as_cbeta(beta: distributions.Beta) -> CBeta:
     """Express a beta distribution as the C-Beta with ν = 0."""
     return CBeta(beta.concentration1, beta.concentration0, 0.0, validate_args=False)
+
+
+def kl_divergence(p: BaseCBeta, q: BaseCBeta) -> Array:
+    return jit_call(cbeta.kl_divergence, p._table, q._table)

@@ -9,27 +9,26 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import biject_to, constraints
 
+from .. import heads
+from ..core.arrays import with_batch
 from ..heads import Design
 from ..jax import head as plain
-from ..jax.library import Noise
-from ..methods.decoded import DecodedMethods
-from .base import Distribution
-from .draws import for_the_elbo
-from .inflated import WithMasses, refuse_latent
+from .base import Distribution, for_the_elbo
+from .wrappers import WithMasses, refuse_latent
 
 
 class _WithMassAtZero(WithMasses):
-    """The support of a head with masses, in which 0 can always be scored."""
+    """The support of a head with masses, which always contains 0."""
 
     def feasible_like(self, prototype: Array) -> Array:
-        """Give what a mask puts in place of a missing value. The middle may be no level."""
+        """Return what a mask puts in place of a missing value. The middle may be no level."""
         return jnp.zeros_like(prototype)
 
 
 biject_to.register(_WithMassAtZero, refuse_latent)  # the registry looks up the exact class
 
 
-class Decoded(DecodedMethods, Distribution):
+class Decoded(Distribution):
     """What a `Head` returns, for `numpyro.sample`."""
 
     arg_constraints = {"output": constraints.real_vector}
@@ -45,30 +44,51 @@ class Decoded(DecodedMethods, Distribution):
         self.channel_axis = channel_axis
         # `scan` stacks each parameter along a new first axis, so both need as many axes.
         self.widths = None if widths is None else widths[(None,) * (output.ndim - widths.ndim)]
-        self._construct(output.shape[:-1], False)
+        super().__init__(output.shape[:-1], validate_args=False)
+
+    @property
+    def core(self) -> plain.Decoded:
+        return plain.Decoded(self.design, self.output, self.widths, self.channel_axis)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
         return _WithMassAtZero(0.0, 1.0) if self.design.has_masses else constraints.unit_interval
 
+    def log_prob(self, value: Any, mask: Any = None) -> Array:
+        """Compute each value's log density, or its log probability on a level or a point mass.
+
+        Where `mask` is False, a value gets 0 and may be NaN.
+        """
+        return with_batch(self.core.log_prob(value, mask), self.batch_shape)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        """Compute P(X ≤ value), for any number."""
+        return self.core.cdf(value)
+
+    def icdf(self, value: ArrayLike) -> Array:
+        """Find the least x whose `cdf` reaches this probability. With levels, it is one of them."""
+        return self.core.icdf(value)
+
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        x = jax.lax.stop_gradient(self)._draw(Noise(key), tuple(sample_shape))
-        return for_the_elbo(x, self, jumping=self)
+        return for_the_elbo(self.core.sample(key, sample_shape), self, jumping=self)
+
+    def __repr__(self) -> str:
+        return repr(self.core)
 
 
 @jax.tree_util.register_pytree_with_keys_class
 class Head(plain.Head):
     """From a network's output to a distribution for `numpyro.sample(…, obs=x)`.
 
-    It is `cb_ppl.jax.Head`, with its arguments and methods. Any learned cells are the
+    It is `cb_ppl.jax.Head`, with its arguments and methods. Any learned bins are the
     `numpyro.param` `NAME.widths`, so SVI trains them, and `Predictive` needs SVI's `params`.
 
     Args:
         name: a different one for each head of a model. With None the head's own `widths` are used.
 
     >>> head = Head("beta", ends=True)
-    >>> law = head(jnp.zeros((5, 3 * head.outputs))).to_event(1)
-    >>> law.batch_shape, law.event_shape
+    >>> d = head(jnp.zeros((5, 3 * head.outputs))).to_event(1)
+    >>> d.batch_shape, d.event_shape
     ((5,), (3,))
     """
 
@@ -93,11 +113,15 @@ class Head(plain.Head):
         cls, x: ArrayLike, *, dim: int = -1, levels: int | None = None, name: str | None = "head"
     ) -> Self:
         """Make a started head whose options suit the data, as `cb_ppl.jax.Head.for_data` does."""
-        return cls._for_data(x, dim, levels, name=name)
+        head = super().for_data(x, dim=dim, levels=levels)
+        head.name = name
+        return head
 
     def __call__(self, output: ArrayLike) -> Decoded:
-        """Give the distribution that a network's output stands for."""
+        """Return the distribution that a network's output stands for."""
         widths = self.widths
         if widths is not None and self.name is not None:
-            widths = self._registered(numpyro.param(f"{self.name}.widths", widths), self.name)
-        return Decoded(*self._decoding(jnp.asarray(output), widths))
+            widths = numpyro.param(f"{self.name}.widths", widths)
+            heads.check_stored_widths(self.design, widths, self.name)
+        output = jnp.asarray(output)
+        return Decoded(*heads.decode(self.design, output, self.start, widths, self.dim))

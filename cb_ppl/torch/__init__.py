@@ -5,19 +5,23 @@ from .._extras import require
 require("torch")
 
 from . import kl as _kl  # noqa: F401  (registers the divergences)
-from .binned import Binned
+from .cb import ContinuousBernoulli
+from .cbeta import CBeta, LogitCBeta
 from .cobin import ContinuousBinomial, MixedContinuousBinomial
-from .continuous_bernoulli import ContinuousBernoulli
 from .head import Head
-from .inflated import ZeroOneInflated
 from .losses import CBWithLogitsLoss, cb_loss_with_logits, cc_loss_with_logits
+from .simplex import ContinuousCategorical
+from .wrappers import Binned, ZeroOneInflated
 
 __all__ = [
     "Binned",
     "CBWithLogitsLoss",
+    "CBeta",
     "ContinuousBernoulli",
     "ContinuousBinomial",
+    "ContinuousCategorical",
     "Head",
+    "LogitCBeta",
     "MixedContinuousBinomial",
     "ZeroOneInflated",
     "cb_loss_with_logits",

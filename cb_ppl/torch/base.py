@@ -1,73 +1,39 @@
-"""What all of our torch distributions share."""
+"""What our torch distributions have in common."""
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor
-from torch.distributions import constraints
 from torch.distributions.utils import lazy_property
 
-from ..core.arrays import Array, floats, is_inferring, like
-from ..core.logits import logit, sigmoid
-from ..methods.base import Methods
-from .devices import first_parameter
-from .library import TORCH
+from ..core.arrays import Array, float_tensors, floats_like, in_inference_mode, with_batch
+from ..core.checks import check, check_unit
 
 _SCALAR = torch.empty((), device="cpu")
 """This is expanded only to check shapes."""
 
 
-class derived(lazy_property):
-    """Computed on demand, and remembered unless it follows a parameter that may be trained."""
+class Distribution(torch.distributions.Distribution):
+    """A subclass checks its parameters, and has their maths as `core`, from `cb_ppl.core`."""
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if instance is None:
-            return super().__get__(instance, owner)
-        with torch.enable_grad():
-            value = self.wrapped(instance)
-        # Inference mode hides whether the value follows a parameter.
-        if not (value.requires_grad or is_inferring()):
-            setattr(instance, self.wrapped.__name__, value)
-        return value
+    core: Any
+    event_dims: dict[str, int] = {}
+    """For the constructor's arguments that have them, how many last axes are not the batch's."""
+    _unexpanded: tuple[str, ...] = ()
+    """Parameters that cost much for each entry, so `expand` leaves them small."""
 
-
-class Distribution(Methods, torch.distributions.Distribution):
-    """The root of our torch distributions, with what the mixins ask of a back end."""
-
-    _costly: tuple[str, ...] = ("order", "dispersion")
-    """Parameters that a table is built from for each entry, so `expand` leaves them small."""
-
-    _library = TORCH
-
-    if TYPE_CHECKING:  # torch's own, which are narrower than the mixins ask
-
-        @property
-        def batch_shape(self) -> torch.Size: ...
-
-        @property
-        def event_shape(self) -> torch.Size: ...
-
-    @staticmethod
-    def _arrays(*values: Array) -> list[Tensor]:
-        if not any(isinstance(value, Tensor) for value in values):
-            # Arrays bring their float type. An integer tensor only picks torch as the library.
-            typed = (torch.tensor(v) if hasattr(v, "dtype") else v for v in values)
-            return floats(torch.tensor(0), *typed)[1:]
-        return floats(*values)
-
-    def _construct(
+    def __init__(
         self,
         batch_shape: Sequence[int],
-        validate_args: bool | None,
         event_shape: Sequence[int] = (),
+        validate_args: bool | None = None,
     ) -> None:
-        """Finish `__init__`. The parameters have been checked, with better messages."""
-        validates = self._validates(validate_args)
-        shapes = torch.Size(batch_shape), torch.Size(event_shape)
-        torch.distributions.Distribution.__init__(self, *shapes, validate_args=False)
-        self._validate_args = validates
+        # The subclass has checked its parameters already, with better messages.
+        super().__init__(torch.Size(batch_shape), torch.Size(event_shape), validate_args=False)
+        self._validate_args = validates(validate_args)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         # The class must survive a plate, or Pyro's TraceMeanField_ELBO silently samples the KL.
@@ -77,37 +43,64 @@ class Distribution(Methods, torch.distributions.Distribution):
         batch_shape = _SCALAR.expand(self.batch_shape).expand(batch_shape).shape
         new._batch_shape = batch_shape
         for name in self.arg_constraints:
-            if name in self.__dict__ and name not in self._costly:
+            if name in self.__dict__ and name not in self._unexpanded:
                 setattr(new, name, self.__dict__[name].expand(batch_shape + self.event_shape))
         return new
 
-    def _arguments(self) -> dict[str, Any]:
-        """Give what the constructor would need to make this distribution again."""
-        return {name: getattr(self, name) for name in self.arg_constraints if name != "probs"}
+    @property
+    def mean(self) -> Tensor:
+        return with_batch(self.core.mean, self.batch_shape)
 
-    def _rebuilt(self, change: Callable[[str, Any], Any], expand: bool = True) -> Self:
-        """Make it again with each argument changed, and perhaps expand it to the present batch."""
-        make: Callable[..., Self] = type(self)
-        arguments = {name: change(name, value) for name, value in self._arguments().items()}
-        new = make(**arguments, validate_args=False)
-        new._validate_args = self._validate_args
-        return new.expand(self.batch_shape) if expand else new
+    @property
+    def variance(self) -> Tensor:
+        return with_batch(self.core.variance, self.batch_shape)
 
-    def __repr__(self) -> str:
-        if self.arg_constraints:
-            return super().__repr__()
-        shown = (f"{name}: {_brief(value)}" for name, value in self._arguments().items())
-        return f"{type(self).__name__}({', '.join(shown)})"
+    @property
+    def deterministic_sample(self) -> Tensor:
+        """The mean. TorchRL takes it as a policy's action where nothing is explored."""
+        return self.mean
+
+    def cdf(self, value: Any) -> Tensor:
+        self._lacks("cdf")
+
+    def icdf(self, value: Any) -> Tensor:
+        self._lacks("icdf")
+
+    def entropy(self) -> Tensor:
+        self._lacks("entropy")
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        self._lacks("rsample, since its draws have no gradient")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        self._lacks("enumerate_support")
+
+    def _lacks(self, what: str) -> NoReturn:
+        raise NotImplementedError(f"{type(self).__name__} has no {what}.")
+
+    def _in_unit(self, value: Array, example: Tensor, name: str = "The value") -> Tensor:
+        """Convert a value to the example's type, and when validating check that it is in [0, 1]."""
+        value = floats_like(value, example)
+        if self._validate_args:
+            check_unit(value, name)
+        return value
+
+    def _interval(self, low: Array, high: Array, example: Tensor) -> list[Tensor]:
+        """Convert and check the arguments of `log_interval`."""
+        low, high = tensors(*(self._in_unit(x, example, "An interval's end") for x in (low, high)))
+        if self._validate_args:
+            check(low <= high, "An interval's low end must not pass its high end", low)
+        return [low, high]
 
     def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
         shape = self._extended_shape(torch.Size(sample_shape))
         return torch.rand(shape, dtype=like.dtype, device=like.device)
 
-    def _for_draws(self, parameter: Tensor, sample_shape: Sequence[int]) -> Tensor:
-        return parameter.expand(self._extended_shape(torch.Size(sample_shape)))
-
-    def _check_score_is_used(self) -> None:
-        """Raise if the inference engine at work would mishandle draws that have no derivative."""
+    def __repr__(self) -> str:
+        if self.arg_constraints:
+            return super().__repr__()
+        shown = (f"{name}: {_brief(value)}" for name, value in arguments(self).items())
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def _brief(value: object) -> object:
@@ -115,36 +108,55 @@ def _brief(value: object) -> object:
     return value.shape if isinstance(value, Tensor) and value.numel() != 1 else value
 
 
-class Tilted(Distribution):
-    """A law on [0, 1] that is given `probs` or `logits`, and derives the other on demand."""
-
-    support = constraints.unit_interval
-
-    @derived
-    def logits(self) -> Tensor:
-        return logit(self.probs)
-
-    @derived
-    def probs(self) -> Tensor:
-        return sigmoid(self.logits)
-
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
-        _ = self.logits  # derived from a constant `probs` once, and not from each copy of it
-        return super().expand(batch_shape, _instance)
+def validates(validate_args: bool | None) -> bool:
+    """Resolve None to torch's default, which has a setter but no getter."""
+    return Distribution._validate_args if validate_args is None else validate_args
 
 
-class Wrapper(Distribution):
-    """A distribution around another. `expand` leaves that one small."""
+def tensors(*values: Array) -> list[Tensor]:
+    """Convert numbers, lists or arrays to float tensors of one type."""
+    examples = [value for value in values if isinstance(value, Tensor)]
+    if not examples:  # arrays bring their float type, and numbers take the default
+        examples = [torch.tensor(value) for value in values if hasattr(value, "dtype")]
+    return float_tensors(values, examples or [torch.empty(())])
 
-    arg_constraints: dict[str, constraints.Constraint] = {}
-    base_dist: Any
 
-    def _example(self) -> Tensor:
-        return like(0, first_parameter(self.base_dist))
+class derived(lazy_property):
+    """Computed on demand, and cached unless it follows a parameter that may be trained."""
 
-    def _base_sample(self, sample_shape: Sequence[int]) -> Tensor:
-        self._check_score_is_used()
-        shape = self._extended_shape(torch.Size(sample_shape))
-        if 0 in shape:  # torch's mixture cannot draw nothing
-            return self._example().new_empty(shape)
-        return self.base_dist.expand(self.batch_shape).sample(torch.Size(sample_shape))
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return super().__get__(instance, owner)
+        with torch.enable_grad():
+            value = self.wrapped(instance)
+        # Inference mode hides whether the value follows a parameter.
+        if not (value.requires_grad or in_inference_mode()):
+            setattr(instance, self.wrapped.__name__, value)
+        return value
+
+
+def parameters(distribution: torch.distributions.Distribution) -> Iterator[Tensor]:
+    """Yield the float tensors of a distribution, and of those inside it."""
+    for value in vars(distribution).values():
+        if isinstance(value, torch.distributions.Distribution):
+            yield from parameters(value)
+        elif isinstance(value, Tensor) and value.is_floating_point():
+            yield value
+
+
+def arguments(distribution: torch.distributions.Distribution) -> dict[str, Any]:
+    """Return what the constructor needs to make a distribution again, from its attributes."""
+    names = list(inspect.signature(type(distribution).__init__).parameters)[1:]
+    spare = {"validate_args", "lims", *(["probs"] if "logits" in names else [])}
+    return {
+        name: getattr(distribution, "base_dist" if name == "base" else name)
+        for name in names
+        if name not in spare
+    }
+
+
+def rebuilt(distribution: Distribution, arguments: dict[str, Any]) -> Any:
+    """Make one of ours again from other arguments, which need no checks."""
+    new = type(distribution)(**arguments, validate_args=False)
+    new._validate_args = distribution._validate_args
+    return new

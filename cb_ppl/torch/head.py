@@ -1,5 +1,6 @@
 """`Head` for torch: from a network's output to a distribution."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -8,21 +9,22 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import constraints
 
-from ..heads import Design
-from ..heads.families import LOG_SCALES, Logistic
-from ..methods.decoded import DecodedMethods
-from ..methods.head import HeadMethods
-from . import compiled
+from .. import heads
+from ..core.arrays import with_batch
+from ..heads import LOG_SCALES, Design, Logistic
+from . import _compiled
+from ._fused import FusedCB
+from ._noise import TorchNoise
 from .base import Distribution
-from .inflated import UNIT_WITH_MASSES
-from .library import Noise
+from .wrappers import UNIT_WITH_MASSES
 
 
-class Decoded(DecodedMethods, Distribution):
+class Decoded(Distribution):
     """What a `Head` returns: one distribution on [0, 1] for each value."""
 
     arg_constraints = {"output": constraints.real_vector}
-    _costly = ("output",)
+    event_dims = {"output": 1, "widths": 1}
+    _unexpanded = ("output",)
 
     def __init__(
         self,
@@ -36,51 +38,69 @@ class Decoded(DecodedMethods, Distribution):
         self.output = output
         self.widths = widths
         self.channel_axis = channel_axis
-        self._construct(output.shape[:-1], validate_args)
+        super().__init__(output.shape[:-1], validate_args=validate_args)
 
-    def _arguments(self) -> dict[str, Any]:
-        names = "design", "output", "widths", "channel_axis"
-        return {name: getattr(self, name) for name in names}
+    @property
+    def core(self) -> heads.Decoded:
+        return heads.Decoded(self.design, self.output, self.widths, self.channel_axis, FusedCB)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
         return UNIT_WITH_MASSES if self.design.has_masses else constraints.unit_interval
 
-    def _checks(self, value: Tensor) -> bool:
-        """On an accelerator a check waits for the result, so there it can be turned off."""
-        return self._validate_args or value.is_cpu
+    def log_prob(self, value: Any, mask: Any = None) -> Tensor:
+        """Compute each value's log density, or its log probability on a level or a point mass.
 
-    def _score(self, x: Tensor, precision: float) -> Tensor:
-        score = compiled.head_log_prob(self.design, self.output, self.widths, x)
-        return super()._score(x, precision) if score is None else score
+        Where `mask` is False, a value gets 0 and may be NaN.
+        """
+        core = self.core
+        observed = core.observed(value, mask, self.batch_shape)
+        x = observed.x
+        log_prob = _compiled.head_log_prob(core.design, self.output, self.widths, x)
+        if log_prob is None:
+            log_prob = core.distribution(x.ndim).log_prob(self._values(x, observed.precision))
+        return with_batch(observed.finish(log_prob), self.batch_shape)
+
+    def _values(self, x: Tensor, precision: float) -> Tensor:
+        """On an accelerator a check waits for the result, so there it can be turned off."""
+        checks = self._validate_args or x.is_cpu
+        return self.design.checked(x, precision) if checks else self.design.unchecked(x)
+
+    def cdf(self, value: Any) -> Tensor:
+        """Compute P(X ≤ value), for any number."""
+        return with_batch(self.core.cdf(value), self.batch_shape)
+
+    def icdf(self, value: Any) -> Tensor:
+        """Find the least x whose `cdf` reaches this probability. With levels, it is one of them."""
+        return with_batch(self.core.icdf(value), self.batch_shape)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        self._check_score_is_used()
-        with torch.no_grad():
-            fixed = self._rebuilt(lambda name, value: value.detach() if name == "output" else value)
-            return fixed._draw(Noise(), tuple(sample_shape))
+        return self.core.draw(TorchNoise(), (*sample_shape, *self.batch_shape))
+
+    def __repr__(self) -> str:
+        return f"Decoded({self.design.options}, batch_shape={tuple(self.batch_shape)})"
 
 
-class Head(HeadMethods, nn.Module):
+class Head(nn.Module):
     """The last step of a network whose data lies in [0, 1]: from its output to a distribution.
 
     Called with an output of shape (…, outputs × channels, …), in which the outputs vary slowest, it
     returns a distribution of shape (…, channels, …). That has `log_prob(x, mask=None)`, `mean`,
-    `variance` and `sample`, all elementwise and in the data's units. The head owns its start and
-    any learned cells, so train and save it with the network.
+    `variance`, `cdf`, `icdf` and `sample`, all elementwise and in the data's units. The head owns
+    its start and any learned bins, so train and save it with the network.
 
     Args:
         family: `cb`, `cobin`, `beta` or `logistic`.
         components: how many of them are mixed for each value.
-        levels: how many even levels the data lies on, such as 256. Their probabilities are scored.
-        cells: the levels' shares of [0, 1], `equal` or `learned`.
+        levels: how many even levels the data lies on, such as 256. Each gets a probability.
+        cells: the levels' bins in [0, 1], `equal` or `learned`.
         ends: whether exact 0s and 1s get masses of their own.
         dim: the axis of the channels or columns, in the output and in the data.
         channels: their number, which gives the start its shape at once. A loader that fills tensors
             in place, as `torch.distributed.checkpoint` does, needs that.
 
     Raises:
-        ValueError: if an option is bad, or learned cells have no levels.
+        ValueError: if an option is bad, or learned bins have no levels.
 
     >>> pixels = torch.randint(256, (16, 3, 8, 8)) / 255
     >>> head = Head("logistic", components=2, levels=256).start_from(pixels)
@@ -103,7 +123,8 @@ class Head(HeadMethods, nn.Module):
         channels: int | None = None,
     ) -> None:
         super().__init__()
-        self._set_options(family, components, levels, cells, ends, dim)
+        self.design = Design.of(family, components, levels, cells, ends)
+        self.dim = operator.index(dim)
         self.register_buffer(
             "start", torch.zeros(() if channels is None else channels * self.outputs)
         )
@@ -113,6 +134,11 @@ class Head(HeadMethods, nn.Module):
                 self.register_buffer("least_log_scale", torch.tensor(least))
         widths = self.design.initial_widths()
         self.widths = None if widths is None else nn.Parameter(self.start.new_tensor(widths))
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers the network must give for each value."""
+        return self.design.outputs
 
     @classmethod
     def for_data(cls, x: Any, *, dim: int = 1, levels: int | None = None) -> Self:
@@ -125,7 +151,8 @@ class Head(HeadMethods, nn.Module):
         >>> Head.for_data(torch.tensor([[0.1234, 0.5], [0.3, 0.8]]))
         Head('logistic', components=1, levels=None, cells='equal', ends=False, dim=1)
         """
-        return cls._for_data(x, dim, levels)
+        design = heads.design_for(x, dim, levels)
+        return cls(design.family.name, **design.keywords, dim=dim).start_from(x)
 
     def start_from(self, x: Any) -> Self:
         """Make an output of 0 suit the data, for each index along `dim`, and return this head.
@@ -134,18 +161,18 @@ class Head(HeadMethods, nn.Module):
             x: training items as a tensor or an array, with channels along `dim`. NaN is missing.
 
         Raises:
-            ValueError: if this head could not score the data.
+            ValueError: if this head gives some of the data no likelihood.
         """
-        self.start = self.start.new_tensor(self._start_for(x))
+        self.start = self.start.new_tensor(heads.start_for(self.design, x, self.dim))
         return self
 
     def forward(self, output: Tensor) -> Decoded:
-        """Give the distribution that a network's output stands for."""
-        return Decoded(*self._decoding(output, self.widths))
+        """Return the distribution that a network's output stands for."""
+        return Decoded(*heads.decode(self.design, output, self.start, self.widths, self.dim))
 
     def extra_repr(self) -> str:
         """Show the options."""
-        return self._options
+        return f"{self.design.options}, dim={self.dim}"
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """A stored start has the size of its data, which a fresh head cannot know."""
@@ -153,7 +180,7 @@ class Head(HeadMethods, nn.Module):
         if stored is not None and (stored.ndim == 0 or len(stored) % self.outputs == 0):
             self.start = self.start.new_zeros(stored.shape)
         if stored is not None and hasattr(self, "least_log_scale"):
-            # A state without this bound was trained with the one that serves 256 levels.
+            # A state without this bound was trained with the one for 256 levels.
             least = state.setdefault(f"{prefix}least_log_scale", torch.tensor(LOG_SCALES[0]))
             self.design = replace(self.design, family=Logistic(least_log_scale=least.item()))
         super()._load_from_state_dict(state, prefix, *others)

@@ -3,12 +3,11 @@
 import torch  # noqa: F401  (for the examples)
 from torch import Tensor, nn
 
+from ..core import simplex
 from ..core.arrays import floats
-from ..methods.checks import precision_of
-from ..methods.losses import check_levels, checked_index, checked_targets, level_index
-from ..methods.simplex import check_parts, check_shares, log_prob, tolerance_for
-from . import compiled, fused, simplex
-from .base import Distribution
+from ..core.checks import check_levels, checked_index, checked_targets, level_index, precision_of
+from . import _compiled, _fused, _simplex
+from .base import validates
 
 _OUT_OF_RANGE = "Targets must lie in [0, 1], or be masked"
 
@@ -34,7 +33,7 @@ def _checks(target: Tensor) -> bool:
 
     On another device a check makes the host wait, which a user must be able to avoid.
     """
-    return target.is_cpu or Distribution._validates(None)
+    return target.is_cpu or validates(None)
 
 
 def cb_loss_with_logits(
@@ -46,7 +45,7 @@ def cb_loss_with_logits(
     levels: int | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """Give minus the CB's log likelihood, in place of `binary_cross_entropy_with_logits`.
+    """Return minus the CB's log likelihood, in place of `binary_cross_entropy_with_logits`.
 
     Args:
         input: logits of any shape. Half precision is computed in float32.
@@ -74,7 +73,7 @@ def cb_loss_with_logits(
     summed = reduction in ("sum", "mean") and weight is None and mask is None
     if summed:  # the usual call, which a compiled kernel does whole
         scale = -1 / max(input.numel(), 1) if reduction == "mean" else -1.0
-        loss = compiled.cb_log_prob(input, target, levels or 0, scale)
+        loss = _compiled.cb_log_prob(input, target, levels or 0, scale)
         if loss is not None:
             return loss
 
@@ -84,9 +83,12 @@ def cb_loss_with_logits(
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
     if levels is None:
-        log_probs = fused.log_prob(logits, _in_range(x, precision), summed)
+        x = _in_range(x, precision)
+        log_probs = _fused.compiled_log_prob(logits, x, summed)
+        if log_probs is None:
+            log_probs = _fused.log_prob(logits, x, summed)
     else:
-        log_probs = fused.log_level(logits, _index(x, levels, precision), levels, summed)
+        log_probs = _fused.log_level(logits, _index(x, levels, precision), levels, summed)
     if weight is not None:
         log_probs = log_probs * weight.clone().expand_as(log_probs)
     if mask is None:
@@ -100,7 +102,7 @@ def _in_range(x: Tensor, precision: float) -> Tensor:
 
 def _index(x: Tensor, levels: int, precision: float) -> Tensor:
     """Number the targets' levels. Only validation checks that they lie on those."""
-    if Distribution._validates(None):
+    if validates(None):
         return checked_index(x, levels, precision, _OUT_OF_RANGE)
     return level_index(_in_range(x, precision), levels, None)
 
@@ -127,7 +129,7 @@ class CBWithLogitsLoss(nn.Module):
         self.levels = levels
 
     def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Give the loss of logits `input` for a `target` of the same shape."""
+        """Return the loss of logits `input` for a `target` of the same shape."""
         return cb_loss_with_logits(
             input, target, self.weight, self.reduction, levels=self.levels, mask=mask
         )
@@ -136,12 +138,12 @@ class CBWithLogitsLoss(nn.Module):
 def cc_loss_with_logits(
     input: Tensor, target: Tensor, reduction: str = "mean", *, dim: int = 1
 ) -> Tensor:
-    """Give minus the continuous categorical's log density, for `cross_entropy` with soft labels.
+    """Return minus the continuous categorical's log density, for soft-label `cross_entropy`.
 
     Args:
         input: logits of shape (parts,), (rows, parts) or (rows, parts, …). One of −∞ leaves its
-            part out, whose share must then be 0.
-        target: shares of the same shape, which add up to 1 over the parts.
+            part out, whose proportion must then be 0.
+        target: proportions of the same shape, which add up to 1 over the parts.
         reduction: `mean`, `sum` or `none`, over all axes but that of the parts.
         dim: the axis of the parts. The default is `cross_entropy`'s.
 
@@ -149,7 +151,7 @@ def cc_loss_with_logits(
         The loss in nats. It is often negative, since a density can exceed 1.
 
     Raises:
-        ValueError: if the shapes differ, or the targets are not shares.
+        ValueError: if the shapes differ, or the targets are not proportions.
 
     >>> cc_loss_with_logits(torch.zeros(1, 3), torch.tensor([[0.2, 0.8, 0.0]]))  # −log 2!
     tensor(-0.6931)
@@ -158,11 +160,11 @@ def cc_loss_with_logits(
     logits, x = floats(input, target)
     if logits.ndim > 1:
         logits, x = logits.movedim(dim, -1), x.movedim(dim, -1)
-    check_parts(logits, "The input")
-    log_probs = compiled.cc_log_prob(logits, x, tolerance_for(target))
+    simplex.check_parts(logits, "The input")
+    log_probs = _compiled.cc_log_prob(logits, x, simplex.tolerance_for(target))
     if log_probs is None:
         if _checks(x):
-            check_shares(x, "Targets", target)
+            simplex.check_proportions(x, "Targets", target)
         x = x.clone()  # as with the kernel, the caller may refill it before the backward pass
-        log_probs = log_prob(logits, x, simplex.log_normalizer)
+        log_probs = simplex.log_prob(logits, x, _simplex.log_normalizer)
     return reduce(log_probs, reduction, log_probs.numel())

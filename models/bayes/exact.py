@@ -3,7 +3,7 @@
 import numpy as np
 
 from cb_ppl import core
-from cb_ppl.core import cbeta, cbeta_quantiles
+from cb_ppl.core import cbeta
 from cb_ppl.core.arrays import Array, floats
 
 from . import dispersion, grid
@@ -19,7 +19,7 @@ def tabulate(*parameters: Array) -> cbeta.Table:
     """Integrate the C-Betas of these α, β and ν, in float64."""
     alpha, beta, nu = np.broadcast_arrays(*floats(*map(np.float64, parameters)))
     with np.errstate(over="ignore"):
-        return cbeta.tabulate(alpha, beta, nu, plain=True)
+        return cbeta.tabulate(alpha, beta, nu, closed=True)
 
 
 def posterior(prior: Prior, means: Array, counts: Array) -> cbeta.Table:
@@ -32,7 +32,7 @@ def draw(table: cbeta.Table, rng: np.random.Generator, count: int) -> tuple[Arra
     """Draw so many logits from one C-Beta, and return them with their log densities."""
     u = rng.uniform(_LEAST_UNIFORM, 1, count)
     parts = np.array_split(u, count // _QUANTILES_AT_ONCE + 1)
-    logits = np.concatenate([cbeta_quantiles.icdf(table, part) for part in parts])
+    logits = np.concatenate([cbeta.icdf(table, part) for part in parts])
     return logits, cbeta.log_prob(table, logits)
 
 

@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cb_ppl import core, laws
-from cb_ppl.core.logits import sigmoid
+from cb_ppl import core
+from cb_ppl.core import cb
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.noise import NumPyNoise
+from cb_ppl.core.numerics import sigmoid
 
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..data.factors import warn_of_lookalikes
@@ -153,9 +156,9 @@ def _with_pointwise(
     rows = codes[:, None] if has_groups else codes[None, : table.shape[1]]
     shape = Shape.of(table.ravel(), codes, draws["mean"].mean(axis=(0, 1)), has_groups, request.rng)
 
-    def distribution(sample: arviz.Sample, rows: np.ndarray) -> laws.Law:
+    def distribution(sample: arviz.Sample, rows: np.ndarray) -> UnitDistribution:
         if request.dispersion == 1:
-            return laws.CB(sample["logits"][:, rows])
+            return cb.CB(sample["logits"][:, rows])
         dispersion = request.dispersion or sample["dispersion"]
         return shape.distribution(sample["logits"], dispersion, rows)
 
@@ -163,7 +166,7 @@ def _with_pointwise(
         return distribution(sample, rows).log_prob(table).sum(axis=-1)
 
     def predict(sample: arviz.Sample) -> np.ndarray:
-        return distribution(sample, codes.reshape(x.shape)).draw(laws.Noise(request.rng))
+        return distribution(sample, codes.reshape(x.shape)).draw(NumPyNoise(request.rng))
 
     return arviz.with_pointwise_of(idata, draws, log_likelihood, predict, request.fitting.progress)
 

@@ -15,7 +15,7 @@ from scipy.special import rel_entr
 
 from cb_ppl import core
 from cb_ppl.core import cbeta
-from cb_ppl.core.logits import logit, sigmoid
+from cb_ppl.core.numerics import logit, sigmoid
 
 from ..inference.arviz import Sample
 from ..support.messages import progress_bar

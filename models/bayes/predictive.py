@@ -4,8 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cb_ppl import core, laws
-from cb_ppl.core.logits import logit, sigmoid
+from cb_ppl import core
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.beta import Beta
+from cb_ppl.core.numerics import logit, sigmoid
+from cb_ppl.core.wrappers import Inflated, Inflation
 
 from .dispersion import Summary, draw_for_groups, harmonic_mean
 from .request import ROUGH_DRAWS
@@ -72,7 +75,7 @@ class Shape(NamedTuple):
 
     def distribution(
         self, logits: np.ndarray, dispersion: np.ndarray | float, rows: np.ndarray
-    ) -> laws.Law:
+    ) -> UnitDistribution:
         """Return it for draws of shape (draws, columns or groups), laid out by the index `rows`."""
         mean, rest = core.mean(logits), core.mean(-logits)
         log_odds = np.log(mean / rest)
@@ -83,7 +86,7 @@ class Shape(NamedTuple):
         inside = rest * np.exp(-zeros) + mean * np.exp(-ones)
         with np.errstate(divide="ignore"):  # an end that never occurs has the probability 0
             shares = np.log([-rest * np.expm1(-zeros), inside, -mean * np.expm1(-ones)])
-        return laws.WithEnds(laws.Beta(*shapes[:, :, rows]), laws.Shares(*shares[:, :, rows]))
+        return Inflated(Beta(*shapes[:, :, rows]), Inflation(*shares[:, :, rows]))
 
 
 def _bernoulli_ratio(log_odds: np.ndarray) -> np.ndarray:

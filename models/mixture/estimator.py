@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from cb_ppl import core
-from cb_ppl.core.logits import sigmoid
+from cb_ppl.core.numerics import sigmoid
 
 from ..data.checks import cbeta_prior
 from ..inference.engines import FitOptions, choose_backend

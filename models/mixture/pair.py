@@ -5,7 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from cb_ppl.core.arrays import Array, clamp, logsumexp, namespace
+from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.numerics import clamp, logsumexp
 
 from ..support.messages import listing, one_of
 from .families import FAMILIES

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cb_ppl import core
-from cb_ppl.core.logits import logit
+from cb_ppl.core.numerics import logit
 
 from ..support.plotting import panels
 from .findings import Claim, Findings, Section, verdict

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cb_ppl.core.cobin import DEFAULT_MAX_ORDER
+from cb_ppl.core.micobin import DEFAULT_MAX_ORDER
 
 from ..support.choices import REGRESSION_METHODS
 from ..support.messages import listing, one_of

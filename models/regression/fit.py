@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cb_ppl.core import cobin
+from cb_ppl.core import micobin
 
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
@@ -50,7 +50,7 @@ def regress(
     seed: int = 0,
     *,
     priors: Mapping[str, Any] | str | None = None,
-    max_order: int = cobin.DEFAULT_MAX_ORDER,
+    max_order: int = micobin.DEFAULT_MAX_ORDER,
     chains: int = 4,
     warmup: int = 500,
     draws: int = 1000,

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from cb_ppl.laws import Noise
+from cb_ppl.core.noise import NumPyNoise
 
 from ..inference import arviz
 from ..inference.arviz import InferenceData
@@ -419,7 +419,7 @@ class Regression:
         self, posterior: Posterior, rows: np.ndarray, seed: int | None = None
     ) -> np.ndarray:
         """Draw a response for each of these draws and rows, by default with the fit's seed."""
-        noise = Noise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
+        noise = NumPyNoise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
         law = self._built.model.law
         return posterior.over_rows(self._built.designs, rows, lambda _, x: law.draw(x, noise))
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cb_ppl.core.arrays import Array, namespace, off_the_ends
+from cb_ppl.core.arrays import Array, into_open_interval, namespace
 
 
 def narrowed(x: Array, dtype: Any) -> Array:
@@ -16,4 +16,4 @@ def narrowed(x: Array, dtype: Any) -> Array:
         return x
     rounded = xp.astype(x, dtype)
     inside = (x > 0) & (x < 1)
-    return xp.where(inside, off_the_ends(rounded), rounded)
+    return xp.where(inside, into_open_interval(rounded), rounded)

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, is_double, logsumexp, namespace
-from cb_ppl.laws import Law, Noise
+from cb_ppl.core.arrays import Array, is_double, namespace
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.noise import NumPyNoise
+from cb_ppl.core.numerics import logsumexp
 
 from ..rows import Rows
 from ..survey import Census, Survey
@@ -63,7 +65,7 @@ class Family:
     terms_cancel = False
     """Whether the products grow large and cancel, so that float32 cannot hold them."""
 
-    def law(self, parameters: Parameters) -> Law:
+    def law(self, parameters: Parameters) -> UnitDistribution:
         """Make the law of each column in each component."""
         raise NotImplementedError
 
@@ -130,7 +132,7 @@ class Family:
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         """Draw a row from each of these components."""
-        return self.law(of_components(parameters, labels)).draw(Noise(rng))
+        return self.law(of_components(parameters, labels)).draw(NumPyNoise(rng))
 
     def information(self, parameters: Parameters) -> Parameters:
         """Give one row's Fisher information about each latent parameter, given its component."""

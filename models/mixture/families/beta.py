@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, zeta
 
-from cb_ppl import core, laws
-from cb_ppl.core.arrays import Array, clamp, is_traced, namespace, off_the_ends, to_numpy
-from cb_ppl.core.logits import sigmoid
-from cb_ppl.laws.beta import Logs
+from cb_ppl import core
+from cb_ppl.core import beta
+from cb_ppl.core.arrays import Array, into_open_interval, is_traced, namespace, to_numpy
+from cb_ppl.core.beta import Logs
+from cb_ppl.core.numerics import clamp, sigmoid
 
 from ...support.messages import in_columns, listing, warn_of_fit
 from ..rows import Rows
@@ -163,13 +164,13 @@ class Beta(Family):
     names = latent = ("logits", "log_precisions")
     terms_cancel = True
 
-    def law(self, parameters: Parameters) -> laws.Beta:
+    def law(self, parameters: Parameters) -> beta.Beta:
         logits = clamp(parameters["logits"], -_FAR, _FAR)
         precision = namespace(logits).exp(parameters["log_precisions"])
-        return laws.Beta(precision * sigmoid(logits), precision * sigmoid(-logits))
+        return beta.Beta(precision * sigmoid(logits), precision * sigmoid(-logits))
 
     def features(self, x: Array) -> list[Array]:
-        return list(laws.Beta.prepare(x))
+        return list(beta.Beta.prepare(x))
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
         law = self.law(parameters)
@@ -230,13 +231,13 @@ class Beta(Family):
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
         """Take squared Hellinger distances, since components may differ in precision alone."""
         first, second = self.law(one), self.law(other)
-        between = laws.Beta((first.a[:, None] + second.a) / 2, (first.b[:, None] + second.b) / 2)
+        between = beta.Beta((first.a[:, None] + second.a) / 2, (first.b[:, None] + second.b) / 2)
         apart = (first.log_normalizer[:, None] + second.log_normalizer) / 2
         return -np.expm1(between.log_normalizer - apart)
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         """Small shapes give draws that round to 0 or 1, which could not be scored."""
-        return off_the_ends(super().draw(parameters, labels, rng))
+        return into_open_interval(super().draw(parameters, labels, rng))
 
     def information(self, parameters: Parameters) -> Parameters:
         law = self.law(parameters)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from cb_ppl import core, laws
+from cb_ppl import core
+from cb_ppl.core import cb
 from cb_ppl.core.arrays import Array, namespace
-from cb_ppl.core.logits import softplus
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.numerics import softplus
 
 from ..survey import Survey
 from .base import Family, Parameters, Statistics, Total, fill_missing
@@ -28,13 +30,13 @@ class CB(Family):
     def __init__(self, smoothing: float = 0.0) -> None:
         self.smoothing = smoothing
 
-    def law(self, parameters: Parameters) -> laws.Law:
-        return laws.CB(parameters["logits"])
+    def law(self, parameters: Parameters) -> UnitDistribution:
+        return cb.CB(parameters["logits"])
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
         """The log density is a line, whose slope is the logit."""
         logits = parameters["logits"]
-        at_zero = laws.CB(logits).log_prob(namespace(logits).zeros_like(logits))
+        at_zero = cb.CB(logits).log_prob(namespace(logits).zeros_like(logits))
         return [logits], at_zero
 
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> Total:
@@ -63,11 +65,11 @@ class CB(Family):
         """Take squared Hellinger distances, which tell means apart at any scale."""
         first, second = one["logits"][:, None], other["logits"]
         logits = np.array(np.broadcast_arrays(first, second, (first + second) / 2))
-        at_first, at_second, between = laws.CB(logits).log_prob(0.5)
+        at_first, at_second, between = cb.CB(logits).log_prob(0.5)
         return -np.expm1((at_first + at_second) / 2 - between)
 
     def information(self, parameters: Parameters) -> Parameters:
-        return {"logits": laws.CB(parameters["logits"]).variance}
+        return {"logits": cb.CB(parameters["logits"]).variance}
 
     def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
         return ours.ContinuousBernoulli(logits=parameters["logits"])

@@ -5,28 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from cb_ppl import laws
-from cb_ppl.core import irwin_hall
+from cb_ppl.core import cobin
 from cb_ppl.core.arrays import Array, is_traced, to_numpy
-from cb_ppl.core.orders import Orders
+from cb_ppl.core.cobin import MAX_ORDER, Orders
 
 from ...support.messages import in_columns, listing, warn_of_fit
 from ..survey import Survey
 from .base import Parameters, Statistics, Total
 from .cb import CB
 
-ORDERS = np.unique(np.geomspace(1, irwin_hall.MAX_ORDER, 130).round())
+ORDERS = np.unique(np.geomspace(1, MAX_ORDER, 130).round())
 """The orders that EM tries: each one up to 20, and then steps of 5%, which no data tells apart."""
-_EVERY_ORDER = np.arange(1, irwin_hall.MAX_ORDER + 1)
+_EVERY_ORDER = np.arange(1, MAX_ORDER + 1)
 
 
 class Cobin(CB):
     names = ("logits", "orders")
 
-    def law(self, parameters: Parameters) -> laws.Cobin:
+    def law(self, parameters: Parameters) -> cobin.Cobin:
         # `check_parameters` has seen that the orders are whole, which a trace would hide.
-        known = Orders(Orders.of(parameters["orders"]).tabulated, whole=True)
-        return laws.Cobin(parameters["logits"], parameters["orders"], known)
+        known = Orders(Orders.of(parameters["orders"]).tabulated, are_integers=True)
+        return cobin.Cobin(parameters["logits"], parameters["orders"], known)
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
         (slope,), constant = super().coefficients(parameters)
@@ -60,8 +59,7 @@ class Cobin(CB):
         wrong = orders[~np.isin(orders, _EVERY_ORDER)]
         if len(wrong):
             raise ValueError(
-                f"The orders must be whole numbers from 1 to {irwin_hall.MAX_ORDER}, "
-                f"not {listing(wrong, 5)}."
+                f"The orders must be whole numbers from 1 to {MAX_ORDER}, not {listing(wrong, 5)}."
             )
 
     def start_near(self, parameters: Parameters) -> Parameters:
@@ -82,9 +80,9 @@ class Cobin(CB):
         return float(summary[np.arange(len(summary)), places].sum())
 
     def criticise(self, parameters: Parameters, columns: np.ndarray) -> None:
-        if (pressed := parameters["orders"] == irwin_hall.MAX_ORDER).any():
+        if (pressed := parameters["orders"] == MAX_ORDER).any():
             warn_of_fit(
-                f"The order is at its limit of {irwin_hall.MAX_ORDER}"
+                f"The order is at its limit of {MAX_ORDER}"
                 f"{in_columns(pressed, columns)}: the clusters are tighter than cobin can be, so "
                 "BIC may choose too few or too many."
             )

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cb_ppl import laws
+from cb_ppl.core import wrappers
 from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.wrappers import Inflation
 
 from ..survey import Census, Survey
 from .base import Family, Generator, Parameters, Statistics, Total, of_components
@@ -47,16 +48,16 @@ class Inflated(Family):
         self.latent = (*inner.latent, *_MASSES)
         self.terms_cancel = inner.terms_cancel
 
-    def law(self, parameters: Parameters) -> laws.WithEnds:
-        shares = laws.Shares.of_odds(*(parameters[name] for name in _MASSES))
-        return laws.WithEnds(self.inner.law(parameters), shares)
+    def law(self, parameters: Parameters) -> wrappers.Inflated:
+        shares = Inflation.of_odds(*(parameters[name] for name in _MASSES))
+        return wrappers.Inflated(self.inner.law(parameters), shares)
 
     def features(self, x: Array) -> list[Array]:
         x, zero, inside, one = _split(x)
         return [*(inside * feature for feature in self.inner.features(x)), zero, one]
 
     def coefficients(self, parameters: Parameters) -> tuple[list[Array], Array]:
-        zero, inside, one = self.law(parameters).shares
+        zero, inside, one = self.law(parameters).inflation
         slopes, constant = self.inner.coefficients(parameters)
         constant = inside + constant
         return [*slopes, zero - constant, one - constant], constant
@@ -91,7 +92,7 @@ class Inflated(Family):
         }
 
     def extra_objective(self, parameters: Parameters, summary: Total, survey: Survey) -> float:
-        of_masses = _imagined(survey)[:, None] * np.array(self.law(parameters).shares)
+        of_masses = _imagined(survey)[:, None] * np.array(self.law(parameters).inflation)
         return float(of_masses.sum()) + self.inner.extra_objective(parameters, summary, survey)
 
     def count_parameters(self, components: int, census: Census) -> int:
@@ -113,16 +114,16 @@ class Inflated(Family):
 
     def distances(self, one: Parameters, other: Parameters) -> np.ndarray:
         """Add the masses' part. Each column's inside counts as far as both components use it."""
-        first, second = (np.exp(np.array(self.law(fit).shares) / 2) for fit in (one, other))
+        first, second = (np.exp(np.array(self.law(fit).inflation) / 2) for fit in (one, other))
         zero, inside, top = first[:, :, None] * second[:, None]
         return 1 - zero - top - inside * (1 - self.inner.distances(one, other))
 
     def draw(self, parameters: Parameters, labels: np.ndarray, rng: Generator) -> np.ndarray:
         inside = self.inner.draw(parameters, labels, rng)
-        return self.law(of_components(parameters, labels)).placed(inside, rng.random(inside.shape))
+        return self.law(of_components(parameters, labels)).inflate(inside, rng.random(inside.shape))
 
     def information(self, parameters: Parameters) -> Parameters:
-        zero, inside, one = self.law(parameters).shares.probabilities()
+        zero, inside, one = self.law(parameters).inflation.probabilities()
         # The floors stand for the priors, where a column has next to no such values.
         inner = self.inner.information(parameters)
         return {name: (inside + 1e-4) * value for name, value in inner.items()} | {

@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from cb_ppl.core.arrays import Array, namespace
-from cb_ppl.core.logits import softplus
-from cb_ppl.laws import Shares
+from cb_ppl.core.numerics import softplus
+from cb_ppl.core.wrappers import Inflation
 
 from ...support.choices import REGRESSION_ENDS
 from ...support.registry import Registry
@@ -56,12 +56,12 @@ class Ends:
     def labels(self) -> list[str]:
         return [end.label for end in self.with_mass]
 
-    def shares(self, predictor: Array, free: Sequence[Array]) -> Shares:
+    def shares(self, predictor: Array, free: Sequence[Array]) -> Inflation:
         """Compute the log probabilities of 0, the inside and 1.
 
         `predictor` is the mean's, and `free` holds the ends' own.
         """
-        return Shares(None, 0.0, None)
+        return Inflation(None, 0.0, None)
 
 
 class EndsWithSites(Ends):
@@ -105,7 +105,7 @@ class Ordered(EndsWithSites):
         first, log_gap = free
         return [first, first + namespace(log_gap).exp(log_gap)]
 
-    def shares(self, predictor: Array, free: Sequence[Array]) -> Shares:
+    def shares(self, predictor: Array, free: Sequence[Array]) -> Inflation:
         cutpoints = self._cutpoints(free)
         lower, upper = cutpoints[0], cutpoints[-1]
         zero, inside, one = super().shares(predictor, free)
@@ -120,7 +120,7 @@ class Ordered(EndsWithSites):
             xp = namespace(predictor)
             _, log_gap = free
             inside = inside + xp.log(-xp.expm1(-xp.exp(log_gap)))
-        return Shares(zero, inside, one)
+        return Inflation(zero, inside, one)
 
     def report(self, free: Sequence[Array]) -> Values:
         return {"cutpoints": np.stack(self._cutpoints(free), axis=-1)}
@@ -137,10 +137,10 @@ def log_odds(shares: np.ndarray) -> np.ndarray:
     return np.log(shares / inside)
 
 
-def _shares_of_odds(ends: Ends, free: Sequence[Array]) -> Shares:
+def _shares_of_odds(ends: Ends, free: Sequence[Array]) -> Inflation:
     of_zero = free[0] if ends.zero else None
     of_one = free[-1] if ends.one else None
-    return Shares.of_odds(of_zero, of_one)
+    return Inflation.of_odds(of_zero, of_one)
 
 
 class Inflated(EndsWithSites):
@@ -154,7 +154,7 @@ class Inflated(EndsWithSites):
             sites.append(Site.of(name, "Normal", priors.pair(name, (0, 3)), starts[end]))
         return sites
 
-    def shares(self, predictor: Array, free: Sequence[Array]) -> Shares:
+    def shares(self, predictor: Array, free: Sequence[Array]) -> Inflation:
         return _shares_of_odds(self, free)
 
     def report(self, free: Sequence[Array]) -> Values:
@@ -170,7 +170,7 @@ class Inflated(EndsWithSites):
 class Regressed(Ends):
     """Each end's log odds have a formula, whose coefficients are reported as any others."""
 
-    def shares(self, predictor: Array, free: Sequence[Array]) -> Shares:
+    def shares(self, predictor: Array, free: Sequence[Array]) -> Inflation:
         return _shares_of_odds(self, free)
 
 

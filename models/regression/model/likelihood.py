@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from cb_ppl.core.arrays import Array, namespace
-from cb_ppl.laws import Noise, Shares, Ways, WithEnds
+from cb_ppl.core.base import Noise
+from cb_ppl.core.wrappers import Inflated, Inflation, Sources
 
 from .ends import Ends
 from .families.base import Family, Prepared
@@ -25,7 +26,7 @@ class ResponseLaw:
     family: Family
     ends: Ends
 
-    def shares(self, predictors: Predictors) -> Shares:
+    def shares(self, predictors: Predictors) -> Inflation:
         return self.ends.shares(predictors.mean, predictors.ends)
 
     def inside(self, predictors: Predictors) -> Array:
@@ -38,9 +39,9 @@ class ResponseLaw:
     def variance(self, predictors: Predictors) -> np.ndarray:
         return self._law(predictors).variance
 
-    def _law(self, predictors: Predictors) -> WithEnds:
+    def _law(self, predictors: Predictors) -> Inflated:
         inside = self.family.law(self.inside(predictors), predictors.dispersion)
-        return WithEnds(inside, self.shares(predictors))
+        return Inflated(inside, self.shares(predictors))
 
     def draw(self, predictors: Predictors, noise: Noise) -> np.ndarray:
         return self._law(predictors).draw(noise)
@@ -48,7 +49,7 @@ class ResponseLaw:
     def mean_and_draw(self, predictors: Predictors, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         inside, mean = self.family.law_and_mean(self.inside(predictors), predictors.dispersion)
         shares = self.shares(predictors)
-        return shares.mean(mean), WithEnds(inside, shares).draw(noise)
+        return shares.mean(mean), Inflated(inside, shares).draw(noise)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Likelihood:
     law: ResponseLaw
     in_cells: bool
     data: Prepared
-    ways: Ways
+    ways: Sources
     """Whether each row can have come from the mass at 0, from the inside, and from that at 1."""
     weights: np.ndarray
 
@@ -78,7 +79,7 @@ class Likelihood:
             low = np.where(has_width, response.low, _STAND_IN)
             high = np.where(has_width, response.high, _STAND_IN_HIGH)
             data = law.family.prepare_cells(low, high)
-        return cls(law, response.in_cells, data, Ways(zero, inside, one), response.weights)
+        return cls(law, response.in_cells, data, Sources(zero, inside, one), response.weights)
 
     def log_prob(self, predictors: Predictors) -> Array:
         """Compute each row's weighted score."""
@@ -92,7 +93,7 @@ class Likelihood:
             return self.weights * score
         shares = self.law.shares(predictors)
         # A cell that reaches an end holds both that end's mass and a part of the inside.
-        with_ends = shares.log_of_any_way if self.in_cells else shares.log_of_one_way
+        with_ends = shares.log_prob_of_any if self.in_cells else shares.log_prob_of_one
         return self.weights * with_ends(self.ways, score)
 
 

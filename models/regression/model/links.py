@@ -5,9 +5,8 @@ from functools import cache
 import numpy as np
 
 from cb_ppl import core
-from cb_ppl.core import series
-from cb_ppl.core.arrays import Array, clamp, indices, like, namespace, stop_gradient, take_rows
-from cb_ppl.core.logits import logit, reflect, sigmoid
+from cb_ppl.core.arrays import Array, indices, like, namespace, stop_gradient, take_rows
+from cb_ppl.core.numerics import clamp, logit, polynomial, reflect, sigmoid
 
 _FAR = 40.0
 """A sampler's first wild steps must not turn a mean into exactly 0."""
@@ -57,7 +56,7 @@ def logits(link: str, predictor: Array) -> Array:
     piece = stop_gradient(xp.floor(place))
     rows = take_rows(like(_ratios(), place), indices(piece, place))
     within_piece = 2 * (place - piece) - 1  # from −1 to 1
-    ratio = series.polynomial([rows[..., i] for i in range(_TERMS)], within_piece)
+    ratio = polynomial([rows[..., i] for i in range(_TERMS)], within_piece)
     # Further out the CB is an exponential, whose rate is 1 / mean.
     size = xp.where(curved, size * ratio, 1 + xp.exp(size))
     return xp.where(positive, size, -size)

@@ -11,8 +11,8 @@ import numpy as np
 
 from cb_ppl.core import beta
 from cb_ppl.core.arrays import Array
-from cb_ppl.core.logits import softplus
-from cb_ppl.laws import Shares
+from cb_ppl.core.numerics import softplus
+from cb_ppl.core.wrappers import Inflation
 
 from . import links
 from .ends import End, Ends
@@ -70,7 +70,7 @@ class Predictive(ResponseLaw):
         of_rest, of_mean = self._log_remainders(predictors)
         return predictors.mean + of_mean - of_rest
 
-    def shares(self, predictors: Predictors) -> Shares:
+    def shares(self, predictors: Predictors) -> Inflation:
         if not self.ends.has_masses:
             return super().shares(predictors)
         log_mean, log_rest = log_means(predictors.mean)
@@ -78,7 +78,7 @@ class Predictive(ResponseLaw):
         # A fraction is its odds times the remainder.
         zero = log_rest + of_rest + predictors.ends[0] if self.ends.zero else None
         one = log_mean + of_mean + predictors.ends[-1] if self.ends.one else None
-        return Shares(zero, np.logaddexp(log_rest + of_rest, log_mean + of_mean), one)
+        return Inflation(zero, np.logaddexp(log_rest + of_rest, log_mean + of_mean), one)
 
     def mean(self, predictors: Predictors) -> np.ndarray:
         return links.mean("logit", predictors.mean)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from cb_ppl.core.arrays import Array, logsumexp, namespace
+from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.numerics import logsumexp
 
 from .likelihood import Likelihood, SharedOrder
 from .model import Designs, Model

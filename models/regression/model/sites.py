@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cb_ppl.core.arrays import Array, namespace
-from cb_ppl.core.logits import sigmoid
+from cb_ppl.core.numerics import sigmoid
 
 from ...support.messages import listing
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cb_ppl.core.irwin_hall import MAX_ORDER
+from cb_ppl.core.cobin import MAX_ORDER
 
 from ...data.checks import MissingValues
 from ...data.percentages import from_percentages

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betainc
 
-from cb_ppl import laws
+from cb_ppl.core.noise import NumPyNoise
 
 from ...support.messages import warn_of_fit
 from ..model.families.beta import Beta
@@ -55,7 +55,7 @@ def ranks(built: Built, posterior: Posterior, rows: np.ndarray, seed: int = 0) -
 def _rank_among_draws(
     law: ResponseLaw, predictors: Predictors, response: Response, rng: np.random.Generator
 ) -> np.ndarray:
-    drawn = law.draw(predictors, laws.Noise(rng))
+    drawn = law.draw(predictors, NumPyNoise(rng))
     low, high = response.edges()
     has_zero, has_one = response.at_ends()
     # A class such as (0, 0.05) leaves out the mass at its end, which is a class of its own.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cb_ppl.laws import Noise
+from cb_ppl.core.base import Noise
+from cb_ppl.core.cobin import mean_of_draws
 
 _SQUEEZE = 0.0331
 """Marsaglia and Tsang (2000) accept u < 1 − 0.0331·z⁴ at any shape, which is 92% of proposals."""
@@ -35,7 +36,6 @@ class SharedNoise(Noise):
     """Every row gets the same numbers, so that no row's prediction depends on the others."""
 
     def __init__(self, seed: int) -> None:
-        super().__init__(rng=None)
         self.seed = seed
         # A prediction asks for the same numbers again with every few rows.
         self._uniforms = lru_cache(None)(self._draw_uniforms)
@@ -67,6 +67,9 @@ class SharedNoise(Noise):
         # Either power may underflow, so only their ratio is formed.
         with np.errstate(over="ignore"):
             return first / (first + second * np.exp(second_log_power - first_log_power))
+
+    def cobin(self, order: np.ndarray, logits: np.ndarray, max_order: int) -> np.ndarray:
+        return mean_of_draws(self, order, logits)
 
     def _gamma(self, shape: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray | float]:
         """Draw gammas, as a factor and a power's logarithm: below 1, Gₐ is Gₐ₊₁·u^(1/a)."""

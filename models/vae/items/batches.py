@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cb_ppl.core import dequantize
-from cb_ppl.core.arrays import off_the_ends
+from cb_ppl.core.arrays import into_open_interval
 
 from ...data import Dataset, Items, warp
 from ...support.precision import narrowed
@@ -53,7 +53,7 @@ def prepared_rows(
     if margin := settings.clip_data:
         x = x.clip(margin, 1 - margin)
     if margin or settings.warp > 0:  # a slight move inwards is lost in rounding
-        x = off_the_ends(x)
+        x = into_open_interval(x)
     return x
 
 

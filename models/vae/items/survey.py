@@ -6,8 +6,7 @@ import operator
 
 import numpy as np
 
-from cb_ppl.heads import Tally
-from cb_ppl.heads.choice import find_levels
+from cb_ppl.survey import Tally, find_levels
 
 from ...data import Items
 from ...support.choices import VAE_COMPARISONS

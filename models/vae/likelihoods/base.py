@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cb_ppl.core.arrays import Array, move_axis, namespace
-from cb_ppl.heads import Moments
+from cb_ppl.survey import Moments
 
 from ..settings import DataSettings, ModelSettings, changes_values
 

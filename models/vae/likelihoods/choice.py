@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cb_ppl.heads import Tally, choose
+from cb_ppl.heads import choose
+from cb_ppl.survey import Tally
 
 from ...support.choices import VAE_MIXTURES
 from ..settings import ModelSettings

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cb_ppl import laws
-from cb_ppl.core.arrays import Array, bounded, log_sigmoid
-from cb_ppl.heads import Moments
-from cb_ppl.heads.design import PACE
-from cb_ppl.heads.families import CB, Beta, Cobin
+from cb_ppl.core import cobin
+from cb_ppl.core.arrays import Array, log_sigmoid
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.numerics import bounded
+from cb_ppl.heads import CB, PACE, Beta, CBType, Cobin
+from cb_ppl.survey import Moments
 
 _LEAST = 1e-6
 """It keeps a scale or a shape positive where the softplus underflows."""
@@ -45,8 +46,8 @@ class ColumnCobin(Cobin):
     def output_for_order(self, log_order: np.ndarray) -> np.ndarray:
         return log_order / PACE
 
-    def law(self, outputs: Array, levels: int) -> laws.Law:
-        return laws.Cobin(self.logits(outputs[0]), self.order(self.weights))
+    def distribution(self, outputs: Array, levels: int, cb_type: CBType) -> UnitDistribution:
+        return cobin.Cobin(self.logits(outputs[0], cb_type), self.order(self.weights))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from importlib import import_module
 import numpy as np
 
 from cb_ppl.core.arrays import Array, is_torch, move_axis
-from cb_ppl.core.logits import sigmoid
-from cb_ppl.heads import Design, Moments
-from cb_ppl.heads.design import PACE
-from cb_ppl.heads.families import CB, Cobin
-from cb_ppl.methods.losses import is_off_levels
+from cb_ppl.core.checks import is_off_levels
+from cb_ppl.core.numerics import sigmoid
+from cb_ppl.heads import CB, PACE, Cobin, Design
+from cb_ppl.survey import Moments
 
 from ...support.choices import VAE_MIXTURES
 from .base import Distribution, Likelihood
@@ -60,7 +59,7 @@ class HeadLikelihood(Likelihood):
 
     @property
     def scores_ends(self) -> bool:
-        return self.design.scores_ends
+        return self.design.takes_boundaries
 
     @property
     def has_masses(self) -> bool:

@@ -8,10 +8,10 @@ from numpyro.distributions import constraints
 from cb_ppl.heads import Design
 from cb_ppl.numpyro.head import Decoded
 
-from .site import SiteMethods
+from .site import OnIndices
 
 
-class Site(SiteMethods, Decoded):
+class Site(OnIndices, Decoded):
     """It takes an output of shape (…, values, outputs)."""
 
     pytree_data_fields = ("orders",)  # type: ignore[assignment]

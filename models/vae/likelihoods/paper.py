@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cb_ppl.core import inverse_mean
-from cb_ppl.core.logits import logit, sigmoid
-from cb_ppl.heads import Moments
-from cb_ppl.heads.families import CB, Beta
+from cb_ppl.core.numerics import logit, sigmoid
+from cb_ppl.heads import CB, Beta
 from cb_ppl.pyro import ContinuousBernoulli
+from cb_ppl.survey import Moments
 
 from ...support.isolation import validate_args
 from .base import Likelihood

@@ -6,13 +6,13 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from cb_ppl.heads import Design
-from cb_ppl.pyro.head import Decoded
+from cb_ppl.pyro import Decoded
 
 from ...support import isolation
-from .site import SiteMethods
+from .site import OnIndices
 
 
-class Site(SiteMethods, Decoded):
+class Site(OnIndices, Decoded):
     """It takes an output of shape (…, values, outputs)."""
 
     def __init__(
@@ -27,15 +27,12 @@ class Site(SiteMethods, Decoded):
         validates = isolation.validate_args() if validate_args is None else validate_args
         super().__init__(design, output, widths, -1, validates)
 
-    def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("design", "output", "widths", "orders")}
-
     @constraints.dependent_property(event_dim=0)
     def support(self) -> Any:
         if self.design.levels:
             return constraints.integer_interval(0, self.design.top)
         return super().support
 
-    def _checks(self, value: Tensor) -> bool:
-        """A run checks its data once. After that, an item that cannot be scored gets −∞."""
-        return self._validate_args
+    def _values(self, x: Tensor, precision: float) -> Tensor:
+        """A run checks its data once. After that, an item outside the support gets −∞."""
+        return super()._values(x, precision) if self._validate_args else self.design.unchecked(x)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from cb_ppl.heads.families import Beta, Cobin, Family, Logistic
+from cb_ppl.heads import Beta, Cobin, Family, Logistic
 
 from ...support.choices import VAE_HEADS
 from ...support.registry import Registry

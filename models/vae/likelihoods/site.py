@@ -1,28 +1,42 @@
 """What the distribution of the site "x" adds to a head's, for torch and JAX alike."""
 
 from dataclasses import replace
+from typing import Any
 
-from cb_ppl.core.arrays import Array, move_axis
-from cb_ppl.laws import Law
-from cb_ppl.methods.decoded import DecodedMethods
+from cb_ppl.core.arrays import Array, floats_like, fold_constants, namespace
+from cb_ppl.heads import Design
 
 
-class SiteMethods(DecodedMethods):
-    """On levels, its values are the levels' numbers, and not floats in [0, 1]."""
+class OnIndices:
+    """It precedes a back end's `Decoded`. On levels, the values are the levels' indices."""
 
+    design: Design
+    output: Array
     orders: Array | None
     """The weights of a `ColumnCobin`. They may be traced, so the design cannot hold them."""
 
     @property
-    def _unit(self) -> int:
-        return 1
+    def core(self) -> Any:
+        core = super().core  # type: ignore[misc]
+        if self.orders is None:
+            return core
+        family = replace(self.design.family, weights=self.orders)  # type: ignore[call-arg]
+        return replace(core, design=replace(self.design, family=family))
 
-    def _in_unit_interval(self, x: Array) -> Array:
-        return x / self.design.top if self.design.levels else x
+    def log_prob(self, value: Array, mask: Array | None = None) -> Array:
+        if self.design.levels:
+            with fold_constants(self.output, value):
+                value = floats_like(value, self.output) / self.design.top
+        return super().log_prob(value, mask)  # type: ignore[misc]
 
-    def _law_of(self, output: Array) -> Law:
-        design = self.design
-        if self.orders is not None:
-            family = replace(design.family, weights=self.orders)  # type: ignore[call-arg]
-            design = replace(design, family=family)
-        return design.law(move_axis(output, -1, 0), self.widths)
+    def sample(self, *arguments: Any, **keywords: Any) -> Array:
+        x = super().sample(*arguments, **keywords)  # type: ignore[misc]
+        return namespace(x).round(x * self.design.top) if self.design.levels else x
+
+    @property
+    def mean(self) -> Array:
+        return super().mean * self.design.top  # type: ignore[misc]
+
+    @property
+    def variance(self) -> Array:
+        return super().variance * self.design.top**2  # type: ignore[misc]

@@ -112,7 +112,7 @@ def _settled(
         chosen = chosen_settings(tally, scored_levels, given)
         if chosen["likelihood"] == "beta" and "ends" not in given:  # it cannot score a held-out 0
             held_out = (tally_of(items, whole, 0) for items in (watched, dataset.test) if items)
-            chosen["ends"] |= any(part.share_at_ends > 0 for part in held_out)
+            chosen["ends"] |= any(part.boundary_fraction > 0 for part in held_out)
         whole = Settings(**settings | chosen)
     for sentence in without_effect(likelihood_for(whole, levels, dataset.train.shape), given):
         warn_of_fit(sentence)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from cb_ppl.heads import Moments
+from cb_ppl.survey import Moments
 
 from ...data import Dataset, Items
 from ...support.isolation import seeded

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from cb_ppl.compiled import elementary
-from cb_ppl.heads import Design, families
+from cb_ppl import heads
+from cb_ppl.heads import Design
 from cb_ppl.torch import ContinuousBernoulli, cb_loss_with_logits, cc_loss_with_logits
+from cb_ppl.torch._numba import elementary
 from cb_ppl.torch.head import Decoded
 
 from ... import oracle
@@ -27,8 +28,8 @@ def at_length(function, parameters, x, *others):
     parameters, x = (torch.tensor(np.float32(one))[copies] for one in (parameters, x))
     leaves = [parameters.requires_grad_(), *(one.requires_grad_() for one in others)]
     value = function(parameters, x, *others)[:rows]
-    slopes, *more = torch.autograd.grad(value.sum(), leaves)
-    return value.detach().numpy(), slopes[:rows].numpy(), *more
+    gradients, *more = torch.autograd.grad(value.sum(), leaves)
+    return value.detach().numpy(), gradients[:rows].numpy(), *more
 
 
 def test_exp_and_log_have_all_but_their_last_two_bits():
@@ -47,25 +48,25 @@ def test_exp_and_log_have_all_but_their_last_two_bits():
 
 def test_the_density(served):
     logits, x, value, value_scale = test_accuracy.sweep("log_prob")
-    _, _, slope, slope_scale = test_accuracy.sweep("d_log_prob")
+    _, _, gradient, gradient_scale = test_accuracy.sweep("d_log_prob")
     found = at_length(lambda eta, x: ContinuousBernoulli(logits=eta).log_prob(x), logits, x)
     assert served == [True]
     assert (abs(found[0] - value) <= TOLERANCE * value_scale).all()
-    assert (abs(found[1] - slope) <= TOLERANCE * slope_scale).all()
+    assert (abs(found[1] - gradient) <= TOLERANCE * gradient_scale).all()
 
 
 @pytest.mark.parametrize("levels", [2, 100, 256, 2**16])
 def test_a_level(served, levels):
     grids = np.meshgrid(test_accuracy.LOGITS[::5].astype(float), [0, 1, levels // 3, levels - 1])
     logits, index = (grid.ravel() for grid in grids)
-    cells = [(mp.mpf(int(k)) / levels, mp.mpf(int(k) + 1) / levels) for k in index]
-    exact = [oracle.cell(eta, *cell) for eta, cell in zip(logits, cells, strict=True)]
-    value, _, slope, slope_scale = np.transpose(exact)
+    bins = [(mp.mpf(int(k)) / levels, mp.mpf(int(k) + 1) / levels) for k in index]
+    exact = [oracle.cell(eta, *edges) for eta, edges in zip(logits, bins, strict=True)]
+    value, _, gradient, gradient_scale = np.transpose(exact)
     loss = partial(cb_loss_with_logits, reduction="none", levels=levels)
     found = at_length(loss, logits, index / (levels - 1))
     assert served == [True]
     assert (abs(found[0] + value) <= TOLERANCE * np.maximum(1, -value)).all()
-    assert (abs(found[1] + slope) <= TOLERANCE * slope_scale).all()
+    assert (abs(found[1] + gradient) <= TOLERANCE * gradient_scale).all()
 
 
 def test_a_long_sum_keeps_its_digits(served):
@@ -97,14 +98,14 @@ def logistic_part(family, outputs, levels, x, low, high):
     return mp.sigmoid(b) * mp.sigmoid(-a) * (-mp.expm1(a - b) if levels else 1 / scale)
 
 
-def head_score(design, outputs, widths, x):
+def head_log_prob(design, outputs, widths, x):
     count, size, levels = design.components, design.family.size, design.levels
     low = high = x
     if levels:
-        shares = [mp.exp(10 * width) for width in widths] or [1] * levels
-        shares = [share + mp.mpf("4e-7") * mp.fsum(shares) for share in shares]
+        sizes = [mp.exp(10 * width) for width in widths] or [1] * levels
+        sizes = [one + mp.mpf("4e-7") * mp.fsum(sizes) for one in sizes]
         level = round(x * (levels - 1))
-        low, high = (mp.fsum(shares[:k]) / mp.fsum(shares) for k in (level, level + 1))
+        low, high = (mp.fsum(sizes[:k]) / mp.fsum(sizes) for k in (level, level + 1))
     part = logistic_part if design.family.name == "logistic" else cb_part
     own = [outputs[k : size * count : count] for k in range(count)]
     parts = [part(design.family, one, levels, x, low, high) for one in own]
@@ -122,7 +123,7 @@ def held_inside(design, outputs):
     ]
 
 
-def slopes_of(function, point):
+def gradients_of(function, point):
     def moved(place, value):
         return function([*point[:place], value, *point[place + 1 :]])
 
@@ -132,15 +133,15 @@ def slopes_of(function, point):
 @pytest.mark.parametrize(
     "design",
     [
-        Design(families.CB(), 1),
-        Design(families.CB(), 3),
-        Design(families.CB(), 3, 16),
-        Design(families.CB(), 2, 5, "learned"),
-        Design(families.CB("identity", 4.0), 1, 16),
-        Design(families.Logistic(), 1),
-        Design(families.Logistic(), 1, 16),
-        Design(families.Logistic(), 2),
-        Design(families.Logistic(), 3, 5, "learned"),
+        Design(heads.CB(), 1),
+        Design(heads.CB(), 3),
+        Design(heads.CB(), 3, 16),
+        Design(heads.CB(), 2, 5, "learned"),
+        Design(heads.CB("identity", 4.0), 1, 16),
+        Design(heads.Logistic(), 1),
+        Design(heads.Logistic(), 1, 16),
+        Design(heads.Logistic(), 2),
+        Design(heads.Logistic(), 3, 5, "learned"),
     ],
     ids=lambda design: design.options,
 )
@@ -151,30 +152,32 @@ def test_a_head(served, design):
     x = np.resize([0, top, 1, top // 2, top - 1], 40) / top
     widths = np.float32(rng.normal(0, 0.1, design.levels if design.cells == "learned" else 0))
 
-    def score(outputs, x, widths=None):
+    def log_prob(outputs, x, widths=None):
         return Decoded(design, outputs, widths, -1).log_prob(x)
 
-    value, slopes, *for_widths = at_length(
-        score, outputs, x, *[torch.tensor(widths)][: len(widths)]
+    value, gradients, *for_widths = at_length(
+        log_prob, outputs, x, *[torch.tensor(widths)][: len(widths)]
     )
     assert served == [True]
     with mp.workdps(60):
         rows = [list(map(mp.mpf, row)) for row in outputs.tolist()]
-        cells, data = list(map(mp.mpf, widths.tolist())), list(map(mp.mpf, x))
+        bins, data = list(map(mp.mpf, widths.tolist())), list(map(mp.mpf, x))
 
-        def total(cells):
-            return mp.fsum(map(head_score, [design] * 40, rows, [cells] * 40, data))
+        def total(bins):
+            return mp.fsum(map(head_log_prob, [design] * 40, rows, [bins] * 40, data))
 
-        for row, point, found, found_slopes in zip(rows, data, value, slopes, strict=True):
-            exact = partial(head_score, design, widths=cells, x=point)
+        for row, point, found, found_gradients in zip(rows, data, value, gradients, strict=True):
+            exact = partial(head_log_prob, design, widths=bins, x=point)
             assert found == pytest.approx(float(exact(row)), rel=TOLERANCE, abs=TOLERANCE)
             held = held_inside(design, row)
-            pairs = zip(slopes_of(exact, held), held, row, strict=True)
-            expected = [slope / float(1 + abs(own - inside)) ** 2 for slope, inside, own in pairs]
+            pairs = zip(gradients_of(exact, held), held, row, strict=True)
+            expected = [
+                gradient / float(1 + abs(own - inside)) ** 2 for gradient, inside, own in pairs
+            ]
             scale = max(1, *map(abs, expected))
-            assert found_slopes == pytest.approx(expected, abs=TOLERANCE * scale)
-        if cells:
-            expected = slopes_of(total, cells)
+            assert found_gradients == pytest.approx(expected, abs=TOLERANCE * scale)
+        if bins:
+            expected = gradients_of(total, bins)
             scale = max(map(abs, expected))
             assert for_widths[0].tolist() == pytest.approx(expected, abs=TOLERANCE * scale)
 
@@ -185,12 +188,14 @@ def test_a_head(served, design):
 def test_the_continuous_categorical(served, parts):
     logits = test_simplex.sweep(parts)
     exact = np.array([oracle.simplex(*row) for row in logits.tolist()])
-    x = np.eye(1, parts, 1).repeat(len(logits), axis=0)  # the first and last slopes are the means
-    value, slopes = at_length(partial(cc_loss_with_logits, reduction="none"), logits, x)
+    x = np.eye(1, parts, 1).repeat(
+        len(logits), axis=0
+    )  # the first and last gradients are the means
+    value, gradients = at_length(partial(cc_loss_with_logits, reduction="none"), logits, x)
     assert served == [True]
     scale = np.max([abs(exact[:, 0]), abs(logits).max(axis=1)], axis=0).clip(1)
     assert (abs(value - (exact[:, 0] - logits[:, 1])) <= TOLERANCE * scale).all()
-    np.testing.assert_allclose(slopes[:, [0, -1]], exact[:, 1:3], rtol=TOLERANCE)
+    np.testing.assert_allclose(gradients[:, [0, -1]], exact[:, 1:3], rtol=TOLERANCE)
 
 
 def test_very_many_parts_do_not_overflow(served):

@@ -9,14 +9,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from cb_ppl.heads import Design, families
-from cb_ppl.torch import (
-    Binned,
-    ContinuousBernoulli,
-    Head,
-    cb_loss_with_logits,
-    cc_loss_with_logits,
-)
+from cb_ppl import heads
+from cb_ppl.heads import Design
+from cb_ppl.torch import Binned, ContinuousBernoulli, Head, cb_loss_with_logits, cc_loss_with_logits
 from cb_ppl.torch.head import Decoded
 
 SHAPE = 6, 18, 12, 13
@@ -24,7 +19,7 @@ SHAPE = 6, 18, 12, 13
 LEARNED = Head(components=3, levels=5, cells="learned")
 LEARNED.widths.data = torch.tensor([0.1, -0.1, 0, 0.2, -0.2])
 
-SCORES = {
+LOG_PROBS = {
     "mean": cb_loss_with_logits,
     "sum of levels": partial(cb_loss_with_logits, reduction="sum", levels=5),
     "each level": partial(cb_loss_with_logits, reduction="none", levels=5),
@@ -36,7 +31,7 @@ SCORES = {
     "masked head": lambda output, x: Head()(output).log_prob(x, mask=x != 0.5),
     "categorical": lambda eta, x: cc_loss_with_logits(eta, x / x.sum(1, keepdim=True), "none"),
 }
-each_score = pytest.mark.parametrize("score", SCORES.values(), ids=SCORES)
+each_log_prob = pytest.mark.parametrize("log_prob", LOG_PROBS.values(), ids=LOG_PROBS)
 close = partial(assert_close, rtol=3e-5, atol=3e-5, equal_nan=True)
 
 
@@ -47,17 +42,17 @@ def data():
     return parameters, torch.randint(5, SHAPE, generator=generator) / 4
 
 
-def outcome(score, parameters, x):
+def outcome(log_prob, parameters, x):
     """The value and the gradients of an uneven sum, or the error."""
     parameters = parameters.detach().requires_grad_()
     try:
-        value = score(parameters, x)
+        value = log_prob(parameters, x)
     except ValueError as error:
         return str(error)
     weights = torch.linspace(0.5, 2, value.numel()).reshape(value.shape)
     leaves = parameters, LEARNED.widths
-    slopes = torch.autograd.grad(value, leaves, weights, materialize_grads=True)
-    return value.detach(), slopes[0], slopes[1] / len(x.flatten())
+    gradients = torch.autograd.grad(value, leaves, weights, materialize_grads=True)
+    return value.detach(), gradients[0], gradients[1] / len(x.flatten())
 
 
 def assert_same(found, expected):
@@ -78,54 +73,54 @@ LAYOUTS = {
 }
 
 
-@each_score
+@each_log_prob
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_any_layout(score, layout, data, served, without_numba):
-    found = outcome(score, *layout(*data))
+def test_any_layout(log_prob, layout, data, served, without_numba):
+    found = outcome(log_prob, *layout(*data))
     assert served == [True]
-    close(found, without_numba(outcome, score, *layout(*data)))
+    close(found, without_numba(outcome, log_prob, *layout(*data)))
     with torch.inference_mode():
-        assert torch.equal(score(*layout(*data)), found[0])
+        assert torch.equal(log_prob(*layout(*data)), found[0])
 
 
-@each_score
+@each_log_prob
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf, 1e30, -1e9, 0.0, 1e-42])
-def test_any_parameter(score, value, data, without_numba):
+def test_any_parameter(log_prob, value, data, without_numba):
     data[0][-1, ::4, -1, -1] = value
-    assert_same(outcome(score, *data), without_numba(outcome, score, *data))
+    assert_same(outcome(log_prob, *data), without_numba(outcome, log_prob, *data))
 
 
-@pytest.mark.parametrize("name", list(SCORES)[:-1])
+@pytest.mark.parametrize("name", list(LOG_PROBS)[:-1])
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, -0.25, 1.25, 1 + 2**-23, -1e-8, 0.3, 0.26])
 def test_any_target(name, value, data, without_numba):
     data[1][-1, 0, -1, -1] = value
-    assert_same(outcome(SCORES[name], *data), without_numba(outcome, SCORES[name], *data))
+    assert_same(outcome(LOG_PROBS[name], *data), without_numba(outcome, LOG_PROBS[name], *data))
 
 
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [(torch.nan, 0, "[0, 1]"), (-0.5, 1.5, "[0, 1]"), (0.5, 0.499, "add up to 1")],
 )
-def test_bad_shares(first, second, message):
+def test_bad_proportions(first, second, message):
     x = torch.eye(200)
     x[0, :2] = torch.tensor([first, second])
     with pytest.raises(ValueError, match=re.escape(message)):
         cc_loss_with_logits(torch.zeros(200, 200), x)
 
 
-@each_score
-def test_no_rows(score, data, without_numba):
+@each_log_prob
+def test_no_rows(log_prob, data, without_numba):
     empty = [one[:0] for one in data]
-    close(outcome(score, *empty)[:2], without_numba(outcome, score, *empty)[:2])
+    close(outcome(log_prob, *empty)[:2], without_numba(outcome, log_prob, *empty)[:2])
 
 
 def test_data_that_several_draws_share(data, served, without_numba):
-    def score(output, x):
+    def log_prob(output, x):
         return Head(components=3, dim=2)(output.reshape(2, 3, 18, -1)).log_prob(
             x[:3, :3].flatten(2)
         )
 
-    close(outcome(score, *data), without_numba(outcome, score, *data))
+    close(outcome(log_prob, *data), without_numba(outcome, log_prob, *data))
     assert served == [True]
 
 
@@ -133,17 +128,17 @@ def test_pyros_categorical(data, served, without_numba):
     pytest.importorskip("pyro")
     from cb_ppl.pyro import ContinuousCategorical
 
-    def score(logits, x):
-        law = ContinuousCategorical(logits=logits.reshape(-1, 26)).expand([2, 648])
-        return law.log_prob(x.flatten()[:26].softmax(0))
+    def log_prob(logits, x):
+        distribution = ContinuousCategorical(logits=logits.reshape(-1, 26)).expand([2, 648])
+        return distribution.log_prob(x.flatten()[:26].softmax(0))
 
-    close(outcome(score, *data), without_numba(outcome, score, *data))
+    close(outcome(log_prob, *data), without_numba(outcome, log_prob, *data))
     assert served == [True]
 
 
-def test_a_family_that_reads_its_outputs_otherwise_keeps_its_own_law(data):
-    class Halved(families.CB):
-        def logits(self, output):
+def test_a_family_that_reads_its_outputs_otherwise_keeps_its_own_distribution(data):
+    class Halved(heads.CB):
+        def logits(self, output, cb_type):
             return output / 2
 
     output, x = data
@@ -151,34 +146,36 @@ def test_a_family_that_reads_its_outputs_otherwise_keeps_its_own_law(data):
     close(found, ContinuousBernoulli(logits=output / 2).log_prob(x))
 
 
-def retained(score, p, x):
-    total = 3 * score(p, x).sum()
+def retained(log_prob, p, x):
+    total = 3 * log_prob(p, x).sum()
     first = torch.autograd.grad(total, p, retain_graph=True)[0].clone()
     return first, torch.autograd.grad(total, p)[0]
 
 
-def accumulated(score, p, x):
-    total = score(p, x).sum()
+def accumulated(log_prob, p, x):
+    total = log_prob(p, x).sum()
     for _ in range(3):
         total.backward(retain_graph=True, inputs=[p])
     return p.grad
 
 
-def second_derivative(score, p, x):
-    (slopes,) = torch.autograd.grad(score(p, x).sum(), p, create_graph=True)
-    return torch.autograd.grad(slopes.sum(), p)[0].asinh()
+def second_derivative(log_prob, p, x):
+    (gradients,) = torch.autograd.grad(log_prob(p, x).sum(), p, create_graph=True)
+    return torch.autograd.grad(gradients.sum(), p)[0].asinh()
 
 
-def batched(score, p, x):
-    return torch.autograd.grad(score(p, x).sum(), p, torch.tensor([1.0, -2]), is_grads_batched=True)
+def batched(log_prob, p, x):
+    return torch.autograd.grad(
+        log_prob(p, x).sum(), p, torch.tensor([1.0, -2]), is_grads_batched=True
+    )
 
 
-def checkpointed(score, p, x):
-    return torch.autograd.grad(checkpoint(score, p, x, use_reentrant=False).sum(), p)
+def checkpointed(log_prob, p, x):
+    return torch.autograd.grad(checkpoint(log_prob, p, x, use_reentrant=False).sum(), p)
 
 
-def changed_in_place(score, p, x):
-    return torch.autograd.grad(score(p, x).mul_(2).sum(), p)
+def changed_in_place(log_prob, p, x):
+    return torch.autograd.grad(log_prob(p, x).mul_(2).sum(), p)
 
 
 @pytest.mark.parametrize("name", ["mean", "each level", "learned", "categorical"])
@@ -187,7 +184,7 @@ def changed_in_place(score, p, x):
 )
 def test_autograd(use, name, data, served, without_numba):
     def run():
-        return use(SCORES[name], data[0].clone().requires_grad_(), data[1])
+        return use(LOG_PROBS[name], data[0].clone().requires_grad_(), data[1])
 
     close(run(), without_numba(run))
     assert served and all(served)
@@ -199,22 +196,22 @@ def test_a_gradient_in_the_data(data):
 
 
 def test_a_recorded_graph_holds_no_result(data):
-    def score(logits, x):
+    def log_prob(logits, x):
         return ContinuousBernoulli(logits=logits, validate_args=False).log_prob(x)
 
     logits, x = data
-    close(make_fx(score)(-logits, x)(logits, x), score(logits, x))
+    close(make_fx(log_prob)(-logits, x)(logits, x), log_prob(logits, x))
 
 
 @pytest.mark.parametrize("family", ["cb", "logistic"])
-def test_cells_that_have_diverged_give_nan(family):
+def test_bins_that_have_diverged_give_nan(family):
     head = Head(family, levels=256, cells="learned")
     head.widths.data[3] = torch.nan
-    law = head(torch.zeros(2**14, head.outputs))
-    assert law.log_prob(torch.full((2**14, 1), 100 / 255)).isnan().all()
+    distribution = head(torch.zeros(2**14, head.outputs))
+    assert distribution.log_prob(torch.full((2**14, 1), 100 / 255)).isnan().all()
 
 
-def test_no_kernel_reads_past_too_few_cells(served):
+def test_no_kernel_reads_past_too_few_bins(served):
     head = Head("logistic", levels=256, cells="learned")
     head.widths = torch.nn.Parameter(torch.zeros(16))
     head(torch.zeros(2**14, 2)).log_prob(torch.zeros(2**14, 1))

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from cb_ppl.torch import Head, cb_loss_with_logits, cc_loss_with_logits
-from cb_ppl.torch.threads import TorchThreads
+from cb_ppl.torch._numba.threads import run_in_threads
 
 from ...support import ROOT, python
 
@@ -37,16 +37,16 @@ def results(seed):
     )
     output = torch.randn(401, 1002, generator=generator).requires_grad_()
     x = torch.randint(4, output.shape, generator=generator) / 3
-    scores = [
+    log_probs = [
         cb_loss_with_logits(output, x),
         cc_loss_with_logits(output, torch.eye(401, 1002), "none"),
         head(output).log_prob(x[:, :167]),
     ]
     found = []
-    for score in scores:
+    for log_prob in log_probs:
         leaves = output, head.widths
-        slopes = torch.autograd.grad(score.sum(), leaves, materialize_grads=True)
-        found += [score.detach(), *slopes]
+        gradients = torch.autograd.grad(log_prob.sum(), leaves, materialize_grads=True)
+        found += [log_prob.detach(), *gradients]
     return found
 
 
@@ -72,11 +72,11 @@ def test_a_task_runs_in_two_threads_at_once_and_its_error_comes_back(threads, co
 
     here = threading.get_ident()
     with pytest.raises(MemoryError):
-        TorchThreads().run(task, 2)
+        run_in_threads(task, 2)
     assert len(set(callers)) == 2
 
 
-def test_a_fault_in_another_threads_share_is_found(threads):
+def test_a_fault_in_another_threads_shard_is_found(threads):
     threads(2)
     x = torch.zeros(2**19)
     x[-1] = 2
@@ -130,12 +130,12 @@ def test_the_cache_follows_the_sources_and_need_not_be_writable(tmp_path):
     """A file in each folder's place stops even the administrator from writing there."""
     package = tmp_path / "cb_ppl"
     shutil.copytree(ROOT / "cb_ppl", package, ignore=shutil.ignore_patterns("__pycache__"))
-    for blocked in (package / "compiled" / "__pycache__", tmp_path / "blocked"):
+    for blocked in (package / "torch" / "_numba" / "__pycache__", tmp_path / "blocked"):
         blocked.touch()
     code = """
 print(f"{loss():.6f}")
-from cb_ppl.compiled.cb import _blocks
-print(sum(_blocks.stats.cache_hits.values()), len(_blocks.signatures))
+from cb_ppl.torch._numba.cb import _blocks
+print(sum(_blocks.compiled.stats.cache_hits.values()), len(_blocks.compiled.signatures))
 """
 
     def run(cache):
@@ -146,7 +146,7 @@ print(sum(_blocks.stats.cache_hits.values()), len(_blocks.signatures))
     compiled, loaded = [LOG_2, "0", "1"], [LOG_2, "1", "1"]
     assert run(tmp_path / "blocked") == compiled
     assert [run(tmp_path / "home"), run(tmp_path / "home")] == [compiled, loaded]
-    with (package / "compiled" / "elementary.py").open("a") as source:
+    with (package / "torch" / "_numba" / "elementary.py").open("a") as source:
         source.write("# changed\n")
     assert run(tmp_path / "home") == compiled
     for index in (tmp_path / "home").rglob("*.nbi"):
@@ -158,19 +158,20 @@ print(sum(_blocks.stats.cache_hits.values()), len(_blocks.signatures))
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_fork_during_compilation_and_a_full_disk(tmp_path):
     code = """
-import os, resource, signal, threading, time
-from cb_ppl.compiled.cb import _blocks
-from numba.core.compiler_lock import global_compiler_lock
+import os, resource, signal, threading
+from numba.core import event
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 torch.set_num_threads(1)
 compiling = threading.Event()
-def compile_slowly():
-    with global_compiler_lock:
+class Listener(event.Listener):
+    def on_start(self, _):
         compiling.set()
-        time.sleep(1)
-threading.Thread(target=compile_slowly).start()
-compiling.wait()
+    def on_end(self, _):
+        pass
+event.register("numba:compile", Listener())
+threading.Thread(target=loss).start()
+assert compiling.wait(120)
 if not os.fork():
     signal.alarm(120)
     print(f"{loss():.6f}", flush=True)

@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cb_ppl.torch import cc_loss_with_logits
 
-from .test_inputs import LEARNED, SCORES
+from .test_inputs import LEARNED, LOG_PROBS
 
 LAYOUTS = {
     "contiguous": lambda x: x,
@@ -36,7 +36,7 @@ MODES = {
 
 
 class Scenario(NamedTuple):
-    score: str
+    log_prob: str
     shape: tuple[int, ...]
     layouts: list[str]
     dtype: torch.dtype
@@ -50,7 +50,7 @@ class Scenario(NamedTuple):
         rng = random.Random(seed)
         data = rng.choice(["kept", "refilled", "copied into", "inference"])
         return cls(
-            score=rng.choice(list(SCORES)),
+            log_prob=rng.choice(list(LOG_PROBS)),
             shape=(rng.randint(4, 9), 18, rng.randint(12, 30), 13),
             layouts=rng.choices(list(LAYOUTS), k=2),
             dtype=rng.choices([torch.float32, torch.float64, torch.float16], [8, 1, 1])[0],
@@ -68,10 +68,12 @@ def play(scenario, seed):
     with torch.inference_mode(scenario.data == "inference"):
         x = torch.randint(5, scenario.shape, generator=generator) / 4
         x = LAYOUTS[scenario.layouts[1]](x.to(scenario.dtype))
-    score = SCORES[scenario.score]
+    log_prob = LOG_PROBS[scenario.log_prob]
     with MODES[scenario.mode]():
         value = (
-            checkpoint(score, p, x, use_reentrant=False) if scenario.checkpointed else score(p, x)
+            checkpoint(log_prob, p, x, use_reentrant=False)
+            if scenario.checkpointed
+            else log_prob(p, x)
         )
     if scenario.data == "refilled":
         x.numpy()[:] = 255
@@ -86,16 +88,18 @@ def play(scenario, seed):
             found.append(p.grad.clone())
             continue
         is_second = kind == "second derivative"
-        slopes, of_cells = torch.autograd.grad(
+        gradients, of_bins = torch.autograd.grad(
             value, [p, LEARNED.widths], weights, True, is_second, materialize_grads=True
         )
-        found += [slopes.detach().clone(), of_cells.detach() / x.numel()]
+        found += [gradients.detach().clone(), of_bins.detach() / x.numel()]
         if is_second:
-            found.append(torch.autograd.grad(slopes.sum(), p, retain_graph=True)[0].asinh())
+            found.append(torch.autograd.grad(gradients.sum(), p, retain_graph=True)[0].asinh())
         else:
-            slopes.zero_()  # a gradient is the caller's to change
+            gradients.zero_()  # a gradient is the caller's to change
     # A mean's gradients are too small for an absolute tolerance to see.
-    return found[:1] + [one * (x.numel() if scenario.score == "mean" else 1) for one in found[1:]]
+    return found[:1] + [
+        one * (x.numel() if scenario.log_prob == "mean" else 1) for one in found[1:]
+    ]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CB_PPL_SCENARIOS", "60"))))
@@ -107,15 +111,15 @@ def test_a_scenario(seed, without_numba):
     )
 
 
-def test_the_cells_gradient_survives_hooks_that_spoil_the_data():
+def test_the_bins_gradient_survives_hooks_that_spoil_the_data():
     output, x = torch.randn(8, 18, 12, 13, requires_grad=True), torch.zeros(8, 3, 12, 13)
     with saved_tensors_hooks(lambda saved: saved + 1e6, lambda saved: saved):
-        score = LEARNED(output).log_prob(x).sum()
-    assert torch.autograd.grad(score, LEARNED.widths)[0].shape == (5,)  # and nothing crashed
+        log_prob = LEARNED(output).log_prob(x).sum()
+    assert torch.autograd.grad(log_prob, LEARNED.widths)[0].shape == (5,)  # and nothing crashed
 
 
 @pytest.mark.parametrize("parts", [4, 16])
-def test_refilled_shares_change_no_gradient(parts):
+def test_refilled_proportions_change_no_gradient(parts):
     logits, x = torch.randn(2000, parts, requires_grad=True), torch.randn(2000, parts).softmax(1)
     (expected,) = torch.autograd.grad(cc_loss_with_logits(logits, x), logits)
     loss = cc_loss_with_logits(logits, x)
@@ -123,7 +127,7 @@ def test_refilled_shares_change_no_gradient(parts):
     assert torch.equal(torch.autograd.grad(loss, logits)[0], expected)
 
 
-def test_the_score_of_a_channels_last_output_can_be_viewed(served):
+def test_the_log_prob_of_a_channels_last_output_can_be_viewed(served):
     output = LAYOUTS["channels last"](torch.randn(8, 18, 12, 13))
     assert LEARNED(output).log_prob(torch.zeros(8, 3, 12, 13)).view(8, -1).shape == (8, 468)
     assert served == [True]

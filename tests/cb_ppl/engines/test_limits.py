@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cb_ppl.core import cobin, memory
+from cb_ppl.core import memory, micobin
 
 from ...cases import CASES
 
@@ -90,13 +90,13 @@ def test_the_memory_of_data_is_bounded_in_bytes(monkeypatch):
     monkeypatch.setattr(memory, "MAX_BYTES", 25_000)
     batches = np.random.default_rng(0).random((5, 100))
     for batch in batches:
-        cobin.log_base_table(batch, 10)
+        micobin.log_base_table(batch, 10)
     assert kept.nbytes == 0  # nothing came twice
-    first = [cobin.log_base_table(batch, 10) for batch in batches for _ in range(2)]
+    first = [micobin.log_base_table(batch, 10) for batch in batches for _ in range(2)]
     assert kept.nbytes == 24_000
-    assert np.shares_memory(cobin.log_base_table(batches[-1], 10), first[-1])
+    assert np.shares_memory(micobin.log_base_table(batches[-1], 10), first[-1])
     for _ in range(2):
-        cobin.log_base_table(batches.ravel(), 10)
+        micobin.log_base_table(batches.ravel(), 10)
     assert kept.nbytes == 24_000
 
 

@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
-from cb_ppl import laws
-from cb_ppl.core.cells import Cell
+from cb_ppl.core.base import Bin
+from cb_ppl.core.cb import CB
+from cb_ppl.core.logistic import Logistic
+from cb_ppl.core.wrappers import Binned
 
 from ...cases import cb, cobin
 
@@ -172,7 +174,7 @@ def test_so_are_those_of_jax(b, options):
     [(0.3, 1e-4), (0.3, 0.05), (0.999, 0.01), (-0.5, 0.02), (1.2, 0.05), (0.4, 140), (-30, 3)],
 )
 def test_the_logistic_keeps_its_digits_in_float32(loc, scale):
-    law = laws.Logistic(*np.float32([[loc], [scale]]))
+    law = Logistic(*np.float32([[loc], [scale]]))
     with mpmath.workdps(120):
         loc, scale = (mpmath.mpf(float(x[0])) for x in law.parameters)
 
@@ -189,7 +191,7 @@ def test_the_logistic_keeps_its_digits_in_float32(loc, scale):
         cell = mpmath.log(above(0.75) - above(0.75 + 2**-12))
     assert law.mean == pytest.approx(float(mean), rel=1e-5, abs=0)
     assert law.variance == pytest.approx(float(variance), rel=1e-5, abs=0)
-    assert law.log_cell(Cell.of_index(np.float32(3072), 4096)) == pytest.approx(float(cell), 1e-5)
+    assert law.log_bin(Bin.of_index(np.float32(3072), 4096)) == pytest.approx(float(cell), 1e-5)
 
 
 @pytest.mark.parametrize("output", [[11.0, 11.5], [1.0, 11.5], [-1.0, 9.0]])
@@ -215,7 +217,7 @@ def test_the_moments_of_many_values_are_those_of_few(moment):
     mean = (probs * index).sum(axis=0)
     exact = mean if moment == "mean" else (probs * (index - mean) ** 2).sum(axis=0)
     for dtype in (np.float32, float):
-        law = laws.Binned(laws.CB(logits.astype(dtype)), 40, edges.astype(dtype))
+        law = Binned(CB(logits.astype(dtype)), 40, edges.astype(dtype))
         np.testing.assert_allclose(getattr(law, moment), exact, rtol=2e-5, atol=1e-9)
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cb_ppl.heads import Tally, choose
+from cb_ppl.heads import choose
+from cb_ppl.survey import Tally
 
 torch = pytest.importorskip("torch")
 

@@ -23,7 +23,7 @@ def test_the_tuned_path_is_taken_and_matches_the_plain_one_densely():
     logits.requires_grad_()
     for x in (0.0, 0.3, 1.0):
         value = ContinuousBernoulli(logits=logits).log_prob(torch.tensor(x))
-        assert "_Tuned" in value.grad_fn.name()
+        assert "_Elementwise" in value.grad_fn.name()
         plain = core.log_prob(logits.double(), torch.tensor(x).double())
         assert_close(value, plain.float(), rtol=1e-5, atol=1e-5)
         slopes = [torch.autograd.grad(v.sum(), logits)[0] for v in (value, plain)]

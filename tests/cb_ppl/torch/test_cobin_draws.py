@@ -27,14 +27,14 @@ def test_draws_need_no_exact_expm1_from_an_accelerator(monkeypatch):
     """Apple's is exp(x) − 1, which put the draws at small logits on an end."""
     import array_api_compat.torch as xp
 
-    from cb_ppl.core import arrays
+    from cb_ppl.core import numerics
     from cb_ppl.torch import ContinuousBernoulli, ContinuousBinomial
 
     x = torch.linspace(-3, 3, 1001) ** 5 / 50
     exact = x.double().expm1().float()
-    monkeypatch.setattr(arrays, "is_remote", lambda x: True)
+    monkeypatch.setattr(numerics, "on_accelerator", lambda x: True)
     monkeypatch.setattr(xp, "expm1", lambda x: x.exp() - 1)
-    torch.testing.assert_close(arrays.expm1(x), exact, rtol=4e-7, atol=0)
+    torch.testing.assert_close(numerics.expm1(x), exact, rtol=4e-7, atol=0)
     logits = torch.full((4000,), 1e-9)
     for law in (ContinuousBernoulli(logits=logits), ContinuousBinomial(2, logits=logits)):
         assert abs(law.sample().mean() - 0.5) < 0.03

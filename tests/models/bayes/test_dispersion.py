@@ -11,7 +11,7 @@ from cb_models.bayes import exact, fit_lambda, grid, groups, plot_lambda
 from cb_models.cli import main
 from cb_models.inference import arviz
 from cb_ppl import core
-from cb_ppl.core import cbeta, cbeta_quantiles
+from cb_ppl.core import cbeta
 
 from ...support import FIXTURES, shared
 
@@ -147,7 +147,7 @@ def test_the_groups_normaliser_and_sampler_agree_with_quadrature():
     found = groups.log_height(mean, mode, count)
     np.testing.assert_allclose(found, cbeta.log_prob(truth, mode), 0, 1e-3)
     many = (np.tile(part, (4000, 1, 1)) for part in (mean, count))
-    uniform = cbeta_quantiles.cdf(truth, groups.draw_logits(*many, np.random.default_rng(0)))
+    uniform = cbeta.cdf(truth, groups.draw_logits(*many, np.random.default_rng(0)))
     assert stats.kstest(uniform, "uniform").statistic.max() < 0.03
 
 

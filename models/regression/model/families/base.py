@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cb_ppl.core.arrays import Array
-from cb_ppl.core.cells import Cell
-from cb_ppl.laws import Law
+from cb_ppl.core.base import Bin, UnitDistribution
 
 from .. import links
 from ..sites import Priors, Site, Values
@@ -35,7 +34,7 @@ class Family:
         """Make the site of a dispersion that all rows share, if the family has one."""
         return None
 
-    def law(self, predictor: Array, spread: Array) -> Law:
+    def law(self, predictor: Array, spread: Array) -> UnitDistribution:
         """Make the law of each response, which scores it and draws it."""
         raise NotImplementedError
 
@@ -43,7 +42,7 @@ class Family:
         """Apply the inverse link. That gives the law's mean, without the cost of making it."""
         return links.mean(self.link, predictor)
 
-    def law_and_mean(self, predictor: Array, spread: Array) -> tuple[Law, Array]:
+    def law_and_mean(self, predictor: Array, spread: Array) -> tuple[UnitDistribution, Array]:
         """Make the law and its mean. A family overrides this if they share their work."""
         return self.law(predictor, spread), self.mean(predictor)
 
@@ -52,14 +51,14 @@ class Family:
         return y
 
     def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Prepared:
-        """Put the cells as the law's `log_cell` takes them. A fit does this once."""
-        return Cell.between(low, high)
+        """Put the cells as the law's `log_bin` takes them. A fit does this once."""
+        return Bin.between(low, high)
 
     def log_prob(self, predictor: Array, spread: Array, data: Prepared) -> Array:
         return self.law(predictor, spread).log_prob(data)
 
     def log_cells(self, predictor: Array, spread: Array, data: Prepared) -> Array:
-        return self.law(predictor, spread).log_cell(data)
+        return self.law(predictor, spread).log_bin(data)
 
     def criticise(self, spread: np.ndarray) -> None:
         """Warn of what the dispersion's draws show."""

@@ -1,8 +1,9 @@
 """The continuous Bernoulli, whose mean fixes its spread."""
 
-from cb_ppl import laws
+from cb_ppl.core import cb
 from cb_ppl.core.arrays import Array
-from cb_ppl.core.irwin_hall import MAX_ORDER
+from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.cobin import MAX_ORDER
 
 from ....support.messages import warn_of_fit
 from .. import links
@@ -24,8 +25,8 @@ class CB(Family):
         """Turn the predictor into the CB's logit η."""
         return links.logits(self.link, predictor)
 
-    def law(self, predictor: Array, spread: Array) -> laws.Law:
-        return laws.CB(self.logits(predictor))
+    def law(self, predictor: Array, spread: Array) -> UnitDistribution:
+        return cb.CB(self.logits(predictor))
 
     def warn_of_largest_order(self) -> None:
         warn_of_fit(

@@ -8,10 +8,10 @@ import itertools
 
 import numpy as np
 
-from cb_ppl import laws
+from cb_ppl.core import cobin
 from cb_ppl.core.arrays import Array
-from cb_ppl.core.logits import sigmoid
-from cb_ppl.laws.cobin import ByOrder
+from cb_ppl.core.micobin import ByOrder
+from cb_ppl.core.numerics import sigmoid
 
 from ..sites import Priors, Site, Values
 from .base import Prepared
@@ -70,16 +70,16 @@ class Cobin(CB):
         with np.errstate(divide="ignore"):
             return np.log(share) - np.log1p(-share)
 
-    def law(self, predictor: Array, spread: Array) -> laws.Cobin:
+    def law(self, predictor: Array, spread: Array) -> cobin.Cobin:
         """Make the law at the nearest whole order, which is the one that a fit reports."""
-        return laws.Cobin(self.logits(predictor), self.order(spread).round())
+        return cobin.Cobin(self.logits(predictor), self.order(spread).round())
 
     @property
     def by_order(self) -> ByOrder:
         return ByOrder(self.max_order)
 
     def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Prepared:
-        return self.by_order.prepare_cells(low, high, REACH)
+        return self.by_order.prepare_bins(low, high, REACH)
 
     def _orders_around(self, order: np.ndarray) -> np.ndarray:
         """List the whole orders to interpolate between, along the last axis, of length 1."""

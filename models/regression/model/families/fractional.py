@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cb_ppl.core.logits import softplus
+from cb_ppl.core.numerics import softplus
 
 from .base import Family, Prepared
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cb_ppl import laws
+from cb_ppl.core import micobin
 from cb_ppl.core.arrays import Array
-from cb_ppl.core.logits import sigmoid
-from cb_ppl.laws.micobin import Cells, Values
+from cb_ppl.core.micobin import Bins, Values
+from cb_ppl.core.numerics import sigmoid
 
 from ..sites import Priors, Site
 from .cb import CB, PRESSING, REACH
@@ -18,14 +18,14 @@ class Micobin(CB):
         shapes = priors.pair(priors.label("dispersion"), (1, 1), signed=False)
         return Site.of("dispersion", "Beta", shapes, start=-1.4)  # the logit of 0.2
 
-    def law(self, predictor: Array, spread: Array) -> laws.Micobin:
-        return laws.Micobin(self.logits(predictor), sigmoid(spread), self.max_order)
+    def law(self, predictor: Array, spread: Array) -> micobin.Micobin:
+        return micobin.Micobin(self.logits(predictor), sigmoid(spread), self.max_order)
 
     def prepare(self, y: np.ndarray) -> Values:
-        return laws.Micobin.prepare(y, self.max_order)
+        return micobin.Micobin.prepare(y, self.max_order)
 
-    def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Cells:
-        return laws.Micobin.prepare_cells(low, high, self.max_order, REACH)
+    def prepare_cells(self, low: np.ndarray, high: np.ndarray) -> Bins:
+        return micobin.Micobin.prepare_bins(low, high, self.max_order, REACH)
 
     def criticise(self, spread: np.ndarray) -> None:
         law = self.law(np.zeros(()), spread)  # the orders do not depend on the predictor

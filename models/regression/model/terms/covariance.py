@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, clamp, namespace
+from cb_ppl.core.arrays import Array, namespace
+from cb_ppl.core.numerics import clamp
 
 from ..sites import Site, Values
 from .context import Context

@@ -16,8 +16,8 @@ from cb_models.regression.fitting.marginal import Marginal
 from cb_models.regression.fitting.search import root_of_inverse
 from cb_models.regression.model.likelihood import Likelihood, SharedOrder
 from cb_models.regression.model.specification import Specification
-from cb_ppl import laws
 from cb_ppl.core import cobin
+from cb_ppl.core.micobin import Micobin
 
 from ..support import (
     case_of,
@@ -323,14 +323,14 @@ def test_many_values_of_micobin_take_little_memory_and_keep_their_digits(monkeyp
     y = rng.choice([0, 1e-9, 1, *rng.random(50)], 40_000)
     logits, dispersion = rng.normal(0, 3, len(y)), rng.random(len(y))
     monkeypatch.setattr(cobin, "_MOST_DOUBLE_TERMS", 0)
-    prepared = laws.Micobin.prepare(y, 200)
+    prepared = Micobin.prepare(y, 200)
     assert prepared.series.terms.nbytes < 900 * len(y)
 
     tracemalloc.start()
-    found = laws.Micobin(logits, dispersion, 200).log_prob(prepared)
+    found = Micobin(logits, dispersion, 200).log_prob(prepared)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 300 * len(y)
     some = slice(None, None, 97)
-    exact = laws.Micobin(logits[some], dispersion[some], 200).log_prob(y[some])
+    exact = Micobin(logits[some], dispersion[some], 200).log_prob(y[some])
     np.testing.assert_allclose(found[some], exact, rtol=0, atol=6e-8)

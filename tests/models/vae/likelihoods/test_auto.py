@@ -13,7 +13,8 @@ from cb_models.cli import main
 from cb_models.data import Dataset, load_data
 from cb_models.vae import VAE, Settings, train
 from cb_models.vae.likelihoods import choice
-from cb_ppl.heads import FAMILIES, Design, Tally
+from cb_ppl.heads import FAMILIES, Design
+from cb_ppl.survey import Tally
 
 from ..tiny import TINY, X
 
@@ -98,7 +99,7 @@ def test_the_rule_sees_the_training_part_as_it_will_be_scored(tmp_path, rule):
     (tally, levels), (clipped, no_levels) = seen
     assert (levels, no_levels) == (256, 0)
     np.testing.assert_array_equal(tally.zeros, (pixels[:30] == 0).sum(axis=0))
-    assert clipped.share_at_ends == 0
+    assert clipped.boundary_fraction == 0
 
 
 def test_levels_that_were_not_given_are_pointed_out(tmp_path, capsys):

@@ -16,6 +16,8 @@ from torch.distributions import Distribution, MixtureSameFamily, constraints
 from .torch import base
 
 FORECAST = "pyro.contrib.forecast.util"
+_MAX_ENUMERATED = 2**22
+"""Under funsor, a `Binned` site with more bins in all can be observed, but not enumerated."""
 
 
 def _event_dim(distribution: Distribution, name: str) -> int:
@@ -161,7 +163,11 @@ def _to_funsor(d: base.Distribution, output: Any = None, dim_to_name: Any = None
         domain = funsor.Reals[tuple(tensor.shape[tensor.ndim - event_dim :])]
         return funsor.to_funsor(_expanded(tensor, d.batch_shape, event_dim), domain, dim_to_name)
 
-    return kind(*(converted(*leaf) for leaf in leaves))
+    lazy = kind(*(converted(*leaf) for leaf in leaves))
+    if count is None or count * d.batch_shape.numel() > _MAX_ENUMERATED:
+        return lazy
+    # funsor can sum a site out only as a table, and does not say beforehand whether it will.
+    return lazy(value=funsor.Tensor(torch.arange(count), {"value": funsor.Bint[count]}, count))
 
 
 if find_spec("funsor"):  # Pyro has then imported it already

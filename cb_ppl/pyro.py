@@ -13,7 +13,7 @@ import pyro
 import torch
 from pyro.distributions import MaskedDistribution, TorchDistribution
 from pyro.distributions.torch_distribution import TorchDistributionMixin
-from pyro.infer import RenyiELBO
+from pyro.infer import ELBO, RenyiELBO
 from torch import Tensor
 
 from . import _pyro_contrib, heads
@@ -42,14 +42,25 @@ class _Distribution(base.Distribution, TorchDistribution):
             _pyro_contrib.register_with_forecast()
 
 
+def _elbo_without_score_term() -> ELBO | None:
+    """Find the ELBO that is drawing a site, if it would silently give a wrong gradient.
+
+    `RenyiELBO` has no score term. funsor's ELBOs lose theirs, also for Pyro's own Poisson.
+    """
+    elbo = caller(ELBO, "loss_and_grads", "differentiable_loss")
+    if type(elbo).__module__.startswith("pyro.contrib.funsor"):
+        return elbo
+    is_site = isinstance(elbo, RenyiELBO) and caller(TorchDistributionMixin, "__call__") is not None
+    return elbo if is_site else None
+
+
 class _NeedsScoreTerm(base.Distribution):
-    """For draws that may have no gradient. `RenyiELBO` silently lacks the term that they need."""
+    """For draws that may have no gradient, and so need an ELBO with a score term."""
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         if not (self.has_rsample or torch.compiler.is_compiling()) and torch.is_grad_enabled():
-            elbo = caller(RenyiELBO, "loss_and_grads")
-            is_site = elbo is not None and caller(TorchDistributionMixin, "__call__") is not None
-            if is_site and any(parameter.requires_grad for parameter in base.parameters(self)):
+            elbo = _elbo_without_score_term()
+            if elbo and any(parameter.requires_grad for parameter in base.parameters(self)):
                 raise ValueError(needs_score(self, elbo))
         return super().sample(torch.Size(sample_shape))
 

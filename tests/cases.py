@@ -154,9 +154,7 @@ def our_head(b, p, start, direction, family, widths=None, **options):
     """A head's law with the shape of p. Learned cells get these widths."""
     design = Design(FAMILIES[family], **options)
     log_widths = None if widths is None else like(np.log(widths) / 10, p)
-    return b.Decoded(
-        design, along(p, start, direction), log_widths, -1
-    )
+    return b.Decoded(design, along(p, start, direction), log_widths, -1)
 
 
 def sinh_cb(output, x):

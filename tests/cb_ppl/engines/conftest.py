@@ -18,6 +18,10 @@ QUICK = [
     r"latent\[inflated Beta-",
     r"plates\[pyro-",
     r"density\[.*-(autocast|mapped_gradient)-few",
+    r"cdf_adds.*\[float32-pyro-",
+    r"least_value.*\[float64-pyro-",
+    r"least_value.*\[float32-numpyro-(cobin|CB head)\]",
+    r"(0_and_1|inverts|gradients_of_the_cdf).*\[pyro-",
     r"empty.*(\[pyro-|categorical)",
     r"forecast.*\[(cobin|categorical|learned edges|inflated Beta)\]",
 ]

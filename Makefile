@@ -7,7 +7,7 @@ FOR_DEMO := .venv/.installed-demo
 FOR_TESTS := .venv/.installed-tests
 FOR_ALL := .venv/.installed
 
-.PHONY: demo test test-all test-gpu test-oldest lint docs notebooks
+.PHONY: demo test test-all test-gpu test-oldest test-extras lint docs notebooks
 
 demo: $(FOR_DEMO)
 	$(BIN)/cb-ppl vae train digits --out runs/demo --overwrite
@@ -36,6 +36,11 @@ test-oldest: .venv-oldest/.installed
 	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[all,test]"
 	touch $@
 
+# Each extra in an environment of its own, which takes several GB. pip's variables are honoured.
+ENVIRONMENTS ?= build/extras
+test-extras:
+	$(PYTHON) -m tests.extras.install $(ENVIRONMENTS) $(ONLY)
+
 lint: $(FOR_ALL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -47,7 +52,7 @@ docs: $(FOR_ALL)
 notebooks: $(FOR_ALL)
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
-$(FOR_DEMO): EXTRAS := pyro
+$(FOR_DEMO): EXTRAS := pyro,models
 $(FOR_TESTS): EXTRAS := all,test
 $(FOR_ALL): EXTRAS := all,dev
 # Each set of extras holds the ones before it, so it also stands for their stamps.

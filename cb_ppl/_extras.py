@@ -1,4 +1,4 @@
-"""The optional back ends, and what to say when one is missing."""
+"""The optional extras, and what to say when one is missing."""
 
 import sys
 from importlib import import_module
@@ -6,28 +6,48 @@ from importlib.util import find_spec
 
 _MODULES = {
     "torch": ("torch",),
-    "jax": ("jax",),
-    "dask": ("dask", "distributed"),
+    "jax": ("jax", "jaxlib"),
     "pyro": ("torch", "pyro"),
-    "numpyro": ("jax", "numpyro"),
+    "numpyro": ("jax", "jaxlib", "numpyro"),
+    "models": (
+        "arviz",
+        "filelock",
+        "formulaic",
+        "h5netcdf",
+        "h5py",
+        "imagecodecs",
+        "joblib",
+        "matplotlib",
+        "openpyxl",
+        "pandas",
+        "PIL",
+        "pyarrow",
+        "safetensors",
+        "scipy",
+        "sklearn",
+        "tifffile",
+        "tqdm",
+        "xarray",
+        "xlrd",
+    ),
+    "dask": ("dask", "distributed"),
+    "lightning": ("lightning_fabric",),
 }
 
 
-def installed(extra: str, *more: str) -> bool:
-    return all(find_spec(module) for module in (*_MODULES[extra], *more))
+def installed(extra: str) -> bool:
+    return all(find_spec(module) for module in _MODULES[extra])
 
 
-def require(extra: str, *more: str) -> None:
-    """Raise if an extra is missing. Call it before the extra's first import.
-
-    `more` names its modules that are needed beside the framework.
-    """
-    if not installed(extra, *more):
+def require(*extras: str) -> None:
+    """Raise one error that names all the missing extras. Call it before their first import."""
+    if missing := [extra for extra in extras if not installed(extra)]:
         raise ModuleNotFoundError(
-            f'This needs the {extra} extra. In a clone of cb-ppl, run: pip install ".[{extra}]"',
-            name=extra,
+            f"This needs the {' and '.join(missing)} extra{'s' if missing[1:] else ''}. "
+            f'In a clone of cb-ppl, run: pip install ".[{",".join(missing)}]"',
+            name=missing[0],
         )
-    if extra == "pyro" and "torch" in sys.modules and "pyro" not in sys.modules:
+    if "pyro" in extras and "torch" in sys.modules and "pyro" not in sys.modules:
         _import_pyro()
 
 

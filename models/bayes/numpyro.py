@@ -1,5 +1,10 @@
 """Models of λ for NumPyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
 
+# ruff: noqa: E402
+from cb_ppl._extras import require
+
+require("numpyro")
+
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import cb_ppl
+from cb_ppl._extras import require
 
 from . import estimate, mixture, paper, predict, regress, vae
 
@@ -54,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
+            require(*options.pop("extras", ["models"]))
             run(**options)
         except (ValueError, FloatingPointError, ImportError) as error:
             print(f"error: {error}", file=sys.stderr)

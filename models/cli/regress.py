@@ -109,13 +109,11 @@ def run(
         raise ValueError("--simultaneous needs --means or --contrasts.")
     results = Results(out, "regress", [file])
 
-    from ..data.stored import require_arrow
     from ..data.tables import read_table, write_table
     from ..regression import compare, regress
     from ..regression.defaults import plan
     from ..regression.model.specification import Specification
 
-    require_arrow()
     model = {
         part.name: options[part.name] for part in fields(Specification) if part.name in options
     }

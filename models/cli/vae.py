@@ -57,6 +57,7 @@ class _Values(argparse.Action):
 def add_parser(commands: Commands) -> None:
     text = "Train and use a variational autoencoder."
     parser = commands.add_parser("vae", help=text, description=text)
+    parser.set_defaults(extras=["pyro", "models"])
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     _add_train(command(actions, "train", train))
 
@@ -145,10 +146,11 @@ def train(out: Path, data: str | None = None, **options: Any) -> None:
         data = "digits"
     check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
-    from ..vae.training.hardware import is_first_process
+    if options.get("devices", 1) * options.get("nodes", 1) > 1:
+        from ..vae.training.hardware import is_first_process
 
-    if not is_first_process(options.get("devices", 1), options.get("nodes", 1)):
-        return
+        if not is_first_process():
+            return
     if "overwrite" in options:
         made_from_it = [*_DEFAULT_FILES.values(), "latents_plot.png", "samples_seed*"]
         warn_of_outdated(out, made_from_it, "cb-ppl vae ACTION")

@@ -1,4 +1,9 @@
-"""Reading and checking data. Nothing here needs torch or JAX, except the torchvision sets."""
+"""Reading and checking data. Nothing here needs torch or JAX."""
+
+# ruff: noqa: E402
+from cb_ppl._extras import require
+
+require("models")
 
 from .items import Dataset, Items
 from .loading import load_data

@@ -1,7 +1,6 @@
 """Tables in the formats that store their types: Parquet, Feather and Stata."""
 
 from collections.abc import Callable, Container
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,6 @@ import pandas as pd
 from ..support.messages import listing, warn_of_data
 from . import formats
 from .cells import ROW, whole_as_integers
-
-
-def require_arrow() -> None:
-    """Check that pyarrow can be imported, and say why if it cannot.
-
-    pandas takes a pyarrow that cannot be imported for a missing one, and hides the reason.
-    """
-    try:
-        import_module("pyarrow")
-    except ImportError as error:
-        # pyarrow 26 and later cannot be imported beside NumPy 1.
-        requirement = "pyarrow<26" if np.__version__.startswith("1.") else "pyarrow"
-        raise ImportError(
-            f"Parquet files, and so saved regressions, need pyarrow, which cannot be imported: "
-            f'{error}. Run: pip install "{requirement}"',
-            name="pyarrow",
-        ) from error
 
 
 def read(path: Path, labels: Container[str]) -> pd.DataFrame:
@@ -54,8 +36,6 @@ def read_exactly(path: Path) -> pd.DataFrame:
 def _frame(path: Path, **options: Any) -> pd.DataFrame:
     """Read the file with its rows numbered from 1. An index that says more becomes columns."""
     suffix = formats.suffix_of(path)
-    if suffix != ".dta":
-        require_arrow()
     readers: dict[str, Callable[..., pd.DataFrame]] = {
         ".dta": pd.read_stata,
         ".feather": pd.read_feather,

@@ -1,9 +1,16 @@
 """Mixtures of continuous Bernoullis. The model/guide pairs are in `.pyro` and `.numpyro`."""
 
-from ..support.imports import keeping_seeds
+from typing import TYPE_CHECKING
 
-with keeping_seeds():
+from ..support.imports import on_first_use
+
+if TYPE_CHECKING:
     from .estimator import CBMixture
     from .pictures import plot_components
+else:
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {"CBMixture": (".estimator", "models"), "plot_components": (".pictures", "models")},
+    )
 
 __all__ = ["CBMixture", "plot_components"]

@@ -1,6 +1,11 @@
 """A mixture of continuous Bernoullis as a NumPyro model and guide."""
 
+# ruff: noqa: E402
 from typing import Any
+
+from cb_ppl._extras import require
+
+require("numpyro", "models")
 
 import jax.numpy as jnp
 import numpyro

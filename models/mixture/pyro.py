@@ -4,7 +4,7 @@ from typing import Any
 
 from cb_ppl._extras import require
 
-require("pyro")
+require("pyro", "models")
 
 import pyro
 import pyro.distributions as dist

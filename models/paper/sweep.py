@@ -52,7 +52,7 @@ def _run(
 ) -> None:
     """Run the missing ones among so many trials."""
     if missing:
-        require("pyro", "lightning_fabric", "safetensors")
+        require("pyro")
     # Fetched here: a fault shows at once, and workers do not race to download.
     for colour in {trial.colour for trial in missing}:
         dataset(*preset.data(colour), data_dir)

@@ -1,5 +1,10 @@
 """Regression for proportions."""
 
+# ruff: noqa: E402
+from cb_ppl._extras import require
+
+require("models")
+
 from ..support.imports import keeping_seeds
 from .comparison import compare
 from .fit import regress

@@ -1,8 +1,13 @@
-"""Importing libraries whose own imports change global state."""
+"""Importing on first use, and without a change to global state."""
 
 import random
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from cb_ppl._extras import require
 
 
 @contextmanager
@@ -13,3 +18,24 @@ def keeping_seeds() -> Iterator[None]:
         yield
     finally:
         random.setstate(state)
+
+
+def on_first_use(
+    package: str, names: dict[str, tuple[str, ...]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`, so that importing it needs no extra.
+
+    Args:
+        package: its name.
+        names: for each name, the module that defines it, and then the extras that it needs.
+    """
+
+    def get(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module, *extras = names[name]
+        with keeping_seeds():
+            require(*extras)
+            return getattr(import_module(module, package), name)
+
+    return get, lambda: sorted({*vars(sys.modules[package]), *names})

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 if TYPE_CHECKING:
     import numpy as np
+    from tqdm import tqdm
 
 
 class DataWarning(UserWarning):
@@ -53,8 +52,10 @@ def warn_of_fit(message: str) -> None:
         warnings.warn(message, FitWarning, stacklevel=_users_level())
 
 
-def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> tqdm:
+def progress_bar(steps: Iterable[Any], label: str, show: bool = True, **options: Any) -> "tqdm":
     """Make a bar that appears once the work has taken two seconds, on a terminal or in Jupyter."""
+    from tqdm import tqdm  # the command's help must work without it
+
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     options = {"delay": 2, "leave": False, "mininterval": 0.5, **options}
     return tqdm(steps, desc=label, disable=not (show and watched), **options)

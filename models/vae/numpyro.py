@@ -256,6 +256,7 @@ class VAE:
         Raises:
             ValueError: if the run has other networks than our dense ones, or flows.
         """
+        require("models")
         from safetensors.numpy import load_file
 
         from .storage import description

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...data.stored import require_arrow
 from ...inference import arviz
 from ...inference.arviz import InferenceData
 from ...support.files import find_member, read_versioned, write_together
@@ -42,7 +41,6 @@ class Saved(NamedTuple):
 
 
 def write(folder: Path, fit: Saved) -> None:
-    require_arrow()
     if not has_labels_of(fit.built.model, fit.idata.posterior):
         raise ValueError(
             "This fit's draws are for other terms than its formula gives, so it could not be "
@@ -70,7 +68,6 @@ def read(folder: Path, trusted: bool) -> Saved:
         inside = [str(path.parent) for path in sorted(folder.glob(f"*/{MODEL}"))]
         advice = f" Choose one of {listing(inside)}." if inside else ""
         raise FileNotFoundError(f"{folder} holds no saved regression: it has no {MODEL}.{advice}")
-    require_arrow()
     content = read_versioned(folder / MODEL, FORMAT, VERSION)
     try:
         return _read(folder, content, trusted)

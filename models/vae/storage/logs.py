@@ -1,12 +1,15 @@
 """Each epoch's metrics, as a CSV file and for TensorBoard."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from lightning_fabric.loggers import TensorBoardLogger
 
 from ...data.tables import write_table
 from . import folder
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
 
 class Logs:
@@ -16,14 +19,16 @@ class Logs:
         self.out = out
         self.tensorboard = tensorboard
         self.written = 0
-        self.board: TensorBoardLogger | None = None
+        self.board: SummaryWriter | None = None
 
     def _begin(self) -> None:
         (self.out / folder.LOG).parent.mkdir(parents=True, exist_ok=True)
         folder.clear_events(self.out)
         if self.tensorboard:
-            self.board = TensorBoardLogger(
-                self.out / folder.EVENTS, name="", version="", filename_suffix=folder.EVENTS_SUFFIX
+            from torch.utils.tensorboard import SummaryWriter
+
+            self.board = SummaryWriter(
+                str(self.out / folder.EVENTS), filename_suffix=folder.EVENTS_SUFFIX
             )
 
     def update(self, history: list[dict[str, float]]) -> None:
@@ -37,10 +42,11 @@ class Logs:
             write_table(self.out / folder.LOG, table.set_index("epoch"))
         if self.board is not None:
             for record in history[self.written :]:
-                self.board.log_metrics(record, step=int(record["epoch"]))
-            self.board.experiment.flush()
+                for name, value in record.items():
+                    self.board.add_scalar(name, value, int(record["epoch"]))
+            self.board.flush()
         self.written = len(history)
 
     def close(self) -> None:
         if self.board is not None:
-            self.board.finalize("success")
+            self.board.close()

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +10,9 @@ from lightning_fabric.accelerators import MPSAccelerator
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.utilities import rank_zero_only
 
-from ...support.messages import one_of
-from ..settings import PRECISIONS
-
 
 def connect(accelerator: str, devices: int, nodes: int, precision: str) -> Fabric:
     """Make the Fabric for these options. It starts no process yet."""
-    one_of("precision", precision, PRECISIONS)
     several = devices * nodes > 1
     if several and "LOCAL_RANK" not in os.environ and not _can_start_again():
         raise ValueError(
@@ -56,22 +50,10 @@ def _is_apart_from_any_job(devices: int, nodes: int) -> bool:
     return tasks != devices and not TorchElasticEnvironment.detect()
 
 
-@contextmanager
-def ranked_by(fabric: Fabric) -> Iterator[None]:
-    """Lightning's loggers write only at rank 0, and would take the rank from a job's variables."""
+def is_first_process() -> bool:
+    """Return whether this process speaks for a training of several, once that has ended."""
     gate: Any = rank_zero_only
-    before = gate.rank
-    gate.rank = fabric.global_rank
-    try:
-        yield
-    finally:
-        gate.rank = before
-
-
-def is_first_process(devices: int, nodes: int) -> bool:
-    """Say whether this process speaks for its training, once that has ended."""
-    gate: Any = rank_zero_only
-    return devices * nodes == 1 or gate.rank == 0
+    return gate.rank == 0
 
 
 def _can_start_again() -> bool:

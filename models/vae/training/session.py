@@ -5,17 +5,20 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import nn
+
+from cb_ppl._extras import installed, require
 
 from ...data import Items
 from ...support.files import check_writable, protect, user_path, write_json
 from ...support.isolation import seeded
 from ...support.limits import MOST_PROCESSES, check_count
-from ...support.messages import warn_of_fit
+from ...support.messages import one_of, warn_of_fit
 from ...support.threads import keeping_filters
 from ..items.batches import a_weight, batch_size, conditions, hold_out, prepare
 from ..items.conditions import stated_kinds
@@ -23,13 +26,18 @@ from ..model.pyro import VAE, OwnDecoder
 from ..results.bounds import bits_per_dim, bounds
 from ..results.pictures import draw_run
 from ..results.run import Run, build, load_run
+from ..settings import PRECISIONS
 from ..storage import description, folder
 from ..storage.description import Description
 from ..storage.logs import Logs
-from . import hardware, planning
+from . import planning
 from .criticism import warn_if_unlearned
+from .one_device import OneDevice
 from .starting import start
 from .trainer import Trainer
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
 
 _ITEMS_FOR_THE_PRIOR = 60_000
 """That is all of MNIST, and 1,500 items for each of the prior's 40 components."""
@@ -64,7 +72,8 @@ def train(
         out: the run folder.
         resume: go on from the folder's checkpoint, with its settings.
         overwrite: replace a run that the folder holds, once the new one has a checkpoint.
-        devices, nodes, accelerator, precision: for Lightning Fabric.
+        devices, nodes, accelerator, precision: the hardware. Several processes, or another
+            precision than `32-true`, need the extra `lightning`.
         compile: use `torch.compile` on the networks.
         tensorboard: log for TensorBoard as well as to a CSV file.
         encoder, decoder: your own networks, as for `VAE`, which are trained in place. The encoder
@@ -109,7 +118,9 @@ def train(
     inputs = [data, earlier and earlier / description.FILE]
     protect(inputs, [] if stored else [out / name for name in folder.FILES])
     check_count("devices", devices, 1, MOST_PROCESSES)
-    fabric = hardware.connect(accelerator, devices, nodes, precision)
+    if tensorboard and not find_spec("tensorboard"):
+        raise ModuleNotFoundError("To log for TensorBoard, run: pip install tensorboard")
+    fabric = _connect(accelerator, devices, nodes, precision)
 
     with seeded(0):  # a dataset's random transforms must not advance the caller's generator
         if stored:
@@ -141,7 +152,6 @@ def train(
             if _run_to_resume(out, resume, overwrite) != stored:  # while the data was checked
                 raise FileExistsError(f"Another training has written to {out} meanwhile.")
         held.enter_context(seeded(0))
-        held.enter_context(hardware.ranked_by(fabric))
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
 
@@ -172,6 +182,16 @@ def train(
                 )
         fabric.barrier()
         return load_run(out, encoder=encoder, decoder=decoder)
+
+
+def _connect(accelerator: str, devices: int, nodes: int, precision: str) -> "Fabric | OneDevice":
+    one_of("precision", precision, PRECISIONS)
+    if (devices, nodes, precision) == (1, 1, "32-true") and not installed("lightning"):
+        return OneDevice(accelerator)
+    require("lightning")
+    from .hardware import connect
+
+    return connect(accelerator, devices, nodes, precision)
 
 
 def _run_to_resume(out: Path, resume: bool, overwrite: bool) -> Description | None:

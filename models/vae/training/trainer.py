@@ -1,12 +1,11 @@
-"""The optimisation: the objective and one fused AdamW, on Lightning Fabric."""
+"""The optimisation: the objective and one fused AdamW."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from lightning_fabric import Fabric
 from torch import Tensor
 
 from ...data import Items
@@ -19,6 +18,10 @@ from ..settings import TrainingSettings
 from ..storage.folder import Checkpoint
 from .criticism import active_latents
 from .objective import Batch, Objective
+from .one_device import OneDevice
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
 
 _WARM_UP = 0.02
 """The share of all steps over which the cosine schedule rises."""
@@ -43,13 +46,13 @@ class Trainer:
     """It trains a VAE an epoch at a time. `continued` says that the weights are already trained."""
 
     def __init__(
-        self, vae: VAE, fabric: Fabric, compile: bool = False, continued: bool = False
+        self, vae: VAE, fabric: "Fabric | OneDevice", compile: bool = False, continued: bool = False
     ) -> None:
         self.vae = vae
         self.fabric = fabric
         self.settings: TrainingSettings = vae.settings
         self.continued = continued
-        self.precision = fabric.strategy.precision
+        self.precision = None if isinstance(fabric, OneDevice) else fabric.strategy.precision
         if compile:
             compile_networks(vae.encoder, vae.decoder)
         self.objective = fabric.setup_module(Objective(vae))
@@ -129,13 +132,13 @@ class Trainer:
 
     def _sum(self, value: Tensor) -> Tensor:
         """Add a value up over the processes."""
-        if self.fabric.world_size == 1:
+        if isinstance(self.fabric, OneDevice) or self.fabric.world_size == 1:
             return value
         return self.fabric.strategy.all_reduce(value.to(self.fabric.device), reduce_op="sum")
 
     def store(self, checkpoint: Checkpoint) -> None:
         checkpoint.weights = self.vae.state_dict()
-        checkpoint.precision = self.precision.state_dict()
+        checkpoint.precision = self.precision.state_dict() if self.precision else {}
         checkpoint.optimizer = {
             f"{index}/{name}": value
             for index, state in self.adam.state_dict()["state"].items()
@@ -144,7 +147,7 @@ class Trainer:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.vae.load_state_dict(checkpoint.weights)
-        if checkpoint.precision:
+        if self.precision and checkpoint.precision:
             self.precision.load_state_dict(checkpoint.precision)
         state: dict[int, dict[str, Tensor]] = {}
         for key, value in checkpoint.optimizer.items():

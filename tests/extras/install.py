@@ -74,7 +74,8 @@ def main():
     if unknown := set(options.extras) - set(FEATURES):
         parser.error(f"unknown extras: {' '.join(sorted(unknown))}")
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
-    url = f"git+{ROOT.as_uri()}@{commit}"
+    address = ROOT.as_uri().replace("file://", "file://localhost")  # an older pip needs a host
+    url = f"git+{address}@{commit}"
     with tempfile.TemporaryDirectory() as built:
         pip("wheel", "--no-deps", "--wheel-dir", built, url)
         (wheel,) = Path(built).glob("*.whl")

@@ -42,9 +42,9 @@ class VAE(nn.Module):
             networks take.
         encoder: your own, from x as you pass it to (loc, scale), each of shape (items, latents).
             With `missing="masked"` it gets the NaNs themselves.
-        decoder: your own, from z to logits of shape (items, *shape), with any channels last. For a
-            likelihood with several outputs, it gives (items, outputs, *shape). Either may be flat.
-            In place of the module, you may give a function that makes it from `outputs`.
+        decoder: your own, from z to logits of shape `(items, *shape)`, with any channels last. For
+            a likelihood with several outputs, it gives `(items, outputs, *shape)`. Either may be
+            flat. In place of the module, you may give a function that makes it from `outputs`.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         conditions: how many numbers each item's condition has.
         **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`. Only

@@ -162,16 +162,16 @@ def log_prob_and_gradient(logits: np.ndarray, x: np.ndarray) -> tuple[np.ndarray
     Nothing is differentiated here, so the branches need no masks, and the series can stop at 1.
     """
     a = np.abs(logits)
-    square = a * a
-    *lower, series = _MEAN_SERIES[: 10 if a.itemsize == 8 else 4]
-    for coefficient in reversed(lower):
-        series *= square
-        series += coefficient
-    distance = np.where(a < 1, 0.5 - a * series, 1 / a - 1 / (np.exp(a) - 1))
-    positive = logits > 0
-    from_peak = x - positive
-    log_height = np.log1p(a * (1 - distance))
-    return logits * from_peak + log_height, from_peak + np.where(positive, distance, -distance)
+    if a.itemsize == 4:
+        # In float64 the closed form keeps float32's digits, down to where its value is 1/2.
+        wide = np.maximum(a, 1e-7, dtype=float)
+        distance = np.reciprocal(wide) - np.reciprocal(np.expm1(wide))
+    else:
+        series = 0.5 - a * polynomial(_MEAN_SERIES[:10], a * a)
+        distance = np.where(a < 1, series, 1 / a - 1 / (np.exp(a) - 1))
+    from_peak = x - ~np.signbit(logits)
+    log_height = np.log1p(a - a * distance)
+    return logits * from_peak + log_height, from_peak + np.copysign(distance, logits)
 
 
 def variance(logits: Array) -> Array:

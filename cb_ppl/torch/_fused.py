@@ -40,8 +40,7 @@ class FusedCB(cb.CB):
 
     def log_prob(self, x: Any) -> Tensor:
         logits, x = floats(self.logits, x)
-        found = compiled_log_prob(logits, x)
-        return log_prob(logits, x) if found is None else found
+        return log_prob(logits, x)
 
     def log_level(self, index: Any, count: int) -> Tensor:
         logits, index = floats(self.logits, index)
@@ -53,16 +52,21 @@ class FusedCB(cb.CB):
         return (_LogBin.apply if _are_plain_float32(*tensors) else _plain_log_bin)(*tensors)
 
 
-def compiled_log_prob(logits: Tensor, x: Any, summed: bool = False) -> Tensor | None:
-    """Return Numba's log densities or their sum, or None if its kernel does not take these."""
-    if not is_plain(logits) or logits.numel() < _compiled.MIN_SIZE:
-        return None
-    return _compiled.cb_log_prob(logits, x, scale=1.0 if summed else None)
+def log_prob(
+    logits: Tensor, x: Tensor, summed: bool = False, checked: Plain | None = None
+) -> Tensor:
+    """Return the log densities, or their sum, for tensors of one type.
 
-
-def log_prob(logits: Tensor, x: Tensor, summed: bool = False) -> Tensor:
-    """Return the log densities, or their sum, for tensors of one type."""
-    if suits_numpy(logits) and suits_numpy(x):
+    x first goes through `checked`, unless Numba's kernel takes it, which checks as it goes.
+    """
+    are_plain = is_plain(logits) and is_plain(x)
+    if are_plain and logits.numel() >= _compiled.MIN_SIZE:
+        found = _compiled.cb_log_prob(logits, x, scale=1.0 if summed else None)
+        if found is not None:
+            return found
+    if checked is not None:
+        x = checked(x)
+    if are_plain and suits_numpy(logits) and suits_numpy(x):
         return through_numpy(cb.log_prob, cb.log_prob_and_gradient, logits, x, summed=summed)
     return _apply(cb.log_prob, _density, logits, x, summed=summed)
 
@@ -84,7 +88,7 @@ def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -
 
 def suits_numpy(x: Tensor) -> bool:
     """True for small tensors, and for float64, which torch's kernels below do not reach."""
-    return is_plain(x) and x.is_cpu and (x.numel() < _compiled.MIN_SIZE or x.dtype.itemsize == 8)
+    return x.is_cpu and (x.numel() < _compiled.MIN_SIZE or x.dtype.itemsize == 8)
 
 
 def through_numpy(

@@ -80,7 +80,9 @@ class Distribution(torch.distributions.Distribution):
 
     def _in_unit(self, value: Array, example: Tensor, name: str = "The value") -> Tensor:
         """Convert a value to the example's type, and when validating check that it is in [0, 1]."""
-        value = floats_like(value, example)
+        return self._checked(floats_like(value, example), name)
+
+    def _checked(self, value: Tensor, name: str = "The value") -> Tensor:
         if self._validate_args:
             check_unit(value, name)
         return value

@@ -123,12 +123,8 @@ class ContinuousBernoulli(LogitDistribution):
         return self.batch_shape
 
     def log_prob(self, value: Any) -> Tensor:
-        logits = self.logits
-        log_prob = _fused.compiled_log_prob(logits, value)  # which checks the value as it goes
-        if log_prob is None:
-            logits, x = tensors(logits, self._in_unit(value, logits))
-            log_prob = _fused.log_prob(logits, x)
-        return log_prob
+        logits, x = tensors(self.logits, value)
+        return _fused.log_prob(logits, x, checked=self._checked)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return cb.rough_icdf(self.logits.detach(), self._uniform(sample_shape, self.logits))

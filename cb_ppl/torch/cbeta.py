@@ -160,8 +160,9 @@ class LogitCBeta(BaseCBeta):
         if self._validate_args:
             check_finite(value, "The logit")
         first = self._parameters[0]
-        is_prior = first.is_cpu and first.numel() <= cbeta.BLOCK
-        if is_prior and _fused.suits_numpy(value) and all(map(is_constant, self._parameters)):
+        is_fixed = all(map(is_constant, self._parameters))
+        is_prior = is_fixed and first.is_cpu and first.numel() <= cbeta.BLOCK
+        if is_prior and is_plain(value) and _fused.suits_numpy(value):
             return with_batch(self._numpy_log_prob(value), self.batch_shape)
         return self._at(cbeta.log_prob, value)
 

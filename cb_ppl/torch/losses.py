@@ -83,10 +83,7 @@ def cb_loss_with_logits(
         mask = mask.bool().expand_as(x)
         logits, x = logits.where(mask, 0.0), x.where(mask, 0.0)
     if levels is None:
-        x = _in_range(x, precision)
-        log_probs = _fused.compiled_log_prob(logits, x, summed)
-        if log_probs is None:
-            log_probs = _fused.log_prob(logits, x, summed)
+        log_probs = _fused.log_prob(logits, x, summed, lambda x: _in_range(x, precision))
     else:
         log_probs = _fused.log_level(logits, _index(x, levels, precision), levels, summed)
     if weight is not None:

@@ -28,7 +28,10 @@ def test_a_general_mixture_takes_a_law_with_masses_and_is_binned():
 
     stock = numpyro.distributions
     parts = [ZeroOneInflated(ContinuousBernoulli(logits=0.0), 0.0), stock.Beta(2.0, 2.0)]
-    mixed = stock.MixtureGeneral(stock.Categorical(np.array([0.5, 0.5])), parts)
+    choice = stock.Categorical(np.array([0.5, 0.5]))
+    with pytest.raises(ValueError, match="same support"):  # or NUTS would miss the mass
+        stock.MixtureGeneral(choice, parts)
+    mixed = stock.MixtureGeneral(choice, parts, support=stock.constraints.unit_interval)
     np.testing.assert_allclose(np.exp(mixed.log_prob(np.array([0, 0.5]))), [0.25, 1], 1e-6)
     np.testing.assert_allclose(np.exp(Binned(mixed, 2).log_prob(0)), 0.625, 1e-6)
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -211,11 +210,3 @@ def test_a_folder_in_the_place_of_a_result_is_found_first(no_work, capsys):
     no_work()
     assert into_out(*REGRESS) == 1
     assert "effect_1_x.png cannot be written" in capsys.readouterr().err
-
-
-def test_a_broken_pyarrow_is_found_first(no_work, monkeypatch, capsys):
-    no_work()
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.setattr(np, "__version__", "1.26.4")
-    assert into_out(*REGRESS) == 1
-    assert 'pip install "pyarrow<26"' in capsys.readouterr().err

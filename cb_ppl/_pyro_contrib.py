@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, MixtureSameFamily, constraints
 
+from .core.callers import caller
 from .torch import base
 
 FORECAST = "pyro.contrib.forecast.util"
-_MAX_ENUMERATED = 2**22
-"""Under funsor, a `Binned` site with more bins in all can be observed, but not enumerated."""
 
 
 def _event_dim(distribution: Distribution, name: str) -> int:
@@ -84,10 +83,8 @@ def _changed(
 # Funsor, which needs a class whose constructor takes only tensors
 
 
-class _Leaf(NamedTuple):
-    """The place of a tensor in a `_Structure`."""
-
-    event_dim: int
+_LEAF = object()
+"""The place of a tensor in a `_Structure`."""
 
 
 class _Structure(NamedTuple):
@@ -100,7 +97,7 @@ class _Structure(NamedTuple):
         def filled(argument: object) -> object:
             if isinstance(argument, _Structure):
                 return argument.build(tensors)
-            return next(tensors) if isinstance(argument, _Leaf) else argument
+            return next(tensors) if argument is _LEAF else argument
 
         arguments = {name: filled(argument) for name, argument in self.arguments}
         return self.kind(**arguments, validate_args=False)
@@ -112,7 +109,9 @@ def _flatten(d: Distribution, leaves: list[tuple[Tensor, int]], depth: int = 0) 
         given = base.arguments(d)
     except AttributeError as error:
         name = type(d).__name__
-        raise NotImplementedError(f"funsor cannot take a wrapper around a {name}.") from error
+        raise NotImplementedError(
+            f"funsor must rebuild a {name} from its tensors, and cannot."
+        ) from error
     arguments: list[tuple[str, object]] = []
     for name, argument in given.items():
         if isinstance(argument, Distribution):
@@ -120,7 +119,7 @@ def _flatten(d: Distribution, leaves: list[tuple[Tensor, int]], depth: int = 0) 
         elif isinstance(argument, Tensor):
             event_dim = _event_dim(d, name)
             leaves.append((_expanded(argument, d.batch_shape, event_dim), depth + event_dim))
-            argument = _Leaf(depth + event_dim)
+            argument = _LEAF
         arguments.append((name, argument))
     return _Structure(type(d), tuple(arguments))
 
@@ -153,6 +152,12 @@ def _funsor_class(
     return make_dist(Flat, param_names=tuple(dims), generate_to_funsor=False)
 
 
+def _is_enumerating() -> bool:
+    from pyro.contrib.funsor.handlers.enum_messenger import EnumMessenger
+
+    return caller(EnumMessenger, "_pyro_sample") is not None
+
+
 def _to_funsor(d: base.Distribution, output: Any = None, dim_to_name: Any = None) -> Any:
     leaves: list[tuple[Tensor, int]] = []
     structure = _flatten(d, leaves)
@@ -164,9 +169,9 @@ def _to_funsor(d: base.Distribution, output: Any = None, dim_to_name: Any = None
         return funsor.to_funsor(_expanded(tensor, d.batch_shape, event_dim), domain, dim_to_name)
 
     lazy = kind(*(converted(*leaf) for leaf in leaves))
-    if count is None or count * d.batch_shape.numel() > _MAX_ENUMERATED:
+    if count is None or not _is_enumerating():
         return lazy
-    # funsor can sum a site out only as a table, and does not say beforehand whether it will.
+    # funsor can sum a site out only as a table, which an observed one should not pay for.
     return lazy(value=funsor.Tensor(torch.arange(count), {"value": funsor.Bint[count]}, count))
 
 

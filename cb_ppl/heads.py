@@ -656,6 +656,7 @@ class Decoded:
 
     def cdf(self, value: Array) -> Array:
         """Compute P(X ≤ value), for any number. One that misses a level by rounding is on it."""
+        value = without_labels(value)
         with fold_constants(self.output, value):
             x = floats_like(value, self.output)
             self.check_shape(tuple(x.shape), self.batch_shape, "Data")
@@ -667,8 +668,10 @@ class Decoded:
 
     def icdf(self, value: Array) -> Array:
         """Find the least x with P(X ≤ x) ≥ value. With levels, it is one of them."""
+        value = without_labels(value)
         with fold_constants(self.output, value):
             u = floats_like(value, self.output)
+            self.check_shape(tuple(u.shape), self.batch_shape, "The probability")
             check_unit(u, "The probability")
         return self._in_data_units(self.distribution(u.ndim).icdf(u))
 

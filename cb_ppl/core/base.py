@@ -194,7 +194,7 @@ def _discrete_quantile(cdf: Callable[[Array], Array], u: Array, top: int) -> Arr
     u = stop_gradient(u)
     index, _ = repeat(bits, next_bit, (xp.zeros_like(u), xp.full_like(u, 2 ** (bits - 1))))
     # The cdf may round to 1 early. The product passes NaN on.
-    return xp.where(u >= 1, float(top), index) + 0 * u
+    return xp.where(u >= 1, float(top), index) + 0 * (u + stop_gradient(cdf(xp.zeros_like(u))))
 
 
 class _Search(NamedTuple):

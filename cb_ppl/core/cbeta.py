@@ -495,13 +495,11 @@ def icdf(table: Table, u: Array) -> Array:
     wanted = tail - outside
 
     # Begin as if each node's mass were spread evenly over its own stretch.
-    bins = stop_gradient(pick(by_panel))
+    masses = stop_gradient(pick(by_panel))
     floor = smallest_normal(u)  # keeps a mass that has underflowed from giving 0/0
-    filled = (stop_gradient(wanted)[..., None] - _before(bins, upper)) / (bins + floor)
-    _, cell_widths = rule(u)
-    guess = edge + direction * (end - start) * xp.sum(
-        clamp(filled, 0.0, 1.0) * cell_widths, axis=-1
-    )
+    filled = (stop_gradient(wanted)[..., None] - _before(masses, upper)) / (masses + floor)
+    _, stretches = rule(u)
+    guess = edge + direction * (end - start) * xp.sum(clamp(filled, 0.0, 1.0) * stretches, axis=-1)
 
     def newton(logits: Array, density: Density, wanted: Array) -> Array:
         excess = _mass_between(density, edge, logits) - direction * wanted

@@ -3,6 +3,7 @@
 torch and NumPyro name their classes and attributes alike, so one adaptor fits both.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,11 @@ def checked_base(base: Any, wrapper: str) -> Any:
             raise ValueError(
                 f"{wrapper} needs a continuous distribution of single numbers in [0, 1], "
                 f"which {type(component).__name__} with the support {support} is not."
+            )
+        if _is_a(component, "Decoded") and component.design.has_masses:
+            raise ValueError(
+                f"{wrapper} cannot take a head's distribution that has masses. Give the head "
+                "`levels` or `ends=True` in its place."
             )
         for bound in bounds:
             if not isinstance(bound, int | float) or not 0 <= bound <= 1:
@@ -146,17 +152,38 @@ class _ExternalMixture(_External):
     def has_tables(self) -> bool:
         return any(to_core(one, self.zero).has_tables for one in _components(self.distribution))
 
+    @property
+    def boundary_masses(self) -> tuple[bool, bool]:
+        each = [to_core(one, self.zero).boundary_masses for one in _components(self.distribution)]
+        return any(at_zero for at_zero, _ in each), any(at_one for _, at_one in each)
+
+    def log_prob(self, x: Array) -> Array:
+        return self._mix(_log_prob_anywhere, x)
+
     def log_bin(self, bin: Bin) -> Array:
-        xp = namespace(bin.below)
+        return self._mix(lambda component, *lengths: component.log_bin(Bin(*lengths)), *bin)
+
+    def _mix(self, log_quantity: Callable[..., Array], *arguments: Array) -> Array:
+        """Average a function of a component and the arguments, in log space."""
+        xp = namespace(self.zero)
         mixture = self.distribution
         if _is_a(mixture, "MixtureGeneral"):
-            parts = (
-                to_core(one, self.zero).log_bin(bin) for one in mixture.component_distributions
-            )
+            components = (to_core(one, self.zero) for one in mixture.component_distributions)
+            parts = (log_quantity(component, *arguments) for component in components)
             each = xp.stack(xp.broadcast_arrays(*parts), axis=-1)
         else:
-            for_each = Bin(*(length[..., None] for length in floats(*bin)))
-            each = to_core(mixture.component_distribution, self.zero).log_bin(for_each)
+            for_each = (argument[..., None] for argument in floats(*arguments))
+            each = log_quantity(to_core(mixture.component_distribution, self.zero), *for_each)
         # This is the one name in which torch and NumPyro differ.
         choice = getattr(mixture, "mixture_distribution", None) or mixture.mixing_distribution
         return safe_logsumexp(each + choice.logits) - logsumexp(choice.logits)
+
+
+def _log_prob_anywhere(component: UnitDistribution, x: Array) -> Array:
+    """A component need not cover [0, 1], and the framework would raise outside its support."""
+    if type(component) is not _External:
+        return component.log_prob(x)
+    xp, support = namespace(x), component.distribution.support
+    inside = (x >= support.lower_bound) & (x <= support.upper_bound)
+    log_prob = component.log_prob(xp.where(inside, x, component.interior_point))
+    return xp.where(inside, log_prob, -xp.inf)

@@ -215,8 +215,8 @@ def _series(y: Array, max_order: int) -> Array:
     return xp.concat([best, terms[..., 1:], padding], axis=-1)
 
 
-def series_of(y: Array, max_order: int) -> Series:
-    series = of_data(_series, max_order, y)
+def series_of(y: Array, max_order: int, cached: bool = True) -> Series:
+    series = of_data(_series, max_order, y) if cached else _series(y, max_order)
     terms = namespace(y).reshape(series[..., 1:], (*y.shape, *_square(max_order)))
     return Series(series[..., 0], terms, orders_like(y, max_order))
 
@@ -384,7 +384,8 @@ def _log_tail(
     nodes, weights = panels(start, end, _NODES)
     nodes = xp.where(nodes > 0, nodes, 0.25)  # an empty part at a boundary gets a harmless place
     mirrored = xp.where(from_one, -logits, logits)
-    part = _higher_mass(mirrored, dispersion, nodes, weights, series_of(nodes, max_order))
+    series = series_of(nodes, max_order, cached=False)  # a search never comes to these again
+    part = _higher_mass(mirrored, dispersion, nodes, weights, series)
 
     own = xp.where(from_one[..., None], masses[1], masses[0])
     numbers = indices(arange_like(own.shape[-1], x), x)

@@ -475,7 +475,7 @@ class Inflation(NamedTuple):
 
     def probabilities(self) -> list[Array]:
         """Return the probabilities of 0, of the inside and of 1."""
-        return [0.0 if weight is None else namespace(weight).exp(weight) for weight in self]
+        return [0.0 if log_mass is None else namespace(log_mass).exp(log_mass) for log_mass in self]
 
     def mean(self, inside_mean: Array, top: int = 1) -> Array:
         """Return the mean of the whole, from the base's."""
@@ -487,13 +487,13 @@ class Inflation(NamedTuple):
     def _masses(self, sources: Sources) -> list[tuple[Array, Array]]:
         """Pair each boundary that has a mass with the observations that can have come from it."""
         pairs = (sources.zero, self.zero), (sources.one, self.one)
-        return [(source, weight) for source, weight in pairs if weight is not None]
+        return [(source, log_mass) for source, log_mass in pairs if log_mass is not None]
 
     def log_prob_of_one(self, sources: Sources, log_prob: Array) -> Array:
         """Inflate the base's log probabilities, for observations that have one source each."""
         total = self.inside + log_prob
-        for source, weight in self._masses(sources):
-            total = namespace(total).where(source, weight, total)
+        for source, log_mass in self._masses(sources):
+            total = namespace(total).where(source, log_mass, total)
         return total
 
     def log_prob_of_any(self, sources: Sources, log_prob: Array) -> Array:
@@ -502,7 +502,7 @@ class Inflation(NamedTuple):
         within = self.inside + log_prob
         if sources.inside is not True:
             within = xp.where(sources.inside, within, -xp.inf)
-        masses = [xp.where(source, weight, -xp.inf) for source, weight in self._masses(sources)]
+        masses = [xp.where(source, log_mass, -xp.inf) for source, log_mass in self._masses(sources)]
         return safe_logsumexp(xp.stack(xp.broadcast_arrays(within, *masses)), axis=0)
 
 
@@ -576,7 +576,12 @@ class Inflated(UnitDistribution):
         if self.is_discrete:
             return super().icdf(u)
         zero, inside, _ = self.inflation.probabilities()
-        return self.at_boundaries(self.base.icdf(clamp((u - zero) / inside, 0.0, 1.0)), u)
+        # Where u falls in a mass, the base may have no probability left to divide by.
+        xp = namespace(u)
+        is_inside = (u > zero) & (u - zero < inside)
+        of_base = xp.where(is_inside, u - zero, 0.5) / xp.where(is_inside, inside, 1.0)
+        x = xp.where(is_inside, self.base.icdf(of_base), xp.astype(u > zero, u.dtype))
+        return self.at_boundaries(x + 0 * (u + zero), u)  # the product passes NaN on
 
     @property
     def mean(self) -> Array:

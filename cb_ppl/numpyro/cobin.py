@@ -151,7 +151,7 @@ class MixedContinuousBinomial(LogitDistribution):
 def _moving_with(
     passed: Array, x: Array, logits: Array, around: Neighbours, orders: tuple[int, ...]
 ) -> Array:
-    """Return the draws x their derivative in the probability that passes to the next order."""
+    """Return the draws x, with their gradient in the probability that passes to the next order."""
     return x + _shift(orders, passed, *jax.lax.stop_gradient((x, logits, around)))
 
 

@@ -63,11 +63,11 @@ class Decoded(Distribution):
 
     def cdf(self, value: ArrayLike) -> Array:
         """Compute P(X ≤ value), for any number."""
-        return self.core.cdf(value)
+        return with_batch(self.core.cdf(value), self.batch_shape)
 
     def icdf(self, value: ArrayLike) -> Array:
         """Find the least x whose `cdf` reaches this probability. With levels, it is one of them."""
-        return self.core.icdf(value)
+        return with_batch(self.core.icdf(value), self.batch_shape)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return for_the_elbo(self.core.sample(key, sample_shape), self, jumping=self)

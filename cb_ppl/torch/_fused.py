@@ -66,7 +66,7 @@ def log_prob(
             return found
     if checked is not None:
         x = checked(x)
-    if are_plain and suits_numpy(logits) and suits_numpy(x):
+    if are_plain and _suits_numpy(logits) and _suits_numpy(x):
         return through_numpy(cb.log_prob, cb.log_prob_and_gradient, logits, x, summed=summed)
     return _apply(cb.log_prob, _density, logits, x, summed=summed)
 
@@ -86,7 +86,7 @@ def log_level(logits: Tensor, index: Tensor, count: int, summed: bool = False) -
 # NumPy, whose operations have a third of torch's overhead
 
 
-def suits_numpy(x: Tensor) -> bool:
+def _suits_numpy(x: Tensor) -> bool:
     """True for small tensors, and for float64, which torch's kernels below do not reach."""
     return x.is_cpu and (x.numel() < _compiled.MIN_SIZE or x.dtype.itemsize == 8)
 

@@ -148,7 +148,9 @@ def parameters(distribution: torch.distributions.Distribution) -> Iterator[Tenso
 
 def arguments(distribution: torch.distributions.Distribution) -> dict[str, Any]:
     """Return what the constructor needs to make a distribution again, from its attributes."""
-    names = list(inspect.signature(type(distribution).__init__).parameters)[1:]
+    kinds = type(distribution).__mro__  # a user's subclass of ours may take other arguments
+    kind: Any = next((one for one in kinds if one.__module__.startswith(__package__)), kinds[0])
+    names = list(inspect.signature(kind.__init__).parameters)[1:]
     spare = {"validate_args", "lims", *(["probs"] if "logits" in names else [])}
     return {
         name: getattr(distribution, "base_dist" if name == "base" else name)

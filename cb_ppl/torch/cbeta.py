@@ -22,6 +22,7 @@ from ..core.arrays import (
 from ..core.checks import check_finite
 from ..core.numerics import sigmoid
 from . import _fused
+from ._compiled import MIN_SIZE
 from ._gradients import plain_gradients
 from .base import Distribution, tensors, validates
 
@@ -46,7 +47,7 @@ class BaseCBeta(Distribution):
         given = tensors(concentration1, concentration0, nu)
         if validates(validate_args):
             cbeta.check_parameters(*given)
-        # `expand` leaves these two alone, so expanded copies share one small table.
+        # `expand` leaves both lists alone, so expanded copies share one small table.
         self._parameters = torch.broadcast_tensors(*given)
         self._tables: list[cbeta.Table] = []
         self.concentration1, self.concentration0, self.nu = self._parameters
@@ -162,7 +163,12 @@ class LogitCBeta(BaseCBeta):
         first = self._parameters[0]
         is_fixed = all(map(is_constant, self._parameters))
         is_prior = is_fixed and first.is_cpu and first.numel() <= cbeta.BLOCK
-        if is_prior and is_plain(value) and _fused.suits_numpy(value):
+        if (
+            is_prior
+            and is_plain(value)
+            and value.is_cpu
+            and value.numel() * first.numel() < MIN_SIZE
+        ):
             return with_batch(self._numpy_log_prob(value), self.batch_shape)
         return self._at(cbeta.log_prob, value)
 

@@ -22,6 +22,8 @@ class OneDevice:
         }
         if accelerator == "auto":
             accelerator = "cuda" if found["cuda"] else "cpu"
+        if accelerator == "gpu":  # as in Fabric
+            accelerator = "mps" if found["mps"] else "cuda"
         if not found.get(accelerator):
             choices = ", ".join(name for name in found if found[name])
             raise ValueError(

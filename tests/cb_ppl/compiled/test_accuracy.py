@@ -14,8 +14,7 @@ from cb_ppl.torch._numba import elementary
 from cb_ppl.torch.head import Decoded
 
 from ... import oracle
-from ..core import test_accuracy
-from ..methods import test_simplex
+from ..core import test_accuracy, test_simplex
 
 pytestmark = pytest.mark.accuracy
 TOLERANCE = 1e-5

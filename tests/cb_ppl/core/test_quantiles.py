@@ -91,3 +91,37 @@ def test_a_quantile_has_its_second_derivative(b64):
 
 def test_nan_has_no_quantile():
     assert np.isnan(Beta(np.array([np.nan, 2]), np.array(2.0)).icdf(np.array([0.5, np.nan]))).all()
+
+
+@pytest.mark.parametrize("kind", ["uniforms", "rescaled"])
+def test_a_wrapped_mixture_need_not_cover_the_interval(b32, backend, kind):
+    if backend == "numpyro":
+        pytest.skip("its mixture takes only constant supports")
+    b, low, high = b32, b32.array([0.1, 0.6]), b32.array([0.3, 0.7])
+    flat = b.ours.ContinuousBernoulli(logits=b.array([0, 0]))
+    parts = b.stock.Uniform(low, high) if kind == "uniforms" else flat.rescaled(low, high)
+    mixture = b.stock.MixtureSameFamily(b.stock.Categorical(b.array([0.5, 0.5])), parts)
+    found = b.ours.ZeroOneInflated(mixture, 0.0).icdf(b.array([0.4, 0.625, 0.875]))
+    np.testing.assert_allclose(b.numpy(found), [0, 0.2, 0.65], atol=1e-6)
+
+
+def test_masses_inside_a_mixture_count(b32):
+    b = b32
+    parts = b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=b.array([0, 0])), 0.0)
+    mixture = b.stock.MixtureSameFamily(b.stock.Categorical(b.array([0.5, 0.5])), parts)
+    d = b.ours.ZeroOneInflated(mixture, 0.0)
+    assert np.exp(d.log_prob(0.0).item()) == pytest.approx(0.75) and d.icdf(0.7) == 0
+    with pytest.raises(ValueError, match="head's distribution that has masses"):
+        b.ours.ZeroOneInflated(b.ours.Head("logistic")(b.array([[0, 0]])), 0.0)
+
+
+def test_a_mass_that_takes_everything_leaves_the_gradient_finite(b32):
+    def median(odds):
+        return b32.ours.ZeroOneInflated(b32.ours.ContinuousBernoulli(logits=1.0), odds).icdf(0.5)
+
+    assert b32.value_and_grad(median, 120.0) in [(0, 0), [0, 0]]
+
+
+def test_a_head_refuses_probabilities_that_lack_its_axis_of_channels(b32):
+    with pytest.raises(ValueError, match="lacks the axis of channels"):
+        b32.ours.Head()(b32.array(np.zeros((4, 1)))).icdf(b32.array([0.1, 0.2, 0.3, 0.4]))

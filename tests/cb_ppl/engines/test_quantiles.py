@@ -96,18 +96,17 @@ def test_a_missing_method_is_refused_by_name(b32, backend, name):
     case = CASES[name]
     d, x = case.make(b32, b32.array(case.parameters[2])), b32.array(case.values[1])
     key = [b32.jax.random.key(0)] if backend == "numpyro" else []
-    uses = {"mode": lambda: d.mode, "enumerate_support": d.enumerate_support}
+    uses = {}
+    if not is_discrete(case) or case.on_levels:
+        uses["enumerate_support"] = d.enumerate_support
+    if name not in ("ContinuousBernoulli", "probs", "rescaled"):
+        uses["mode"] = lambda: d.mode
     if not d.has_rsample:
         uses["rsample"] = lambda: d.rsample(*key)
-    if case.has_masses or is_discrete(case):
+    if case.has_masses or is_discrete(case) or name in ("micobin", "dispersion"):
         uses["entropy"] = d.entropy
     if name == "categorical":
         uses |= {"cdf": lambda: d.cdf(x), "icdf": lambda: d.icdf(x)}
-    refused = 0
     for method, use in uses.items():
-        try:
+        with pytest.raises(NotImplementedError, match=f"{type(d).__name__}.* {method}"):
             use()
-        except NotImplementedError as error:
-            assert type(d).__name__ in str(error) and method in str(error)
-            refused += 1
-    assert refused

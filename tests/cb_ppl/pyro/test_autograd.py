@@ -7,7 +7,7 @@ from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
 from cb_ppl import core
-from cb_ppl.pyro import CBeta, ContinuousBernoulli, ContinuousBinomial, LogitCBeta
+from cb_ppl.pyro import CBeta, ContinuousBernoulli, ContinuousBinomial, LogitCBeta, ZeroOneInflated
 
 LOGITS = torch.tensor([-500, -2.0, -1e-3, 0, 0.1, 3, 90])
 X = torch.linspace(0, 1, 7)
@@ -139,3 +139,17 @@ def test_a_use_in_inference_mode_leaves_later_gradients_right(name):
         return torch.autograd.grad(law.log_prob(x), p)[0]
 
     assert gradient(torch.inference_mode) == gradient(torch.enable_grad) != 0
+
+
+def test_a_batched_prior_takes_more_values_than_one_block():
+    prior = LogitCBeta(torch.tensor([1.0, 2, 3]).double(), 1.0, 3.0)
+    logits = torch.randn(70_000, 3).double()
+    assert_close(prior.log_prob(logits)[:5], prior.log_prob(logits[:5]))
+
+
+def test_a_subclass_may_take_other_arguments():
+    class Mostly(ZeroOneInflated):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+
+    assert repr(Mostly(ContinuousBernoulli(logits=0.0), 3.0)).endswith("3.0, one_logits: None)")

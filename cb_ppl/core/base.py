@@ -221,16 +221,16 @@ def _continuous_quantile(log_tail: LogTail, log_prob: Callable[[Array], Array], 
     epsilon = 2 * (1 - most)
 
     def newton(x: Array) -> tuple[Array, Array]:
-        """Return the equation's residual, which rises with x, and its derivative in x."""
+        """Return the equation's residual, which rises with x, and its log derivative in x."""
         found = log_tail(x, upper)
-        return sign * (found - log_target), xp.exp(log_prob(x) - found)
+        return sign * (found - log_target), log_prob(x) - found
 
     def step(search: _Search) -> _Search:
         x = sigmoid(search.z).clip(least, most)
-        residual, derivative = map(stop_gradient, newton(x))
+        residual, log_derivative = map(stop_gradient, newton(x))
         low = xp.where(residual < 0, search.z, search.low)
         high = xp.where(residual < 0, search.high, search.z)
-        move = residual / (derivative * x * (1 - x))
+        move = residual / (xp.exp(log_derivative) * x * (1 - x))
         z = search.z - move
         is_fast = (low <= z) & (z <= high) & (abs(move) <= search.last_step / 2)
         # Bisecting asinh(z) tries the moderate logits before the extreme ones.
@@ -250,10 +250,12 @@ def _continuous_quantile(log_tail: LogTail, log_prob: Callable[[Array], Array], 
 
     # Each further step moves nothing, and doubles the order of the derivatives that are right.
     for _ in range(2):
-        residual, derivative = newton(x)
+        residual, log_derivative = newton(x)
         if is_constant(residual):
             break
-        is_usable = xp.isfinite(residual) & (derivative > least) & xp.isfinite(derivative)
+        is_usable = xp.isfinite(residual) & (abs(log_derivative) < -low)
         change = xp.where(is_usable, residual - stop_gradient(residual), 0.0)
-        x = x - change / xp.where(is_usable, derivative, 1.0)
+        x = x - change * xp.exp(-xp.where(is_usable, log_derivative, 0.0))
+    # A density with a pole at 1 can have much of its mass beyond the last floats before it.
+    x = xp.where((residual < 0) & (1 - x <= 4 * epsilon), 1.0, x)
     return xp.where(xp.isnan(residual) | xp.isnan(u), xp.nan, x)

@@ -128,7 +128,7 @@ def log_bin(a: Array, b: Array, bin: Bin) -> Array:
 
     # A narrow bin's two logits round, even to one number, so its exact length is put back.
     inner = ~(from_zero | to_one)
-    length = xp.log1p(width / safe_below) + xp.log1p(width / safe_above)
+    length = sum(xp.log1p(width / xp.where(inner, side, 1.0)) for side in (below, above))
     # A few roundings of `low` are enough to keep `high` apart from it.
     least = 4 * float(xp.finfo(low.dtype).eps) * xp.abs(stop_gradient(low))
     high = xp.where(inner, low + clamp(length, low=least), high)

@@ -25,7 +25,8 @@ def is_running(function: Callable[..., object]) -> bool:
 def needs_score(distribution: object, elbo: object) -> str:
     """Return the error for an engine that has no score term, and so cannot learn this guide."""
     engine = "this engine" if elbo is None else type(elbo).__name__
+    elsewhere = ", outside funsor" if "funsor" in type(elbo).__module__ else ""
     return (
         f"Draws of this {type(distribution).__name__} have no derivative, so {engine} would give "
-        "its parameters a wrong gradient. Use TraceGraph_ELBO."
+        f"its parameters a wrong gradient. Use TraceGraph_ELBO{elsewhere}."
     )

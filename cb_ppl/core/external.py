@@ -130,7 +130,8 @@ class _ExternalBeta(_External):
 
     @property
     def _ours(self) -> Beta:
-        return Beta(self.distribution.concentration1, self.distribution.concentration0)
+        shapes = self.distribution.concentration1, self.distribution.concentration0
+        return Beta(*floats(self.zero, *shapes)[1:])
 
     def log_bin(self, bin: Bin) -> Array:
         return self._ours.log_bin(bin)

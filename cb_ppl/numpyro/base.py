@@ -27,6 +27,11 @@ class Distribution(distributions.Distribution):
         validate_args = False if 0 in batch_shape else validate_args
         super().__init__(batch_shape, event_shape, validate_args=validate_args)
 
+    def expand(self, batch_shape: Shape) -> distributions.Distribution:
+        return (
+            self if tuple(batch_shape) == self.batch_shape else Expanded(self, tuple(batch_shape))
+        )
+
     @property
     def mean(self) -> Array:
         return with_batch(self.core.mean, self.batch_shape)
@@ -82,6 +87,21 @@ class Distribution(distributions.Distribution):
 
     def _uniform(self, key: Array, sample_shape: Shape, like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
+
+
+class Expanded(distributions.ExpandedDistribution):
+    """NumPyro's own has no cdf."""
+
+    expand = Distribution.expand
+
+    def cdf(self, value: ArrayLike) -> Array:
+        return with_batch(self.base_dist.cdf(value), self.batch_shape)
+
+    def icdf(self, value: ArrayLike) -> Array:
+        return with_batch(self.base_dist.icdf(value), self.batch_shape)
+
+    def log_interval(self, low: ArrayLike, high: ArrayLike) -> Array:
+        return with_batch(self.base_dist.log_interval(low, high), self.batch_shape)
 
 
 def validates(validate_args: bool | None) -> bool:

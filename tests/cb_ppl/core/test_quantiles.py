@@ -125,3 +125,20 @@ def test_a_mass_that_takes_everything_leaves_the_gradient_finite(b32):
 def test_a_head_refuses_probabilities_that_lack_its_axis_of_channels(b32):
     with pytest.raises(ValueError, match="lacks the axis of channels"):
         b32.ours.Head()(b32.array(np.zeros((4, 1)))).icdf(b32.array([0.1, 0.2, 0.3, 0.4]))
+
+
+def test_a_beta_with_poles(b32):
+    def quantile(a, b, u):
+        return b32.ours.ZeroOneInflated(b32.stock.Beta(a, b)).icdf(u)
+
+    assert quantile(2.0, 0.1, 0.95) == 1  # it lies 4e-14 from there
+    value, gradient = b32.value_and_grad(lambda a: quantile(a, 1.0, 0.6), 0.01)
+    exact = 0.6**100  # the quantile is u^(1/a)
+    assert [value, gradient] == pytest.approx([exact, -exact * np.log(0.6) / 0.01**2], 1e-3, abs=0)
+
+
+def test_an_expanded_distribution_keeps_its_cdf(b32):
+    d = b32.ours.ContinuousBernoulli(logits=0.0).expand((3,)).expand((2, 3))
+    for found in (d.cdf(0.25), d.icdf(0.25), np.exp(d.log_interval(0.5, 0.75))):
+        np.testing.assert_allclose(found, np.full((2, 3), 0.25), rtol=1e-6)
+        assert found.shape == (2, 3)

@@ -46,6 +46,7 @@ from .core.checks import (
     range_slack,
 )
 from .core.cobin import MAX_ORDER
+from .core.coupled import CHANNELS, Coupled
 from .core.numerics import bounded, clip_rounding, log_softmax, logit, sigmoid
 from .core.wrappers import Binned, Inflated, Inflation, Mixture
 from .survey import (
@@ -80,6 +81,10 @@ _NEAR_A_BOUNDARY = 0.01
 """Such values are skewed, and may spread less than the narrowest logistic does."""
 _MANY_VALUES = 100_000
 """On smaller tables a second component and learned bins gained nothing, or overfitted."""
+_FIRST_COEFFICIENTS = 0.9, 0.0, 0.9
+"""In photographs green nearly follows red, and blue green."""
+_MIN_CORRELATION = 0.5
+"""From this correlation of two channels' errors on, coupling gains the second 0.2 bits."""
 _OUT_OF_RANGE = (
     "Divide 8-bit pixels by 255, and leave missing values out with log_prob(x, mask=present), or "
     "in a model with .mask(present). A head's data must lie in [0, 1]"
@@ -244,14 +249,15 @@ class Logistic(Family):
             return self.least_log_scale, most
         return least - math.log(max(levels - 1, 255) / 255), most
 
+    def scale(self, output: Array, levels: int) -> Array:
+        return namespace(output).exp(bounded(output, *self.log_scales(levels)))
+
     def distribution(self, outputs: Array, levels: int, cb_type: CBType) -> UnitDistribution:
         loc, log_scale = outputs
-        scale = namespace(loc).exp(bounded(log_scale, *self.log_scales(levels)))
-        if not levels:
-            return logistic.Logistic(loc, scale)
-        # Equal bins then lie around the levels, as those of the usual discretised logistic do.
-        shrinking = (levels - 1) / levels
-        return logistic.Logistic(loc * shrinking + 0.5 / levels, scale * shrinking)
+        scale = self.scale(log_scale, levels)
+        if levels:
+            return logistic.Logistic.on_levels(loc, scale, levels)
+        return logistic.Logistic(loc, scale)
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
         """Where most values are 0, the location starts as far below 0 as gives that proportion."""
@@ -276,13 +282,17 @@ class Design:
     """The number of the data's levels, or 0 if it has none."""
     cells: str = "equal"
     ends: bool = False
+    coupled: bool = False
+    """True if a pixel's channels share a component, and depend on the earlier ones."""
 
     @classmethod
-    def of(cls, family: str, components: int, levels: int | None, cells: str, ends: bool) -> Self:
+    def of(
+        cls, family: str, components: int, levels: int | None, cells: str, ends: bool, coupled: bool
+    ) -> Self:
         """Make the design from a `Head`'s arguments."""
         if family not in FAMILIES:
             raise ValueError(f"family must be one of {', '.join(FAMILIES)}, not {family!r}.")
-        return cls(FAMILIES[family], components, levels or 0, cells, ends)
+        return cls(FAMILIES[family], components, levels or 0, cells, ends, coupled)
 
     def __post_init__(self) -> None:
         if not _is_whole(self.components, 1, MAX_COMPONENTS):
@@ -301,6 +311,9 @@ class Design:
             raise ValueError("Learned bins need levels: give their number, such as levels=256.")
         if not isinstance(self.ends, bool | np.bool_):
             raise ValueError(f"ends must be True or False, not {self.ends!r}.")
+        is_discretised = isinstance(self.family, Logistic) and self.levels and not self.ends
+        if self.coupled and not is_discretised:
+            raise ValueError("coupled=True needs the logistic family with levels, and no ends.")
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -311,6 +324,7 @@ class Design:
             "levels": levels,
             "cells": self.cells,
             "ends": self.ends,
+            **({"coupled": True} if self.coupled else {}),
         }
 
     @property
@@ -320,10 +334,15 @@ class Design:
         return ", ".join([repr(self.family.name), *keywords])
 
     @property
+    def _size(self) -> int:
+        """The outputs of one component. A coupled one has a coefficient after its family's."""
+        return self.family.size + self.coupled
+
+    @property
     def outputs(self) -> int:
         """The outputs for one value: the components', their weights, and the odds of 0 and 1."""
         weights = self.components if self.components > 1 else 0
-        return self.components * self.family.size + weights + (2 if self.ends else 0)
+        return self.components * self._size + weights + (2 if self.ends else 0)
 
     @property
     def has_masses(self) -> bool:
@@ -348,7 +367,7 @@ class Design:
         """Make the distribution of outputs along the first axis. On levels, of their index."""
         xp = namespace(outputs)
         count = self.components
-        size = self.family.size
+        size = self._size
         own = outputs if self.outputs == size else outputs[: count * size]
         if count > 1:
             own = xp.reshape(own, (size, count, *own.shape[1:]))
@@ -361,6 +380,18 @@ class Design:
         if self.ends:
             distribution = Inflated(distribution, Inflation.of_odds(outputs[-2], outputs[-1]))
         return distribution
+
+    def coupled_distribution(self, outputs: Array, edges: Array | None, axis: int) -> Coupled:
+        """Like `distribution`, for a coupled design whose channels lie along `axis`."""
+        assert isinstance(self.family, Logistic)
+        if outputs.shape[axis] != CHANNELS:
+            raise ValueError(f"coupled=True needs 3 channels, not {outputs.shape[axis]}.")
+        xp = namespace(outputs)
+        by_kind = xp.reshape(outputs, (-1, self.components, *outputs.shape[1:]))
+        loc, log_scale, coefficients, *weights = by_kind
+        log_weights = log_softmax(weights[0]) if weights else xp.zeros_like(loc)
+        scale = self.family.scale(log_scale, self.levels)
+        return Coupled(loc, scale, coefficients, log_weights, self.levels, edges, axis)
 
     def unchecked(self, x: Array) -> Array:
         """Return the values that `distribution` takes for data x."""
@@ -401,9 +432,15 @@ class Design:
             moments = moments.without(moments.zeros, moments.ones)
             # What is left lies well inside, so spreading it over bins would change little.
             levels = 0
-        if self.components == 1:
-            return np.stack([*self.family.start(moments, levels), *odds])
-        return np.stack([*self.family.mixture_start(moments, levels, self.components), *odds])
+        count = self.components
+        if count == 1:
+            starts = self.family.start(moments, levels)
+        else:
+            starts = self.family.mixture_start(moments, levels, count)
+        if self.coupled:
+            place = count * self.family.size
+            starts[place:place] = [np.resize(_FIRST_COEFFICIENTS, len(moments.mean))] * count
+        return np.stack([*starts, *odds])
 
 
 def edges_of(log_widths: Array) -> Array:
@@ -443,7 +480,24 @@ def design_for(x: Array, dim: int, levels: int | None) -> Design:
     if levels is None:
         levels = find_levels(blocks(x, dim), precision_of(x))
     lenient = Design(FAMILIES["cb"], levels=levels)  # a CB takes all of [0, 1]
-    return choose(_tally(lenient, x, dim), levels)
+    tally = _tally(lenient, x, dim)
+    design = choose(tally, levels)
+    if np.ndim(x) == 4 and gains_by_coupling(design, tally, next(blocks(x, dim))):
+        return replace(design, cells="equal", coupled=True)
+    return design
+
+
+def gains_by_coupling(design: Design, tally: Tally, pixels: np.ndarray) -> bool:
+    """True for colour images whose channels change together from one pixel to the next.
+
+    `pixels` has a row for each of some neighbouring pixels. A pixel must be missing as a whole.
+    """
+    is_suited = isinstance(design.family, Logistic) and design.levels and not design.ends
+    if not is_suited or pixels.shape[1] != CHANNELS or np.ptp(tally.count):
+        return False
+    red, green, blue = np.nan_to_num(np.diff(pixels, axis=0)).T
+    pairs = (red, green), (green, blue)
+    return all(a @ b > _MIN_CORRELATION * np.sqrt((a @ a) * (b @ b)) for a, b in pairs)
 
 
 def start_for(design: Design, x: Array, dim: int) -> np.ndarray:
@@ -559,6 +613,8 @@ class Decoded:
         # Strided outputs, as those of channels that come last, are several times slower.
         outputs = contiguous(move_axis(output, -1, 0))
         edges = None if self.widths is None else edges_of(self.widths)
+        if self.design.coupled:
+            return self.design.coupled_distribution(outputs, edges, self.channel_axis)
         return self.design.distribution(outputs, edges, self.cb_type)
 
     def log_prob(self, value: Array, mask: Array | None = None) -> Array:
@@ -599,9 +655,21 @@ class Decoded:
                 self.check_shape(tuple(mask.shape), batch_shape, "A mask")
                 x = xp.where(mask, x, filler)
             is_valid = self.design.in_support(x, precision) if is_traced(x) else None
+            if mask is not None and self.design.coupled:
+                is_whole = self._check_whole_pixels(with_batch(mask, self.batch_shape))
+                is_valid = None if is_valid is None else is_valid & is_whole
             if is_valid is not None:
                 x = xp.where(is_valid, clip_rounding(x, 0.0, 1.0), filler)
         return Observed(x, precision, mask, is_valid, correction)
+
+    def _check_whole_pixels(self, mask: Array) -> Array:
+        """Raise if only some channels of a pixel are present. Return where that is not so."""
+        xp = namespace(mask)
+        present = xp.sum(indices(mask, mask), axis=self.channel_axis, keepdims=True)
+        message = "With coupled=True a mask must keep 0 or 3 channels of each pixel"
+        is_whole = present % CHANNELS == 0
+        check(is_whole, message, present)
+        return is_whole
 
     def _rounding_correction(self, value: Array, x: Array) -> Array | None:
         """Return what a single beta's log density loses where NumPy's doubles become float32s.

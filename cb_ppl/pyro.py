@@ -196,6 +196,7 @@ class Head(plain.Head):
         levels: int | None = None,
         cells: str = "equal",
         ends: bool = False,
+        coupled: bool = False,
         dim: int = 1,
         channels: int | None = None,
         name: str | None = "head",
@@ -206,6 +207,7 @@ class Head(plain.Head):
             levels=levels,
             cells=cells,
             ends=ends,
+            coupled=coupled,
             dim=dim,
             channels=channels,
         )

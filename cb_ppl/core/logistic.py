@@ -1,6 +1,7 @@
 """The logistic distribution, censored to [0, 1]."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from .arrays import Array, floats, log_sigmoid, namespace, stop_gradient
 from .base import Bin, Noise, Purpose, UnitDistribution
@@ -20,6 +21,12 @@ class Logistic(UnitDistribution):
 
     loc: Array
     scale: Array
+
+    @classmethod
+    def on_levels(cls, loc: Array, scale: Array, levels: int) -> Self:
+        """Rescale so that equal bins lie around the levels, as in a discretised logistic."""
+        shrinking = (levels - 1) / levels
+        return cls(loc * shrinking + 0.5 / levels, scale * shrinking)
 
     @property
     def parameters(self) -> tuple[Array, ...]:
@@ -58,6 +65,9 @@ class Logistic(UnitDistribution):
         """Return P(X > x), for x in [0, 1)."""
         z = ((x - self.loc) / self.scale).clip(-_FAR, _FAR)
         return 1 / (1 + namespace(z).exp(z))
+
+    def cdf(self, x: Array) -> Array:
+        return namespace(x).where(x >= 1, 1.0, sigmoid((x - self.loc) / self.scale))
 
     def icdf(self, u: Array) -> Array:
         x = clamp(self.loc + self.scale * logit(u), 0.0, 1.0)

@@ -416,13 +416,17 @@ class Mixture(UnitDistribution):
         return self._average(self.components.variance + between)
 
     def draw(self, noise: Noise) -> Array:
-        each = self.components.draw(noise)
-        xp = namespace(each)
-        passed = xp.cumulative_sum(xp.exp(self.log_weights), axis=0)[:-1]
-        u = noise.uniform(Purpose.COMPONENT, each[0])
-        chosen = xp.sum(xp.astype(passed <= u, each.dtype), axis=0)
-        numbers = xp.reshape(arange_like(len(each), each), (-1, *[1] * u.ndim))
-        return xp.sum(xp.where(numbers == chosen, each, 0.0), axis=0)
+        return draw_component(self.components.draw(noise), self.log_weights, noise)
+
+
+def draw_component(each: Array, log_weights: Array, noise: Noise) -> Array:
+    """Choose among the components' draws, along the first axis. Weights may be shared."""
+    xp = namespace(each)
+    passed = xp.cumulative_sum(xp.exp(log_weights), axis=0)[:-1]
+    u = noise.uniform(Purpose.COMPONENT, log_weights[0])
+    chosen = xp.sum(xp.astype(passed <= u, each.dtype), axis=0)
+    numbers = xp.reshape(arange_like(len(each), each), (-1, *[1] * u.ndim))
+    return xp.sum(xp.where(numbers == chosen, each, 0.0), axis=0)
 
 
 # Inflation at 0 and 1

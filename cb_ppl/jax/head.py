@@ -57,6 +57,8 @@ class Head:
         levels: how many even levels the data lies on, such as 256. Each gets a probability.
         cells: the levels' bins in [0, 1], `equal` or `learned`.
         ends: whether exact 0s and 1s get masses of their own.
+        coupled: for logistics on the levels of colour images. A pixel's channels then share one
+            component, and each is shifted by the earlier ones, as in PixelCNN++.
         dim: the axis of the channels or columns, in the output and in the data.
 
     Raises:
@@ -77,9 +79,10 @@ class Head:
         levels: int | None = None,
         cells: str = "equal",
         ends: bool = False,
+        coupled: bool = False,
         dim: int = -1,
     ) -> None:
-        self.design = heads.Design.of(family, components, levels, cells, ends)
+        self.design = heads.Design.of(family, components, levels, cells, ends, coupled)
         self.dim = operator.index(dim)
         widths = self.design.initial_widths()
         self.start = jnp.zeros(())

@@ -100,11 +100,18 @@ class Head(plain.Head):
         levels: int | None = None,
         cells: str = "equal",
         ends: bool = False,
+        coupled: bool = False,
         dim: int = -1,
         name: str | None = "head",
     ) -> None:
         super().__init__(
-            family, components=components, levels=levels, cells=cells, ends=ends, dim=dim
+            family,
+            components=components,
+            levels=levels,
+            cells=cells,
+            ends=ends,
+            coupled=coupled,
+            dim=dim,
         )
         self.name = name
 

@@ -63,7 +63,7 @@ def head_log_prob(
     design: Design, output: Tensor, widths: Tensor | None, x: Tensor
 ) -> Tensor | None:
     """Return the log probability of x in [0, 1] under a head's output of shape (…, outputs)."""
-    if design.ends or not _kernel_applies(output, x, output.shape[:-1]):
+    if design.ends or design.coupled or not _kernel_applies(output, x, output.shape[:-1]):
         return None
     options = _head_options(design)
     if options is None:
@@ -170,7 +170,7 @@ def _head_options(design: Design) -> HeadOptions | None:
     def inherits(parent: type, *methods: str) -> bool:
         return all(getattr(type(family), name, None) is getattr(parent, name) for name in methods)
 
-    if isinstance(family, heads.Logistic) and inherits(heads.Logistic, "distribution"):
+    if isinstance(family, heads.Logistic) and inherits(heads.Logistic, "distribution", "scale"):
         low, high = family.log_scales(design.levels)
         return HeadOptions(is_logistic=True, components=components, bend=0.0, low=low, high=high)
     if isinstance(family, heads.CB) and inherits(heads.CB, "distribution", "logits", "capped"):

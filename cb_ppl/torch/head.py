@@ -38,6 +38,8 @@ class Decoded(Distribution):
         self.output = output
         self.widths = widths
         self.channel_axis = channel_axis
+        # Anyone's MCMC turns torch's default off for all threads, so on a CPU that has no say.
+        self._checks_on_cpu = validate_args is not False
         super().__init__(output.shape[:-1], validate_args=validate_args)
 
     @property
@@ -58,13 +60,10 @@ class Decoded(Distribution):
         x = observed.x
         log_prob = _compiled.head_log_prob(core.design, self.output, self.widths, x)
         if log_prob is None:
-            log_prob = core.distribution(x.ndim).log_prob(self._values(x, observed.precision))
+            checks = self._validate_args or (x.is_cpu and self._checks_on_cpu)
+            x = self.design.checked(x, observed.precision) if checks else self.design.unchecked(x)
+            log_prob = core.distribution(x.ndim).log_prob(x)
         return with_batch(observed.finish(log_prob), self.batch_shape)
-
-    def _values(self, x: Tensor, precision: float) -> Tensor:
-        """On an accelerator a check waits for the result, so there it can be turned off."""
-        checks = self._validate_args or x.is_cpu
-        return self.design.checked(x, precision) if checks else self.design.unchecked(x)
 
     def cdf(self, value: Any) -> Tensor:
         """Compute P(X ≤ value), for any number."""
@@ -95,6 +94,8 @@ class Head(nn.Module):
         levels: how many even levels the data lies on, such as 256. Each gets a probability.
         cells: the levels' bins in [0, 1], `equal` or `learned`.
         ends: whether exact 0s and 1s get masses of their own.
+        coupled: for logistics on the levels of colour images. A pixel's channels then share one
+            component, and each is shifted by the earlier ones, as in PixelCNN++.
         dim: the axis of the channels or columns, in the output and in the data.
         channels: their number, which gives the start its shape at once. A loader that fills tensors
             in place, as `torch.distributed.checkpoint` does, needs that.
@@ -119,11 +120,12 @@ class Head(nn.Module):
         levels: int | None = None,
         cells: str = "equal",
         ends: bool = False,
+        coupled: bool = False,
         dim: int = 1,
         channels: int | None = None,
     ) -> None:
         super().__init__()
-        self.design = Design.of(family, components, levels, cells, ends)
+        self.design = Design.of(family, components, levels, cells, ends, coupled)
         self.dim = operator.index(dim)
         self.register_buffer(
             "start", torch.zeros(() if channels is None else channels * self.outputs)
@@ -182,5 +184,5 @@ class Head(nn.Module):
         if stored is not None and hasattr(self, "least_log_scale"):
             # A state without this bound was trained with the one for 256 levels.
             least = state.setdefault(f"{prefix}least_log_scale", torch.tensor(LOG_SCALES[0]))
-            self.design = replace(self.design, family=Logistic(least_log_scale=least.item()))
+            self.design = replace(self.design, family=Logistic(least.item()))
         super()._load_from_state_dict(state, prefix, *others)

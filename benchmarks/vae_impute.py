@@ -43,7 +43,7 @@ def compare(whole: np.ndarray, share: float, recipe: dict[str, Any]) -> None:
 
     # Masses at 0 and 1 change the cover even of a perfect model. Its own draws show by how much.
     drawn = Predictive(vae.model, guide=vae.guide, num_samples=1)(torch.from_numpy(rows))["x"]
-    drawn = vae.likelihood.in_data_units(drawn).reshape(rows.shape).numpy()
+    drawn = drawn.reshape(rows.shape).numpy()
     for name, values in {"the truth": truth, "the model's own draws": drawn}.items():
         covered = (lower <= values + 1e-6) & (values - 1e-6 <= upper)
         for which, cells in {"all": gaps, "inside": gaps & (values > 0) & (values < 1)}.items():

@@ -56,6 +56,7 @@ from .survey import (
     Tally,
     axis_of,
     blocks,
+    channels_change_together,
     find_levels,
     without_labels,
 )
@@ -83,8 +84,6 @@ _MANY_VALUES = 100_000
 """On smaller tables a second component and learned bins gained nothing, or overfitted."""
 _FIRST_COEFFICIENTS = 0.9, 0.0, 0.9
 """In photographs green nearly follows red, and blue green."""
-_MIN_CORRELATION = 0.5
-"""From this correlation of two channels' errors on, coupling gains the second 0.2 bits."""
 _OUT_OF_RANGE = (
     "Divide 8-bit pixels by 255, and leave missing values out with log_prob(x, mask=present), or "
     "in a model with .mask(present). A head's data must lie in [0, 1]"
@@ -482,22 +481,12 @@ def design_for(x: Array, dim: int, levels: int | None) -> Design:
     lenient = Design(FAMILIES["cb"], levels=levels)  # a CB takes all of [0, 1]
     tally = _tally(lenient, x, dim)
     design = choose(tally, levels)
-    if np.ndim(x) == 4 and gains_by_coupling(design, tally, next(blocks(x, dim))):
+    is_discretised = isinstance(design.family, Logistic) and levels
+    # A pixel of a colour image must be missing as a whole, if at all.
+    is_colour = np.ndim(x) == 4 and len(tally.count) == CHANNELS and not np.ptp(tally.count)
+    if is_discretised and is_colour and channels_change_together(next(blocks(x, dim))):
         return replace(design, cells="equal", coupled=True)
     return design
-
-
-def gains_by_coupling(design: Design, tally: Tally, pixels: np.ndarray) -> bool:
-    """True for colour images whose channels change together from one pixel to the next.
-
-    `pixels` has a row for each of some neighbouring pixels. A pixel must be missing as a whole.
-    """
-    is_suited = isinstance(design.family, Logistic) and design.levels and not design.ends
-    if not is_suited or pixels.shape[1] != CHANNELS or np.ptp(tally.count):
-        return False
-    red, green, blue = np.nan_to_num(np.diff(pixels, axis=0)).T
-    pairs = (red, green), (green, blue)
-    return all(a @ b > _MIN_CORRELATION * np.sqrt((a @ a) * (b @ b)) for a, b in pairs)
 
 
 def start_for(design: Design, x: Array, dim: int) -> np.ndarray:

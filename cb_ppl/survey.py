@@ -22,6 +22,8 @@ _ROUNDING = 4 * 2.0**-23
 """Data of any type may have been divided in float32."""
 _MAX_DOUBT = 0.1
 """If rounding may move a value by more than this fraction of a step, any data would fit."""
+_MIN_CORRELATION = 0.5
+"""From this correlation of two channels' errors on, coupling gains the second 0.2 bits."""
 _PSEUDO_COUNT = 0.1
 """This is added to the counts of 0s and of 1s, which keeps their log odds finite."""
 
@@ -79,6 +81,13 @@ def find_levels(blocks: Iterable[np.ndarray], precision: float = 0.0) -> int:
         if np.abs(steps - steps.round()).max(initial=0) <= rounding * top:
             return top + 1
     return 0
+
+
+def channels_change_together(pixels: np.ndarray) -> bool:
+    """True if green follows red, and blue green, from each pixel's row to the next."""
+    red, green, blue = np.nan_to_num(np.diff(pixels, axis=0)).T
+    pairs = (red, green), (green, blue)
+    return all(a @ b > _MIN_CORRELATION * np.sqrt((a @ a) * (b @ b)) for a, b in pairs)
 
 
 @dataclass(frozen=True)
@@ -154,11 +163,10 @@ class Tally:
     ones: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, stored: np.ndarray | None = None) -> Self:
-        """Sum the rows, in which NaN is missing. If dequantised, `stored` has their 0s and 1s."""
-        stored = rows if stored is None else stored
+    def of(cls, rows: np.ndarray) -> Self:
+        """Sum the rows, in which NaN is missing."""
         present = ~np.isnan(rows)
-        terms = present, rows, rows * rows, stored == 0, stored == 1
+        terms = present, rows, rows * rows, rows == 0, rows == 1
         return cls(*(term.sum(axis=0, where=present, dtype=float) for term in terms))
 
     def __add__(self, other: Self) -> Self:

@@ -1,5 +1,7 @@
 """The options' values and the registries, which the command can load without any framework."""
 
+from typing import Literal, NamedTuple
+
 from .registry import Entry, Registry
 
 BACKENDS = ("numpyro", "pyro")
@@ -51,24 +53,33 @@ REGRESSION_TERMS: Registry = Registry(
     },
 )
 
-VAE_HEADS: Registry = Registry(
-    "cb_models.vae.likelihoods",
-    {
-        "cb": Entry("recipes", "PLAIN_CB"),
-        "cb-binned": Entry("recipes", "BINNED_CB"),
-        "cb-inflated": Entry("recipes", "INFLATED_CB"),
-        "cb-mixture": Entry("recipes", "MIXED_CB"),
-        "cobin": Entry("recipes", "COLUMN_COBIN"),
-        "cobin-local": Entry("recipes", "LOCAL_COBIN"),
-        "beta": Entry("recipes", "BETA"),
-        "logistic": Entry("recipes", "LOGISTIC"),
-        "logistic-mixture": Entry("recipes", "LOGISTIC"),
-    },
-)
-"""The VAE's likelihoods to use, which serve both back ends."""
 
-VAE_MIXTURES = tuple(name for name in VAE_HEADS if name.endswith("-mixture"))
-"""Those that have several components."""
+class HeadOptions(NamedTuple):
+    """What the name of a VAE's likelihood says of its `Head`."""
+
+    family: str
+    levels: Literal["dequantised", "scored", "needed"]
+    """What becomes of the data's levels. With masses at 0 and 1 they always get probabilities."""
+    ends: bool = False
+    is_mixture: bool = False
+    coupled: bool = False
+
+
+VAE_HEADS = {
+    "cb": HeadOptions("cb", "dequantised"),
+    "cb-binned": HeadOptions("cb", "needed"),
+    "cb-inflated": HeadOptions("cb", "scored", ends=True),
+    "cb-mixture": HeadOptions("cb", "scored", is_mixture=True),
+    "cobin": HeadOptions("column cobin", "dequantised"),
+    "cobin-local": HeadOptions("cobin", "dequantised"),
+    "beta": HeadOptions("beta", "dequantised"),
+    "logistic": HeadOptions("logistic", "scored"),
+    "logistic-mixture": HeadOptions("logistic", "scored", is_mixture=True),
+    "logistic-coupled": HeadOptions("logistic", "needed", is_mixture=True, coupled=True),
+}
+"""The VAE's likelihoods to use, in both back ends."""
+
+VAE_MIXTURES = tuple(name for name, options in VAE_HEADS.items() if options.is_mixture)
 
 VAE_COMPARISONS: Registry = Registry(
     "cb_models.vae.likelihoods",

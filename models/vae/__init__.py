@@ -9,14 +9,15 @@ from ..support.imports import on_first_use
 from .settings import Settings
 
 if TYPE_CHECKING:
-    from .model.pyro import VAE
+    from .pyro import VAE, HierarchicalVAE
     from .results.run import Imputation, Run, load_run
     from .training.session import train
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
-            "VAE": (".model.pyro", "pyro"),
+            "VAE": (".pyro", "pyro"),
+            "HierarchicalVAE": (".pyro", "pyro"),
             "Imputation": (".results.run", "pyro", "models"),
             "Run": (".results.run", "pyro", "models"),
             "load_run": (".results.run", "pyro", "models"),
@@ -24,4 +25,4 @@ else:
         },
     )
 
-__all__ = ["VAE", "Imputation", "Run", "Settings", "load_run", "train"]
+__all__ = ["VAE", "HierarchicalVAE", "Imputation", "Run", "Settings", "load_run", "train"]

@@ -34,6 +34,9 @@ RECIPE: dict[str, Any] = {
 DENSE_LATENTS = 20
 CONVOLUTIONAL_LATENTS = 50
 """These two sizes are the paper's."""
+TOP_LATENTS = 32
+"""The hierarchy's, above its details."""
+_NOT_HIERARCHICAL = "hidden_dim", "activation", "missing", "standardise", "flows", "free_bits"
 
 
 def is_colour(shape: Sequence[int]) -> bool:
@@ -56,7 +59,7 @@ class ModelSettings:
         f"{', '.join(VAE_HEADS)}. Kept for the paper's comparisons are "
         f"{', '.join(VAE_COMPARISONS)}",
     )
-    components: int = _option(3, f"of {' and '.join(VAE_MIXTURES)}", "[1, 32]")
+    components: int = _option(3, f"of {', '.join(VAE_MIXTURES)}", "[1, 32]")
     cells: str = _option(
         "equal", "the levels' shares of [0, 1], where levels are scored", ("equal", "learned")
     )
@@ -64,16 +67,21 @@ class ModelSettings:
     prior: str = _option("normal", "a mixture is fitted after training", ("normal", "mixture"))
     prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, 10000]")
     network: str = _option(
-        "auto", "auto is conv for colour images, else dense", ("auto", "dense", "conv")
+        "auto",
+        "auto is conv for colour images, else dense",
+        ("auto", "dense", "conv", "hierarchical"),
     )
     latent_dim: int | None = _option(
         None,
-        f"latent size ({DENSE_LATENTS} for dense, {CONVOLUTIONAL_LATENTS} for conv)",
+        f"latent size ({DENSE_LATENTS} for dense, {CONVOLUTIONAL_LATENTS} for conv, "
+        f"{TOP_LATENTS} at the top of the hierarchy)",
         "[1, 32768]",
     )
     hidden_dim: int = _option(500, "width of the dense networks", "[1, 32768]")
     activation: str = _option("silu", "between the networks' layers", ("silu", "relu"))
-    dropout: float = _option(0.0, "dropout rate in the dense networks", "[0, 1)")
+    dropout: float = _option(
+        0.0, "of the dense networks' units, or of the hierarchy's details", "[0, 1)"
+    )
     link: str = _option("sinh", "from the decoder's output to CB logits", ("sinh", "identity"))
     max_logit: float | None = _option(
         None, "clip logits to ± this; the paper's is 9.21", "(0, inf)"
@@ -147,13 +155,17 @@ class Settings(TrainingSettings, DataSettings, ModelSettings):
         self._check_combinations()
 
     def _check_combinations(self) -> None:
-        if self.likelihood in VAE_MIXTURES and self.components < 2:
+        if self.likelihood in ("cb-mixture", "logistic-mixture") and self.components < 2:
             raise ValueError(f"For {self.likelihood}, components must lie in [2, 32], not 1.")
         if self.ends and self.likelihood in VAE_COMPARISONS:
             raise ValueError(
                 f"{self.likelihood} is kept as it is for the paper's comparisons, so it takes no "
                 f"--ends. Use --likelihood auto, or one of {', '.join(VAE_HEADS)}."
             )
+        if self.network == "hierarchical":
+            for name in _NOT_HIERARCHICAL:
+                if getattr(self, name) != getattr(Settings, name):
+                    raise ValueError(f"The hierarchical network does not take `{name}`.")
         if self.analytic_kl and self.flows:
             raise ValueError("A guide with flows has no analytic KL: choose one of the two.")
         if self.free_bits and self.flows:

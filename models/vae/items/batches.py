@@ -11,7 +11,7 @@ from cb_ppl.core.arrays import into_open_interval
 
 from ...data import Dataset, Items, warp
 from ...support.precision import narrowed
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..settings import DataSettings, Settings
 
 _MOST_ITEMS = 256

@@ -1,7 +1,6 @@
 """One pass over the training items: their moments, and which likelihood suits them."""
 
 import functools
-import math
 import operator
 
 import numpy as np
@@ -10,9 +9,10 @@ from cb_ppl.survey import Tally, find_levels
 
 from ...data import Items
 from ...support.choices import VAE_COMPARISONS
+from ...support.isolation import seeded
 from ...support.messages import listing, progress_bar, warn_of_data
 from ..likelihoods.choice import as_flags
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..settings import DataSettings, changes_values
 from .batches import prepare, prepared_rows
 
@@ -20,28 +20,28 @@ _UNBOUNDED = 0.01
 """The share of values at 0 or 1 from which an unbounded likelihood gets a warning."""
 
 
-def tally_of(items: Items, settings: DataSettings, levels: int) -> Tally:
-    """Add up the values that a likelihood on so many levels would score."""
-    batches = progress_bar(list(items.batches()), "choosing the likelihood")
-    rows = (prepared_rows(batch, settings, discrete=levels > 0) for batch in batches)
-    return functools.reduce(operator.add, map(Tally.of, rows))
+def survey(items: Items, settings: DataSettings, discrete: bool) -> Tally:
+    """Add up the values that a likelihood would score: their levels, if it is `discrete`."""
+    batches = progress_bar(list(items.batches()), "surveying")
+    with seeded(0):  # for a dataset's random transforms
+        rows = (prepared_rows(batch, settings, discrete) for batch in batches)
+        return functools.reduce(operator.add, map(Tally.of, rows))
 
 
-def survey(vae: VAE, items: Items) -> Tally:
-    """Add up the values that a run starts from, and warn of data that cannot be fitted."""
-    tally = Tally.of(np.empty((0, math.prod(items.shape))))
-    scored_ends = 0
-    for batch in progress_bar(list(items.batches()), "surveying"):
-        x = prepare(vae, batch).flatten(1).cpu().numpy()
-        tally += Tally.of(x, stored=batch.read())
-        scored_ends += int(np.count_nonzero((x == 0) | (x == 1)))
-    _warn_if_unbounded(vae, scored_ends, float(tally.count.sum()))
+def warn_of_misfits(vae: VAE, items: Items, tally: Tally) -> None:
+    """Tell of what the survey found that the VAE cannot fit."""
+    is_bounded = vae.likelihood.design.has_masses or vae.settings.max_logit is not None
+    if tally.boundary_fraction > _UNBOUNDED and not (is_bounded or vae.likelihood.discrete):
+        warn_of_data(
+            f"{tally.boundary_fraction:.0%} of the values are exactly 0 or 1, so the likelihood is "
+            f"unbounded and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on "
+            "even levels, give their number (--levels); or cap the logits (--max-logit)."
+        )
     if (empty := tally.count == 0).any():
         warn_of_data(
             f"{places_in_words(items, empty)} have no value in any training item, so the model "
             "learns nothing of them, and `impute` leaves them missing. Remove them."
         )
-    return tally
 
 
 def places_in_words(items: Items, which: np.ndarray) -> str:
@@ -53,7 +53,7 @@ def places_in_words(items: Items, which: np.ndarray) -> str:
 
 def check_ends(vae: VAE, parts: list[Items]) -> None:
     """Raise if the likelihood cannot score an item, be it for training or held out."""
-    if vae.likelihood.scores_ends:
+    if vae.likelihood.design.takes_boundaries:
         return
     count = 0
     first = ""
@@ -87,17 +87,6 @@ def _for_the_ends(vae: VAE) -> str:
     if vae.settings.likelihood in VAE_COMPARISONS:
         return "Use --likelihood auto, which gives the ends masses."
     return "Use --likelihood auto, or give the ends masses with --ends."
-
-
-def _warn_if_unbounded(vae: VAE, ends: int, values: float) -> None:
-    likelihood = vae.likelihood
-    bounded = likelihood.discrete or likelihood.has_masses or vae.settings.max_logit is not None
-    if ends > _UNBOUNDED * values and not bounded:
-        warn_of_data(
-            f"{ends / values:.0%} of the values are exactly 0 or 1, so the likelihood is unbounded "
-            f"and the ELBO can grow for ever. {_for_the_ends(vae)} If the data lies on even "
-            "levels, give their number (--levels); or cap the logits (--max-logit)."
-        )
 
 
 def choice_in_words(vae: VAE, items: Items) -> str:

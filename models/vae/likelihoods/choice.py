@@ -6,11 +6,9 @@ from typing import Any
 from cb_ppl.heads import choose
 from cb_ppl.survey import Tally
 
-from ...support.choices import VAE_MIXTURES
+from ...support.choices import VAE_HEADS, VAE_MIXTURES
 from ..settings import ModelSettings
-from .base import Likelihood
-from .heads import HeadLikelihood
-from .recipes import HEADS
+from .heads import Likelihood
 
 
 def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,7 +26,7 @@ def chosen_settings(tally: Tally, levels: int, given: Mapping[str, Any]) -> dict
     elif name == "cb" and levels:
         name = "cb-binned"
 
-    if name not in HEADS:
+    if name not in VAE_HEADS:
         raise ValueError(
             f"For this data, auto chooses {design.family.name}, which the trainer does not mix. "
             f"Leave out --components, or name {' or '.join(VAE_MIXTURES)}."
@@ -79,10 +77,10 @@ def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str
         )
     if given.get("least_log_scale") is not None and not name.startswith("logistic"):
         found.append(f"--least-log-scale has no effect on {name}, only on the logistics.")
-    if "ends" in given and not given["ends"] and name in HEADS and HEADS[name].ends:
+    if "ends" in given and not given["ends"] and name in VAE_HEADS and VAE_HEADS[name].ends:
         found.append(f"--no-ends has no effect on {name}, which always has masses at the ends.")
     return found
 
 
 def _learns_cells(likelihood: Likelihood) -> bool:
-    return isinstance(likelihood, HeadLikelihood) and likelihood.design.cells == "learned"
+    return "widths" in likelihood.initial_weights()

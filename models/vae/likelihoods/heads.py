@@ -1,174 +1,222 @@
-"""The likelihoods to use, for torch and JAX alike. Each has a recipe that makes a head's design."""
+"""From a decoder's output to a head's distribution, for torch and JAX alike."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, is_torch, move_axis
+from cb_ppl import heads
+from cb_ppl.core.arrays import Array, is_torch, move_axis, namespace
 from cb_ppl.core.checks import is_off_levels
 from cb_ppl.core.numerics import sigmoid
-from cb_ppl.heads import CB, PACE, Cobin, Design
 from cb_ppl.survey import Moments
 
-from ...support.choices import VAE_MIXTURES
-from .base import Distribution, Likelihood
-from .families import ColumnCobin
-from .recipes import HEADS, Recipe
+from ...support.choices import VAE_HEADS, VAE_MIXTURES, HeadOptions
+from ..settings import ModelSettings, is_colour
+from .variants import ColumnCobin, family_for
+
+Distribution = Any
+"""Pyro's or NumPyro's, as the decoder's output is torch's or JAX's."""
 
 _ORDER = 1
 """The place of the order among a cobin's outputs. The logit comes first."""
 _FIRST_ORDER = 4
 """Cobin's order, where it is not started from the data."""
 _FINE_LEVELS = 256
-"""From so many levels on, rounding moves a mean by 0.002 at most."""
+"""From this many levels on, rounding moves a mean by 0.002 at most."""
 
 
 @dataclass(frozen=True)
-class _RunDesign(Design):
+class _RunDesign(heads.Design):
     def __post_init__(self) -> None:
         """`Settings` has checked the options, and a run may have more levels than a `Head`."""
 
 
-class HeadLikelihood(Likelihood):
-    """The likelihood of the recipe that the settings name."""
+@dataclass
+class Likelihood:
+    """It turns the decoder's output, of shape (…, outputs × values), into a distribution.
+
+    Its values are in the data's units. Other code asks for the traits below, never for a name.
+    """
+
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    levels: int = 256
+    """The number of the data's levels, or 0 where it has none."""
+    shape: tuple[int, ...] = (1,)
+    """That of an item."""
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    """The current values of `initial_weights`, which the back end trains with the networks."""
+
+    def __post_init__(self) -> None:
+        name = self.settings.likelihood
+        if self.options.levels == "needed" and self.levels < 2:
+            raise ValueError(
+                f"The {name} likelihood needs data that lies on levels, and is not warped or "
+                "clipped. Give their number with --levels."
+            )
+        if self.options.coupled and (self.settings.ends or not is_colour(self.shape)):
+            raise ValueError(f"The {name} likelihood needs colour images, and takes no --ends.")
 
     @property
-    def recipe(self) -> Recipe:
-        return HEADS[self.settings.likelihood]
+    def options(self) -> HeadOptions:
+        return VAE_HEADS[self.settings.likelihood]
 
     @cached_property
-    def design(self) -> Design:
-        recipe = self.recipe
-        settings = self.settings
-        ends = recipe.ends or settings.ends
-        scores_levels = self.levels >= 2 and (ends or recipe.levels != "dequantised")
+    def design(self) -> heads.Design:
+        options, settings = self.options, self.settings
+        ends = options.ends or settings.ends
+        is_binned = self.levels >= 2 and (ends or options.levels != "dequantised")
         return _RunDesign(
-            recipe.family(settings),
+            family_for(options.family, settings),
             components=settings.components if settings.likelihood in VAE_MIXTURES else 1,
-            levels=self.levels if scores_levels else 0,
-            cells=settings.cells if scores_levels else "equal",
+            levels=self.levels if is_binned else 0,
+            cells=settings.cells if is_binned else "equal",
             ends=ends,
+            coupled=options.coupled,
         )
-
-    @property
-    def needs_levels(self) -> bool:
-        return self.recipe.levels == "needed"
-
-    @property
-    def scores_ends(self) -> bool:
-        return self.design.takes_boundaries
-
-    @property
-    def has_masses(self) -> bool:
-        return self.design.has_masses
-
-    @property
-    def discrete(self) -> bool:
-        return self.design.levels > 0
-
-    @property
-    def scored_data(self) -> str | None:
-        if self.discrete:
-            return "discrete"
-        return "masses at 0 and 1 beside a density" if self.has_masses else None
-
-    @property
-    def outputs(self) -> int:
-        return self.design.outputs
-
-    @property
-    def meanings(self) -> list[str]:
-        family = self.design.family
-        count = self.design.components
-        if isinstance(family, CB):
-            parts = [cb_meaning(family), "order"][: family.size]
-        else:
-            parts = [f"output {place} of {family!r}" for place in range(family.size)]
-        if count > 1:
-            parts.append(f"weight of a {family.name}")
-            parts = [f"{part}; {n} of {count}" for part in parts for n in range(count)]
-        return [*parts, "odds of 0", "odds of 1"] if self.design.ends else parts
 
     @property
     def _has_column_orders(self) -> bool:
         return isinstance(self.design.family, ColumnCobin)
 
-    def initial_weights(self, size: int) -> dict[str, np.ndarray]:
+    @property
+    def outputs(self) -> int:
+        """How many numbers the decoder gives for each value."""
+        return self.design.outputs - self._has_column_orders
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        """An item is a flat row, unless its channels are coupled."""
+        return self.shape if self.design.coupled else (math.prod(self.shape),)
+
+    @property
+    def discrete(self) -> bool:
+        """True if levels get probabilities. Otherwise they are dequantised."""
+        return self.design.levels > 0
+
+    @property
+    def scored_data(self) -> str | None:
+        """The kind of data that it describes, where that is not a plain density."""
+        if self.discrete:
+            return "discrete"
+        return "masses at 0 and 1 beside a density" if self.design.has_masses else None
+
+    @property
+    def meanings(self) -> list[str]:
+        """A name for each output. Likelihoods that read an output alike give it the same name."""
+        family, count = self.design.family, self.design.components
+        if isinstance(family, heads.CB):  # a cobin has the CB's mean, so the two share a logit
+            parts = [f"logit, through the {family.link} link", "order"]
+            parts = parts[: family.size - self._has_column_orders]
+        else:
+            parts = [f"output {place} of {family!r}" for place in range(family.size)]
+        if self.design.coupled:
+            parts = [f"coupled {part}" for part in (*parts, "coefficient")]
+        if count > 1:
+            parts.append(f"weight of a {family.name}")
+            parts = [f"{part}; {n} of {count}" for part in parts for n in range(count)]
+        return [*parts, "odds of 0", "odds of 1"] if self.design.ends else parts
+
+    def initial_weights(self) -> dict[str, np.ndarray]:
+        """Return its own parameters."""
         weights = {}
         if (widths := self.design.initial_widths()) is not None:
             weights["widths"] = widths
         if self._has_column_orders:
-            weights["log_order"] = np.full(size, math.log(_FIRST_ORDER) / PACE)
+            weights["log_order"] = np.full(self.event_shape, math.log(_FIRST_ORDER) / heads.PACE)
         return weights
 
     def weights_for(self, moments: Moments) -> dict[str, np.ndarray]:
-        if not self._has_column_orders:
-            return {}
-        return {"log_order": self.design.start(moments)[_ORDER]}
+        """Return better starts for those parameters, from the data."""
+        return {"log_order": self.design.start(moments)[_ORDER]} if self._has_column_orders else {}
 
     def bias(self, moments: Moments) -> np.ndarray:
+        """Return an output that suits the data."""
         start = self.design.start(moments)
+        return (np.delete(start, _ORDER, axis=0) if self._has_column_orders else start).ravel()
+
+    def by_value(self, output: Array) -> Array:
+        """Rearrange the decoder's rows as a head has them: (…, *event_shape, outputs)."""
+        xp = namespace(output)
+        outputs = xp.reshape(output, (*output.shape[:-1], self.outputs, -1))
         if self._has_column_orders:
-            start = np.delete(start, _ORDER, axis=0)
-        return start.ravel()
+            logits, others = outputs[..., :_ORDER, :], outputs[..., _ORDER:, :]
+            orders = xp.broadcast_to(self.weights["log_order"], logits.shape)
+            outputs = xp.concat([logits, orders, others], axis=-2)
+        if self.design.coupled:
+            outputs = xp.reshape(outputs, (*outputs.shape[:-1], *self.shape))
+            return move_axis(outputs, -1 - len(self.shape), -1)
+        return move_axis(outputs, -2, -1)
 
-    def _site(self, design: Design, output: Array) -> Distribution:
-        return self._site_of(design, self.split(output), self.weights.get("log_order"))
-
-    def _site_of(self, design: Design, outputs: Array, orders: Array | None) -> Distribution:
-        """Make the back end's distribution, for outputs along the first axis."""
-        module = import_module(".pyro_site" if is_torch(outputs) else ".numpyro_site", __package__)
-        by_value = move_axis(outputs, 0, -1)
-        return module.Site(design, by_value, self.weights.get("widths"), orders)
+    def _head(self, design: heads.Design, by_value: Array) -> Distribution:
+        arguments = design, by_value, self.weights.get("widths"), -1
+        if not is_torch(by_value):
+            return import_module("cb_ppl.numpyro.head").Decoded(*arguments)
+        return import_module("cb_ppl.pyro").Decoded(*arguments, validate_args=_torch_validates())
 
     def distribution(self, output: Array) -> Distribution:
-        return self._site(self.design, output)
+        """Make the normalised distribution, by which the model is scored."""
+        if self.design.family.name != "cb" or self.design.has_masses or self.outputs > 1:
+            return self._head(self.design, self.by_value(output))
+        if not is_torch(output):
+            return import_module("cb_ppl.numpyro").ContinuousBernoulli(logits=self.logits(output))
+        kind = import_module("cb_ppl.pyro").ContinuousBernoulli
+        return kind(logits=self.logits(output), validate_args=_torch_validates())
 
-    def draw_cells(self, output: Array, items: np.ndarray, columns: np.ndarray) -> Array:
-        """The values are independent, so no others are drawn."""
-        outputs = self.split(output)[..., items, columns]
-        orders = self.weights["log_order"][columns] if self._has_column_orders else None
-        return self.in_data_units(self._site_of(self.design, outputs, orders).sample())
+    def objective(self, output: Array) -> Distribution:
+        """Make the distribution that training uses. Only the paper's rivals have another."""
+        return self.distribution(output)
 
     def mean(self, output: Array) -> Array:
-        if self._shows_the_mean_before_rounding:
-            return self._site(replace(self.design, levels=0), output).mean
-        return super().mean(output)
-
-    @property
-    def _shows_the_mean_before_rounding(self) -> bool:
-        """The mean of the levels is a sum over all of them, for any family but the CB."""
+        """Return the mean. Where that would be a costly sum over levels, it is before rounding."""
         design = self.design
-        if design.cells == "learned" or design.family.name == "cb":
-            return False
-        return design.family.name == "logistic" or design.levels >= _FINE_LEVELS
+        is_fine = design.family.name == "logistic" or design.levels >= _FINE_LEVELS
+        if design.coupled:  # the shifts have a mean of about 0
+            outputs = move_axis(self.by_value(output), -1, 0)
+            pixel = design.coupled_distribution(outputs, None, axis=-1)
+            weights = namespace(output).exp(pixel.log_weights[..., :1])
+            return (weights * pixel.loc.clip(0, 1)).sum(0)
+        if is_fine and design.cells == "equal" and design.family.name != "cb":
+            return self._head(replace(design, levels=0), self.by_value(output)).mean
+        return self.distribution(output).mean
 
     def parameter(self, output: Array) -> Array:
+        """Return what the paper shows as the decoder's image: λ, or the mean."""
         return sigmoid(self.logits(output)) if self.outputs == 1 else self.mean(output)
 
+    def draw_cells(self, output: Array, items: np.ndarray, columns: np.ndarray) -> Array:
+        """Draw with a last axis for these pairs of an item and a column, and for no others."""
+        return self._head(self.design, self.by_value(output)[..., items, columns, :]).sample()
+
     def logits(self, output: Array) -> Array:
-        """Give the logits that some outputs stand for, in the CB and cobin families."""
+        """Return the logits that some outputs stand for, in the CB and cobin families."""
         family = self.design.family
-        if not isinstance(family, CB):
+        if not isinstance(family, heads.CB):
             raise ValueError(f"The {self.settings.likelihood} likelihood has no logits.")
+        if is_torch(output):
+            return family.logits(output, import_module("cb_ppl.torch._fused").FusedCB)
         return family.logits(output)
 
     def order(self, output: Array) -> Array:
-        """Give cobin's order. Where there is one for each column, the output may be None."""
+        """Return cobin's order. Where there is one for each column, the output may be None."""
         family = self.design.family
-        if not isinstance(family, Cobin):
+        if not isinstance(family, heads.Cobin):
             raise ValueError(f"The {self.settings.likelihood} likelihood has no order.")
         if self._has_column_orders:
             return family.order(self.weights["log_order"])
-        return family.order(self.split(output)[_ORDER])
+        return family.order(self.by_value(output)[..., _ORDER])
+
+    def observed(self, x: Array) -> Array:
+        """Return the data as the model and the encoder see it."""
+        return x
 
     def fault_in(self, x: Array) -> str | None:
-        if not self.discrete:
-            return None
-        if not is_off_levels(x, self.levels, precision=0.0).any():
+        """Say what is wrong with data that lies off the levels, if anything is."""
+        if not (self.design.levels and is_off_levels(x, self.levels, precision=0.0).any()):
             return None
         return (
             f"The values do not lie on {self.levels} even levels from 0 to 1. "
@@ -176,6 +224,23 @@ class HeadLikelihood(Likelihood):
         )
 
 
-def cb_meaning(family: CB) -> str:
-    """A cobin has the mean of the CB of the same logit, so the two can share this output."""
-    return f"logit, through the {family.link} link"
+def _torch_validates() -> bool:
+    return import_module("cb_models.support.isolation").validate_args()
+
+
+@dataclass
+class OwnLikelihood(Likelihood):
+    """A user's function from the decoder's rows to a distribution, such as a `Head`."""
+
+    function: Callable[[Array], Distribution] = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        if getattr(self.function, "dim", -1) != -1:
+            raise ValueError("The decoder's outputs come in rows, so give the head dim=-1.")
+
+    @property
+    def outputs(self) -> int:
+        return getattr(self.function, "outputs", 1)
+
+    def distribution(self, output: Array) -> Distribution:
+        return self.function(output)

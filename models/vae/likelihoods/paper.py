@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyro.distributions as dist
-import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -13,12 +12,12 @@ from cb_ppl.heads import CB, Beta
 from cb_ppl.pyro import ContinuousBernoulli
 from cb_ppl.survey import Moments
 
+from ...support.choices import VAE_HEADS, HeadOptions
 from ...support.isolation import validate_args
-from .base import Likelihood
-from .families import inverse_softplus, scale_or_shape
-from .heads import HeadLikelihood, cb_meaning
-from .paper_laws import TruncatedNormal, Unnormalised
-from .recipes import BETA, Recipe
+from ..settings import is_colour
+from .heads import Likelihood
+from .paper_distributions import CategoricalLevels, TruncatedNormal, Unnormalised
+from .variants import inverse_softplus, scale_or_shape
 
 _FINITE_LOGIT = 80
 """Up to this, 1 / λ is finite in float32, whose largest number is e^88.7."""
@@ -28,15 +27,26 @@ _FIRST_ERROR = 0.05
 """A Gaussian's scale starts this far above the data's, which is 0 for a constant pixel."""
 
 
-class _OneLogit(Likelihood):
+class _Rival(Likelihood):
+    """It has the plain CB's traits, but for those that it overrides."""
+
+    @property
+    def options(self) -> HeadOptions:
+        return VAE_HEADS["cb"]
+
+    def parameter(self, output: Tensor) -> Tensor:
+        return self.mean(output)
+
+    def draw_cells(self, output: Tensor, items: np.ndarray, columns: np.ndarray) -> Tensor:
+        return self.distribution(output).sample()[..., items, columns]
+
+
+class _OneLogit(_Rival):
     """The decoder gives one logit for each value, and the pictures show its λ."""
 
     @property
     def family(self) -> CB:
         return CB(self.settings.link, self.settings.max_logit)
-
-    def logits(self, output: Tensor) -> Tensor:
-        return self.family.logits(output)
 
     def parameter(self, output: Tensor) -> Tensor:
         return sigmoid(self.logits(output))
@@ -47,13 +57,6 @@ class TorchCB(_OneLogit):
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         return dist.ContinuousBernoulli(logits=self.logits(output), validate_args=validate_args())
-
-    @property
-    def meanings(self) -> list[str]:
-        return [cb_meaning(self.family)]
-
-    def bias(self, moments: Moments) -> np.ndarray:
-        return self.family.start(moments, levels=0)[0]
 
 
 class Bernoulli(_OneLogit):
@@ -111,18 +114,20 @@ class Binarised(Bernoulli):
     def observed(self, x: Tensor) -> Tensor:
         return (x >= 0.5).to(x.dtype)
 
-    for_encoder = observed
 
-    def in_data_units(self, value: Tensor) -> Tensor:
-        return value
-
-
-class Categorical(Likelihood):
+class Categorical(_Rival):
     """One class for each of the data's levels: 256 for 8-bit images."""
 
     @property
-    def needs_levels(self) -> bool:
-        return True
+    def options(self) -> HeadOptions:
+        return VAE_HEADS["cb-binned"]
+
+    @property
+    def meanings(self) -> list[str]:
+        return [f"logit of level {level} of {self.levels}" for level in range(self.levels)]
+
+    def initial_weights(self) -> dict[str, np.ndarray]:
+        return {}
 
     @property
     def outputs(self) -> int:
@@ -134,17 +139,13 @@ class Categorical(Likelihood):
 
     def distribution(self, output: Tensor) -> TorchDistribution:
         by_level = output.unflatten(-1, (self.levels, -1))
-        return dist.Categorical(logits=by_level.mT, validate_args=validate_args())
+        return CategoricalLevels(by_level.mT)
 
-    def observed(self, x: Tensor) -> Tensor:
-        return super().observed(x).long()
-
-    def mean(self, output: Tensor) -> Tensor:
-        values = torch.linspace(0, 1, self.levels).to(output)
-        return self.distribution(output).probs @ values
+    def bias(self, moments: Moments) -> np.ndarray:
+        return np.zeros(self.levels * len(moments.mean))
 
 
-class Gaussian(Likelihood):
+class Gaussian(_Rival):
     """A learned scale for each value. As in the paper, colour images get a sigmoid on the mean."""
 
     @property
@@ -153,7 +154,7 @@ class Gaussian(Likelihood):
 
     @property
     def _squashed(self) -> bool:
-        return self.colour
+        return is_colour(self.shape)
 
     @property
     def meanings(self) -> list[str]:
@@ -194,7 +195,7 @@ class TruncatedGaussian(Gaussian):
         return self._loc_scale(output)[0]  # the mode stands in for it in pictures
 
 
-class FixedGaussian(Likelihood):
+class FixedGaussian(_Rival):
     """A scale of 0.1 for every value, which makes the loss a squared error."""
 
     def distribution(self, output: Tensor) -> TorchDistribution:
@@ -208,17 +209,17 @@ class FixedGaussian(Likelihood):
         return moments.mean
 
 
-class UnnormalisedBeta(HeadLikelihood):
+class UnnormalisedBeta(Likelihood):
     """Trained without the beta function, and scored with it."""
 
     @property
-    def recipe(self) -> Recipe:
-        return BETA
+    def options(self) -> HeadOptions:
+        return VAE_HEADS["beta"]
 
     def objective(self, output: Tensor) -> TorchDistribution:
         family = self.design.family
         assert isinstance(family, Beta)
-        a, b = family.shapes(self.split(output))
+        a, b = family.shapes(self.by_value(output).movedim(-1, 0))
 
         def log_kernel(x: Tensor) -> Tensor:
             return (a - 1) * x.log() + (b - 1) * (-x).log1p()

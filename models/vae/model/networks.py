@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..likelihoods.families import positive
-from ..settings import CONVOLUTIONAL_LATENTS, DENSE_LATENTS, ModelSettings
+from ..likelihoods.variants import positive
+from ..settings import CONVOLUTIONAL_LATENTS, DENSE_LATENTS, TOP_LATENTS, ModelSettings
 
 MAX_WEIGHTS = 2**29
 """A layer of so many takes 8 GiB in float32, with its gradient and Adam's two moments."""
@@ -38,10 +38,12 @@ def _two_layers(inputs: int, width: int, settings: ModelSettings) -> list[nn.Mod
     return layers
 
 
-def _image(shape: tuple[int, ...]) -> tuple[int, int, int]:
+def image_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
     """Give the height, the width and the number of channels."""
     if len(shape) == 1:
-        raise ValueError("The convolutional networks need images; these items are rows.")
+        raise ValueError(
+            "The convolutional and hierarchical networks need images; these items are rows."
+        )
     return shape[0], shape[1], math.prod(shape[2:])
 
 
@@ -70,13 +72,13 @@ class Encoder(nn.Module):
         features = x
         for place, layer in enumerate(self.layers):
             if place == self.join:
-                features = _joined(features, condition)
+                features = joined(features, condition)
             features = layer(features)
         loc, scale = features.to(x.dtype).chunk(2, dim=-1)
         return loc, positive(scale)
 
 
-def _joined(features: Tensor, condition: Tensor | None) -> Tensor:
+def joined(features: Tensor, condition: Tensor | None) -> Tensor:
     return features if condition is None else torch.cat([features, condition.to(features)], dim=-1)
 
 
@@ -90,7 +92,7 @@ class Decoder(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs * size))
 
     def forward(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
-        return self.layers(_joined(z, condition)) + self.bias
+        return self.layers(joined(z, condition)) + self.bias
 
 
 class _ToPlanes(nn.Module):
@@ -132,7 +134,7 @@ def _dense(sizes: Sizes, settings: ModelSettings) -> tuple[Encoder, Decoder]:
 
 def _convolutional(sizes: Sizes, settings: ModelSettings) -> tuple[Encoder, Decoder]:
     """Make four convolutions each way, one of which halves or doubles the image."""
-    height, width, channels = _image(sizes.shape)
+    height, width, channels = image_shape(sizes.shape)
     half = math.ceil(height / 2), math.ceil(width / 2)
     activations = _FILTERS * math.prod(half)
     inputs = sizes.inputs
@@ -186,7 +188,9 @@ def _start_as_glorot(layers: list[nn.Module]) -> None:
 
 
 def latent_dim(settings: ModelSettings, shape: tuple[int, ...]) -> int:
-    """Give the number of latents that the settings ask for, or else the paper's."""
+    """Give the number of latents that the settings ask for, or else their default."""
+    if settings.network == "hierarchical":
+        return settings.latent_dim or TOP_LATENTS
     papers = CONVOLUTIONAL_LATENTS if settings.is_convolutional(shape) else DENSE_LATENTS
     return settings.latent_dim or papers
 

@@ -7,9 +7,13 @@ from contextvars import ContextVar
 from weakref import WeakSet
 
 import pyro
+import torch
 from torch import nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
-_REGISTERED: WeakSet[nn.Module] = WeakSet()
+_VAES: WeakSet[nn.Module] = WeakSet()
+_WEIGHTS = WeakTensorKeyDictionary()
+"""Its keys are the weights that any VAE has entered. All others were put there by the user."""
 _IS_WANTED = ContextVar("is_wanted", default=True)
 
 
@@ -23,28 +27,43 @@ def unregistered() -> Iterator[None]:
         _IS_WANTED.reset(token)
 
 
-def register(vae: nn.Module, part: str, module: nn.Module) -> None:
-    """Enter one part's trainable weights, under keys that no other VAE is using."""
+def register(vae: nn.Module) -> None:
+    """Enter the trainable weights, under keys that no other VAE is using."""
     if not _IS_WANTED.get():
         return
-    _REGISTERED.add(vae)
+    _VAES.add(vae)
     store = pyro.get_param_store()
-    for name, weight in module.named_parameters(prefix=part):
+    for name, weight in vae.named_parameters():
         if weight.requires_grad:
             key = store.param_name(weight) or _free_key(name)
-            # An earlier VAE's weight under this key would silently be trained in our place.
-            if pyro.param(key, weight) is not weight:
-                del store[key]
-                pyro.param(key, weight)
+            if key in store and store[key] is not weight:
+                _take_over(key, weight)
+            _WEIGHTS[weight] = True
+            pyro.param(key, weight)
+
+
+@torch.no_grad()
+def _take_over(key: str, weight: nn.Parameter) -> None:
+    """Keep a value that the user has loaded. One that an earlier VAE has left is dropped."""
+    store = pyro.get_param_store()
+    stored = store[key]
+    if stored not in _WEIGHTS:
+        if stored.shape != weight.shape:
+            raise ValueError(
+                f"Pyro's store has {key!r} of shape {tuple(stored.shape)}, and this VAE needs "
+                f"{tuple(weight.shape)}. Make the VAE as before, or call pyro.clear_param_store()."
+            )
+        weight.copy_(stored)
+    del store[key]
 
 
 def _free_key(name: str) -> str:
-    """Give `vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
+    """Return `vae.NAME`, or `vae_2.NAME` and so on while another VAE is using that."""
     store = pyro.get_param_store()
 
     def in_use(key: str) -> bool:
-        others = (weight for vae in _REGISTERED for weight in vae.parameters())
-        return key in store and any(store.param_name(weight) == key for weight in others)
+        others = (weight for vae in _VAES for weight in vae.parameters())
+        return key in store and any(store[key] is weight for weight in others)
 
     numbered = (f"vae_{number}.{name}" for number in itertools.count(2))
     keys = itertools.chain([f"vae.{name}"], numbered)

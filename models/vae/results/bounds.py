@@ -14,7 +14,8 @@ from ...support.isolation import seeded
 from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count
 from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
-from ..model.pyro import VAE
+from ..model.ladder import Feature
+from ..pyro import VAE
 from ..settings import changes_values
 
 _MOST_OUTPUTS = 2**19
@@ -24,16 +25,38 @@ _COLUMNS = ["reconstruction", "kl", "log_likelihood", "values", "log_levels"]
 
 def _draw_terms(vae: VAE, x: Tensor, condition: Tensor | None, draws: int) -> tuple[Tensor, Tensor]:
     """Draw log p(x | z) and log q(z | x) − log p(z), of shape (draws, items)."""
-    posterior = vae.posterior(x, condition)
+    if vae.is_hierarchical:
+        posterior, features = vae.bottom_up(x, condition)
+    else:
+        posterior, features = vae.posterior(x, condition), []
     values, present = vae.observed(x)
     at_once = max(1, _MOST_OUTPUTS // (x.numel() * vae.likelihood.outputs))
     fits, costs = [], []
     for start in range(0, draws, at_once):
         z = posterior.rsample((min(at_once, draws - start),))  # `sample` would raise at NaN
-        costs.append(posterior.log_prob(z) - vae.prior(z).log_prob(z))
-        likelihood = vae.likelihood.distribution(vae.decode(z, condition))
-        fits.append(likelihood.mask(present).log_prob(values).sum(dim=-1))
+        details, cost = _draw_details(vae, z, condition, features)
+        costs.append(cost + posterior.log_prob(z) - vae.prior(z).log_prob(z))
+        likelihood = vae.likelihood.distribution(vae.outputs(z, condition, details=details))
+        fits.append(likelihood.mask(present).log_prob(values).flatten(2).sum(dim=-1))
     return torch.cat(fits), torch.cat(costs)
+
+
+def _draw_details(
+    vae: VAE, z: Tensor, condition: Tensor | None, features: list[Feature]
+) -> tuple[list[Tensor], Tensor | float]:
+    """Draw a hierarchy's details as its guide does, and return them with their log q − log p."""
+    details: list[Tensor] = []
+    cost: Tensor | float = 0.0
+    if features:
+        descent = vae.decoder.descend(z, condition)
+        for feature in features:
+            loc, scale = descent.posterior(feature)
+            noise = torch.randn_like(loc)
+            details.append(loc + scale * noise)
+            cost += ((details[-1] ** 2 - noise**2) / 2 - scale.log()).sum(dim=(-3, -2, -1))
+            descent.step(details[-1])
+        vae.decoder.remember(descent)
+    return details, cost
 
 
 @torch.no_grad()

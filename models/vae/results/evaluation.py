@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from ...data import Items
 from ...support.threads import ignoring
 from ..items.batches import prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 from .bounds import bits_per_dim, bounds
 from .generation import encode, generate_like
 
@@ -40,7 +40,7 @@ def fit_classifier(vae: VAE, items: Items) -> MLPClassifier:
     """Train the small network that the inception score asks for labels, on the same data."""
     items = items.at_most(_affordable(items, _MOST_TRAINED))
     x = prepare(vae, items, np.random.default_rng(0)).nan_to_num(0.0)
-    x = vae.likelihood.for_encoder(x).cpu().numpy()
+    x = vae.likelihood.observed(x).cpu().numpy()
     epochs = int(np.clip(_ITEMS_SHOWN // len(items), 10, 100))
     classifier = MLPClassifier((128,), max_iter=epochs, random_state=0)
     with ignoring(ConvergenceWarning):

@@ -8,7 +8,7 @@ from ...data import Items
 from ...support.isolation import seeded
 from ...support.messages import one_of, progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 
 KINDS = ("mean", "parameter", "sample")
 
@@ -16,20 +16,27 @@ KINDS = ("mean", "parameter", "sample")
 def shown(vae: VAE, output: Tensor, kind: str) -> Tensor:
     """Turn the decoder's output into one of the `KINDS`, in the data's units."""
     if kind == "sample":
-        return vae.likelihood.in_data_units(vae.likelihood.distribution(output).sample())
+        return vae.likelihood.distribution(output).sample()
     return getattr(vae.likelihood, kind)(output)
 
 
 @torch.no_grad()
-def decode(vae: VAE, z: np.ndarray | Tensor, kind: str, coded: np.ndarray | None) -> np.ndarray:
-    """Decode latents a batch at a time, with their coded conditions if there are any."""
+def decode(
+    vae: VAE, z: np.ndarray | Tensor, kind: str, coded: np.ndarray | None, drawn: bool = False
+) -> np.ndarray:
+    """Decode latents a batch at a time, with their coded conditions if there are any.
+
+    A hierarchy's details are at their prior's mean, unless they are to be `drawn` from it.
+    """
     weight = a_weight(vae)
     size = batch_size(vae)
     parts = []
     for rows in np.array_split(np.arange(len(z)), range(size, len(z), size)):
         latents = torch.as_tensor(z[rows]).to(weight)
         condition = None if coded is None else torch.as_tensor(coded[rows]).to(weight)
-        x = shown(vae, vae.decode(latents, condition), kind)
+        priors = map(vae.standard_normal, vae.detail_shapes)
+        details = [prior.sample((len(rows),)) for prior in priors] if drawn else None
+        x = shown(vae, vae.outputs(latents, condition, details=details), kind)
         parts.append(x.reshape(-1, *vae.shape).cpu().numpy())
     return np.concatenate(parts)
 
@@ -42,7 +49,7 @@ def generate(
     one_of("kind", kind, KINDS)
     weight = a_weight(vae)
     with seeded(seed, device=weight.device):
-        return decode(vae, vae.prior(weight).sample((count,)), kind, coded)
+        return decode(vae, vae.prior().sample((count,)), kind, coded, drawn=True)
 
 
 def generate_like(
@@ -62,5 +69,28 @@ def encode(vae: VAE, items: Items, progress: bool = False) -> np.ndarray:
     return np.concatenate([z.cpu() for z in means])
 
 
-def reconstruct(vae: VAE, items: Items) -> np.ndarray:
-    return decode(vae, encode(vae, items), "mean", items.conditions)
+@torch.no_grad()
+def reconstruct(
+    vae: VAE, items: Items, coded: np.ndarray | None = None, progress: bool = False
+) -> np.ndarray:
+    """Decode the means of all of each item's latents, under other coded conditions if given."""
+    size, parts = batch_size(vae), []
+    for number, batch in enumerate(progress_bar(list(items.batches(size)), "decoding", progress)):
+        x, condition = prepare(vae, batch), conditions(vae, batch)
+        z, details = _latent_means(vae, x, condition)
+        if coded is not None:
+            condition = torch.as_tensor(coded[number * size :][:size]).to(z)
+        mean = vae.likelihood.mean(vae.outputs(z, condition, details=details))
+        parts.append(mean.reshape(-1, *vae.shape).cpu().numpy())
+    return np.concatenate(parts)
+
+
+def _latent_means(vae: VAE, x: Tensor, condition: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+    if not vae.is_hierarchical:
+        return vae.encode(x, condition), []
+    posterior, features = vae.bottom_up(x, condition)
+    descent, details = vae.decoder.descend(posterior.mean, condition), []
+    for feature in features:
+        details.append(descent.posterior(feature)[0])
+        descent.step(details[-1])
+    return posterior.mean, details

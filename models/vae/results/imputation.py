@@ -10,7 +10,7 @@ from ...support.isolation import seeded
 from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count, check_held
 from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 from .generation import shown
 
 _MEAN_DRAWS = 16
@@ -70,7 +70,7 @@ def _predicted(
     """Give the mean and the interval's ends for some cells, of shape (3, cells)."""
     condition = conditions(vae, items)
     z = vae.posterior(prepare(vae, items), condition).sample((draws,))
-    output = vae.decode(z, condition)
+    output = vae.outputs(z, condition)
     means = shown(vae, output[:_MEAN_DRAWS], "mean")
     mean = means.mean(dim=0).cpu().numpy()[rows, columns]
     values = vae.likelihood.draw_cells(output, rows, columns).cpu().numpy()

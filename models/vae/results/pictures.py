@@ -13,7 +13,7 @@ from ...data import Items
 from ...support.files import write_figure
 from ...support.plotting import draw_items, literal, panels
 from ..items.batches import prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..storage import folder
 from .generation import encode, generate_like, reconstruct
 

@@ -19,9 +19,11 @@ from ...support.isolation import seeded
 from ...support.limits import check_held
 from ...support.messages import warn_of_fit
 from ...support.threads import keeping_filters
+from ..autoencoder import OwnDecoder
 from ..items.batches import hold_out
 from ..items.survey import check_levels
-from ..model.pyro import VAE, OwnDecoder
+from ..pyro import VAE, HierarchicalVAE
+from ..settings import Settings
 from ..storage import description, folder, opening
 from ..storage.description import Description
 from . import evaluation, generation, imputation, pictures
@@ -100,13 +102,15 @@ class Run:
         you give: the result shows each item as it would be under that condition.
         """
         parts = self._open(data, reading, condition, prefer_own=True).parts
-        z = self._latents(parts)
-        coded = None
+        coded: list[Any] = [None] * len(parts)
         if condition is not None:
-            coded = self._coded(condition, len(z))
-        elif self.vae.conditions:
-            coded = np.vstack([part.conditions for part in parts if part.conditions is not None])
-        return self._table(generation.decode(self.vae, z, "mean", coded), parts)
+            sizes = np.cumsum([len(part) for part in parts])
+            coded = np.split(self._coded(condition, sizes[-1]), sizes[:-1])  # type: ignore[arg-type]
+        each = (
+            generation.reconstruct(self.vae, part, other, progress=True)
+            for part, other in zip(parts, coded, strict=True)
+        )
+        return self._table(np.concatenate(list(each)), parts)
 
     def impute(
         self,
@@ -128,6 +132,11 @@ class Run:
             The tables `filled`, with each gap's mean, and `lower` and `upper`. They hold
             percentages if the data does. A column that had no value in training stays missing.
         """
+        if self.vae.is_hierarchical or self.vae.likelihood.design.coupled:
+            raise ValueError(
+                "The hierarchical network and the coupled likelihood cannot impute. Train with "
+                "--network conv or dense, and without logistic-coupled."
+            )
         parts = self._open(data, reading, condition).parts
         if (empty := self._description["empty"]) is None:
             empty = imputation.seemingly_empty(self.vae, parts)
@@ -236,14 +245,15 @@ def build(described: Description, networks: dict[str, Any], **changes: Any) -> V
             else "This run was trained with our networks: pass no encoder or decoder."
         )
     conditions = description.conditions_of(described)
-    settings = described["settings"] | changes
-    with seeded(settings["seed"]):
-        return VAE(
+    settings = Settings(**described["settings"] | changes)
+    kind = HierarchicalVAE if settings.network == "hierarchical" else VAE
+    with seeded(settings.seed):
+        return kind(
             tuple(described["shape"]),
             levels=described["levels"],
             conditions=conditions.size if conditions else 0,
+            settings=settings,
             **own,
-            **settings,
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...data import Items
 from ...support.messages import warn_of_fit
 from ..items.batches import prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..results.generation import encode, reconstruct
 
 _ACTIVE = 0.01

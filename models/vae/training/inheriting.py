@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from ...support.messages import listing
 from ..items.batches import a_weight
-from ..likelihoods.base import Likelihood
+from ..likelihoods import likelihood_for
 from ..likelihoods.choice import as_flags
-from ..likelihoods.every import likelihood_for
+from ..likelihoods.heads import Likelihood
 from ..model import networks
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..settings import Settings
 from ..storage import description, folder
 
@@ -51,7 +51,7 @@ def _traits(likelihood: Likelihood) -> tuple[str, list[str], int]:
 
 def _cells(likelihood: Likelihood) -> int:
     """Count the cells that the likelihood learns."""
-    return len(likelihood.initial_weights(1).get("widths", ()))
+    return len(likelihood.initial_weights().get("widths", ()))
 
 
 @dataclass
@@ -179,7 +179,7 @@ def _last_layers(vae: VAE) -> set[str]:
     like = a_weight(vae)
     condition = like.new_zeros(2, vae.conditions) if vae.conditions else None
     try:
-        output = vae.decode(like.new_zeros(2, vae.latent_dim), condition)
+        output = vae.outputs(like.new_zeros(2, vae.latent_dim), condition)
     finally:
         for hook in hooks:
             hook.remove()

@@ -21,7 +21,7 @@ from torch.distributions import kl_divergence
 
 from ...support.isolation import OwnParameters
 from ..model.parameter_store import unregistered
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..settings import TrainingSettings
 
 Site = Any
@@ -61,16 +61,17 @@ class Objective(nn.Module):
         of_model = _samples(model_trace)
         terms = []
         if self.settings.analytic_kl:
-            with suppress(NotImplementedError):  # as for a fitted mixture; the draw then serves
-                kl = kl_divergence(of_guide["z"]["fn"], of_model["z"]["fn"])
-                terms.append(-_scaled(kl, of_guide["z"]))
-                del of_guide["z"], of_model["z"]
+            for name in [name for name in of_guide if name in of_model]:
+                with suppress(NotImplementedError):  # as for a fitted mixture; the draw then serves
+                    kl = kl_divergence(of_guide[name]["fn"], of_model[name]["fn"])
+                    terms.append(-_scaled(kl, of_guide[name]))
+                    del of_guide[name], of_model[name]
         terms += [_log_prob(site) for site in of_model.values()]
         terms += [-_log_prob(site) for site in of_guide.values()]
         return terms
 
 
-def _trace(program: Callable[..., None], batch: Batch) -> poutine.Trace:
+def _trace(program: Callable[..., object], batch: Batch) -> poutine.Trace:
     """A user's networks may call `pyro.module` themselves, which must not reach the store."""
     with poutine.trace() as tracer, OwnParameters(), unregistered():
         program(*batch.arguments)

@@ -4,9 +4,11 @@ import math
 from dataclasses import asdict, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
+
+from cb_ppl.survey import Tally, channels_change_together
 
 from ...data import Dataset, Items
 from ...data.items import has_missing
@@ -15,11 +17,10 @@ from ...support.messages import warn_of_data, warn_of_fit
 from ...support.reading import DATA_OPTIONS, take
 from ..items.batches import hold_out
 from ..items.conditions import Kinds, columns_named, kinds_among
-from ..items.survey import tally_of
-from ..likelihoods.base import levels_for
+from ..items.survey import survey
+from ..likelihoods import levels_for, likelihood_for
 from ..likelihoods.choice import chosen_settings, shapes_logits, without_effect
-from ..likelihoods.every import likelihood_for
-from ..settings import AUTO, LIKELIHOOD_OPTIONS, RECIPE, ModelSettings, Settings
+from ..settings import AUTO, LIKELIHOOD_OPTIONS, RECIPE, ModelSettings, Settings, is_colour
 from ..storage.description import Description, Origin, absolute, ignored_its_cells, read, source_of
 from ..storage.opening import (
     fingerprint_of,
@@ -35,15 +36,26 @@ _LEAST_STEPS, _MOST_EPOCHS = 1000, 300
 """Up to these, four small tables and the digits all gained on held-out items."""
 _TABLE_DROPOUT = 0.1
 """Without it, the default epochs learn a small table by heart, and intervals get too narrow."""
+_FEW_ITEMS = 20
+_SMALL_BATCH = 32
+_DETAIL_DROPOUT = 0.15
+"""The hierarchy's own defaults. On photographs that dropout costs too many bits."""
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
     "this run cannot be resumed. Take the transforms from torchvision, or draw with torch.rand."
 )
 
 
+class Plan(NamedTuple):
+    dataset: Dataset
+    description: Description
+    tally: Tally | None
+    """The survey of the training items. A run that goes on from a checkpoint needs none."""
+
+
 def describe_new(
     data: Any, condition: Any, kinds: Kinds, own: dict[str, Any], options: dict[str, Any]
-) -> tuple[Dataset, Description]:
+) -> Plan:
     """Describe a new run. `own` holds those of the encoder and the decoder that the user gave."""
     reading, given = _split(options)
     if names := columns_named(condition):
@@ -55,6 +67,8 @@ def describe_new(
     else:
         dataset, conditions = loading.load(data, condition, kinds, reading)
     settings = _defaults(own, given) | given
+    if settings.get("network") == "hierarchical":
+        settings = _for_the_hierarchy(dataset.train, given) | settings
     own_networks = list(own)
     is_auto = settings["likelihood"] == AUTO
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
@@ -69,8 +83,9 @@ def describe_new(
         settings.setdefault("standardise", len(items.shape) == 1)  # images do not gain by it
         if len(items.shape) == 1 and not own and "epochs" not in given:
             settings.setdefault("dropout", _TABLE_DROPOUT)
-    return dataset, {
-        "settings": _settled(settings, given, dataset, _levels(items)),
+    settled, tally = _settled(settings, given, dataset, _levels(items))
+    description: Description = {
+        "settings": settled,
         "auto_likelihood": is_auto,
         "shape": list(items.shape),
         "levels": _levels(items),
@@ -81,6 +96,7 @@ def describe_new(
         "init_from": None,
         **_of_data(data, reading, items),
     }
+    return Plan(dataset, description, tally)
 
 
 def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +110,15 @@ def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return defaults
 
 
+def _for_the_hierarchy(items: Items, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the defaults that it has of its own, and refuse data that it cannot take."""
+    if has_missing(items):
+        raise ValueError("The hierarchical network takes no missing values. Use conv or dense.")
+    is_one_draw = given.get("importance_samples", 1) == 1
+    dropout = 0.0 if is_colour(items.shape) else _DETAIL_DROPOUT
+    return {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw, "dropout": dropout}
+
+
 def _enough_epochs(items: int, settings: Settings) -> int:
     """Small data has few steps in an epoch, and so needs more epochs."""
     epochs = math.ceil(_LEAST_STEPS / math.ceil(items / settings.batch_size))
@@ -102,26 +127,36 @@ def _enough_epochs(items: int, settings: Settings) -> int:
 
 def _settled(
     settings: dict[str, Any], given: dict[str, Any], dataset: Dataset, levels: int
-) -> dict[str, Any]:
-    """Give all settings, with `auto` resolved. Those that the user has `given` are among them."""
+) -> tuple[dict[str, Any], Tally]:
+    """Survey the data, and resolve any `auto`. What the user has `given` is among the settings."""
     whole = Settings(**settings)
-    if whole.likelihood == AUTO:
-        training, watched = hold_out(dataset, whole)
-        scored_levels = levels_for(whole, levels)
-        tally = tally_of(training, whole, scored_levels)
+    training, watched = hold_out(dataset, whole)
+    scored_levels, is_auto = levels_for(whole, levels), whole.likelihood == AUTO
+    discrete = scored_levels if is_auto else likelihood_for(whole, levels, training.shape).discrete
+    tally = survey(training, whole, bool(discrete))
+    if is_auto:
         chosen = chosen_settings(tally, scored_levels, given)
         if chosen["likelihood"] == "beta" and "ends" not in given:  # it cannot score a held-out 0
-            held_out = (tally_of(items, whole, 0) for items in (watched, dataset.test) if items)
+            held_out = (survey(items, whole, False) for items in (watched, dataset.test) if items)
             chosen["ends"] |= any(part.boundary_fraction > 0 for part in held_out)
+        if whole.network == "hierarchical" and _gains_by_coupling(training, chosen, scored_levels):
+            chosen |= {"likelihood": "logistic-coupled", "cells": given.get("cells", "equal")}
         whole = Settings(**settings | chosen)
     for sentence in without_effect(likelihood_for(whole, levels, dataset.train.shape), given):
         warn_of_fit(sentence)
-    return asdict(whole)
+    return asdict(whole), tally
+
+
+def _gains_by_coupling(items: Items, chosen: dict[str, Any], levels: int) -> bool:
+    is_logistic = chosen["likelihood"].startswith("logistic") and not chosen["ends"]
+    if not (is_logistic and levels and is_colour(items.shape)):
+        return False
+    return channels_change_together(items.at_most(_FEW_ITEMS).read().reshape(-1, 3))
 
 
 def describe_resumed(
     stored: Description, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
-) -> tuple[Dataset, Description]:
+) -> Plan:
     """Open the data of a stored run, and check that neither it nor any option has changed."""
     reading, settings = _split(options)
     if settings.get("likelihood") == AUTO and stored["auto_likelihood"]:
@@ -144,12 +179,12 @@ def describe_resumed(
     if not is_training_data(dataset, stored):
         other = "This is not the data that the run was started with."
         raise ValueError(other if reads_alike(dataset.train) else _CHANGING)
-    return dataset, stored.copy()
+    return Plan(dataset, stored.copy(), None)
 
 
 def describe_continued(
     folder: Path, data: Any, condition: Any, kinds: Kinds, options: dict[str, Any]
-) -> tuple[Dataset, Description]:
+) -> Plan:
     """Describe a run with an earlier one's model, and its other settings unless some are given."""
     earlier = read(folder)
     reading, given = _split(options)
@@ -166,14 +201,16 @@ def describe_continued(
     # Another likelihood is not bound to the levels of the earlier one.
     dataset = open_like(earlier, data, reading, _values(condition), any_levels=is_changed)
     levels = _levels(dataset.train) if is_changed else earlier["levels"]
-    return dataset, {
+    settled, tally = _settled(settings, given, dataset, levels)
+    description: Description = {
         **earlier,
-        "settings": _settled(settings, given, dataset, levels),
+        "settings": settled,
         "auto_likelihood": given.get("likelihood") == AUTO,
         "levels": levels,
         "init_from": absolute(folder),
         **_of_data(data, earlier["reading"] | reading, dataset.train),
     }
+    return Plan(dataset, description, tally)
 
 
 def _inherited(began: dict[str, Any], likelihood: str | None, was_auto: bool) -> dict[str, Any]:

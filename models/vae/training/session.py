@@ -20,9 +20,11 @@ from ...support.isolation import seeded
 from ...support.limits import MOST_PROCESSES, check_count
 from ...support.messages import one_of, warn_of_fit
 from ...support.threads import keeping_filters
+from ..autoencoder import OwnDecoder
 from ..items.batches import a_weight, batch_size, conditions, hold_out, prepare
 from ..items.conditions import stated_kinds
-from ..model.pyro import VAE, OwnDecoder
+from ..items.survey import survey
+from ..pyro import VAE
 from ..results.bounds import bits_per_dim, bounds
 from ..results.pictures import draw_run
 from ..results.run import Run, build, load_run
@@ -124,14 +126,13 @@ def train(
 
     with seeded(0):  # a dataset's random transforms must not advance the caller's generator
         if stored:
-            dataset, described = planning.describe_resumed(stored, data, condition, kinds, options)
+            plan = planning.describe_resumed(stored, data, condition, kinds, options)
         elif earlier is not None:
-            dataset, described = planning.describe_continued(
-                earlier, data, condition, kinds, options
-            )
+            plan = planning.describe_continued(earlier, data, condition, kinds, options)
         else:
             given = {name: module for name, module in own.items() if module is not None}
-            dataset, described = planning.describe_new(data, condition, kinds, given, options)
+            plan = planning.describe_new(data, condition, kinds, given, options)
+    dataset, described, tally = plan
     described["hardware"] = {"processes": devices * nodes, "precision": precision}
     if stored and stored["hardware"] != described["hardware"]:
         warn_of_fit(
@@ -142,7 +143,8 @@ def train(
     is_first = fabric.is_global_zero
     training, watched = hold_out(dataset, vae.settings)
     if not (stored and (out / folder.CHECKPOINT).exists()):
-        remarks = start(vae, dataset, training, described)
+        tally = tally or survey(training, vae.settings, vae.likelihood.discrete)
+        remarks = start(vae, dataset, training, tally, described)
         if remarks and progress and is_first and not stored:
             print(*remarks, sep="\n", file=sys.stderr)
 

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import torch
 
-from cb_ppl.survey import Moments
+from cb_ppl.survey import Moments, Tally
 
 from ...data import Dataset, Items
 from ...support.isolation import seeded
 from ..items.batches import conditions, prepare
 from ..items.codings import in_words
-from ..items.survey import check_ends, check_levels, choice_in_words, survey
+from ..items.survey import check_ends, check_levels, choice_in_words, warn_of_misfits
 from ..likelihoods.choice import as_flags
 from ..model import networks
 from ..model.inputs import spread_for
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..results.bounds import bounds
 from ..storage import description
 from ..storage.description import Description
@@ -23,8 +23,8 @@ from .objective import Batch, Objective
 
 
 @torch.no_grad()
-def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list[str]:
-    """Check the data and the networks, and set the first weights from the training `items`.
+def start(vae: VAE, data: Dataset, items: Items, tally: Tally, described: Description) -> list[str]:
+    """Check the data and the networks, and set the first weights from the training items' survey.
 
     It enters the places without values in `described`, and returns the lines that tell the user
     of what was decided.
@@ -35,7 +35,7 @@ def start(vae: VAE, data: Dataset, items: Items, described: Description) -> list
         check_ends(vae, data.parts)
         if init_from is not None:
             check_levels(vae, data.parts)
-        tally = survey(vae, items)
+        warn_of_misfits(vae, items, tally)
         if (so_far := described["empty"]) is not None:
             described["empty"] = [place for place in so_far if not tally.count[place]]
         _try_networks(vae, items[:2], is_auto)

@@ -1,4 +1,4 @@
-"""The optimisation: the objective and one fused AdamW."""
+"""The optimisation: the objective, and one fused optimiser."""
 
 import math
 from collections.abc import Iterator
@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data import Items
 from ...support.isolation import compile_networks, seeded
 from ...support.messages import progress_bar
 from ..items.batches import conditions, prepare
-from ..model.pyro import VAE
+from ..pyro import VAE
 from ..results.bounds import bounds
 from ..settings import TrainingSettings
 from ..storage.folder import Checkpoint
 from .criticism import active_latents
+from .muon import MuonAdamW
 from .objective import Batch, Objective
 from .one_device import OneDevice
 
@@ -42,6 +43,14 @@ def _kl_weight(settings: TrainingSettings, elapsed: float) -> float:
     return min(1.0, elapsed / warm_up) if warm_up else 1.0
 
 
+def _matrices(vae: VAE) -> list[nn.Parameter]:
+    """List the weights for Muon: the hierarchy's, but for its last layer's."""
+    if not vae.is_hierarchical:
+        return []
+    last = vae.decoder.last.weight
+    return [weight for weight in vae.parameters() if weight.ndim > 1 and weight is not last]
+
+
 class Trainer:
     """It trains a VAE an epoch at a time. `continued` says that the weights are already trained."""
 
@@ -58,8 +67,9 @@ class Trainer:
         self.objective = fabric.setup_module(Objective(vae))
         # Fabric cannot unscale a fused optimiser's gradients, and clipping needs them unscaled.
         fused = getattr(self.precision, "scaler", None) is None
-        self.adam = torch.optim.AdamW(
+        self.adam = MuonAdamW(
             vae.parameters(),
+            _matrices(vae),
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
             fused=fused,

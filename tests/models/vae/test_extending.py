@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from cb_models import FitWarning
 from cb_models.data import load_data
-from cb_models.vae import VAE, load_run, train
+from cb_models.vae import VAE, Settings, load_run, train
 from cb_models.vae.training.objective import Batch, Objective
 from cb_models.vae.training.trainer import Trainer
 
@@ -126,7 +126,7 @@ def test_a_short_continuation_keeps_what_was_learned(tmp_path):
 def test_warm_up_and_free_bits_change_only_the_kl():
     def loss(kl_weight=1.0, **options):
         torch.manual_seed(0)
-        vae = VAE(12, hidden_dim=8, latent_dim=2, analytic_kl=True, **options)
+        vae = VAE(12, settings=Settings(hidden_dim=8, latent_dim=2, analytic_kl=True, **options))
         vae.kl_weight, posterior = kl_weight, vae.posterior(X)
         return Objective(vae)(Batch(X)), torch.distributions.kl_divergence(
             posterior, vae.prior(X)

@@ -14,7 +14,7 @@ from torch import nn
 from cb_models import DataWarning
 from cb_models.data import Dataset, load_data
 from cb_models.data.arrays import from_array
-from cb_models.vae import VAE, load_run, train
+from cb_models.vae import VAE, Settings, load_run, train
 from cb_models.vae.items.batches import prepare
 from cb_models.vae.items.columns import places_of
 from cb_models.vae.results import pictures
@@ -114,7 +114,8 @@ def test_a_value_next_to_an_end_can_be_trained_on(tmp_path, likelihood):
 def test_only_an_end_becomes_an_end_in_float32():
     items = load_data(np.array([[0, 1e-60, 0.3, 1 - 1e-9, 1, np.nan]])).train
     least, most = np.float32(2**-126), np.float32(1 - 2**-24)
-    plain, clipped = (prepare(VAE(6, hidden_dim=1, clip_data=by), items) for by in (0, 1e-50))
+    vaes = (VAE(6, settings=Settings(hidden_dim=1, clip_data=by)) for by in (0, 1e-50))
+    plain, clipped = (prepare(vae, items) for vae in vaes)
     np.testing.assert_array_equal(plain[0], np.float32([0, least, 0.3, most, 1, np.nan]))
     np.testing.assert_array_equal(clipped[0], np.float32([least, least, 0.3, most, most, np.nan]))
 

@@ -44,7 +44,7 @@ def test_the_help_lists_the_papers_likelihoods_apart(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")
     with pytest.raises(SystemExit):
         main(["vae", "train", "--help"])
-    assert "logistic-mixture. Kept for the paper's comparisons are bern" in capsys.readouterr().out
+    assert "logistic-coupled. Kept for the paper's comparisons are bern" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

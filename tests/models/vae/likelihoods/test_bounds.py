@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cb_models.vae import Settings
-from cb_models.vae.likelihoods.every import likelihood_for
+from cb_models.vae.likelihoods import likelihood_for
 
 
 def slopes(backend, likelihood, output, x):

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from cb_models.data import load_data
 from cb_models.support.choices import VAE_COMPARISONS, VAE_HEADS
-from cb_models.vae import VAE
+from cb_models.vae import VAE, Settings
 from cb_models.vae.results.bounds import bits_per_dim, bounds
 from cb_models.vae.results.evaluation import inception_score
 from cb_models.vae.training.objective import Batch, Objective
@@ -17,6 +17,7 @@ from cb_ppl import core
 
 X = torch.rand(6, 12, generator=torch.Generator().manual_seed(0))
 SMALL = {"hidden_dim": 8, "latent_dim": 2}
+FOR_ANY_SHAPE = [name for name, options in VAE_HEADS.items() if not options.coupled]
 
 
 def loss(vae, x=X):
@@ -26,7 +27,7 @@ def loss(vae, x=X):
 
 @pytest.mark.parametrize("options", [{}, {"flows": 2, "beta": 3.0}, {"analytic_kl": True}])
 def test_our_trainer_has_the_loss_and_gradients_of_plain_svi(options):
-    vae = VAE(12, **SMALL, **options)
+    vae = VAE(12, settings=Settings(**SMALL, **options))
     ours = loss(vae)
     gradients = torch.autograd.grad(ours, list(vae.parameters()))
     assert not list(pyro.get_param_store())
@@ -52,14 +53,16 @@ def test_svi_trains_own_networks_and_a_second_vae():
         assert not any(map(torch.equal, before, vae.parameters()))
 
 
-@pytest.mark.parametrize("name", [*VAE_HEADS, *VAE_COMPARISONS])
+@pytest.mark.parametrize("name", [*FOR_ANY_SHAPE, *VAE_COMPARISONS])
 def test_every_likelihood_is_scored_by_a_normalised_distribution(name):
     vae = VAE(1, likelihood=name, levels=5, **SMALL).double()
     likelihood = vae.likelihood
     output = torch.linspace(0.4, 1, likelihood.outputs, dtype=torch.float64)[None]
     d = likelihood.distribution(output)
     if likelihood.discrete:
-        every = torch.arange(2 if d.support is pyro.distributions.constraints.boolean else 5)
+        every = torch.linspace(
+            0, 1, 2 if d.support is pyro.distributions.constraints.boolean else 5
+        )
         mass = d.log_prob(every.double()[:, None, None]).exp().sum().item()
     else:
         ends = (-20, 20) if d.support is pyro.distributions.constraints.real else (0, 1)
@@ -89,7 +92,8 @@ def test_our_own_densities_match_scipy(name):
 @pytest.mark.parametrize("network", ["dense", "conv"])
 def test_any_height_and_width(shape, network):
     vae = VAE(shape, network=network, likelihood="beta", **SMALL)
-    assert vae.decode(torch.zeros(4, 3, 2)).shape == (4, 3, 2 * np.prod(shape))
+    assert vae.outputs(torch.zeros(4, 3, 2)).shape == (4, 3, 2 * np.prod(shape))
+    assert vae.decode(torch.zeros(4, 3, 2)).shape == (4, 3, *shape)
     assert loss(vae, torch.rand(2, *shape)).isfinite()
 
 
@@ -128,7 +132,7 @@ def test_equation_12():
     )
     bernoulli.load_state_dict(cb.state_dict())
     torch.manual_seed(1)
-    log_c = core.log_normalizing_constant(cb.decode(cb.posterior(X).rsample())).sum()
+    log_c = core.log_normalizing_constant(cb.outputs(cb.posterior(X).rsample())).sum()
     assert_close(-loss(cb), -loss(bernoulli) + log_c)
     assert log_c > X.numel() * np.log(2)
 
@@ -142,7 +146,7 @@ def test_equation_11_is_no_equality():
     def reconstruction(seen, scored):
         torch.manual_seed(0)
         z = vae.posterior(torch.tensor([[seen]])).sample((50_000,))
-        return vae.likelihood.objective(vae.decode(z)).log_prob(torch.tensor(scored)).mean().item()
+        return vae.likelihood.objective(vae.outputs(z)).log_prob(torch.tensor(scored)).mean().item()
 
     grey = reconstruction(0.5, 0.5)
     assert (reconstruction(0.5, 0.0) + reconstruction(0.5, 1.0)) / 2 == pytest.approx(
@@ -155,7 +159,7 @@ def test_the_importance_weighted_estimate_against_quadrature():
     vae = VAE(12, decoder=nn.Linear(1, 12), latent_dim=1, hidden_dim=8)
     nn.init.normal_(vae.decoder.weight, std=2)
     z = np.linspace(-8, 8, 801)
-    logits = vae.decode(torch.tensor(z[:, None]).float()).detach().double().numpy()
+    logits = vae.outputs(torch.tensor(z[:, None]).float()).detach().double().numpy()
     joint = np.exp(core.log_prob(logits, X.numpy()[:, None]).sum(axis=-1)) * stats.norm.pdf(z)
     exact = np.log(integrate.simpson(joint, x=z))
     table = bounds(vae, load_data(X.numpy()).train, draws=50_000)
@@ -257,11 +261,11 @@ def test_means_draws_and_scores_of_the_newer_likelihoods_agree(options):
     output = 0.7 * torch.randn(1, 2 * likelihood.outputs)
     with torch.no_grad():
         d, mean = likelihood.distribution(output), likelihood.mean(output)
-        draws = likelihood.in_data_units(d.sample((20_000,)))
+        draws = d.sample((20_000,))
         assert_close(draws.mean(dim=0), mean, atol=0.01, rtol=0)
         if likelihood.discrete:
-            every = torch.arange(float(likelihood.levels))[:, None, None]
-            exact = (d.log_prob(every).exp() * likelihood.in_data_units(every)).sum(dim=0)
+            every = torch.linspace(0, 1, likelihood.levels)[:, None, None]
+            exact = (d.log_prob(every).exp() * every).sum(dim=0)
             assert_close(mean, exact, atol=1e-5, rtol=0)
 
 
@@ -269,18 +273,17 @@ def test_the_logistic_matches_scipy():
     likelihood = VAE(1, likelihood="logistic", levels=4, **SMALL).likelihood
     d = likelihood.distribution(torch.tensor([[0.25, -1.0]]))
     cdf = stats.logistic(0.25, np.exp(-1)).cdf([-np.inf, 1 / 6, 3 / 6, 5 / 6, np.inf])
-    np.testing.assert_allclose(d.log_prob(torch.arange(4.0)).exp()[0], np.diff(cdf), rtol=1e-5)
+    np.testing.assert_allclose(d.log_prob(torch.arange(4.0) / 3).exp()[0], np.diff(cdf), rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", VAE_HEADS)
-def test_with_ends_the_site_holds_the_levels_numbers(name):
+@pytest.mark.parametrize("name", FOR_ANY_SHAPE)
+def test_with_ends_the_site_holds_the_levels(name):
     vae, levels = VAE(12, likelihood=name, ends=True, levels=5, **SMALL), (4 * X).round()
     site = pyro.poutine.trace(vae.model).get_trace(levels / 4).nodes["x"]
-    assert_close(site["value"], levels)
-    assert site["fn"].support.is_discrete
-    assert site["fn"].support.check(site["fn"].sample()).all()
-    each = vae.likelihood.distribution(vae.decode(torch.zeros(1, 2)))
-    total = each.log_prob(torch.arange(5.0)[:, None, None]).exp().sum(dim=0)
+    assert_close(site["value"], levels / 4)
+    assert set(site["fn"].sample().unique().tolist()) <= {0, 0.25, 0.5, 0.75, 1}
+    each = vae.likelihood.distribution(vae.outputs(torch.zeros(1, 2)))
+    total = each.log_prob(torch.linspace(0, 1, 5)[:, None, None]).exp().sum(dim=0)
     assert_close(total, torch.ones(1, 12))
 
 
@@ -292,4 +295,4 @@ def test_values_off_the_levels_are_not_rounded_silently():
     with pytest.raises(ValueError, match="levels=0"):
         VAE(12, likelihood="cb-mixture", **SMALL).model(X)
     with pytest.raises(ValueError, match="needs data that lies on levels"):
-        VAE(12, likelihood="cb-binned", warp=0.1)
+        VAE(12, settings=Settings(likelihood="cb-binned", warp=0.1))

@@ -23,7 +23,7 @@ def test_each_cell_is_drawn_from_its_own_law(name):
 
     draws = likelihood.draw_cells(output.expand(DRAWS, -1, -1), items, columns)
     law = likelihood.distribution(output)
-    mean, sd = (likelihood.in_data_units(x)[items, columns] for x in (law.mean, law.stddev))
+    mean, sd = (x[items, columns] for x in (law.mean, law.stddev))
     assert ((draws.mean(dim=0) - mean).abs() < 4.5 * sd / DRAWS**0.5).all()
     assert_close(draws.std(dim=0), sd, rtol=0.1, atol=0)
 

@@ -75,7 +75,7 @@ def test_a_run_goes_on_to_auto_and_from_it(tmp_path):
     train(X, tmp_path / "cobin", likelihood="cobin", **TINY)
     options = {"init_from": tmp_path / "cobin", "likelihood": "auto", "progress": False}
     auto = train(zeros, tmp_path / "auto", **options)
-    assert auto.vae.likelihood.has_masses
+    assert auto.vae.likelihood.design.has_masses
     assert train(zeros, tmp_path / "auto", resume=True, **options).metrics == auto.metrics
     for name in ("cb-mixture", "gaussian"):  # each would refuse something that auto chose
         train(X, tmp_path / name, init_from=auto.path, likelihood=name, progress=False)

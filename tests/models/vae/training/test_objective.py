@@ -5,7 +5,7 @@ import torch
 from pyro.infer import RenyiELBO, Trace_ELBO, TraceMeanField_ELBO
 from torch.testing import assert_close
 
-from cb_models.vae import VAE
+from cb_models.vae import VAE, Settings
 from cb_models.vae.training.objective import Batch, Objective
 
 
@@ -22,7 +22,7 @@ from cb_models.vae.training.objective import Batch, Objective
 )
 @pytest.mark.filterwarnings("ignore:Failed to verify mean field")
 def test_the_loss_and_its_gradients_are_pyros(elbo, options):
-    vae = VAE(5, hidden_dim=4, latent_dim=2, beta=0.7, **options).double()
+    vae = VAE(5, settings=Settings(hidden_dim=4, latent_dim=2, beta=0.7, **options)).double()
     x = torch.rand(6, 5, dtype=torch.float64)
     x[0, 1] = torch.nan
     if "prior" in options:

@@ -1,21 +1,30 @@
-"""The ways in which a VAE reads a family's outputs otherwise than a `Head` does."""
+"""The ways in which a VAE, and so its stored runs, read a family otherwise than a `Head`."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from cb_ppl.core import cobin
 from cb_ppl.core.arrays import Array, log_sigmoid
-from cb_ppl.core.base import UnitDistribution
 from cb_ppl.core.numerics import bounded
-from cb_ppl.heads import CB, PACE, Beta, CBType, Cobin
+from cb_ppl.heads import CB, PACE, Beta, Cobin, Family, Logistic
 from cb_ppl.survey import Moments
+
+from ..settings import ModelSettings
 
 _LEAST = 1e-6
 """It keeps a scale or a shape positive where the softplus underflows."""
 _LEAST_OUTPUT = -30.0
 """Here the softplus is lost in the rounding of `_LEAST`, but its slope is not yet 0."""
+
+
+def family_for(name: str, settings: ModelSettings) -> Family:
+    if name == "logistic":
+        return Logistic(settings.least_log_scale)
+    if name == "beta":
+        return Beta() if settings.link == "sinh" else SoftplusBeta()
+    kind = {"cb": InkCB, "cobin": Cobin, "column cobin": ColumnCobin}[name]
+    return kind(settings.link, settings.max_logit)
 
 
 @dataclass(frozen=True)
@@ -30,24 +39,13 @@ class InkCB(CB):
 
 @dataclass(frozen=True)
 class ColumnCobin(Cobin):
-    """Cobin whose order is a weight for each column, and no output of the decoder.
-
-    Its `start` still has two rows. The second is the start of those weights.
-    """
-
-    weights: Array | None = None
-    """The orders' logarithms, over `PACE`. They are set only while a law is made."""
-
-    size = 1
+    """Cobin whose second output is a weight for each column: the log order over `PACE`."""
 
     def log_order(self, output: Array) -> Array:
         return PACE * output
 
     def output_for_order(self, log_order: np.ndarray) -> np.ndarray:
         return log_order / PACE
-
-    def distribution(self, outputs: Array, levels: int, cb_type: CBType) -> UnitDistribution:
-        return cobin.Cobin(self.logits(outputs[0], cb_type), self.order(self.weights))
 
 
 @dataclass(frozen=True)

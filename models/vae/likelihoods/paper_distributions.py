@@ -1,10 +1,10 @@
-"""The two distributions that the paper's comparisons need, and that Pyro lacks."""
+"""The distributions that the paper's comparisons need, and that Pyro lacks."""
 
 import math
 from collections.abc import Callable
 
 import torch
-from pyro.distributions import Normal, TorchDistribution, constraints
+from pyro.distributions import Categorical, Normal, TorchDistribution, constraints
 from torch import Tensor
 
 
@@ -42,3 +42,25 @@ class TruncatedNormal(TorchDistribution):
         u = torch.rand(self._extended_shape(sample_shape)).to(self.loc)
         deviation = 2**0.5 * torch.erfinv(torch.lerp(self._low, self._high, u))
         return (self.loc + self.scale * deviation).clamp(0, 1).detach()
+
+
+class CategoricalLevels(TorchDistribution):
+    """A categorical whose values are the levels k/(K − 1), and not their indices."""
+
+    arg_constraints: dict[str, object] = {}
+    support = constraints.unit_interval
+
+    def __init__(self, logits: Tensor) -> None:
+        self.indices = Categorical(logits=logits, validate_args=False)
+        self.levels = torch.linspace(0, 1, logits.shape[-1]).to(logits)
+        super().__init__(logits.shape[:-1], validate_args=False)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.indices.log_prob((value * (len(self.levels) - 1)).round().long())
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        return self.levels[self.indices.sample(sample_shape)]
+
+    @property
+    def mean(self) -> Tensor:
+        return self.indices.probs @ self.levels

@@ -1,26 +1,31 @@
-"""The VAE as a plain Pyro model and guide."""
+"""The parts of a Pyro VAE: its networks, its prior and its likelihood."""
+
+from cb_ppl._extras import require
+
+require("pyro")
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from typing import Any
 
-import pyro
 import pyro.distributions as dist
 import torch
 from pyro.distributions import TorchDistribution
 from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
-from torch.distributions import kl_divergence
+from torch.distributions import Distribution, kl_divergence
 
-from ...support.isolation import validate_args
-from ...support.limits import check_held
-from ..likelihoods.every import likelihood_for
-from ..settings import ModelSettings, Settings
-from . import networks, shapes
-from .inputs import encoder_input, is_centred
-from .parameter_store import register
-from .prior import MixturePrior
+from ..support.isolation import validate_args
+from ..support.limits import check_held
+from .likelihoods import likelihood_for
+from .likelihoods.heads import OwnLikelihood
+from .model import ladder, networks, parameter_store, shapes
+from .model.applied import refuse_unapplied
+from .model.inputs import encoder_input, is_centred
+from .model.prior import MixturePrior
+from .settings import ModelSettings, Settings
+
+__all__ = ["Autoencoder"]
 
 _LEAST_DRAWS = 20_000
 """With few items each gives several draws, so that the prior covers their whole posteriors."""
@@ -31,11 +36,8 @@ OwnDecoder = nn.Module | Callable[[int], nn.Module]
 """A decoder, or what makes one from the number of outputs that each value needs."""
 
 
-class VAE(nn.Module):
-    """Hand `.model` and `.guide` to `pyro.infer.SVI`. Both take a batch x; NaN is missing.
-
-    With `conditions`, they also take a `condition` of shape (items, conditions). Your own networks
-    then get it as their second argument.
+class Autoencoder(nn.Module):
+    """All of a VAE but its model and guide, which a subclass such as `VAE` adds.
 
     Args:
         shape: of one item: a size, (height, width) or (height, width, 3); or any that your own
@@ -47,19 +49,26 @@ class VAE(nn.Module):
             flat. In place of the module, you may give a function that makes it from `outputs`.
         levels: of the data, for the likelihoods that score levels; 0 if it has none.
         conditions: how many numbers each item's condition has.
-        **settings: fields of `Settings`, such as `latent_dim`, `likelihood` and `flows`. Only
-            `train` measures the data: the buffers `centre` and `spread` start at 1/2 and 1.
+        prior: `normal`, `mixture`, any distribution of the latents, or a function or a module
+            that returns one.
+        likelihood: a name, or a function from the decoder's rows to a distribution of the values,
+            such as a `Head` with `dim=-1`.
+        settings: a whole `Settings`, as a run has it. Its training fields are yours to apply.
+        **options: in its place, fields of `Settings` such as `latent_dim` and `flows`. Only `train`
+            measures the data: the buffers `centre` and `spread` start at 1/2 and 1.
+
+    Raises:
+        ValueError: if an option would have no effect, such as one that only `train` applies.
 
     Attributes:
         kl_weight: multiplies `beta`. Raise it from near 0 to 1 for a warm-up in your own loop.
-
-    >>> vae = VAE(64, latent_dim=2)
-    >>> svi = pyro.infer.SVI(vae.model, vae.guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
-    >>> loss = svi.step(torch.rand(16, 64))
     """
 
+    is_hierarchical = False
     centre: Tensor | None
     spread: Tensor | None
+    encoder: Any
+    decoder: Any
 
     def __init__(
         self,
@@ -69,24 +78,47 @@ class VAE(nn.Module):
         decoder: OwnDecoder | None = None,
         levels: int = 256,
         conditions: int = 0,
-        **settings: Any,
+        prior: str | Distribution | Callable[[], Distribution] = "normal",
+        likelihood: str | Callable[[Tensor], Distribution] = "cb",
+        settings: Settings | None = None,
+        **options: Any,
     ) -> None:
         super().__init__()
-        if decoder is not None:
-            settings.setdefault("link", "identity")
-        self.settings = Settings(**settings)
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        self.own_prior = None if isinstance(prior, str) else prior
+        self.own_likelihood = None if isinstance(likelihood, str) else likelihood
+        named = {"prior": prior, "likelihood": likelihood}
+        options |= {key: name for key, name in named.items() if isinstance(name, str)}
+        self.settings = settings or self._settings_of(options, has_own_decoder=decoder is not None)
+        if self.is_hierarchical != (self.settings.network == "hierarchical"):
+            raise ValueError('A HierarchicalVAE, and no other, has network="hierarchical".')
+        self.likelihood = likelihood_for(self.settings, levels, self.shape)
+        if settings is None:
+            refuse_unapplied(self.settings, self.likelihood)
+        if self.own_likelihood is not None:
+            self.likelihood = OwnLikelihood(
+                self.settings, 0, self.shape, function=self.own_likelihood
+            )
         self.latent_dim = networks.latent_dim(self.settings, self.shape)
         self.conditions = conditions
         self.kl_weight = 1.0
-        self.likelihood = likelihood_for(self.settings, levels, self.shape)
         self.encoder, self.decoder = self._networks(encoder, decoder)
         self._add_other_parts(self.settings)
+
+    def _settings_of(self, options: dict[str, Any], has_own_decoder: bool) -> Settings:
+        defaults: dict[str, Any] = {"link": "identity"} if has_own_decoder else {}
+        if self.is_hierarchical:
+            defaults |= {"network": "hierarchical", "centre": True}
+        if self.own_prior is not None and (event := self._own_prior().event_shape):
+            defaults["latent_dim"] = event[0]
+        return Settings(**defaults | options)
 
     def _networks(
         self, encoder: nn.Module | None, decoder: OwnDecoder | None
     ) -> tuple[nn.Module, nn.Module]:
         """Take the user's networks, and ours in place of any that is not given."""
+        if self.is_hierarchical and (encoder is not None or decoder is not None):
+            raise ValueError("The hierarchical VAE takes no encoder or decoder of your own.")
         if decoder is not None and not isinstance(decoder, nn.Module):
             decoder = _made_by(decoder, self.likelihood.outputs)
         if encoder is not None and decoder is not None:
@@ -98,6 +130,8 @@ class VAE(nn.Module):
             latents=self.latent_dim,
             conditions=self.conditions,
         )
+        if self.is_hierarchical:
+            return ladder.LadderEncoder(sizes, self.settings.dropout), ladder.LadderDecoder(sizes)
         our_encoder, our_decoder = networks.build(sizes, self.settings)
         return (
             our_encoder if encoder is None else encoder,
@@ -116,7 +150,7 @@ class VAE(nn.Module):
         size = math.prod(self.shape)
         starts = {
             name: torch.tensor(start, dtype=torch.get_default_dtype())
-            for name, start in self.likelihood.initial_weights(size).items()
+            for name, start in self.likelihood.initial_weights().items()
         }
         self.likelihood_weights = nn.ParameterDict(starts)
         self.likelihood.weights = self.likelihood_weights  # type: ignore[assignment]
@@ -127,43 +161,105 @@ class VAE(nn.Module):
         self.register_buffer("centre", torch.full((size,), 0.5) if is_centred(settings) else None)
         self.register_buffer("spread", torch.ones(size) if settings.standardise else None)
 
-    def model(self, x: Tensor, condition: Tensor | None = None) -> None:
-        """Run p(z) p(x | z). Without gradients, as in `Predictive`, the gaps of x get draws."""
-        register(self, "decoder", self.decoder)
-        register(self, "likelihood", self.likelihood_weights)
-        with pyro.plate("items", len(x)):
-            with self._kl_scale():
-                z = pyro.sample("z", self.prior(x))
-            values, present = self.observed(x)
-            output = self._as_decoded(z, condition)
-            item = x.shape[1:] if x.ndim > 2 else self.shape
-            shapes.check_order(output.shape[1:], self.likelihood.outputs, item)
-            likelihood = self.likelihood.objective(self._in_rows(output, z))
-            if present is not True and not torch.is_grad_enabled():
-                values = torch.where(present, values, likelihood.sample())  # type: ignore[arg-type]
-            pyro.sample("x", likelihood.mask(present).to_event(1), obs=values)
+    # What a model and a guide call
 
-    def guide(self, x: Tensor, condition: Tensor | None = None) -> None:
-        """Draw z from q(z | x)."""
-        register(self, "encoder", self.encoder)
-        register(self, "flows", self.flows)
-        posterior = self.posterior(x, condition)
-        with self._kl_scale():
-            with pyro.plate("items", len(x)):
-                pyro.sample("z", posterior)
-            if self.settings.free_bits:  # what a latent's KL lacks of them is charged all the same
-                each = kl_divergence(posterior.base_dist, _standard_normal(x, ()))
-                unused = (self.settings.free_bits - each.mean(dim=0)).relu()
-                _factor("free_bits", len(x) * unused.sum())
+    def register(self) -> None:
+        """Enter all trainable weights in Pyro's store, as `vae.NAME`.
 
-    def _kl_scale(self) -> AbstractContextManager[object]:
-        return pyro.poutine.scale(scale=self.settings.beta * self.kl_weight)
+        Values that you have loaded into the store are kept. A second VAE gets `vae_2.NAME`.
+        """
+        parameter_store.register(self)
 
-    def prior(self, like: Tensor) -> TorchDistribution:
-        """Give p(z), with the type and device of a tensor."""
+    def count(self, x: Tensor | None, condition: Tensor | None, size: int | None) -> int:
+        """Return the number of items: that of x, or else of the conditions, or else `size`."""
+        for given in (x, condition):
+            if given is not None and given.ndim > 1:
+                return len(given)
+        if size is None:
+            raise ValueError("Give x, or the `size` of the batch to draw.")
+        return size
+
+    @property
+    def kl_scale(self) -> float:
+        """The weight of the latents' terms in the ELBO."""
+        return self.settings.beta * self.kl_weight
+
+    def prior(self, like: Tensor | None = None) -> TorchDistribution:
+        """Return p(z). The standard normal has the type and device of `like`, or the weights'."""
+        if self.own_prior is not None:
+            own = self._own_prior()
+            return own if own.event_shape else dist.Independent(own.expand([self.latent_dim]), 1)
         if self.mixture_prior is not None and self.mixture_prior.fitted:
             return self.mixture_prior.distribution()
-        return _standard_normal(like, (self.latent_dim,)).to_event(1)
+        return self.standard_normal((self.latent_dim,), like)
+
+    def _own_prior(self) -> Distribution:
+        own: Any = self.own_prior
+        return own if isinstance(own, Distribution) else own()
+
+    def standard_normal(self, shape: tuple[int, ...], like: Tensor | None = None) -> Distribution:
+        """Return one with this event shape, and the type and device of a tensor or the weights."""
+        like = next(self.parameters()) if like is None else like
+        # A plain number as the scale would be copied to an accelerator at every step.
+        normal = dist.Normal(like.new_zeros(shape), like.new_ones(shape), validate_args())
+        return normal.to_event(len(shape))
+
+    @property
+    def detail_shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of the latents below z, from the top. Only the hierarchy has any."""
+        return self.decoder.detail_shapes if self.is_hierarchical else []
+
+    def outputs(
+        self,
+        z: Tensor,
+        condition: Tensor | None = None,
+        x: Tensor | None = None,
+        details: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Return the decoder's outputs for the likelihood, as one row for each z.
+
+        Given the data x, check that the decoder's axes are in its order.
+        """
+        given = self._given(condition)
+        if self.is_hierarchical:
+            return self.decoder(z, condition, details).to(z.dtype)
+        rows = z.reshape(-1, self.latent_dim)
+        for_each_z = (one.expand(*z.shape[:-1], -1).reshape(len(rows), -1) for one in given)
+        output = self.decoder(rows, *for_each_z)
+        count = self.likelihood.outputs
+        shapes.check_output_size(output.shape, len(rows), count, self.shape)
+        if x is not None:
+            shapes.check_order(output.shape[1:], count, x.shape[1:] if x.ndim > 2 else self.shape)
+        return output.reshape(*z.shape[:-1], count * math.prod(self.shape)).to(z.dtype)
+
+    def observe(self, outputs: Tensor, x: Tensor | None) -> tuple[Distribution, Tensor | None]:
+        """Return the distribution of the site "x", with any gaps masked, and its observed value.
+
+        Without gradients, as in `Predictive`, the gaps get draws.
+        """
+        likelihood = self.likelihood.objective(outputs)
+        if x is not None:
+            x, present = self.observed(x)
+            if isinstance(present, Tensor):
+                x = x if torch.is_grad_enabled() else x.where(present, likelihood.sample())
+                likelihood = likelihood.mask(present)
+        return likelihood.to_event(len(self.likelihood.event_shape)), x
+
+    def bottom_up(
+        self, x: Tensor, condition: Tensor | None = None
+    ) -> tuple[Distribution, list[ladder.Feature]]:
+        """Return the hierarchy's q(z | x), and what its encoder tells each layer of details."""
+        self._given(condition)
+        loc, scale, features = self.encoder.climb(self._encoder_input(x), condition)
+        return dist.Normal(loc, scale, validate_args()).to_event(1), features
+
+    def unused_free_bits(self, posterior: TorchDistribution) -> Tensor:
+        """Return what the latents' KLs lack of their free bits. It is charged all the same."""
+        normal = posterior.base_dist
+        each = kl_divergence(normal, self.standard_normal((), normal.loc))
+        return len(each) * (self.settings.free_bits - each.mean(dim=0)).relu().sum()
+
+    # After training
 
     @torch.no_grad()
     def fit_prior(self, batches: Iterable[Tensor | tuple[Tensor, Tensor | None]]) -> None:
@@ -179,7 +275,7 @@ class VAE(nn.Module):
         self.mixture_prior.fit(draws.cpu().numpy(), items, self.settings.seed)
 
     def posterior(self, x: Tensor, condition: Tensor | None = None) -> TorchDistribution:
-        """Give q(z | x)."""
+        """Return q(z | x)."""
         normal = dist.Normal(
             *self._loc_scale(x, condition), validate_args=validate_args()
         ).to_event(1)
@@ -188,42 +284,30 @@ class VAE(nn.Module):
         return dist.TransformedDistribution(normal, list(self.flows), validate_args=validate_args())
 
     def encode(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
-        """Give the mean of q(z | x); with flows, the image of the mean of their base."""
+        """Return the mean of q(z | x); with flows, the image of the mean of their base."""
         z, _ = self._loc_scale(x, condition)
         for flow in self.flows:
             z = flow(z)
         return z
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
-        """Give the likelihood's outputs, as one row for each z."""
-        return self._in_rows(self._as_decoded(z, condition), z)
-
-    def _as_decoded(self, z: Tensor, condition: Tensor | None) -> Tensor:
-        """Give the decoder's output in its own layout, with all axes of z but the last joined."""
-        rows = z.reshape(-1, self.latent_dim)
-        for_each_z = (one.expand(*z.shape[:-1], -1) for one in self._given(condition))
-        given = (one.reshape(len(rows), -1) for one in for_each_z)
-        output = self.decoder(rows, *given)
-        shapes.check_output_size(output.shape, len(rows), self.likelihood.outputs, self.shape)
-        return output
-
-    def _in_rows(self, output: Tensor, z: Tensor) -> Tensor:
-        size = self.likelihood.outputs * math.prod(self.shape)
-        return output.reshape(*z.shape[:-1], size).to(z.dtype)
+        """Return the decoder's means in the data's units, of shape `(…, *shape)`."""
+        mean = self.likelihood.mean(self.outputs(z, condition))
+        return mean.reshape(*z.shape[:-1], *self.shape)
 
     def observed(self, x: Tensor) -> tuple[Tensor, Tensor | bool]:
-        """Give the values that the likelihood scores, in rows, and a mask of those present."""
+        """Return the data in the shape of the site "x", and a mask of the values present."""
         self._check_layout(x)
-        x = x.reshape(len(x), -1)
+        x = x.reshape(len(x), *self.likelihood.event_shape)
         if validate_args() and (fault := self.likelihood.fault_in(x)):
             raise ValueError(fault)
         if not _may_have_gaps(x):
             return self.likelihood.observed(x), True
-        filled = x.nan_to_num(0.5)  # every likelihood scores that finitely, and the mask drops it
+        filled = x.nan_to_num(0.5)  # that keeps NaN out of gradients, and the mask drops it
         return self.likelihood.observed(filled), ~x.isnan()
 
     def _given(self, condition: Tensor | None) -> tuple[Tensor, ...]:
-        """Give the networks' further arguments: the condition, or none."""
+        """Return the networks' further arguments: the condition, or none."""
         found = 0 if condition is None else condition.shape[-1]
         if found != self.conditions:
             raise ValueError(
@@ -232,19 +316,19 @@ class VAE(nn.Module):
         return () if condition is None else (condition,)
 
     def _encoder_input(self, x: Tensor) -> Tensor:
-        """Give our encoder rows, and the user's own the shape that x came in."""
+        """Return our encoder rows, and the user's own the shape that x came in."""
+        self._check_layout(x)
         is_ours = isinstance(self.encoder, networks.Encoder)
         is_masked = self.settings.missing == "masked"
         if is_masked and not is_ours:
             return x
         rows = x.reshape(len(x), -1)
         missing = rows.isnan() if is_masked or _may_have_gaps(rows) else None
-        rows = self.likelihood.for_encoder(rows)
+        rows = self.likelihood.observed(rows)
         rows = encoder_input(rows, missing, self.centre, self.spread, self.settings)
         return rows if is_ours else rows.reshape(x.shape)
 
     def _loc_scale(self, x: Tensor, condition: Tensor | None) -> tuple[Tensor, Tensor]:
-        self._check_layout(x)
         x = self._encoder_input(x)
         output = self.encoder(x, *self._given(condition))
         if isinstance(output, Tensor) or output[0].shape != (len(x), self.latent_dim):
@@ -266,17 +350,6 @@ class VAE(nn.Module):
                 f"This VAE takes items of shape {self.shape}, not {tuple(x.shape[1:])}. "
                 "If the channels come first, pass x.permute(0, 2, 3, 1)."
             )
-
-
-def _standard_normal(like: Tensor, shape: tuple[int, ...]) -> dist.Normal:
-    """A plain number as the scale would be copied to an accelerator at every step."""
-    return dist.Normal(like.new_zeros(shape), like.new_ones(shape), validate_args=validate_args())
-
-
-def _factor(name: str, term: Tensor) -> None:
-    """It is a guide's `pyro.factor`, which takes no `validate_args`."""
-    unit = dist.Unit(term, has_rsample=True, validate_args=validate_args())
-    pyro.sample(name, unit, obs=unit.sample(), infer={"is_auxiliary": True})
 
 
 def _may_have_gaps(x: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """`fit_lambda`: from observations to ArviZ data."""
 
 import math
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -23,7 +24,7 @@ from ..support.choices import BACKENDS, LAMBDA_METHODS
 from ..support.limits import MOST_NUMBERS, check_held
 from ..support.messages import one_of, progress_bar
 from ..support.threads import in_turn, keeping_filters
-from . import criticism, exact
+from . import criticism, exact, summarised
 from . import groups as pooling
 from .dispersion import Summary
 from .hyperprior import FLAT, Prior
@@ -213,10 +214,13 @@ def _fit_columns(data: Summary, dtype: np.dtype, request: Request) -> Draws:
     with engine.isolated(dtype, fitting.seed):
         prior = engine.logit_prior(np.array(request.prior, dtype))
         arguments: tuple[Any, ...]
+        pair: tuple[Program, Program]
         if request.dispersion is None:
-            pair, particles = (pairs.dispersed_model, pairs.dispersed_guide), _FEWER_PARTICLES
+            pair = summarised.dispersed_model, summarised.dispersed_guide
+            particles = _FEWER_PARTICLES
             summary = core.inverse_mean(data.means), data.dispersions, data.counts[0]
-            arguments = *(np.array(part, dtype) for part in summary), prior
+            ppl = import_module(request.backend)
+            arguments = ppl, *(np.array(part, dtype) for part in summary), prior
             sites = ["logits", "log_dispersion"]
         else:
             # The log density is linear in x, so the weighted mean stands for all rows.
@@ -298,16 +302,17 @@ def _fit_population(groups: pooling.Weighted, request: Request) -> Draws:
         return Draws({name: value.reshape(request.shape) for name, value in values.items()})
 
     dtype = np.dtype(float)
-    engine, pairs = load(request.backend, __package__)
+    engine, _ = load(request.backend, __package__)
     with engine.isolated(dtype, fitting.seed):
         prior = engine.logit_prior(np.array(request.prior))
-        arguments = groups.means, groups.counts, prior, groups.dispersion
+        ppl = import_module(request.backend)
+        arguments = ppl, groups.means, groups.counts, prior, groups.dispersion
         if request.method == "svi":
             shapes: dict[str, tuple[int, ...]] = {"population_logits": (), "strength": ()}
-            pair = pairs.collapsed_model, pairs.collapsed_guide
+            pair = summarised.collapsed_model, summarised.collapsed_guide
             return engine.svi(*pair, arguments, shapes, fitting, _RATE, _FEWER_PARTICLES)
         rough = pooling.draw_shared(groups, request, ROUGH_DRAWS)
         rough["strength"] = np.log(rough["strength"])
-        result = _nuts(engine, pairs.collapsed_model, arguments, rough, dtype, request)
+        result = _nuts(engine, summarised.collapsed_model, arguments, rough, dtype, request)
     result.values["strength"] = np.exp(result.values["strength"])
     return result

@@ -35,7 +35,7 @@ _REACH = 10
 
 
 class Weighted(NamedTuple):
-    """The arguments of the grouped models, but for the prior."""
+    """The data of `collapsed_model`."""
 
     means: np.ndarray
     counts: np.ndarray

@@ -1,4 +1,4 @@
-"""What the models of both back ends share: priors, formulas, and where the guides start."""
+"""The priors and formulas that all methods of `fit_lambda` share."""
 
 import math
 from typing import NamedTuple
@@ -29,19 +29,11 @@ LIKENESS = LogNormal(math.log(20), 1.5)
 STRENGTH = LogNormal(0.0, 3.0)
 """How many values the population's mean is worth to each group. Groups then differ by a twentieth
 to twenty times as much as values within them do, with a probability of 95%."""
-FIRST_SCALES = 0.05, 0.3
-"""A guide starts narrow in the population's logit, and in the log of the strength."""
 
 
-def pseudo_counts(
-    logits: Array, strength: Array, means: Array = 0.0, counts: Array = 0.0
-) -> tuple[Array, Array, Array]:
-    """Give (α, β, ν) worth `strength` observations at the mean μ(logits), plus any data."""
-    return (
-        strength * core.mean(logits) + counts * means,
-        strength * core.mean(-logits) + counts * (1 - means),
-        strength + counts,
-    )
+def pseudo_counts(logits: Array, strength: Array) -> tuple[Array, Array, Array]:
+    """Return (α, β, ν) worth `strength` observations at the mean μ(logits)."""
+    return strength * core.mean(logits), strength * core.mean(-logits), strength
 
 
 def quasi_log_likelihood(
@@ -54,16 +46,3 @@ def quasi_log_likelihood(
     """
     deviance = 2 * rows * core.kl_divergence(estimate, logits) + (rows - 1) * found
     return -(deviance * namespace(logits).exp(-log_dispersion) + rows * log_dispersion) / 2
-
-
-def inside(mean: Array) -> Array:
-    """Move a guide's first mean off exactly 0 and 1, where its logit would be infinite."""
-    return mean + 1e-6 * (1.0 * (mean == 0) - 1.0 * (mean == 1))
-
-
-def population_start(means: Array, counts: Array, dispersion: Array) -> tuple[Array, Array]:
-    """Return a guide's first logit for the population, and a unit that suits steps from it."""
-    start = core.inverse_mean(inside(means.mean()))
-    variance = core.variance(start)
-    between = ((means - means.mean()) ** 2).mean()
-    return start, (between + dispersion * variance / counts.sum()) ** 0.5 / variance

@@ -1,143 +1,146 @@
-"""Models of λ for NumPyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
+"""Models of λ for NumPyro, with their guides. Copy this file to change them."""
 
-# ruff: noqa: E402
-from cb_ppl._extras import require
+# This comes first, so that a missing extra is named.
+from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
 
-require("numpyro")
-
+# isort: split
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
+from cb_ppl import core
 
-from .hyperprior import (
-    FIRST_SCALES,
-    LOG_DISPERSION,
-    STRENGTH,
-    inside,
-    population_start,
-    pseudo_counts,
-    quasi_log_likelihood,
-)
-
-__all__ = [
-    "collapsed_guide",
-    "collapsed_model",
-    "dispersed_guide",
-    "dispersed_model",
-    "grouped_guide",
-    "grouped_model",
-    "guide",
-    "model",
-]
+__all__ = ["grouped_guide", "grouped_model", "guide", "model"]
 
 
-def model(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
+def model(
+    x: Array | None, prior: dist.Distribution, weights: Array | float = 1.0, *, size: int = 100
+) -> Array:
     """Model one λ for x of shape (rows,), or one for each column of (rows, columns).
 
     Args:
-        x: values in [0, 1].
-        prior: a `LogitCBeta`, for each column's logit.
+        x: values in [0, 1], or None to generate them.
+        prior: any distribution of the logit. To generate a table, expand it to (columns,).
         weights: how often each row counts: one number, or of shape (rows,).
+        size: the number of rows to generate.
+
+    >>> numpyro.handlers.seed(model, 0)(None, dist.Normal(0.0, 5.0).expand([3]), size=10).shape
+    (10, 3)
     """
-    logits = numpyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
-    with numpyro.plate("rows", len(x)), numpyro.handlers.scale(scale=weights):
-        numpyro.sample("x", ContinuousBernoulli(logits=logits).to_event(x.ndim - 1), obs=x)
+    prior = _for_columns(prior, x)
+    logits = numpyro.sample("logits", prior)
+    rows = size if x is None else len(x)
+    with numpyro.plate("rows", rows), numpyro.handlers.scale(scale=weights):
+        likelihood = ContinuousBernoulli(logits=logits).to_event(prior.event_dim)
+        return numpyro.sample("x", likelihood, obs=x)
 
 
-def guide(x: Array, prior: LogitCBeta, weights: Array | float = 1.0) -> None:
-    """Update the prior on `count` values of mean `mean`: exact where these are the data's."""
-    rows = jnp.broadcast_to(weights, len(x)).sum()  # the guide starts wide, with a tenth of them
-    start = inside(jnp.mean(x, axis=0))
-    mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
-    count = numpyro.param("count", jnp.full_like(start, rows / 10), constraint=constraints.positive)
-    numpyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
+def guide(
+    x: Array | None, prior: dist.Distribution, weights: Array | float = 1.0, *, size: int = 100
+) -> None:
+    """Update a `LogitCBeta` on `count` values of mean `mean`: exact where these are the data's.
 
-
-def dispersed_model(estimates: Array, found: Array, rows: Array, prior: LogitCBeta) -> None:
-    """Model one λ and one dispersion for each column, by the CB's quasi-likelihood.
-
-    Args:
-        estimates: the logits that have the columns' means, of shape (columns,).
-        found: each column's sample variance, over that of the CB with its mean.
-        rows: their number.
-        prior: a `LogitCBeta`, for each column's logit.
+    Any other prior gets a normal guide. x only sets the start, so after a fit it may be None.
     """
-    with numpyro.plate("columns", len(found)):
-        student = dist.StudentT(*LOG_DISPERSION)
-        log_dispersion = numpyro.sample("log_dispersion", student)
-        logits = numpyro.sample("logits", prior)
-        numpyro.factor("x", quasi_log_likelihood(logits, log_dispersion, estimates, found, rows))
-
-
-def dispersed_guide(estimates: Array, found: Array, rows: Array, prior: LogitCBeta) -> None:
-    """Draw the dispersion's log from a normal, and the logit exactly given that."""
-    unit = (2 / rows) ** 0.5  # the standard error of a variance's log
-    loc = numpyro.param("loc", jnp.zeros_like(found))
-    scale = numpyro.param("scale", jnp.ones_like(found), constraint=constraints.positive)
-    with numpyro.plate("columns", len(found)):
-        around = dist.Normal(jnp.log(found) + unit * loc, unit * scale)
-        count = rows * jnp.exp(-numpyro.sample("log_dispersion", around))
-        ones, zeros, _ = pseudo_counts(estimates, count)
-        alpha, beta = prior.concentration1 + ones, prior.concentration0 + zeros
-        numpyro.sample("logits", LogitCBeta(alpha, beta, prior.nu + count))
-
-
-def _population(prior: LogitCBeta, dispersion: Array | float) -> LogitCBeta:
-    logits = numpyro.sample("population_logits", prior)
-    strength = numpyro.sample("strength", dist.LogNormal(*STRENGTH))
-    return LogitCBeta(*pseudo_counts(logits, strength / dispersion))
+    base = prior.base_dist if isinstance(prior, dist.ExpandedDistribution) else prior
+    if isinstance(base, LogitCBeta):
+        rows = jnp.broadcast_to(weights, size if x is None else len(x)).sum()
+        start = None if x is None else _inside(jnp.mean(x, axis=0))
+        mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
+        # It starts wide, with a tenth of the rows.
+        count = numpyro.param(
+            "count", jnp.full_like(mean, rows / 10), constraint=constraints.positive
+        )
+        numpyro.sample("logits", base.posterior(mean[None], count[None]).to_event())
+    else:
+        numpyro.sample("logits", _normal_guide("logits", _for_columns(prior, x), x))
 
 
 def grouped_model(
-    means: Array, counts: Array, prior: LogitCBeta, dispersion: Array | float = 1.0
-) -> None:
-    """Model one λ for each group, given the mean and the number of its values, which suffice.
-
-    The groups share a C-Beta prior worth `strength` observations at the population's mean.
+    x: Array | None, prior: dist.Distribution, *, groups: Array, num_groups: int | None = None
+) -> Array:
+    """Model one λ for each group. They share a prior worth `strength` values at a common mean.
 
     Args:
-        means, counts: of shape (groups,).
-        prior: a `LogitCBeta`, for the population's logit.
-        dispersion: the values' variance over a CB's.
+        x: values in [0, 1] of shape (rows,), or None to generate one for each entry of `groups`.
+        prior: any distribution of the population's logit.
+        groups: each row's group, as an integer from 0.
+        num_groups: by default, one more than the largest of those. Give it if `groups` is traced.
     """
-    shared = _population(prior, dispersion)
-    with numpyro.plate("groups", len(means)):
-        logits = numpyro.sample("logits", shared)
-        with numpyro.handlers.scale(scale=counts / dispersion):
-            numpyro.sample("x", ContinuousBernoulli(logits=logits), obs=means)
+    population = numpyro.sample("population_logits", prior)
+    strength = numpyro.sample("strength", dist.LogNormal(0.0, 3.0))
+    with numpyro.plate("groups", _count(groups, num_groups)):
+        logits = numpyro.sample("logits", _group_prior(population, strength))
+    with numpyro.plate("rows", len(groups)):
+        return numpyro.sample("x", ContinuousBernoulli(logits=_take(logits, groups)), obs=x)
 
 
 def grouped_guide(
-    means: Array, counts: Array, prior: LogitCBeta, dispersion: Array | float = 1.0
+    x: Array | None, prior: dist.Distribution, *, groups: Array, num_groups: int | None = None
 ) -> None:
-    """Draw the two shared parameters from normals, and the groups exactly given those."""
-    logits, strength = collapsed_guide(means, counts, prior, dispersion)
-    posterior = pseudo_counts(logits, strength / dispersion, means, counts / dispersion)
-    with numpyro.plate("groups", len(means)):
-        numpyro.sample("logits", LogitCBeta(*posterior))
+    """Draw the two shared parameters from normals, and update their prior for each group.
+
+    The update is on `group_count` values of mean `group_mean`. These start at the data's, where it
+    is exact. After a fit x may be None.
+    """
+    population = numpyro.sample("population_logits", _normal_guide("population", prior, x))
+    loc = numpyro.param("strength_loc", 0.0)
+    scale = numpyro.param("strength_scale", 0.3, constraint=constraints.positive)
+    strength = numpyro.sample("strength", dist.LogNormal(loc, scale))
+
+    num_groups = _count(groups, num_groups)
+    means, counts = (None, None) if x is None else _group_means(x, groups, num_groups)
+    mean = numpyro.param("group_mean", means, constraint=constraints.unit_interval)
+    count = numpyro.param("group_count", counts, constraint=constraints.positive)
+    with numpyro.plate("groups", num_groups):
+        updated = _group_prior(population, strength).posterior(mean[None], count[None])
+        numpyro.sample("logits", updated)
 
 
-def collapsed_model(
-    means: Array, counts: Array, prior: LogitCBeta, dispersion: Array | float = 1.0
-) -> None:
-    """Integrate the groups' logits out of `grouped_model`, which leaves NUTS no funnel."""
-    shared = _population(prior, dispersion)
-    with numpyro.plate("groups", len(means)):
-        numpyro.factor("x", shared.log_marginal(means[None], counts[None] / dispersion))
+def _for_columns(prior: dist.Distribution, x: Array | None) -> dist.Distribution:
+    """Return the prior of all columns' logits as one event."""
+    if x is not None and not prior.event_shape:
+        prior = prior.expand(x.shape[1:])
+    return prior.to_event()
 
 
-def collapsed_guide(
-    means: Array, counts: Array, prior: LogitCBeta, dispersion: Array | float = 1.0
-) -> tuple[Array, Array]:
-    """Draw the population's logit and the strength. The ELBO is that of the grouped pair."""
-    start, unit = population_start(means, counts, dispersion)
-    loc = numpyro.param("loc", jnp.array([0.0, STRENGTH.loc]))
-    scale = numpyro.param("scale", jnp.array(FIRST_SCALES), constraint=constraints.positive)
-    around = dist.Normal(start + unit * loc[0], unit * scale[0])
-    logits = numpyro.sample("population_logits", around)
-    strength = numpyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
-    return logits, strength
+def _group_prior(population: Array, strength: Array) -> LogitCBeta:
+    """Return the C-Beta that is worth `strength` values at the mean of the population's CB."""
+    return LogitCBeta(strength * core.mean(population), strength * core.mean(-population), strength)
+
+
+def _normal_guide(name: str, prior: dist.Distribution, x: Array | None) -> dist.Distribution:
+    """Return a normal mapped onto the prior's support. It starts at the data's logit, if it can."""
+    to_support = dist.biject_to(prior.support)
+    start = None
+    if x is not None:
+        logits = core.inverse_mean(_inside(jnp.mean(x, axis=0)))
+        start = jnp.arcsinh(jnp.where(prior.support.check(logits), to_support.inv(logits), 0))
+    # Through sinh, an optimiser's steps grow with the logit, which may be in the thousands.
+    loc = jnp.sinh(numpyro.param(f"{name}_loc", start))
+    scale = numpyro.param(f"{name}_scale", jnp.full_like(loc, 0.1), constraint=constraints.positive)
+    return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(), to_support)
+
+
+def _group_means(x: Array, groups: Array, num_groups: int) -> tuple[Array, Array]:
+    """Return each group's mean and count. An empty group's count is small, but positive."""
+    counts = jnp.zeros(num_groups).at[groups].add(1).clip(1e-6)
+    return _inside(jnp.zeros(num_groups).at[groups].add(x) / counts), counts
+
+
+def _count(groups: Array, num_groups: int | None) -> int:
+    """A plate's size must be known while JAX traces, so NumPy finds it."""
+    return num_groups or int(np.asarray(groups).max()) + 1
+
+
+def _take(logits: Array, groups: Array) -> Array:
+    """A group beyond the last gets NaN, where plain indexing would silently take the last."""
+    return jnp.take(logits, jnp.asarray(groups, int), axis=-1, mode="fill")
+
+
+def _inside(mean: Array) -> Array:
+    """Move a mean off exactly 0 and 1, where its logit would be infinite."""
+    return jnp.where(mean == 0, 1e-6, jnp.where(mean == 1, 1 - 1e-6, mean))

@@ -1,147 +1,141 @@
-"""Models of λ for Pyro. `prior` is a `LogitCBeta`; `weights` says how often each row counts."""
+"""Models of λ for Pyro, with their guides. Copy this file to change them."""
 
-from cb_ppl._extras import require
+# This comes first, so that a missing extra is named.
+from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
 
-require("pyro")
-
+# isort: split
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro.distributions import constraints
 from torch import Tensor
+from torch.distributions import biject_to
 
-from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
+from cb_ppl import core
 
-from ..support.isolation import validate_args
-from .hyperprior import (
-    FIRST_SCALES,
-    LOG_DISPERSION,
-    STRENGTH,
-    inside,
-    population_start,
-    pseudo_counts,
-    quasi_log_likelihood,
-)
-
-__all__ = [
-    "collapsed_guide",
-    "collapsed_model",
-    "dispersed_guide",
-    "dispersed_model",
-    "grouped_guide",
-    "grouped_model",
-    "guide",
-    "model",
-]
+__all__ = ["grouped_guide", "grouped_model", "guide", "model"]
 
 
-def model(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
+def model(
+    x: Tensor | None, prior: dist.Distribution, weights: Tensor | float = 1.0, *, size: int = 100
+) -> Tensor:
     """Model one λ for x of shape (rows,), or one for each column of (rows, columns).
 
     Args:
-        x: values in [0, 1].
-        prior: a `LogitCBeta`, for each column's logit.
+        x: values in [0, 1], or None to generate them.
+        prior: any distribution of the logit. To generate a table, expand it to (columns,).
         weights: how often each row counts: one number, or of shape (rows,).
+        size: the number of rows to generate.
+
+    >>> model(None, dist.Normal(0.0, 5.0).expand([3]), size=10).shape
+    torch.Size([10, 3])
     """
-    logits = pyro.sample("logits", prior.expand(x.shape[1:]).to_event(x.ndim - 1))
-    with pyro.plate("rows", len(x)), pyro.poutine.scale(scale=weights):
-        law = ContinuousBernoulli(logits=logits, validate_args=validate_args())
-        pyro.sample("x", law.to_event(x.ndim - 1), obs=x)
+    prior = _for_columns(prior, x)
+    logits = _before_rows(pyro.sample("logits", prior), prior.event_dim)
+    with pyro.plate("rows", size if x is None else len(x)), pyro.poutine.scale(scale=weights):
+        return pyro.sample("x", ContinuousBernoulli(logits=logits).to_event(prior.event_dim), obs=x)
 
 
-def guide(x: Tensor, prior: LogitCBeta, weights: Tensor | float = 1.0) -> None:
-    """Update the prior on `count` values of mean `mean`: exact where these are the data's."""
-    rows = torch.as_tensor(weights).expand(len(x)).sum()
-    mean = pyro.param("mean", inside(x.mean(dim=0)), constraints.unit_interval)
-    first_count = torch.ones_like(x[0]) * rows / 10  # the guide starts wide
-    count = pyro.param("count", first_count, constraints.positive)
-    pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event(x.ndim - 1))
+def guide(
+    x: Tensor | None, prior: dist.Distribution, weights: Tensor | float = 1.0, *, size: int = 100
+) -> None:
+    """Update a `LogitCBeta` on `count` values of mean `mean`: exact where these are the data's.
 
-
-def dispersed_model(estimates: Tensor, found: Tensor, rows: Tensor, prior: LogitCBeta) -> None:
-    """Model one λ and one dispersion for each column, by the CB's quasi-likelihood.
-
-    Args:
-        estimates: the logits that have the columns' means, of shape (columns,).
-        found: each column's sample variance, over that of the CB with its mean.
-        rows: their number.
-        prior: a `LogitCBeta`, for each column's logit.
+    Any other prior gets a normal guide. x only sets the start, so after a fit it may be None.
     """
-    with pyro.plate("columns", len(found)):
-        student = dist.StudentT(*found.new_tensor(LOG_DISPERSION))
-        log_dispersion = pyro.sample("log_dispersion", student)
-        logits = pyro.sample("logits", prior)
-        pyro.factor("x", quasi_log_likelihood(logits, log_dispersion, estimates, found, rows))
-
-
-def dispersed_guide(estimates: Tensor, found: Tensor, rows: Tensor, prior: LogitCBeta) -> None:
-    """Draw the dispersion's log from a normal, and the logit exactly given that."""
-    unit = (2 / rows) ** 0.5  # the standard error of a variance's log
-    loc = pyro.param("loc", torch.zeros_like(found))
-    scale = pyro.param("scale", torch.ones_like(found), constraints.positive)
-    with pyro.plate("columns", len(found)):
-        around = dist.Normal(found.log() + unit * loc, unit * scale)
-        count = rows * torch.exp(-pyro.sample("log_dispersion", around))
-        ones, zeros, _ = pseudo_counts(estimates, count)
-        alpha, beta = prior.concentration1 + ones, prior.concentration0 + zeros
-        pyro.sample(
-            "logits", LogitCBeta(alpha, beta, prior.nu + count, validate_args=validate_args())
-        )
-
-
-def _population(x: Tensor, prior: LogitCBeta, dispersion: Tensor | float) -> LogitCBeta:
-    logits = pyro.sample("population_logits", prior)
-    strength = pyro.sample("strength", dist.LogNormal(*x.new_tensor(STRENGTH)))
-    return LogitCBeta(*pseudo_counts(logits, strength / dispersion), validate_args=validate_args())
+    if isinstance(prior, LogitCBeta):
+        rows = torch.as_tensor(weights).expand(size if x is None else len(x)).sum()
+        start = None if x is None else _inside(x.mean(dim=0))
+        mean = pyro.param("mean", start, constraints.unit_interval)
+        # It starts wide, with a tenth of the rows.
+        count = pyro.param("count", torch.ones_like(mean) * rows / 10, constraints.positive)
+        pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event())
+    else:
+        pyro.sample("logits", _normal_guide("logits", _for_columns(prior, x), x))
 
 
 def grouped_model(
-    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
-) -> None:
-    """Model one λ for each group, given the mean and the number of its values, which suffice.
-
-    The groups share a C-Beta prior worth `strength` observations at the population's mean.
+    x: Tensor | None, prior: dist.Distribution, *, groups: Tensor, num_groups: int | None = None
+) -> Tensor:
+    """Model one λ for each group. They share a prior worth `strength` values at a common mean.
 
     Args:
-        means, counts: of shape (groups,).
-        prior: a `LogitCBeta`, for the population's logit.
-        dispersion: the values' variance over a CB's.
+        x: values in [0, 1] of shape (rows,), or None to generate one for each entry of `groups`.
+        prior: any distribution of the population's logit.
+        groups: each row's group, as an integer from 0.
+        num_groups: by default, one more than the largest of those.
     """
-    shared = _population(means, prior, dispersion)
-    with pyro.plate("groups", len(means)):
-        logits = pyro.sample("logits", shared)
-        with pyro.poutine.scale(scale=counts / dispersion):
-            pyro.sample(
-                "x", ContinuousBernoulli(logits=logits, validate_args=validate_args()), obs=means
-            )
+    population = pyro.sample("population_logits", prior)
+    strength = pyro.sample("strength", dist.LogNormal(population.new_zeros(()), 3.0))
+    with pyro.plate("groups", num_groups or int(groups.max()) + 1):
+        logits = pyro.sample("logits", _group_prior(population, strength))
+    with pyro.plate("rows", len(groups)):
+        return pyro.sample("x", ContinuousBernoulli(logits=logits[..., _index(groups)]), obs=x)
 
 
 def grouped_guide(
-    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
+    x: Tensor | None, prior: dist.Distribution, *, groups: Tensor, num_groups: int | None = None
 ) -> None:
-    """Draw the two shared parameters from normals, and the groups exactly given those."""
-    logits, strength = collapsed_guide(means, counts, prior, dispersion)
-    posterior = pseudo_counts(logits, strength / dispersion, means, counts / dispersion)
-    with pyro.plate("groups", len(means)):
-        pyro.sample("logits", LogitCBeta(*posterior, validate_args=validate_args()))
+    """Draw the two shared parameters from normals, and update their prior for each group.
+
+    The update is on `group_count` values of mean `group_mean`. These start at the data's, where it
+    is exact. After a fit x may be None.
+    """
+    population = pyro.sample("population_logits", _normal_guide("population", prior, x))
+    loc = pyro.param("strength_loc", population.new_zeros(()))
+    scale = pyro.param("strength_scale", population.new_tensor(0.3), constraints.positive)
+    strength = pyro.sample("strength", dist.LogNormal(loc, scale))
+
+    num_groups = num_groups or int(groups.max()) + 1
+    means, counts = (None, None) if x is None else _group_means(x, _index(groups), num_groups)
+    mean = pyro.param("group_mean", means, constraints.unit_interval)
+    count = pyro.param("group_count", counts, constraints.positive)
+    with pyro.plate("groups", num_groups):
+        pyro.sample("logits", _group_prior(population, strength).posterior(mean[None], count[None]))
 
 
-def collapsed_model(
-    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
-) -> None:
-    """Integrate the groups' logits out of `grouped_model`, which leaves NUTS no funnel."""
-    shared = _population(means, prior, dispersion)
-    with pyro.plate("groups", len(means)):
-        pyro.factor("x", shared.log_marginal(means[None], counts[None] / dispersion))
+def _for_columns(prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
+    """Return the prior of all columns' logits as one event."""
+    if x is not None and not prior.event_shape:
+        prior = prior.expand(x.shape[1:])
+    return prior.to_event()
 
 
-def collapsed_guide(
-    means: Tensor, counts: Tensor, prior: LogitCBeta, dispersion: Tensor | float = 1.0
-) -> tuple[Tensor, Tensor]:
-    """Draw the population's logit and the strength. The ELBO is that of the grouped pair."""
-    start, unit = population_start(means, counts, dispersion)
-    loc = pyro.param("loc", means.new_tensor([0.0, STRENGTH.loc]))
-    scale = pyro.param("scale", means.new_tensor(FIRST_SCALES), constraints.positive)
-    logits = pyro.sample("population_logits", dist.Normal(start + unit * loc[0], unit * scale[0]))
-    strength = pyro.sample("strength", dist.LogNormal(loc[1], scale[1]))
-    return logits, strength
+def _before_rows(value: Tensor, event_dim: int) -> Tensor:
+    """Restore the axis of the rows, which a vectorised `Predictive`, as in ArviZ, leaves out."""
+    has_draws_there = value.ndim > event_dim and value.shape[-event_dim - 1] > 1
+    return value.unsqueeze(-event_dim - 1) if has_draws_there else value
+
+
+def _group_prior(population: Tensor, strength: Tensor) -> LogitCBeta:
+    """Return the C-Beta that is worth `strength` values at the mean of the population's CB."""
+    return LogitCBeta(strength * core.mean(population), strength * core.mean(-population), strength)
+
+
+def _normal_guide(name: str, prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
+    """Return a normal mapped onto the prior's support. It starts at the data's logit, if it can."""
+    to_support = biject_to(prior.support)
+    start = None
+    if x is not None:
+        logits = core.inverse_mean(_inside(x.mean(dim=0)))
+        start = torch.where(prior.support.check(logits), to_support.inv(logits), 0).asinh()
+    # Through sinh, an optimiser's steps grow with the logit, which may be in the thousands.
+    loc = pyro.param(f"{name}_loc", start).sinh()
+    scale = pyro.param(f"{name}_scale", torch.full_like(loc, 0.1), constraints.positive)
+    return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(), to_support)
+
+
+def _group_means(x: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
+    """Return each group's mean and count. An empty group's count is small, but positive."""
+    counts = x.new_zeros(num_groups).index_add(0, groups, torch.ones_like(x)).clamp_min(1e-6)
+    return _inside(x.new_zeros(num_groups).index_add(0, groups, x) / counts), counts
+
+
+def _index(groups: Tensor) -> Tensor:
+    """pandas's codes are often 8-bit integers, which torch does not take as an index."""
+    return torch.as_tensor(groups).long()
+
+
+def _inside(mean: Tensor) -> Tensor:
+    """Move a mean off exactly 0 and 1, where its logit would be infinite."""
+    return torch.where(mean == 0, 1e-6, torch.where(mean == 1, 1 - 1e-6, mean))

@@ -1,7 +1,7 @@
 """A mixture's posterior by SVI or NUTS, started from a fit by EM."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -13,9 +13,9 @@ from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import FitOptions, load
 from . import em
+from .factored import Pair, capped, default_prior, guide, model
 from .families import FAMILIES
 from .families.base import Family, Parameters
-from .pair import capped, default_prior
 from .rows import Rows
 
 _RATE = 0.05
@@ -77,27 +77,6 @@ def _coordinates(
     return _Holding.of(np.dtype(float), **sites)
 
 
-class _Recipe(NamedTuple):
-    """What makes a back end's pair. The engines take plain functions, and trace their arrays."""
-
-    kind: Callable[..., Any]
-    weights: Array
-    start: Parameters
-    options: dict[str, Any]
-    prior: Any
-
-    def pair(self) -> Any:
-        return self.kind(self.weights, prior=self.prior, **self.start, **self.options)
-
-
-def _model(x: Array, sample_weight: Array, recipe: _Recipe) -> None:
-    recipe.pair().model(x, sample_weight)
-
-
-def _guide(x: Array, sample_weight: Array, recipe: _Recipe) -> None:
-    recipe.pair().guide(x, sample_weight)
-
-
 def infer(
     data: Rows,
     start: em.State,
@@ -111,22 +90,23 @@ def infer(
     """Give ArviZ data, and whether its diagnostics are good. `options` go to the pair."""
     rng = np.random.default_rng(fitting.seed)
     family = FAMILIES[options["likelihood"]]
-    engine, pairs = load(backend, __package__)
+    engine, _ = load(backend, __package__)
     counts = 1 + data.count * start.weights  # with the flat Dirichlet's own
     x = data.take(np.arange(len(data)))
     latent = {name: start.parameters[name] for name in family.latent}
 
     with engine.isolated(float, fitting.seed):
         cbeta = engine.logit_prior(np.array(prior or default_prior(start.parameters["logits"])))
-        recipe = _Recipe(pairs.Mixture, counts / counts.sum(), start.parameters, options, cbeta)
-        arguments = np.asarray(x, float), np.array(data.weights), recipe
+        ppl = import_module(backend)
+        pair = Pair(ppl, counts / counts.sum(), start.parameters, cbeta, **options)
+        arguments = np.asarray(x, float), np.array(data.weights), pair
         if method == "svi":
             shapes = {name: value.shape for name, value in {"weights": counts, **latent}.items()}
-            draws = engine.svi(_model, _guide, arguments, shapes, fitting, _RATE, _PARTICLES)
+            draws = engine.svi(model, guide, arguments, shapes, fitting, _RATE, _PARTICLES)
         else:
             coordinates = _coordinates(family, start, counts, data.count, options["held"])
             starts = coordinates.starts(fitting.chains, rng)
-            draws = engine.nuts(_model, arguments, starts, fitting, coordinates)
+            draws = engine.nuts(model, arguments, starts, fitting, coordinates)
             draws.values, _ = coordinates(draws.values["z"])
             draws.values["weights"] = _break_sticks(draws.values["weights"])
 

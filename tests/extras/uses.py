@@ -26,8 +26,8 @@ NEEDS = {
     "import cb_ppl.numpyro": ["numpyro"],
     "import cb_models.bayes.pyro": ["pyro"],
     "import cb_models.bayes.numpyro": ["numpyro"],
-    "import cb_models.mixture.pyro": ["pyro", "models"],
-    "import cb_models.mixture.numpyro": ["numpyro", "models"],
+    "import cb_models.mixture.pyro": ["pyro"],
+    "import cb_models.mixture.numpyro": ["numpyro"],
     "import cb_models.vae.numpyro": ["numpyro"],
     "from cb_models.vae import VAE": ["pyro"],
     "from cb_models.vae import Settings": [],
@@ -166,6 +166,7 @@ def use_pyro():
     from pyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 
     from cb_models.bayes.pyro import guide, model
+    from cb_models.mixture.pyro import Mixture
     from cb_models.vae import VAE
     from cb_ppl.pyro import LogitCBeta
 
@@ -179,6 +180,10 @@ def use_pyro():
     mcmc.run(*arguments)
     has_the_datas_mean(mcmc.get_samples()["logits"])
 
+    pair = Mixture([0.5, 0.5], [[-3.0], [3.0]])
+    svi = SVI(pair.model, pair.guide, pyro.optim.Adam({}), Trace_ELBO())
+    assert math.isfinite(svi.step(pair.model(None, size=10)))
+
     vae = VAE((4,), hidden_dim=4, latent_dim=2)
     svi = SVI(vae.model, vae.guide, pyro.optim.Adam({}), Trace_ELBO())
     assert math.isfinite(svi.step(torch.tensor(X).reshape(10, 4)))
@@ -190,6 +195,7 @@ def use_numpyro():
     from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 
     from cb_models.bayes.numpyro import guide, model
+    from cb_models.mixture.numpyro import Mixture
     from cb_models.vae.numpyro import VAE
     from cb_ppl.numpyro import LogitCBeta
 
@@ -199,6 +205,10 @@ def use_numpyro():
     mcmc = MCMC(NUTS(model), num_samples=100, num_warmup=50, progress_bar=False)
     mcmc.run(key, x, prior)
     has_the_datas_mean(mcmc.get_samples()["logits"])
+
+    pair = Mixture([0.5, 0.5], [[-3.0], [3.0]])
+    svi = SVI(pair.model, pair.guide, numpyro.optim.Adam(0.01), Trace_ELBO())
+    assert np.isfinite(svi.run(key, 2, x[:, None], progress_bar=False).losses).all()
 
     vae = VAE((4,), hidden_dim=4, latent_dim=2)
     svi = SVI(vae.model, vae.guide, numpyro.optim.Adam(0.01), Trace_ELBO())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cb_ppl.core.arrays import Array, is_double, namespace
+from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.base import UnitDistribution
 from cb_ppl.core.noise import NumPyNoise
 from cb_ppl.core.numerics import logsumexp
@@ -92,7 +92,7 @@ class Family:
         """Raise if the data cannot be fitted."""
 
     def check_parameters(self, parameters: Parameters) -> None:
-        """Raise if parameters from a user or a file belong to no distribution."""
+        """Raise if parameters from a file belong to no distribution."""
 
     def start_near(self, parameters: Parameters) -> Parameters:
         """Give the nearest parameters from which EM can go on."""
@@ -142,23 +142,15 @@ class Family:
         """Make a latent parameter's prior, from the logits' C-Beta or a back end's own classes."""
         return cbeta
 
-    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
-        """Make the law a distribution, from our module for a back end or from the back end's."""
-        raise NotImplementedError
-
     def standard_errors(self, weights: Array, parameters: Parameters, rows: Array) -> Parameters:
         """Estimate the errors from so many rows. Guides and chains take their scale from these."""
         counts = 1 + rows * weights[:, None]  # the 1 keeps an empty component's errors finite
         return {name: (counts * x) ** -0.5 for name, x in self.information(parameters).items()}
 
     def log_prob(self, x: Array, weights: Array, parameters: Parameters) -> Array:
-        """Score each row in any array library, with the assignment and any NaN summed out."""
+        """Score each row of float64 in any array library, with assignments and NaN summed out."""
         xp = namespace(x)
         x, present = fill_missing(x)
-        if self.terms_cancel and not is_double(x):
-            # The law keeps its digits, at the cost of an array of rows × components × columns.
-            cells = self.law(parameters).log_prob(x[..., None, :])
-            return logsumexp(xp.sum(present[..., None, :] * cells, axis=-1) + xp.log(weights))
         slopes, constant = self.coefficients(parameters)
         pairs = zip(self.features(x), slopes, strict=True)
         products = (row_products(present * feature, slope) for feature, slope in pairs)

@@ -13,7 +13,7 @@ from scipy.special import digamma, zeta
 
 from cb_ppl import core
 from cb_ppl.core import beta
-from cb_ppl.core.arrays import Array, into_open_interval, is_traced, namespace, to_numpy
+from cb_ppl.core.arrays import Array, into_open_interval, namespace
 from cb_ppl.core.beta import Logs
 from cb_ppl.core.numerics import clamp, sigmoid
 
@@ -188,16 +188,6 @@ class Beta(Family):
         x, present = fill_missing(x.astype(float))
         return weights @ present, *(weights @ (present * log) for log in self.features(x))
 
-    def check_parameters(self, parameters: Parameters) -> None:
-        logits, log_precisions = parameters["logits"], parameters["log_precisions"]
-        if log_precisions.shape != logits.shape:
-            raise ValueError(
-                f"The log precisions must have the logits' shape, {tuple(logits.shape)}, "
-                f"not {tuple(log_precisions.shape)}."
-            )
-        if not is_traced(log_precisions) and not np.isfinite(to_numpy(log_precisions)).all():
-            raise ValueError("The log precisions must be finite.")
-
     def maximise(self, statistics: Statistics, summary: Total, survey: Survey) -> Parameters:
         """A component that is too narrow for the data's resolution widens about its mean."""
         imagined = _imagined_rows(survey)
@@ -252,7 +242,3 @@ class Beta(Family):
     def prior(self, name: str, cbeta: Any, theirs: ModuleType, like: Array) -> Any:
         mean, sd = _PRECISION_PRIOR
         return cbeta if name == "logits" else theirs.Normal(0 * like + mean, sd)
-
-    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
-        law = self.law(parameters)
-        return theirs.Beta(law.a, law.b)

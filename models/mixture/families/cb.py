@@ -1,6 +1,5 @@
 """Continuous Bernoulli components, and the Bernoulli objective that the paper compares."""
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -70,9 +69,6 @@ class CB(Family):
 
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": cb.CB(parameters["logits"]).variance}
-
-    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
-        return ours.ContinuousBernoulli(logits=parameters["logits"])
 
 
 class Bernoulli(CB):

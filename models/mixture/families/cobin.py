@@ -1,12 +1,9 @@
 """Cobin components, for clusters with a peak inside (0, 1). Each column has an order of its own."""
 
-from types import ModuleType
-from typing import Any
-
 import numpy as np
 
 from cb_ppl.core import cobin
-from cb_ppl.core.arrays import Array, is_traced, to_numpy
+from cb_ppl.core.arrays import Array
 from cb_ppl.core.cobin import MAX_ORDER, Orders
 
 from ...support.messages import in_columns, listing, warn_of_fit
@@ -53,9 +50,7 @@ class Cobin(CB):
             )
 
     def check_parameters(self, parameters: Parameters) -> None:
-        if is_traced(parameters["orders"]):
-            return
-        orders = to_numpy(parameters["orders"])
+        orders = parameters["orders"]
         wrong = orders[~np.isin(orders, _EVERY_ORDER)]
         if len(wrong):
             raise ValueError(
@@ -89,6 +84,3 @@ class Cobin(CB):
 
     def information(self, parameters: Parameters) -> Parameters:
         return {"logits": parameters["orders"] * super().information(parameters)["logits"]}
-
-    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
-        return ours.ContinuousBinomial(parameters["orders"], logits=parameters["logits"])

@@ -70,9 +70,6 @@ class Inflated(Family):
     def summarise(self, x: np.ndarray, weights: np.ndarray) -> Total:
         return self.inner.summarise(np.where((x == 0) | (x == 1), np.nan, x), weights)
 
-    def check_parameters(self, parameters: Parameters) -> None:
-        self.inner.check_parameters(parameters)
-
     def start_near(self, parameters: Parameters) -> Parameters:
         """Masses that are new start alike in all components, where they decide nothing."""
         alike = dict.fromkeys(_MASSES, np.zeros_like(parameters["logits"]))
@@ -135,10 +132,6 @@ class Inflated(Family):
         if name in _MASSES:
             return theirs.Normal(0 * like, _ODDS_SD)
         return self.inner.prior(name, cbeta, theirs, like)
-
-    def component(self, parameters: Parameters, ours: ModuleType, theirs: ModuleType) -> Any:
-        inner = self.inner.component(parameters, ours, theirs)
-        return ours.ZeroOneInflated(inner, *(parameters[name] for name in _MASSES))
 
 
 def inflated_cb() -> Inflated:

@@ -11,6 +11,7 @@ from scipy import integrate, stats
 from cb_models import FitWarning
 from cb_models.bayes import fit_lambda, plot_lambda
 from cb_models.bayes.hyperprior import FLAT
+from cb_models.bayes.summarised import dispersed_model
 from cb_models.inference.arviz import az, write
 from cb_ppl import core
 
@@ -204,17 +205,18 @@ def test_bad_input(x, options, message):
         fit_lambda(x, **options)
 
 
-@pytest.mark.parametrize("name", ["model", "dispersed_model", "grouped_model", "collapsed_model"])
-def test_the_back_ends_have_the_same_joint_density(name):
-    means, counts = np.array([0.15, 0.25, 0.9]), np.array([3.0, 12, 5])
-    at = {"logits": np.array([-4.0, 0, 9]), "population_logits": -1.0, "strength": 7.0}
-    at["log_dispersion"] = np.array([-2.0, 0, 1])
-    summary = [core.inverse_mean(means), np.array([0.1, 1, 2]), np.array(20.0)]
+def test_the_back_ends_have_the_same_dispersed_density():
+    at = {"logits": np.array([-4.0, 0, 9]), "log_dispersion": np.array([-2.0, 0, 1])}
+    summary = [
+        core.inverse_mean(np.array([0.15, 0.25, 0.9])),
+        np.array([0.1, 1, 2]),
+        np.array(20.0),
+    ]
 
     def bound(module, engine):
-        data = {"model": [means[None]], "dispersed_model": summary}.get(name, [means, counts])
+        ppl = import_module(module.__name__.rpartition(".")[2])
         prior = engine.logit_prior(np.array([0.5, 2, 1]))
-        return partial(getattr(module, name), *map(engine.array, data), prior)
+        return partial(dispersed_model, ppl, *map(engine.array, summary), prior)
 
     one, other = joint_densities("cb_models.bayes", bound, at)
     assert one == pytest.approx(other, rel=1e-9)

@@ -166,7 +166,7 @@ def test_stored_precisions_are_checked(tmp_path):
     stored = json.loads(path.read_text())
     assert CBMixture.load(path).bic(x) == fit.bic(x)
     path.write_text(json.dumps(stored | {"log_precisions": [1.0, 2.0, 3.0, 4.0]}))
-    with pytest.raises(ValueError, match=r"damaged.*logits' shape"):
+    with pytest.raises(ValueError, match=r"damaged.*log_precisions must have the shape"):
         CBMixture.load(path)
 
 
@@ -227,24 +227,6 @@ def test_enumeration_gives_the_summed_loss():
     pyro.set_rng_seed(0)
     elbo = pyro.infer.TraceEnum_ELBO(max_plate_nesting=1)
     assert elbo.loss(pair.enumerated_model, pair.guide, x) == pytest.approx(summed, rel=1e-10)
-
-
-@pytest.mark.parametrize(
-    ("library", "column"),
-    [
-        ("torch", 3),
-        ("torch", 1),
-        pytest.param("jax.numpy", 3, marks=pytest.mark.slow),
-        pytest.param("jax.numpy", 1, marks=[pytest.mark.slow]),
-    ],
-)
-def test_float32_keeps_the_digits_of_a_high_precision(library, column):
-    xp, x = pytest.importorskip(library), np.float32(simulate(30)[:, [column]])
-    rounded = {name: np.float32(value[:, [column]]) for name, value in TRUTH.items()}
-    parameters = {name: xp.asarray(value) for name, value in rounded.items()}
-    found = FAMILIES["beta"].log_prob(xp.asarray(x), xp.asarray(np.float32(WEIGHTS)), parameters)
-    wide = {name: value.astype(float) for name, value in rounded.items()}
-    np.testing.assert_allclose(found, by_scipy(x.astype(float), WEIGHTS, wide), atol=2e-4)
 
 
 @quiet

@@ -39,14 +39,14 @@ def pair_log_likelihood(backend, x, orders, traced=False):
         start = {name: torch.tensor(value) for name, value in start.items()}
         pair = module.Mixture(**start, likelihood="cobin", orders=orders)
         trace = pyro.poutine.trace(pyro.condition(pair.model, start)).get_trace(torch.tensor(x))
-        return trace.nodes["x"]["fn"].log_factor.sum().item()
+        return trace.nodes["x"]["fn"].log_prob(trace.nodes["x"]["value"]).sum().item()
     import jax
     from numpyro import handlers
 
     def total(orders):
         pair = module.Mixture(**start, likelihood="cobin", orders=orders)
         trace = handlers.trace(handlers.condition(pair.model, start)).get_trace(x)
-        return trace["x"]["fn"].log_factor.sum()
+        return trace["x"]["fn"].log_prob(trace["x"]["value"]).sum()
 
     return float((jax.jit(total) if traced else total)(np.array(orders)))
 

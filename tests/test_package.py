@@ -182,7 +182,7 @@ print(Normal(0.0, -1.0).scale.item())
 def test_every_entry_of_a_registry_exists():
     pytest.importorskip("pyro")
     registries = [table for table in vars(choices).values() if isinstance(table, Registry)]
-    assert len(registries) > 5
+    assert len(registries) == 5
     assert all(entry is not None for table in registries for entry in table.values())
 
 

@@ -1,5 +1,6 @@
 """The VAE as a Pyro model and guide. Copy this file to change either."""
 
+import functools
 from typing import Any
 
 from cb_models.vae.autoencoder import Autoencoder  # first, since it names a missing extra
@@ -49,6 +50,7 @@ class VAE(Autoencoder):
             if self.settings.free_bits and x is not None:
                 pyro.factor("free_bits", self.unused_free_bits(posterior), has_rsample=True)
 
+    @functools.wraps(Autoencoder.__init__, assigned=())
     def __new__(cls, *_: Any, network: str = "auto", **__: Any) -> "VAE":
         return super().__new__(HierarchicalVAE if cls is VAE and network == "hierarchical" else cls)
 

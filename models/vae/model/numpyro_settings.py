@@ -1,58 +1,45 @@
-"""Which settings the NumPyro pair acts on, and what to do in place of each of the others."""
-
-from dataclasses import asdict
-from typing import Any
+"""The settings that the NumPyro pair refuses."""
 
 from ...support.choices import VAE_HEADS
-from ...support.messages import one_of, warn_of_fit
-from ..settings import Settings, refuse_auto
+from ...support.messages import one_of
+from ..likelihoods.heads import Likelihood
+from ..settings import LIKELIHOOD_OPTIONS, Settings, refuse_auto
+from .applied import APPLIED, refuse_unapplied
 
-_HONOURED = (
-    "likelihood",
-    "components",
-    "cells",
-    "ends",
-    "network",
-    "latent_dim",
-    "hidden_dim",
-    "activation",
-    "link",
-    "max_logit",
-    "least_log_scale",
-    "centre",
-    "missing",
-    "flows",
-    "beta",
-    "free_bits",
-)
-_OF_THE_DATA = {
-    "warp": "Apply cb_models.data.warp to the data that you pass.",
-    "clip_data": "Clip the data that you pass.",
-}
-_FROM_A_RUN = "Only `train` fits that, and `VAE.load` then opens its run."
-_REMEDIES = _OF_THE_DATA | {
-    "prior": _FROM_A_RUN,
-    "prior_components": _FROM_A_RUN,
-    "standardise": _FROM_A_RUN,
-    "mean_bias": "The decoder never starts at the data's mean here.",
-    "dropout": "Our networks have none here.",
-    "importance_samples": "Give SVI a RenyiELBO.",
-    "analytic_kl": "Give SVI a TraceMeanField_ELBO.",
-}
+_ONLY_IN_TRAINING = "prior", "prior_components", "standardise", "dropout", "seed"
+"""Pyro's pair applies these, and NumPyro's does not. `VAE.load` opens a run that had them."""
 
 
-def check(settings: Settings) -> None:
-    """Refuse a model that NumPyro lacks, and warn of each other setting that has no effect."""
+def refuse_pyro_only(settings: Settings) -> None:
+    """Raise for a model that NumPyro lacks."""
     refuse_auto(settings.likelihood)
     one_of("In NumPyro, the likelihood", settings.likelihood, VAE_HEADS)
-    if settings.flows or settings.network == "conv":
-        raise ValueError("In NumPyro the VAE has no flows, and convolutions only of your own.")
-    for name, value in asdict(settings).items():
-        if name not in _HONOURED and value != getattr(Settings, name):
-            remedy = _REMEDIES.get(name, "That is for your own training loop to do.")
-            warn_of_fit(f"NumPyro's VAE does not apply {name}={value!r}. {remedy}")
+    if settings.network not in ("auto", "dense"):
+        raise ValueError(
+            f"In NumPyro the VAE has no network={settings.network!r}. Use Pyro's VAE, or give "
+            "Flax networks of your own."
+        )
+    if settings.flows:
+        raise ValueError("In NumPyro the VAE has no flows. Use Pyro's VAE.")
 
 
-def after_training(settings: dict[str, Any]) -> dict[str, Any]:
-    """Keep those of a finished run's settings that its weights do not already stand for."""
-    return {name: value for name, value in settings.items() if name in (*_HONOURED, *_OF_THE_DATA)}
+def refuse_ignored(
+    settings: Settings,
+    likelihood: Likelihood,
+    *,
+    own_networks: bool,
+    own_prior: bool,
+    own_likelihood: bool,
+) -> None:
+    """Raise for a setting that would have no effect, given which parts are the user's own."""
+    reasons = {"kl_warmup": "Copy the pair, and pass it the KL's weight at each step."}
+    if own_networks:
+        reasons |= dict.fromkeys(("hidden_dim", "activation"), "Both networks are your own.")
+    if own_prior:
+        reasons["free_bits"] = "They are measured from the standard normal, not from your prior."
+    if own_likelihood:
+        reasons |= dict.fromkeys(LIKELIHOOD_OPTIONS, "The likelihood is your own.")
+    for name, reason in reasons.items():
+        if (value := getattr(settings, name)) != getattr(Settings, name):
+            raise ValueError(f"This VAE does not apply {name}={value!r}. {reason}")
+    refuse_unapplied(settings, likelihood, set(APPLIED) - set(_ONLY_IN_TRAINING))

@@ -1,4 +1,4 @@
-"""The NumPyro pair acts on each setting, or says that it does not."""
+"""The NumPyro pair acts on each setting, or refuses it."""
 
 from dataclasses import fields
 
@@ -33,8 +33,8 @@ HONOURED = {
     "beta": 2.0,
     "free_bits": 3.0,
 }
-REFUSED = {"network": "conv", "flows": 1}
-TOLD = {
+PYRO_ONLY = {"network": "conv", "flows": 1}
+REFUSED = {
     "prior": "mixture",
     "prior_components": 2,
     "dropout": 0.1,
@@ -57,16 +57,33 @@ TOLD = {
 }
 
 
-def test_every_setting_is_honoured_refused_or_told():
-    assert sorted([*HONOURED, *REFUSED, *TOLD]) == sorted(field.name for field in fields(Settings))
-    for name, value in REFUSED.items():
+def test_every_setting_is_honoured_or_refused():
+    assert sorted(HONOURED | PYRO_ONLY | REFUSED) == sorted(one.name for one in fields(Settings))
+    for name, value in PYRO_ONLY.items():
         with pytest.raises(ValueError, match="In NumPyro"):
             VAE(3, **{name: value})
     with pytest.raises(ValueError, match=r"auto.* is chosen from the data"):
         VAE(3, likelihood="auto")
-    for name, value in TOLD.items():
-        with pytest.warns(FitWarning, match=f"does not apply {name}="):
+    for name, value in REFUSED.items():
+        with pytest.raises(ValueError, match=f"does not apply {name}="):
             VAE(3, **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"network": "hierarchical"}, "no network='hierarchical'"),
+        ({"likelihood": "gaussian"}, "In NumPyro, the likelihood"),
+        ({"components": 2}, "no effect on cb"),
+        ({"likelihood": numpyro.distributions.Normal, "ends": True}, "apply ends="),
+        ({"prior": numpyro.distributions.Laplace, "free_bits": 1}, "apply free_bits="),
+        ({"encoder": object(), "decoder": object(), "hidden_dim": 4}, "apply hidden_dim="),
+        ({"settings": Settings(), "beta": 2}, "either `settings` or"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        VAE(3, **options)
 
 
 def loss(x, elbo=numpyro.infer.Trace_ELBO, **settings):
@@ -86,7 +103,7 @@ def test_an_honoured_setting_changes_the_model(name):
         slopes = jax.grad(value, 1)(jax.random.key(0), params, vae.model, vae.guide, x)
         return [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(slopes)]
 
-    likelihood = "logistic" if name == "least_log_scale" else "cb-mixture"
+    likelihood = "logistic-mixture" if name == "least_log_scale" else "cb-mixture"
     x = np.round(4 * X) / 4
     assert gradient(**{name: HONOURED[name]}) != gradient()
 
@@ -95,7 +112,8 @@ def test_an_honoured_setting_changes_the_model(name):
 @pytest.mark.parametrize("elbo", [numpyro.infer.Trace_ELBO, numpyro.infer.TraceMeanField_ELBO])
 def test_free_bits_charge_what_each_latent_leaves_unused(elbo):
     (plain, vae, params), (freed, _, _) = (loss(X, elbo, beta=2, free_bits=f) for f in (0, 3))
-    loc, scale = map(np.asarray, vae._loc_scale(params, X, None))
+    posterior = numpyro.handlers.substitute(vae.posterior, params)(X).base_dist
+    loc, scale = np.asarray(posterior.loc), np.asarray(posterior.scale)
     kl = (loc**2 + scale**2 - 1) / 2 - np.log(scale)
     assert freed - plain == pytest.approx(2 * (3 - kl).sum(), rel=1e-5)
 
@@ -127,3 +145,11 @@ def test_a_loaded_run_keeps_its_settings_without_a_warning(tmp_path, monkeypatch
         monkeypatch.setenv(variable, str(tmp_path))
     run = train(X, tmp_path / "run", dropout=0.1, standardise=True, **TINY)
     assert VAE.load("~/run")[0].settings == run.vae.settings
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_pictures")
+def test_a_loaded_run_warns_that_it_warped_its_data(tmp_path):
+    train(X, tmp_path, warp=0.1, **TINY)
+    with pytest.warns(FitWarning, match=r"warp=0\.1"):
+        VAE.load(tmp_path)

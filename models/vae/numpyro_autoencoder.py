@@ -1,0 +1,350 @@
+"""The parts of a NumPyro VAE: its networks, its prior and its likelihood."""
+
+# ruff: noqa: E402
+from cb_ppl._extras import require
+
+require("numpyro")
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions import Distribution
+
+from cb_ppl.core.arrays import is_traced
+
+from ..support.files import user_path
+from ..support.messages import one_of, warn_of_fit
+from ..support.precision import narrowed
+from .likelihoods import likelihood_for
+from .likelihoods.heads import Likelihood, OwnLikelihood
+from .likelihoods.variants import positive
+from .model import jax_networks, numpyro_settings, shapes
+from .model.inputs import encoder_input, is_centred
+from .settings import DENSE_LATENTS, Settings, changes_values
+
+__all__ = ["Autoencoder"]
+Params = dict[str, Any]
+
+_LINEAR_LAYERS = 0, 3, 6
+"""Their places in a dense Pyro network, where an activation and a dropout follow each."""
+
+
+class Autoencoder:
+    """All of a VAE but its model and guide, which a subclass such as `VAE` adds.
+
+    Args:
+        shape: of one item.
+        encoder: your own Flax module, from x as you pass it to (loc, scale), each of shape
+            (items, latents). With `missing="masked"` it gets the NaNs themselves.
+        decoder: your own, from z to logits of shape `(items, *shape)`. For a likelihood with
+            several outputs, it gives `(items, outputs, *shape)`. Either may be flat.
+        levels: of the data, for the likelihoods that score levels; 0 if it has none.
+        prior: any distribution of the latents, or a function that returns one. The function may
+            call `numpyro.param`.
+        likelihood: a name, or a function from the decoder's rows to a distribution of the values,
+            such as a `Head`. The paper's comparisons are in Pyro only.
+        settings: a whole `Settings`, as a run has it. Its training fields are yours to apply.
+        **options: in its place, fields of `Settings` such as `latent_dim` and `hidden_dim`. Our
+            networks are dense here, with no dropout or flows.
+
+    Raises:
+        ValueError: if an option would have no effect, or needs something that only Pyro has.
+    """
+
+    model: Callable[..., Array]
+
+    def __init__(
+        self,
+        shape: int | tuple[int, ...] = (28, 28),
+        *,
+        encoder: Any = None,
+        decoder: Any = None,
+        levels: int = 256,
+        prior: str | Distribution | Callable[[], Distribution] = "normal",
+        likelihood: str | Callable[[Array], Distribution] = "cb",
+        settings: Settings | None = None,
+        **options: Any,
+    ) -> None:
+        if settings is not None and options:
+            raise ValueError(f"Give either `settings` or its fields, such as {min(options)}.")
+        self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        self.size = math.prod(self.shape)
+        self.encoder, self.decoder = encoder, decoder
+        self.own_prior = None if isinstance(prior, str) else prior
+        self.own_likelihood = None if isinstance(likelihood, str) else likelihood
+        named = {"prior": prior, "likelihood": likelihood}
+        options |= {key: name for key, name in named.items() if isinstance(name, str)}
+        self.settings = settings or self._settings_of(options)
+        numpyro_settings.refuse_pyro_only(self.settings)
+        self.likelihood = likelihood_for(self.settings, levels, self.shape)
+        if settings is None:
+            numpyro_settings.refuse_ignored(
+                self.settings,
+                self.likelihood,
+                own_networks=encoder is not None and decoder is not None,
+                own_prior=self.own_prior is not None,
+                own_likelihood=self.own_likelihood is not None,
+            )
+        if self.own_likelihood is not None:
+            self.likelihood = OwnLikelihood(
+                self.settings, 0, self.shape, function=self.own_likelihood
+            )
+        self.latent_dim = self.settings.latent_dim or DENSE_LATENTS
+        self.centre = jnp.full(self.size, 0.5) if is_centred(self.settings) else None
+        self.spread: Array | None = None
+        self._networks = {
+            "encoder": self._network(encoder, 2 * self.latent_dim),
+            "decoder": self._network(decoder, self.likelihood.outputs * self.size),
+        }
+
+    def _settings_of(self, options: dict[str, Any]) -> Settings:
+        defaults: dict[str, Any] = {"latent_dim": DENSE_LATENTS}
+        if self.decoder is not None and self.own_likelihood is None:
+            defaults["link"] = "identity"
+        if self.own_prior is not None:
+            prior = handlers.block(handlers.seed(self._own_prior, 0))()
+            if prior.shape():
+                defaults["latent_dim"] = prior.shape()[-1]
+        return Settings(**defaults | options)
+
+    def _network(self, own: Any, outputs: int) -> jax_networks.Network:
+        if own is None:
+            return jax_networks.dense(self.settings.hidden_dim, outputs, self.settings.activation)
+        return jax_networks.from_flax(own)
+
+    # What a model and a guide call
+
+    def count(self, x: Array | None, condition: Array | None, size: int | None) -> int:
+        """Return the number of items: that of x, or else of the conditions, or else `size`."""
+        if x is not None:
+            return len(x)
+        if condition is not None and np.ndim(condition) > 1:
+            return len(condition)
+        if size is None:
+            raise ValueError("Give x, or the `size` of the batch to draw.")
+        return size
+
+    def prior(self) -> Distribution:
+        """Return p(z). A distribution of one number serves for each latent."""
+        prior = dist.Normal() if self.own_prior is None else self._own_prior()
+        if prior.shape()[-1:] not in ((), (self.latent_dim,)):
+            raise ValueError(f"The prior has the shape {prior.shape()}, not ({self.latent_dim},).")
+        return prior if prior.event_shape else prior.expand([self.latent_dim]).to_event(1)
+
+    def _own_prior(self) -> Distribution:
+        own: Any = self.own_prior
+        return own if isinstance(own, Distribution) else own()
+
+    def posterior(self, x: Array, condition: Array | None = None) -> Distribution:
+        """Return q(z | x). The encoder's weights are the parameter "encoder"."""
+        output = self._run("encoder", self._encoder_input(x), condition)
+        if self.encoder is None:
+            loc, scale = jnp.split(output, 2, axis=-1)
+            output = loc, positive(scale)
+        if isinstance(output, Array) or output[0].shape != (len(x), self.latent_dim):
+            raise ValueError(
+                f"The encoder must return (loc, scale), each of shape (items, {self.latent_dim}). "
+                "For another number of latents, set latent_dim."
+            )
+        return dist.Normal(*output).to_event(1)
+
+    def outputs(self, z: Array, condition: Array | None = None, x: Array | None = None) -> Array:
+        """Return the decoder's outputs, as one row for each z. Its weights are "decoder".
+
+        Given the data x, check that the decoder's axes are in its order.
+        """
+        rows = jnp.reshape(z, (-1, self.latent_dim))
+        if condition is not None:
+            condition = jnp.broadcast_to(condition, (*z.shape[:-1], condition.shape[-1]))
+            condition = condition.reshape(len(rows), -1)
+        output = self._run("decoder", rows, condition)
+        count = self.likelihood.outputs
+        shapes.check_output_size(output.shape, len(rows), count, self.shape)
+        if x is not None:
+            item = np.shape(x)[1:] if np.ndim(x) > 2 else self.shape
+            shapes.check_order(output.shape[1:], count, item)
+        return output.reshape(*z.shape[:-1], count * self.size)
+
+    def observe(self, outputs: Array, x: Array | None) -> tuple[Distribution, Array | None]:
+        """Return the distribution of the site "x", with any gaps masked, and its observed value.
+
+        Without gradients, as in `Predictive`, the gaps get draws. Under `jit` the values of x are
+        not known, so they are checked only where SVI's `init` or `run` shows them.
+        """
+        likelihood = self._weighted_likelihood().distribution(outputs)
+        event_shape = self.likelihood.event_shape
+        if x is None:
+            return likelihood.to_event(len(event_shape)), None
+        self._check_layout(x)
+        if not is_traced(x) and (fault := self.likelihood.fault_in(np.asarray(x))):
+            raise ValueError(fault)
+        values = jnp.asarray(narrowed(x, jnp.result_type(float))).reshape(len(x), *event_shape)
+        if is_traced(x) or np.isnan(np.asarray(x)).any():
+            present = ~jnp.isnan(values)
+            values = jnp.nan_to_num(values, nan=0.5)  # that keeps NaN out of the gradients
+            if (key := numpyro.prng_key()) is not None:
+                values = _filled(likelihood, key, values, present)
+            likelihood = likelihood.mask(present)
+        return likelihood.to_event(len(event_shape)), values
+
+    def unused_free_bits(self, posterior: dist.Independent) -> Array:
+        """Return what the latents' KLs lack of their free bits. It is charged all the same."""
+        each = dist.kl_divergence(posterior.base_dist, dist.Normal())
+        return len(each) * jax.nn.relu(self.settings.free_bits - each.mean(axis=0)).sum()
+
+    def _run(self, name: str, rows: Array, condition: Array | None) -> Any:
+        network = self._networks[name]
+        inputs = (rows,) if condition is None else (rows, condition)
+        weights = numpyro.param(name, lambda key: network.init(key, *inputs))
+        return network.apply(weights, *inputs)
+
+    def _weighted_likelihood(self) -> Likelihood:
+        """Return the likelihood with the current values of any parameters of its own."""
+        if not (starts := self.likelihood.initial_weights()):
+            return self.likelihood
+        weights: Any = numpyro.param("likelihood", jax.tree.map(jnp.asarray, starts))
+        return replace(self.likelihood, weights=weights)
+
+    def _encoder_input(self, x: Array) -> Array:
+        """Return rows for our encoder, and for the user's own the shape that x came in."""
+        self._check_layout(x)
+        if self.encoder is not None and self.settings.missing == "masked":
+            return x
+        rows = jnp.asarray(x).reshape(len(x), -1)
+        rows = encoder_input(rows, jnp.isnan(rows), self.centre, self.spread, self.settings)
+        return rows if self.encoder is None else rows.reshape(x.shape)
+
+    def _check_layout(self, x: Array) -> None:
+        """Flattening would silently take channels-first images for channels-last ones."""
+        found = np.shape(x)[1:]
+        has_ours = self.encoder is None or self.decoder is None
+        if has_ours and not shapes.in_one_order(found, self.shape):
+            raise ValueError(
+                f"This VAE takes items of shape {self.shape}, not {found}. "
+                "If the channels come first, pass jnp.moveaxis(x, 1, -1)."
+            )
+
+    # After training
+
+    def encode(self, params: Params, x: Array, condition: Array | None = None) -> Array:
+        """Return the means of q(z | x), of shape (items, latents), for SVI's `params`."""
+        with handlers.block(), handlers.substitute(data=params):
+            return self.posterior(x, condition).mean
+
+    def decode(self, params: Params, z: Array, condition: Array | None = None) -> Array:
+        """Return the decoder's means in the data's units, of shape `(…, *shape)`."""
+        with handlers.block(), handlers.substitute(data=params):
+            mean = self._weighted_likelihood().mean(self.outputs(z, condition))
+        return mean.reshape(*z.shape[:-1], *self.shape)
+
+    def sample(
+        self,
+        params: Params,
+        key: Array,
+        count: int = 64,
+        *,
+        kind: str = "mean",
+        condition: Array | None = None,
+    ) -> Array:
+        """Run the model for `count` new items, or for one for each row of conditions.
+
+        Returns:
+            The decoder's `mean`, or a `sample` from it, of shape `(items, *shape)`.
+        """
+        one_of("kind", kind, ("mean", "sample"))
+        model = handlers.seed(handlers.substitute(self.model, params), key)
+        with handlers.block():
+            sites = handlers.trace(model).get_trace(None, condition, count)
+        if kind == "mean":
+            return self.decode(params, sites["z"]["value"], condition)
+        return sites["x"]["value"].reshape(-1, *self.shape)
+
+    @staticmethod
+    def params_from(weights: Mapping[str, Any]) -> Params:
+        """Make NumPyro's parameters from a dense Pyro VAE's `state_dict()`, or its stored file."""
+        arrays = {name: jnp.asarray(np.asarray(value)) for name, value in weights.items()}
+
+        def layer(name: str) -> tuple[Array, Array]:
+            # Only the decoder's last layer has no bias of its own.
+            bias = arrays.get(f"{name}.bias", arrays["decoder.bias"])
+            return arrays[f"{name}.weight"].T, bias
+
+        params: Params = {
+            part: [layer(f"{part}.layers.{i}") for i in _LINEAR_LAYERS]
+            for part in ("encoder", "decoder")
+        }
+        prefix = "likelihood_weights."
+        own = {
+            name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)
+        }
+        return params | ({"likelihood": own} if own else {})
+
+    @classmethod
+    def load(cls, path: str | Path) -> tuple[Self, Params]:
+        """Open a finished run folder as a model and its parameters. torch is not needed.
+
+        A condition is passed as the run coded it: one column for each label, in sorted order, or
+        an amount less its mean and over its sd, which settings.json lists.
+
+        Raises:
+            ValueError: if the run has other networks than our dense ones, or flows.
+        """
+        require("models")
+        from safetensors.numpy import load_file
+
+        from .storage import description
+
+        path = user_path(path)
+        described = description.read(path)
+        shape = tuple(described["shape"])
+        settings = Settings(**described["settings"])
+        if described["own_networks"] or settings.is_convolutional(shape):
+            raise ValueError(f"NumPyro can load only runs with our dense networks, unlike {path}.")
+        vae = cls(shape, levels=described["levels"], settings=settings)
+        if changes_values(settings):
+            warn_of_fit(
+                f"The run was trained with warp={settings.warp} and clip_data={settings.clip_data}."
+                " Apply the same to the data that you pass."
+            )
+        weights = load_file(path / "weights.safetensors")
+        vae.centre = jnp.asarray(weights["centre"]) if "centre" in weights else None
+        vae.spread = jnp.asarray(weights["spread"]) if "spread" in weights else None
+        if np.any(weights.get("mixture_prior.weights", 0)):
+            vae.own_prior = _fitted_prior(weights)
+        return vae, cls.params_from(weights)
+
+
+def _fitted_prior(weights: Mapping[str, np.ndarray]) -> Distribution:
+    """Make the mixture that a run's `MixturePrior` holds."""
+    used = weights["mixture_prior.weights"] > 0
+    proportions, means, scale_trils = (
+        jnp.asarray(weights[f"mixture_prior.{name}"][used])
+        for name in ("weights", "means", "scale_trils")
+    )
+    normals = dist.MultivariateNormal(means, scale_tril=scale_trils)
+    return dist.MixtureSameFamily(dist.Categorical(proportions / proportions.sum()), normals)
+
+
+@jax.custom_jvp
+def _filled(likelihood: Distribution, key: Array, values: Array, present: Array) -> Array:
+    """Put draws in the gaps, for `Predictive`."""
+    return jnp.where(present, values, likelihood.sample(key))
+
+
+@_filled.defjvp
+def _left_unfilled(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The gaps are masked, so a training step need not pay for draws."""
+    likelihood, _, values, _ = primals
+    _, _, change, _ = tangents
+    shape = likelihood.batch_shape
+    return jnp.broadcast_to(values, shape), jnp.broadcast_to(change, shape)

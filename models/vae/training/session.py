@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
@@ -154,6 +155,9 @@ def train(
             if _run_to_resume(out, resume, overwrite) != stored:  # while the data was checked
                 raise FileExistsError(f"Another training has written to {out} meanwhile.")
         held.enter_context(seeded(0))
+        if devices * nodes > 1:  # DDP compares even the meaningless strides of axes of size 1
+            held.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", r"(?s)Grad strides.*grad\.sizes\(\) = [^\]]*\b1\b")
         checkpoint = folder.read_checkpoint(out) if stored else None
         fabric.launch()
 

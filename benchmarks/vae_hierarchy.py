@@ -52,7 +52,7 @@ def measure(name: str) -> dict[str, Any]:
 def picture(name: str) -> np.ndarray:
     """Stack three rows of samples on two that go from one test image's latents to another's."""
     run = load_run(arguments.out / name)
-    ends = run.encode(data_of(name).test[:4].read()).to_numpy()
+    ends = run.encode(data_of(name).test[:4].read(), levels=256).to_numpy()
     paths = np.linspace(ends[:2], ends[2:], IN_A_ROW, axis=1)
     images = np.concatenate([run.sample(3 * IN_A_ROW), *run.decode(paths)])
     return np.vstack([np.hstack(row) for row in np.split(images, 5)])

@@ -17,10 +17,8 @@ from torch.distributions import Distribution, kl_divergence
 
 from ..support.isolation import validate_args
 from ..support.limits import check_held
-from .likelihoods import likelihood_for
-from .likelihoods.heads import OwnLikelihood
 from .model import ladder, networks, parameter_store, shapes
-from .model.applied import refuse_unapplied
+from .model.applied import likelihood_of, options_of, refuse_unapplied
 from .model.inputs import encoder_input, is_centred
 from .model.prior import MixturePrior
 from .settings import ModelSettings, Settings
@@ -86,19 +84,13 @@ class Autoencoder(nn.Module):
         super().__init__()
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.own_prior = None if isinstance(prior, str) else prior
-        self.own_likelihood = None if isinstance(likelihood, str) else likelihood
-        named = {"prior": prior, "likelihood": likelihood}
-        options |= {key: name for key, name in named.items() if isinstance(name, str)}
+        parts = {"encoder": encoder, "decoder": decoder, "prior": prior, "likelihood": likelihood}
+        options = options_of(parts, options, settings)
         self.settings = settings or self._settings_of(options, has_own_decoder=decoder is not None)
         if self.is_hierarchical != (self.settings.network == "hierarchical"):
             raise ValueError('A HierarchicalVAE, and no other, has network="hierarchical".')
-        self.likelihood = likelihood_for(self.settings, levels, self.shape)
-        if settings is None:
-            refuse_unapplied(self.settings, self.likelihood)
-        if self.own_likelihood is not None:
-            self.likelihood = OwnLikelihood(
-                self.settings, 0, self.shape, function=self.own_likelihood
-            )
+        self.likelihood = likelihood_of(self.settings, levels, self.shape, likelihood)
+        refuse_unapplied(options, self.likelihood, parts)
         self.latent_dim = networks.latent_dim(self.settings, self.shape)
         self.conditions = conditions
         self.kl_weight = 1.0

@@ -1,6 +1,5 @@
 """The parts of a NumPyro VAE: its networks, its prior and its likelihood."""
 
-# ruff: noqa: E402
 from cb_ppl._extras import require
 
 require("numpyro")
@@ -22,21 +21,24 @@ from numpyro.distributions import Distribution
 
 from cb_ppl.core.arrays import is_traced
 
+from ..support.choices import VAE_HEADS
 from ..support.files import user_path
 from ..support.messages import one_of, warn_of_fit
 from ..support.precision import narrowed
-from .likelihoods import likelihood_for
-from .likelihoods.heads import Likelihood, OwnLikelihood
+from .likelihoods.heads import Likelihood
 from .likelihoods.variants import positive
-from .model import jax_networks, numpyro_settings, shapes
+from .model import jax_networks, shapes
+from .model.applied import APPLIED, likelihood_of, options_of, refuse_unapplied
 from .model.inputs import encoder_input, is_centred
-from .settings import DENSE_LATENTS, Settings, changes_values
+from .settings import DENSE_LATENTS, Settings, changes_values, refuse_auto
 
 __all__ = ["Autoencoder"]
 Params = dict[str, Any]
 
 _LINEAR_LAYERS = 0, 3, 6
 """Their places in a dense Pyro network, where an activation and a dropout follow each."""
+_APPLIED = set(APPLIED) - {"prior", "prior_components", "standardise", "dropout", "seed"}
+"""Pyro's pair applies those too. `VAE.load` opens a run that had them."""
 
 
 class Autoencoder:
@@ -75,30 +77,16 @@ class Autoencoder:
         settings: Settings | None = None,
         **options: Any,
     ) -> None:
-        if settings is not None and options:
-            raise ValueError(f"Give either `settings` or its fields, such as {min(options)}.")
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.size = math.prod(self.shape)
         self.encoder, self.decoder = encoder, decoder
         self.own_prior = None if isinstance(prior, str) else prior
-        self.own_likelihood = None if isinstance(likelihood, str) else likelihood
-        named = {"prior": prior, "likelihood": likelihood}
-        options |= {key: name for key, name in named.items() if isinstance(name, str)}
+        parts = {"encoder": encoder, "decoder": decoder, "prior": prior, "likelihood": likelihood}
+        options = options_of(parts, options, settings)
         self.settings = settings or self._settings_of(options)
-        numpyro_settings.refuse_pyro_only(self.settings)
-        self.likelihood = likelihood_for(self.settings, levels, self.shape)
-        if settings is None:
-            numpyro_settings.refuse_ignored(
-                self.settings,
-                self.likelihood,
-                own_networks=encoder is not None and decoder is not None,
-                own_prior=self.own_prior is not None,
-                own_likelihood=self.own_likelihood is not None,
-            )
-        if self.own_likelihood is not None:
-            self.likelihood = OwnLikelihood(
-                self.settings, 0, self.shape, function=self.own_likelihood
-            )
+        _refuse_pyro_only(self.settings)
+        self.likelihood = likelihood_of(self.settings, levels, self.shape, likelihood)
+        refuse_unapplied(options, self.likelihood, parts, _APPLIED)
         self.latent_dim = self.settings.latent_dim or DENSE_LATENTS
         self.centre = jnp.full(self.size, 0.5) if is_centred(self.settings) else None
         self.spread: Array | None = None
@@ -109,7 +97,7 @@ class Autoencoder:
 
     def _settings_of(self, options: dict[str, Any]) -> Settings:
         defaults: dict[str, Any] = {"latent_dim": DENSE_LATENTS}
-        if self.decoder is not None and self.own_likelihood is None:
+        if self.decoder is not None:
             defaults["link"] = "identity"
         if self.own_prior is not None:
             prior = handlers.block(handlers.seed(self._own_prior, 0))()
@@ -348,3 +336,15 @@ def _left_unfilled(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple
     _, _, change, _ = tangents
     shape = likelihood.batch_shape
     return jnp.broadcast_to(values, shape), jnp.broadcast_to(change, shape)
+
+
+def _refuse_pyro_only(settings: Settings) -> None:
+    refuse_auto(settings.likelihood)
+    one_of("In NumPyro, the likelihood", settings.likelihood, VAE_HEADS)
+    if settings.network not in ("auto", "dense"):
+        raise ValueError(
+            f"In NumPyro the VAE has no network={settings.network!r}. Use Pyro's VAE, or give "
+            "Flax networks of your own."
+        )
+    if settings.flows:
+        raise ValueError("In NumPyro the VAE has no flows. Use Pyro's VAE.")

@@ -50,7 +50,7 @@ class VAE(Autoencoder):
             if self.settings.free_bits and x is not None:
                 pyro.factor("free_bits", self.unused_free_bits(posterior), has_rsample=True)
 
-    @functools.wraps(Autoencoder.__init__, assigned=())
+    @functools.wraps(Autoencoder.__init__, assigned=())  # type: ignore[misc]
     def __new__(cls, *_: Any, network: str = "auto", **__: Any) -> "VAE":
         return super().__new__(HierarchicalVAE if cls is VAE and network == "hierarchical" else cls)
 

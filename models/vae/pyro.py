@@ -92,10 +92,13 @@ class HierarchicalVAE(VAE):
             return super().guide(x, condition, size)
         self.register()
         posterior, features = self.bottom_up(x, condition)
-        with pyro.plate("items", len(x)), pyro.poutine.scale(scale=self.kl_scale):
-            z = pyro.sample("z", posterior)
-            descent = self.decoder.descend(z, condition)
-            for n, feature in enumerate(features):
-                loc, scale = descent.posterior(feature)
-                descent.step(pyro.sample(f"detail_{n}", dist.Normal(loc, scale).to_event(3)))
+        with pyro.poutine.scale(scale=self.kl_scale):
+            with pyro.plate("items", len(x)):
+                z = pyro.sample("z", posterior)
+                descent = self.decoder.descend(z, condition)
+                for n, feature in enumerate(features):
+                    loc, scale = descent.posterior(feature)
+                    descent.step(pyro.sample(f"detail_{n}", dist.Normal(loc, scale).to_event(3)))
+            if self.settings.free_bits:
+                pyro.factor("free_bits", self.unused_free_bits(posterior), has_rsample=True)
         self.decoder.remember(descent)  # so that the model need not go the same way again

@@ -36,7 +36,7 @@ CONVOLUTIONAL_LATENTS = 50
 """These two sizes are the paper's."""
 TOP_LATENTS = 32
 """The hierarchy's, above its details."""
-_NOT_HIERARCHICAL = "hidden_dim", "activation", "missing", "standardise", "flows", "free_bits"
+_NOT_HIERARCHICAL = "hidden_dim", "activation", "missing", "standardise", "flows"
 
 
 def is_colour(shape: Sequence[int]) -> bool:

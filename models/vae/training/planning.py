@@ -38,8 +38,8 @@ _TABLE_DROPOUT = 0.1
 """Without it, the default epochs learn a small table by heart, and intervals get too narrow."""
 _FEW_ITEMS = 20
 _SMALL_BATCH = 32
-_DETAIL_DROPOUT = 0.15
-"""The hierarchy's own defaults. On photographs that dropout costs too many bits."""
+_DETAIL_DROPOUT, _TOP_FREE_BITS = 0.15, 3.0
+"""They keep the hierarchy's top latents in use, for grey images and for colour ones."""
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
     "this run cannot be resumed. Take the transforms from torchvision, or draw with torch.rand."
@@ -115,8 +115,10 @@ def _for_the_hierarchy(items: Items, given: dict[str, Any]) -> dict[str, Any]:
     if has_missing(items):
         raise ValueError("The hierarchical network takes no missing values. Use conv or dense.")
     is_one_draw = given.get("importance_samples", 1) == 1
-    dropout = 0.0 if is_colour(items.shape) else _DETAIL_DROPOUT
-    return {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw, "dropout": dropout}
+    defaults = {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw}
+    if is_colour(items.shape) and is_one_draw:
+        return defaults | {"free_bits": _TOP_FREE_BITS}
+    return defaults | {"dropout": _DETAIL_DROPOUT}
 
 
 def _enough_epochs(items: int, settings: Settings) -> int:

@@ -65,6 +65,16 @@ def test_plain_svi_has_the_loss_and_gradients_of_a_pass_made_afresh():
     assert_close(Objective(vae)(Batch(x)), found[0][0])
 
 
+def test_free_bits_charge_the_top_latents_alone():
+    x, losses = torch.rand(5, 4, 4), []
+    for free_bits in (0.0, 9.0):
+        torch.manual_seed(0)
+        vae = HierarchicalVAE((4, 4), latent_dim=2, free_bits=free_bits)
+        losses.append(Trace_ELBO().loss(vae.model, vae.guide, x))
+    kl = torch.distributions.kl_divergence(vae.posterior(x), vae.prior()).sum().item()
+    assert losses[1] - losses[0] == pytest.approx(9 * 2 * 5 - kl, abs=1e-3)
+
+
 def test_a_plain_trace_elbo_trains_it():
     vae = HierarchicalVAE((8, 8), likelihood="logistic")
     svi = SVI(vae.model, vae.guide, pyro.optim.Adam({"lr": 0.003}), Trace_ELBO())
@@ -87,7 +97,6 @@ def test_the_weighted_estimate_is_the_probability_under_draws_from_the_model():
     ("options", "cause"),
     [
         ({"flows": 1}, "flows"),
-        ({"free_bits": 0.1}, "free_bits"),
         ({"missing": "masked"}, "missing"),
         ({"decoder": nn.Linear(2, 16)}, "no encoder or decoder of your own"),
     ],

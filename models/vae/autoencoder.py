@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import pyro
 import pyro.distributions as dist
 import torch
 from pyro.distributions import TorchDistribution
 from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
-from torch.distributions import Distribution, kl_divergence
+from torch.distributions import Distribution, Transform, biject_to, constraints, kl_divergence
 
 from ..support.isolation import validate_args
 from ..support.limits import check_held
@@ -101,8 +102,8 @@ class Autoencoder(nn.Module):
         defaults: dict[str, Any] = {"link": "identity"} if has_own_decoder else {}
         if self.is_hierarchical:
             defaults |= {"network": "hierarchical", "centre": True}
-        if self.own_prior is not None and (event := self._own_prior().event_shape):
-            defaults["latent_dim"] = event[0]
+        if self.own_prior is not None and (shape := self._own_prior_shape()):
+            defaults["latent_dim"] = shape[-1]
         return Settings(**defaults | options)
 
     def _networks(
@@ -164,9 +165,10 @@ class Autoencoder(nn.Module):
 
     def count(self, x: Tensor | None, condition: Tensor | None, size: int | None) -> int:
         """Return the number of items: that of x, or else of the conditions, or else `size`."""
-        for given in (x, condition):
-            if given is not None and given.ndim > 1:
-                return len(given)
+        if x is not None:
+            return len(x)
+        if condition is not None and condition.ndim > 1:
+            return len(condition)
         if size is None:
             raise ValueError("Give x, or the `size` of the batch to draw.")
         return size
@@ -180,6 +182,8 @@ class Autoencoder(nn.Module):
         """Return p(z). The standard normal has the type and device of `like`, or the weights'."""
         if self.own_prior is not None:
             own = self._own_prior()
+            if (shape := self._own_prior_shape())[-1:] not in ((), (self.latent_dim,)):
+                raise ValueError(f"The prior has the shape {shape}, not ({self.latent_dim},).")
             return own if own.event_shape else dist.Independent(own.expand([self.latent_dim]), 1)
         if self.mixture_prior is not None and self.mixture_prior.fitted:
             return self.mixture_prior.distribution()
@@ -188,6 +192,10 @@ class Autoencoder(nn.Module):
     def _own_prior(self) -> Distribution:
         own: Any = self.own_prior
         return own if isinstance(own, Distribution) else own()
+
+    def _own_prior_shape(self) -> tuple[int, ...]:
+        own = self._own_prior()
+        return (*own.batch_shape, *own.event_shape)
 
     def standard_normal(self, shape: tuple[int, ...], like: Tensor | None = None) -> Distribution:
         """Return one with this event shape, and the type and device of a tensor or the weights."""
@@ -243,13 +251,16 @@ class Autoencoder(nn.Module):
         """Return the hierarchy's q(z | x), and what its encoder tells each layer of details."""
         self._given(condition)
         loc, scale, features = self.encoder.climb(self._encoder_input(x), condition)
-        return dist.Normal(loc, scale, validate_args()).to_event(1), features
+        return self._transformed_normal(loc, scale), features
 
-    def unused_free_bits(self, posterior: TorchDistribution) -> Tensor:
-        """Return what the latents' KLs lack of their free bits. It is charged all the same."""
+    def charge_free_bits(self, posterior: TorchDistribution) -> None:
+        """Add a factor to the guide, for what the latents' KLs lack of their free bits."""
         normal = posterior.base_dist
         each = kl_divergence(normal, self.standard_normal((), normal.loc))
-        return len(each) * (self.settings.free_bits - each.mean(dim=0)).relu().sum()
+        unused = len(each) * (self.settings.free_bits - each.mean(dim=0)).relu().sum()
+        # It is `pyro.factor`, which takes no `validate_args`.
+        unit = dist.Unit(unused, has_rsample=True, validate_args=validate_args())
+        pyro.sample("free_bits", unit, obs=unit.sample(), infer={"is_auxiliary": True})
 
     # After training
 
@@ -268,19 +279,29 @@ class Autoencoder(nn.Module):
 
     def posterior(self, x: Tensor, condition: Tensor | None = None) -> TorchDistribution:
         """Return q(z | x)."""
-        normal = dist.Normal(
-            *self._loc_scale(x, condition), validate_args=validate_args()
-        ).to_event(1)
-        if not self.flows:
-            return normal
-        return dist.TransformedDistribution(normal, list(self.flows), validate_args=validate_args())
+        return self._transformed_normal(*self._loc_scale(x, condition))
 
     def encode(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
-        """Return the mean of q(z | x); with flows, the image of the mean of their base."""
+        """Return the mean of q(z | x); where that is a transformed normal, its mean's image."""
         z, _ = self._loc_scale(x, condition)
-        for flow in self.flows:
-            z = flow(z)
+        for transform in self._transforms():
+            z = transform(z)
         return z
+
+    def _transformed_normal(self, loc: Tensor, scale: Tensor) -> TorchDistribution:
+        normal = dist.Normal(loc, scale, validate_args()).to_event(1)
+        if not (transforms := self._transforms()):
+            return normal
+        return dist.TransformedDistribution(normal, transforms, validate_args=validate_args())
+
+    def _transforms(self) -> list[Transform]:
+        """List the flows, and then any map onto the support of the user's prior."""
+        support = constraints.real if self.own_prior is None else self._own_prior().support
+        while isinstance(support, constraints.independent):
+            support = support.base_constraint
+        if support.event_dim:
+            raise ValueError(f"The guide cannot cover a prior whose support is {support}.")
+        return [*self.flows, *([] if support is constraints.real else [biject_to(support)])]
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
         """Return the decoder's means in the data's units, of shape `(…, *shape)`."""

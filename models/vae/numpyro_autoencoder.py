@@ -17,7 +17,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, biject_to, constraints
+from numpyro.distributions.transforms import Transform
 
 from cb_ppl.core.arrays import is_traced
 
@@ -135,6 +136,20 @@ class Autoencoder:
 
     def posterior(self, x: Array, condition: Array | None = None) -> Distribution:
         """Return q(z | x). The encoder's weights are the parameter "encoder"."""
+        normal = self._normal(x, condition)
+        to_support = self._to_support()
+        return normal if to_support is None else dist.TransformedDistribution(normal, to_support)
+
+    def _to_support(self) -> Transform | None:
+        """Return the map onto the prior's support, unless that is all of the real line."""
+        support = self.prior().support
+        while isinstance(support, constraints.independent):
+            support = support.base_constraint
+        if support.event_dim:
+            raise ValueError(f"The guide cannot cover a prior whose support is {support}.")
+        return None if support == constraints.real else biject_to(support)
+
+    def _normal(self, x: Array, condition: Array | None) -> Distribution:
         output = self._run("encoder", self._encoder_input(x), condition)
         if self.encoder is None:
             loc, scale = jnp.split(output, 2, axis=-1)
@@ -227,7 +242,8 @@ class Autoencoder:
     def encode(self, params: Params, x: Array, condition: Array | None = None) -> Array:
         """Return the means of q(z | x), of shape (items, latents), for SVI's `params`."""
         with handlers.block(), handlers.substitute(data=params):
-            return self.posterior(x, condition).mean
+            z, to_support = self._normal(x, condition).mean, self._to_support()
+        return z if to_support is None else to_support(z)
 
     def decode(self, params: Params, z: Array, condition: Array | None = None) -> Array:
         """Return the decoder's means in the data's units, of shape `(…, *shape)`."""

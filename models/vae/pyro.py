@@ -48,10 +48,11 @@ class VAE(Autoencoder):
             with pyro.plate("items", self.count(x, condition, size)):
                 pyro.sample("z", posterior)
             if self.settings.free_bits and x is not None:
-                pyro.factor("free_bits", self.unused_free_bits(posterior), has_rsample=True)
+                self.charge_free_bits(posterior)
 
     @functools.wraps(Autoencoder.__init__, assigned=())  # type: ignore[misc]
-    def __new__(cls, *_: Any, network: str = "auto", **__: Any) -> "VAE":
+    def __new__(cls, *_: Any, **options: Any) -> "VAE":
+        network = getattr(options.get("settings"), "network", options.get("network"))
         return super().__new__(HierarchicalVAE if cls is VAE and network == "hierarchical" else cls)
 
 
@@ -100,5 +101,5 @@ class HierarchicalVAE(VAE):
                     loc, scale = descent.posterior(feature)
                     descent.step(pyro.sample(f"detail_{n}", dist.Normal(loc, scale).to_event(3)))
             if self.settings.free_bits:
-                pyro.factor("free_bits", self.unused_free_bits(posterior), has_rsample=True)
+                self.charge_free_bits(posterior)
         self.decoder.remember(descent)  # so that the model need not go the same way again

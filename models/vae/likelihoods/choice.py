@@ -77,7 +77,7 @@ def without_effect(likelihood: Likelihood, given: Mapping[str, Any]) -> list[str
         )
     if given.get("least_log_scale") is not None and not name.startswith("logistic"):
         found.append(f"--least-log-scale has no effect on {name}, only on the logistics.")
-    if shapes_logits(given) and name.startswith("logistic"):
+    if shapes_logits(given) and name.startswith(("logistic", "gaussian")):
         found.append(f"--link and --max-logit have no effect on {name}, which has no logits.")
     if "ends" in given and not given["ends"] and name in VAE_HEADS and VAE_HEADS[name].ends:
         found.append(f"--no-ends has no effect on {name}, which always has masses at the ends.")

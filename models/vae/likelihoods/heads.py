@@ -175,7 +175,7 @@ class Likelihood:
         """Return the mean. Where that would be a costly sum over levels, it is before rounding."""
         design = self.design
         is_fine = design.family.name == "logistic" or design.levels >= _FINE_LEVELS
-        if design.coupled:  # the shifts have a mean of about 0
+        if design.coupled and design.cells == "equal":  # the shifts have a mean of about 0
             outputs = move_axis(self.by_value(output), -1, 0)
             pixel = design.coupled_distribution(outputs, None, axis=-1)
             weights = namespace(output).exp(pixel.log_weights[..., :1])

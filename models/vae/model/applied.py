@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
+from ...support.choices import VAE_MIXTURES
 from ..likelihoods import likelihood_for
 from ..likelihoods.choice import without_effect
 from ..likelihoods.heads import Likelihood, OwnLikelihood
@@ -59,6 +60,13 @@ def refuse_unapplied(
         reasons["free_bits"] = "They are measured from the standard normal, not from your prior."
     if not isinstance(parts["likelihood"], str):
         reasons |= dict.fromkeys(LIKELIHOOD_OPTIONS, "The likelihood is your own.")
+    settings = likelihood.settings
+    if settings.is_convolutional(likelihood.shape) and "dropout" in applied:
+        reasons["dropout"] = "The convolutions have none."
+    if settings.prior != "mixture":
+        reasons.setdefault("prior_components", 'It is for prior="mixture".')
+    if settings.likelihood not in VAE_MIXTURES and options.get("components", 1) > 1:
+        raise ValueError(f"`components` has no effect on {settings.likelihood}, only on a mixture.")
     given = {name: value for name, value in options.items() if value != getattr(Settings, name)}
     for name in given.keys() & reasons.keys():
         raise ValueError(f"This VAE does not apply {name}={given[name]!r}. {reasons[name]}")

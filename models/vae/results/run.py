@@ -22,7 +22,7 @@ from ...support.threads import keeping_filters
 from ..autoencoder import OwnDecoder
 from ..items.batches import hold_out
 from ..items.survey import check_levels
-from ..pyro import VAE, HierarchicalVAE
+from ..pyro import VAE
 from ..settings import Settings
 from ..storage import description, folder, opening
 from ..storage.description import Description
@@ -246,9 +246,8 @@ def build(described: Description, networks: dict[str, Any], **changes: Any) -> V
         )
     conditions = description.conditions_of(described)
     settings = Settings(**described["settings"] | changes)
-    kind = HierarchicalVAE if settings.network == "hierarchical" else VAE
     with seeded(settings.seed):
-        return kind(
+        return VAE(
             tuple(described["shape"]),
             levels=described["levels"],
             conditions=conditions.size if conditions else 0,

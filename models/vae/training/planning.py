@@ -74,6 +74,7 @@ def describe_new(
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
     if "decoder" in own_networks and not is_auto:
         settings.setdefault("link", "identity")
+    _refuse_gaps(settings, dataset.train)
     if settings.get("missing", "auto") == "auto" and has_missing(dataset.train):
         settings["missing"] = "mean" if "encoder" in own_networks else "masked"
     items = dataset.train
@@ -111,14 +112,18 @@ def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _for_the_hierarchy(items: Items, given: dict[str, Any]) -> dict[str, Any]:
-    """Return the defaults that it has of its own, and refuse data that it cannot take."""
-    if has_missing(items):
-        raise ValueError("The hierarchical network takes no missing values. Use conv or dense.")
+    """Return the defaults that it has of its own."""
     is_one_draw = given.get("importance_samples", 1) == 1
     defaults = {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw}
     if is_colour(items.shape) and is_one_draw:
         return defaults | {"free_bits": _TOP_FREE_BITS}
     return defaults | {"dropout": _DETAIL_DROPOUT}
+
+
+def _refuse_gaps(settings: dict[str, Any], items: Items) -> None:
+    for name, value in {"network": "hierarchical", "likelihood": "logistic-coupled"}.items():
+        if settings.get(name) == value and has_missing(items):
+            raise ValueError(f"The {value} {name} takes no missing values, and this data has some.")
 
 
 def _enough_epochs(items: int, settings: Settings) -> int:
@@ -202,6 +207,7 @@ def describe_continued(
     data = _source(earlier, data)
     # Another likelihood is not bound to the levels of the earlier one.
     dataset = open_like(earlier, data, reading, _values(condition), any_levels=is_changed)
+    _refuse_gaps(settings, dataset.train)
     levels = _levels(dataset.train) if is_changed else earlier["levels"]
     settled, tally = _settled(settings, given, dataset, levels)
     description: Description = {

@@ -12,7 +12,7 @@ from lightning_fabric.strategies import SingleDeviceStrategy
 from torch.testing import assert_close
 
 from cb_models.data import load_data
-from cb_models.vae import VAE
+from cb_models.vae import VAE, Settings
 from cb_models.vae.training.trainer import Trainer
 from cb_ppl.torch import Head, cb_loss_with_logits, cc_loss_with_logits
 
@@ -157,7 +157,8 @@ def test_the_one_check_names_the_fault(traffic, score, bad, message):
 def test_a_training_step(traffic, monkeypatch, options):
     monkeypatch.setattr(CPUAccelerator, "setup_device", lambda *_: None)
     fabric = Fabric(strategy=SingleDeviceStrategy(torch.device(DEVICE)))
-    trainer = Trainer(VAE((8, 8), levels=LEVELS, hidden_dim=4, **options), fabric)
+    vae = VAE((8, 8), levels=LEVELS, settings=Settings(hidden_dim=4, **options))
+    trainer = Trainer(vae, fabric)
     batch = load_data("digits").train[:4]
     trainer.epoch(batch, 0, progress=False)  # it uploads any tables
     with traffic() as seen:

@@ -17,7 +17,7 @@ from cb_models.data import load_data
 from cb_models.inference import pyro as engine
 from cb_models.inference.engines import FitOptions
 from cb_models.support.choices import VAE_COMPARISONS, VAE_HEADS
-from cb_models.vae import VAE
+from cb_models.vae import VAE, Settings
 from cb_models.vae.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
@@ -74,10 +74,11 @@ def test_an_invalid_proposal_is_a_divergence_and_an_invalid_start_an_error():
 )
 def test_weights_that_are_not_finite_reach_the_loss(options):
     """A distribution's own check would raise first, in place of `train`'s advice."""
-    vae = VAE(3, levels=5, hidden_dim=2, latent_dim=2, **options)
+    settings = Settings(network="dense", hidden_dim=2, latent_dim=2, **options)
+    vae = VAE((1, 1, 3), levels=5, settings=settings)
     torch.nn.init.constant_(vae.encoder.layers[0].weight, np.nan)
     trainer = Trainer(vae, Fabric(accelerator="cpu"))
-    items = load_data(np.full((2, 3), 0.25), levels=5).train
+    items = load_data(np.full((2, 1, 1, 3), 0.25), levels=5, keep_shape=True).train
     assert not np.isfinite(trainer.epoch(items, 0, progress=False))
     assert not np.isfinite(trainer.held_out(items)["elbo"])
 

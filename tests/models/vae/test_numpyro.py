@@ -248,3 +248,12 @@ def test_predictive_draws_in_the_gaps_which_change_no_density(likelihood):
     drawn = np.asarray(jax.jit(predictive)(KEY, x)["x"]).reshape(99, 2, 3)
     assert (drawn == x)[:, ~np.isnan(x)].all()
     assert drawn[:, 0, 1].std() > 0.02
+
+
+def test_the_guide_follows_the_priors_support():
+    vae = VAE(4, prior=numpyro.distributions.Uniform(8.0, 10.0), latent_dim=2, hidden_dim=4)
+    x = np.full((5, 4), 0.3, np.float32)
+    adam, elbo = numpyro.optim.Adam(0.01), numpyro.infer.Trace_ELBO()
+    fitted = numpyro.infer.SVI(vae.model, vae.guide, adam, elbo).run(KEY, 5, x, progress_bar=False)
+    assert np.isfinite(fitted.losses).all()
+    assert (np.abs(vae.encode(fitted.params, x) - 9) < 1).all()

@@ -61,6 +61,14 @@ def test_any_prior_is_an_argument():
     assert_close(z.mean(dim=0), torch.tensor([5.0, -5, 0]), atol=0.02, rtol=0)
 
 
+@pytest.mark.parametrize("prior", [dist.Gamma(torch.full((3,), 9.0), 1), dist.Uniform(8.0, 10.0)])
+def test_the_guide_follows_the_priors_shape_and_support(prior):
+    vae = VAE(6, prior=prior, hidden_dim=8)
+    fit(vae.model, vae.guide, 80)
+    assert vae.encode(X).shape == (20, 3 if prior.batch_shape else 20)
+    assert vae.encode(X).mean().item() == pytest.approx(9, abs=0.7)
+
+
 def test_an_automatic_guide_fits_and_the_model_renders():
     vae = VAE(6, **SMALL)
     losses = fit(vae.model, AutoNormal(vae.model), 60)
@@ -119,7 +127,8 @@ def test_a_restored_store_is_kept(tmp_path):
         "warp": 0.1,
         "clip_data": 0.01,
         "kl_warmup": 2,
-        "components": 4,
+        "components": 3,
+        "prior_components": 5,
         "epochs": 3,
     }.items(),
 )

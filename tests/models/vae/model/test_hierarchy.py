@@ -109,6 +109,8 @@ def test_what_it_cannot_do_is_refused_by_name(options, cause):
 def test_data_that_it_cannot_take_is_refused(tmp_path):
     with pytest.raises(ValueError, match="no missing values"):
         train(np.where(np.eye(8), np.nan, images(20, (8, 8)) / 255), tmp_path, **QUICK)
+    with pytest.raises(ValueError, match="`compile`"):
+        train(images(20, (8, 8)), tmp_path, compile=True, **QUICK)
     with pytest.raises(ValueError, match="images"):
         train(np.random.default_rng(0).random((20, 5)), tmp_path, **QUICK)
 
@@ -149,6 +151,17 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkey
         train(x, tmp_path / "run", epochs=2, **QUICK)
     resumed = train(x, tmp_path / "run", resume=True, progress=False)
     assert_close(resumed.vae.state_dict(), unbroken.vae.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("cells", ["equal", "learned"])
+@torch.no_grad()
+def test_the_coupled_mean_is_that_of_the_draws(cells):
+    likelihood = VAE((1, 1, 3), likelihood="logistic-coupled", components=1, cells=cells).likelihood
+    for widths in likelihood.weights.values():
+        widths.copy_(torch.linspace(0.3, -0.3, 256))
+    output = torch.tensor([[0.4, 0.5, 0.6, -3, -3, -3, 0.5, 0.2, 0.7]])
+    draws = likelihood.distribution(output).sample((4000,))
+    assert_close(likelihood.mean(output), draws.mean(dim=0), atol=0.01, rtol=0)
 
 
 def test_muon_steps_alike_in_all_of_a_gradients_directions():

@@ -6,7 +6,7 @@ import torch
 from lightning_fabric import Fabric
 
 from cb_models.data import load_data
-from cb_models.vae import VAE
+from cb_models.vae import VAE, Settings
 from cb_models.vae.items.batches import prepare
 from cb_models.vae.training.objective import Batch
 from cb_models.vae.training.trainer import Trainer
@@ -14,7 +14,8 @@ from cb_models.vae.training.trainer import Trainer
 
 def observe(fabric, **options):
     torch.manual_seed(0)
-    trainer = Trainer(VAE((8, 8), hidden_dim=8, latent_dim=2, batch_size=7, **options), fabric)
+    settings = Settings(hidden_dim=8, latent_dim=2, batch_size=7, **options)
+    trainer = Trainer(VAE((8, 8), settings=settings), fabric)
     # With no noise in z, the gradient does not depend on who draws which random numbers.
     torch.distributions.Normal.rsample = lambda self, shape=(): self.loc.expand(
         *shape, *self.loc.shape

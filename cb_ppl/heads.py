@@ -655,7 +655,7 @@ class Decoded:
         """Raise if only some channels of a pixel are present. Return where that is not so."""
         xp = namespace(mask)
         present = xp.sum(indices(mask, mask), axis=self.channel_axis, keepdims=True)
-        message = "With coupled=True a mask must keep 0 or 3 channels of each pixel"
+        message = "Make a Head with coupled=False, or let the mask keep 0 or 3 channels of a pixel"
         is_whole = present % CHANNELS == 0
         check(is_whole, message, present)
         return is_whole

@@ -4,6 +4,7 @@
 from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
 
 # isort: split
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -133,6 +134,8 @@ def _group_means(x: Array, groups: Array, num_groups: int) -> tuple[Array, Array
 
 def _count(groups: Array, num_groups: int | None) -> int:
     """A plate's size must be known while JAX traces, so NumPy finds it."""
+    if not isinstance(groups, jax.core.Tracer) and np.asarray(groups).min() < 0:
+        raise ValueError("Groups are counted from 0. pandas gives a missing label the code -1.")
     return num_groups or int(np.asarray(groups).max()) + 1
 
 

@@ -114,7 +114,10 @@ def _group_prior(population: Tensor, strength: Tensor) -> LogitCBeta:
 
 def _normal_guide(name: str, prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
     """Return a normal mapped onto the prior's support. It starts at the data's logit, if it can."""
-    to_support = biject_to(prior.support)
+    support = prior.support
+    while hasattr(support, "base_constraint"):  # as of an event or a mixture
+        support = support.base_constraint
+    to_support = biject_to(support)
     start = None
     if x is not None:
         logits = core.inverse_mean(_inside(x.mean(dim=0)))
@@ -133,7 +136,9 @@ def _group_means(x: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Te
 
 def _index(groups: Tensor) -> Tensor:
     """pandas's codes are often 8-bit integers, which torch does not take as an index."""
-    return torch.as_tensor(groups).long()
+    if (groups := torch.as_tensor(groups).long()).min() < 0:
+        raise ValueError("Groups are counted from 0. pandas gives a missing label the code -1.")
+    return groups
 
 
 def _inside(mean: Tensor) -> Tensor:

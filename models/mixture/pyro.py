@@ -165,7 +165,7 @@ class Mixture:
 
         With that error as its unit, one learning rate suits logits of any size.
         """
-        while isinstance(support, constraints.independent):
+        while hasattr(support, "base_constraint"):  # as of an event or a mixture
             support = support.base_constraint
         to_support, start = biject_to(support), self.start[name]
         centre = torch.where(support.check(start), to_support.inv(start), 0)

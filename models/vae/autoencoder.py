@@ -297,7 +297,7 @@ class Autoencoder(nn.Module):
     def _transforms(self) -> list[Transform]:
         """List the flows, and then any map onto the support of the user's prior."""
         support = constraints.real if self.own_prior is None else self._own_prior().support
-        while isinstance(support, constraints.independent):
+        while hasattr(support, "base_constraint"):  # as of an event or a mixture
             support = support.base_constraint
         if support.event_dim:
             raise ValueError(f"The guide cannot cover a prior whose support is {support}.")

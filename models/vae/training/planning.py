@@ -40,6 +40,8 @@ _FEW_ITEMS = 20
 _SMALL_BATCH = 32
 _DETAIL_DROPOUT, _TOP_FREE_BITS = 0.15, 3.0
 """They keep the hierarchy's top latents in use, for grey images and for colour ones."""
+_GENTLER = {"learning_rate": 0.002, "weight_decay": 0.3}
+"""On photographs, the usual ones let the hierarchy's weights grow until its loss explodes."""
 _CHANGING = (
     "The items change from one reading to the next, by random numbers that are not torch's, so "
     "this run cannot be resumed. Take the transforms from torchvision, or draw with torch.rand."
@@ -68,7 +70,7 @@ def describe_new(
         dataset, conditions = loading.load(data, condition, kinds, reading)
     settings = _defaults(own, given) | given
     if settings.get("network") == "hierarchical":
-        settings = _for_the_hierarchy(dataset.train, given) | settings
+        settings |= _for_the_hierarchy(dataset.train, given) | given
     own_networks = list(own)
     is_auto = settings["likelihood"] == AUTO
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
@@ -115,9 +117,9 @@ def _for_the_hierarchy(items: Items, given: dict[str, Any]) -> dict[str, Any]:
     """Return the defaults that it has of its own."""
     is_one_draw = given.get("importance_samples", 1) == 1
     defaults = {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw}
-    if is_colour(items.shape) and is_one_draw:
-        return defaults | {"free_bits": _TOP_FREE_BITS}
-    return defaults | {"dropout": _DETAIL_DROPOUT}
+    if not is_colour(items.shape):
+        return defaults | {"dropout": _DETAIL_DROPOUT}
+    return defaults | _GENTLER | {"free_bits": _TOP_FREE_BITS if is_one_draw else 0.0}
 
 
 def _refuse_gaps(settings: dict[str, Any], items: Items) -> None:

@@ -277,7 +277,8 @@ def _finish(
         vae.load_state_dict(checkpoint.best)
     vae.eval()
     if vae.mixture_prior is not None:
-        with seeded(vae.settings.seed, device=a_weight(vae).device) as rng:
+        # The prior would score the noise that it was fitted to too well, so this has its own key.
+        with seeded(vae.settings.seed, 0, 0, 2, device=a_weight(vae).device) as rng:
             batches = training.at_most(_ITEMS_FOR_THE_PRIOR).batches(batch_size(vae))
             vae.fit_prior((prepare(vae, batch, rng), conditions(vae, batch)) for batch in batches)
     folder.write_tensors(out / folder.WEIGHTS, vae.state_dict())

@@ -199,3 +199,9 @@ def test_the_summarised_forms_have_the_pairs_joint_density():
     rows = density(plain(X, 1.0), {"logits": -9.0})
     weighted = density(plain(X.mean(keepdims=True), 60.0), {"logits": -9.0})
     np.testing.assert_allclose([*weighted, rows[1]], rows[0], rtol=1e-9)
+
+
+def test_a_missing_label_is_no_group(user, mine):
+    generate = user.predictive(mine.grouped_model, draws=1)
+    with pytest.raises(ValueError, match="missing label"):
+        generate(None, user.dist.Normal(0.0, 1.0), groups=user.array(GROUPS - 1))

@@ -10,7 +10,7 @@ from pyro.infer.autoguide import AutoNormal
 from torch import nn
 from torch.testing import assert_close
 
-from cb_models.vae import VAE
+from cb_models.vae import VAE, train
 from cb_ppl.pyro import ContinuousBernoulli, Head
 
 from ..pairs import cb_log_prob, copied, private_imports
@@ -135,3 +135,26 @@ def test_a_restored_store_is_kept(tmp_path):
 def test_a_setting_that_would_be_ignored_is_refused(name, value):
     with pytest.raises(ValueError, match=name):
         VAE(6, **SMALL, **{name: value})
+
+
+def test_a_mixture_of_ones_own_is_a_prior():
+    centres = dist.Normal(torch.tensor([[4.0, 4], [5, 5]]), 0.3).to_event(1)
+    vae = VAE(6, prior=dist.MixtureSameFamily(dist.Categorical(torch.ones(2)), centres), **SMALL)
+    fit(vae.model, vae.guide, 80)
+    assert vae.encode(X).mean().item() == pytest.approx(4.5, abs=0.8)
+
+
+@pytest.mark.filterwarnings("ignore:The run took only")
+def test_the_prior_is_not_fitted_to_the_noise_that_scores(tmp_path, monkeypatch):
+    seeds, posterior = [], VAE.posterior
+
+    def recording(vae, *data):
+        seeds.append((vae.mixture_prior.fitted, torch.initial_seed()))
+        return posterior(vae, *data)
+
+    monkeypatch.setattr(VAE, "posterior", recording)
+    train(X.numpy(), tmp_path, epochs=1, prior_components=1, progress=False, **SMALL)
+    fitting = [seed for is_fitted, seed in seeds if not is_fitted][-1]
+    scoring = [seed for is_fitted, seed in seeds if is_fitted]
+    assert scoring
+    assert fitting not in scoring

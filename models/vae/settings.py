@@ -68,7 +68,7 @@ class ModelSettings:
     prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, 10000]")
     network: str = _option(
         "auto",
-        "auto is conv for colour images, else dense",
+        "auto is conv for colour images, in train hierarchical for many grey ones, else dense",
         ("auto", "dense", "conv", "hierarchical"),
     )
     latent_dim: int | None = _option(

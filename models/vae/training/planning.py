@@ -37,7 +37,8 @@ _LEAST_STEPS, _MOST_EPOCHS = 1000, 300
 _TABLE_DROPOUT = 0.1
 """Without it, the default epochs learn a small table by heart, and intervals get too narrow."""
 _FEW_ITEMS = 20
-_SMALL_BATCH = 32
+_MANY_IMAGES, _LONGEST_SIDE = 50_000, 32
+_SMALL_BATCH, _FEW_EPOCHS = 32, 10
 _DETAIL_DROPOUT, _TOP_FREE_BITS = 0.15, 3.0
 """They keep the hierarchy's top latents in use, for grey images and for colour ones."""
 _GENTLER = {"learning_rate": 0.002, "weight_decay": 0.3}
@@ -69,8 +70,11 @@ def describe_new(
     else:
         dataset, conditions = loading.load(data, condition, kinds, reading)
     settings = _defaults(own, given) | given
+    if not own and _suits_the_hierarchy(dataset.train, given):
+        settings["network"] = "hierarchical"
     if settings.get("network") == "hierarchical":
-        settings |= _for_the_hierarchy(dataset.train, given) | given
+        defaults = _for_the_hierarchy(dataset.train, given)
+        settings |= {name: value for name, value in defaults.items() if name not in given}
     own_networks = list(own)
     is_auto = settings["likelihood"] == AUTO
     # A decoder that is made for whatever auto chooses gives a head's outputs, not plain logits.
@@ -113,10 +117,17 @@ def _defaults(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return defaults
 
 
+def _suits_the_hierarchy(items: Items, given: dict[str, Any]) -> bool:
+    """True for data like MNIST, on which it is ahead, unless the user has shaped the model."""
+    is_shaped = any(given.get(option.name, AUTO) != AUTO for option in fields(ModelSettings))
+    is_grey = len(items.shape) == 2 and max(items.shape) <= _LONGEST_SIDE
+    return is_grey and len(items) >= _MANY_IMAGES and not (is_shaped or has_missing(items))
+
+
 def _for_the_hierarchy(items: Items, given: dict[str, Any]) -> dict[str, Any]:
     """Return the defaults that it has of its own."""
     is_one_draw = given.get("importance_samples", 1) == 1
-    defaults = {"batch_size": _SMALL_BATCH, "analytic_kl": is_one_draw}
+    defaults = {"batch_size": _SMALL_BATCH, "epochs": _FEW_EPOCHS, "analytic_kl": is_one_draw}
     if not is_colour(items.shape):
         return defaults | {"dropout": _DETAIL_DROPOUT}
     return defaults | _GENTLER | {"free_bits": _TOP_FREE_BITS if is_one_draw else 0.0}

@@ -142,7 +142,7 @@ def train(
 
     vae = build(described, own)
     if compile and vae.is_hierarchical:
-        raise ValueError("The hierarchical network does not take `compile`.")
+        raise ValueError("The hierarchical network takes no `compile`. Use --network dense.")
     is_first = fabric.is_global_zero
     training, watched = hold_out(dataset, vae.settings)
     if not (stored and (out / folder.CHECKPOINT).exists()):

@@ -13,6 +13,7 @@ from cb_models.vae import VAE, HierarchicalVAE, load_run, train
 from cb_models.vae.results.bounds import bounds
 from cb_models.vae.training.muon import MuonAdamW
 from cb_models.vae.training.objective import Batch, Objective
+from cb_models.vae.training.planning import describe_new
 from cb_models.vae.training.trainer import Trainer
 
 QUICK = {"network": "hierarchical", "progress": False, "prior_components": 2}
@@ -104,6 +105,21 @@ def test_the_weighted_estimate_is_the_probability_under_draws_from_the_model():
 def test_what_it_cannot_do_is_refused_by_name(options, cause):
     with pytest.raises(ValueError, match=cause):
         HierarchicalVAE((4, 4), **options)
+
+
+@pytest.mark.parametrize(
+    ("count", "shape", "options", "chosen"),
+    [
+        (50_000, (4, 4), {}, ("hierarchical", 10)),
+        (50_000, (4, 4), {"network": "auto", "epochs": 2}, ("hierarchical", 2)),
+        (50_000, (4, 4), {"likelihood": "cb-binned"}, ("auto", 30)),
+        (50_000, (2, 2, 3), {}, ("auto", 30)),
+        (9_000, (4, 4), {}, ("auto", 30)),
+    ],
+)
+def test_it_is_the_default_for_many_grey_images(count, shape, options, chosen):
+    settings = describe_new(images(count, shape), None, {}, {}, options).description["settings"]
+    assert (settings["network"], settings["epochs"]) == chosen
 
 
 def test_data_that_it_cannot_take_is_refused(tmp_path):

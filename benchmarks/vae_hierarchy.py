@@ -23,7 +23,7 @@ HIERARCHY = {"network": "hierarchical"}
 SHORT = HIERARCHY | {"epochs": 1}
 RUNS: dict[str, dict[str, Any]] = {
     "mnist-dense": {"network": "dense"},
-    "mnist-hierarchical": HIERARCHY | {"epochs": 10},
+    "mnist-hierarchical": {},
     "cifar-conv": {"network": "conv"},
     "cifar-hierarchical": HIERARCHY | {"epochs": 12},
     "mnist-cb": SHORT | {"likelihood": "cb"},

@@ -296,7 +296,7 @@ class Autoencoder(nn.Module):
 
     def _transforms(self) -> list[Transform]:
         """List the flows, and then any map onto the support of the user's prior."""
-        support = constraints.real if self.own_prior is None else self._own_prior().support
+        support: Any = constraints.real if self.own_prior is None else self._own_prior().support
         while hasattr(support, "base_constraint"):  # as of an event or a mixture
             support = support.base_constraint
         if support.event_dim:

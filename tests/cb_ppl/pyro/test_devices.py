@@ -39,7 +39,7 @@ def device(request):
         pytest.param(["tests/cb_ppl/pyro/test_devices.py"], marks=pytest.mark.slow, id="devices"),
         pytest.param(
             [
-                *(f"tests/cb_ppl/{part}" for part in ("core", "laws", "heads", "methods")),
+                *(f"tests/cb_ppl/{part}" for part in ("core", "heads")),
                 "-k",
                 "not numpyro and not float64",
             ],

@@ -16,7 +16,6 @@ from cb_models.regression.fitting.marginal import Marginal
 from cb_models.regression.fitting.search import root_of_inverse
 from cb_models.regression.model.likelihood import Likelihood, SharedOrder
 from cb_models.regression.model.specification import Specification
-from cb_ppl.core import cobin
 from cb_ppl.core.micobin import Micobin
 
 from ..support import (
@@ -322,7 +321,7 @@ def test_many_values_of_micobin_take_little_memory_and_keep_their_digits(monkeyp
     rng = np.random.default_rng(0)
     y = rng.choice([0, 1e-9, 1, *rng.random(50)], 40_000)
     logits, dispersion = rng.normal(0, 3, len(y)), rng.random(len(y))
-    monkeypatch.setattr(cobin, "_MOST_DOUBLE_TERMS", 0)
+    monkeypatch.setattr("cb_ppl.core.micobin._MAX_DOUBLE_TERMS", 0)
     prepared = Micobin.prepare(y, 200)
     assert prepared.series.terms.nbytes < 900 * len(y)
 

@@ -1,7 +1,6 @@
 """AdamW, with Muon for some matrices (Jordan et al., 2024).
 
-Muon steps along the orthogonalised momentum, so a matrix learns in all its directions at once. The
-ladder then reaches in one minute what takes AdamW many.
+Muon steps along the orthogonalised momentum, so a matrix learns in all its directions at once.
 """
 
 from collections import defaultdict

@@ -7,7 +7,6 @@ from collections import defaultdict
 import pytest
 
 from cb_models.support import choices
-from cb_models.support.registry import Registry
 
 from .support import ROOT, python
 
@@ -179,11 +178,17 @@ print(Normal(0.0, -1.0).scale.item())
     assert python("-c", code).split()[-1] == "-1.0"
 
 
-def test_every_entry_of_a_registry_exists():
+def test_the_commands_help_names_every_family():
     pytest.importorskip("pyro")
-    registries = [table for table in vars(choices).values() if isinstance(table, Registry)]
-    assert len(registries) == 5
-    assert all(entry is not None for table in registries for entry in table.values())
+    from cb_models.mixture import families as mixture
+    from cb_models.regression.model.ends import ENDS
+    from cb_models.regression.model.families import FAMILIES
+    from cb_models.vae.likelihoods.paper import COMPARISONS
+
+    assert list(choices.MIXTURE_FAMILIES) == list(mixture.FAMILIES)
+    assert tuple(FAMILIES) == choices.REGRESSION_FAMILIES
+    assert tuple(ENDS) == choices.REGRESSION_ENDS
+    assert tuple(COMPARISONS) == choices.VAE_COMPARISONS
 
 
 def test_no_constant_is_defined_twice():

@@ -20,10 +20,9 @@ from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
 from ..inference.coordinates import Scaled
 from ..inference.engines import Draws, Engine, FitOptions, Program, choose_backend, load
-from ..support.choices import BACKENDS, LAMBDA_METHODS
-from ..support.limits import MOST_NUMBERS, check_held
+from ..support.choices import BACKENDS, LAMBDA_METHODS, MOST_NUMBERS, check_held
 from ..support.messages import one_of, progress_bar
-from ..support.threads import in_turn, keeping_filters
+from ..support.state import in_turn
 from . import criticism, exact, summarised
 from . import groups as pooling
 from .dispersion import Summary
@@ -39,7 +38,6 @@ _FEWER_PARTICLES = 8
 """These serve where each particle takes an integral for every column or group."""
 
 
-@keeping_filters
 @in_turn()
 def fit_lambda(
     x: Any,

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..support import choices
+from ..support.choices import TABLE_OPTIONS, take
 from ..support.files import write_figure
-from ..support.reading import TABLE_OPTIONS, take
 from .options import Commands, add_inference, add_out, add_table, command, show
 from .outputs import Results
 from .record import PATTERNS

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from cb_ppl._extras import require
 
 from ..support import choices
+from ..support.choices import DATA_OPTIONS, take
 from ..support.files import write_figure
-from ..support.reading import DATA_OPTIONS, take
 from .options import Commands, add_inference, add_out, add_reading, command, show
 from .outputs import Results
 
@@ -48,7 +48,7 @@ def add_parser(commands: Commands) -> None:
         help="cap on |logit| (none, unless a column is all 0 or all 1)",
     )
     families = choices.MIXTURE_FAMILIES
-    summaries = (f"{name} {families.summary(name)}" for name in families)
+    summaries = (f"{name} {summary}" for name, summary in families.items())
     parser.add_argument(
         "--likelihood",
         type=str.lower,

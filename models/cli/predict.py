@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..support.choices import UNSEEN_LEVELS
+from ..support.choices import TABLE_OPTIONS, UNSEEN_LEVELS, take
 from ..support.files import protect, user_path
 from ..support.messages import warn_of_data
-from ..support.reading import TABLE_OPTIONS, take
 from .options import Commands, add_table, command, show
 from .outputs import target
 

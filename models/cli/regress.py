@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..support import choices
+from ..support.choices import TABLE_OPTIONS, take
 from ..support.files import write_atomically, write_figure
 from ..support.messages import warn_of_fit
-from ..support.reading import TABLE_OPTIONS, take
-from ..support.threads import ignoring
+from ..support.state import ignoring
 from . import predict
 from .options import Commands, add_inference, add_out, add_table, command, show
 from .outputs import Results, warn_of_outdated

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..support.choices import TABLE_OPTIONS
 from ..support.files import user_path
 from ..support.messages import one_of
-from ..support.reading import TABLE_OPTIONS
-from ..support.threads import keeping_filters
 from . import arrays, frames, images, tables
 from .items import Dataset, Items
 from .named import NAMES, named_set
@@ -20,7 +19,6 @@ from .named import NAMES, named_set
 _NUMPY = (".npy", ".npz")
 
 
-@keeping_filters
 def load_data(
     source: Any,
     *,

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ..support.files import user_path, write_atomically
-from ..support.imports import keeping_seeds
+from ..support.state import keeping_seeds
 from .arrays import from_array
 from .items import Dataset
 

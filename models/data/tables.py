@@ -11,7 +11,6 @@ import pandas as pd
 
 from ..support.files import user_path, write_atomically
 from ..support.messages import listing, warn_of_data
-from ..support.threads import keeping_filters
 from . import cells, formats, grids, layout, stored
 
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
@@ -26,7 +25,6 @@ _ROWS_TO_SEARCH = 200
 """How far down a missing column's name is looked for. More would slow only that error."""
 
 
-@keeping_filters
 def read_table(
     path: str | Path,
     *,

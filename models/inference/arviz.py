@@ -14,9 +14,8 @@ import xarray as xr
 import cb_ppl
 
 from ..support.files import write_atomically
-from ..support.imports import keeping_seeds
 from ..support.messages import progress_bar, warn_of_fit
-from ..support.threads import ignoring
+from ..support.state import ignoring, keeping_seeds
 from .engines import Draws
 
 # ArviZ 0.23 announces 1.x with a FutureWarning.

@@ -13,8 +13,7 @@ from numpy.typing import DTypeLike
 from cb_ppl._extras import installed, require
 from cb_ppl.core.arrays import Array
 
-from ..support.choices import BACKENDS
-from ..support.limits import check_count
+from ..support.choices import BACKENDS, check_count
 from ..support.messages import one_of
 
 TARGET_ACCEPTANCE = 0.9

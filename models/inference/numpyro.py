@@ -27,7 +27,7 @@ from numpyro.infer.util import potential_energy
 from cb_ppl.numpyro import LogitCBeta
 
 from ..support.messages import progress_bar
-from ..support.threads import in_turn
+from ..support.state import in_turn
 from . import trees
 from .engines import (
     ADAM_DECAYS,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..support.imports import on_first_use
+from ..support.state import on_first_use
 
 if TYPE_CHECKING:
     from .estimator import CBMixture

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from ..support.threads import ignoring
+from ..support.state import ignoring
 from .families.base import Family, Generator, Parameters, Statistics, Total, fill_missing
 from .rows import Rows, add
 from .survey import Survey

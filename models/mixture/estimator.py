@@ -17,11 +17,10 @@ from cb_ppl.core.numerics import sigmoid
 
 from ..data.checks import cbeta_prior
 from ..inference.engines import FitOptions, choose_backend
-from ..support.choices import MIXTURE_METHODS
+from ..support.choices import MIXTURE_METHODS, check_held
 from ..support.files import read_versioned, write_json
-from ..support.limits import check_held
 from ..support.messages import in_columns, listing, one_of, progress_bar, warn_of_data, warn_of_fit
-from ..support.threads import in_turn, keeping_filters
+from ..support.state import in_turn
 from . import criticism, em
 from .families import BERNOULLI, FAMILIES
 from .families.base import Family, of_components
@@ -68,7 +67,6 @@ def _check_stored(family: Family, state: em.State, names: list[str]) -> None:
             raise ValueError(f"The {name} must be finite.")
 
 
-@keeping_filters
 class CBMixture(DensityMixin, BaseEstimator):
     """A mixture of continuous Bernoullis or betas, used like `GaussianMixture`.
 

@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 
 from cb_ppl._extras import require
 
+from ..support.choices import MOST_PROCESSES, check_count
 from ..support.files import user_path
-from ..support.limits import MOST_PROCESSES, check_count
 from ..support.messages import one_of, progress_bar
 from . import (
     beta,

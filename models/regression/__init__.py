@@ -5,7 +5,7 @@ from cb_ppl._extras import require
 
 require("models")
 
-from ..support.imports import keeping_seeds
+from ..support.state import keeping_seeds
 from .comparison import compare
 from .fit import regress
 from .regression import Regression, load_regression

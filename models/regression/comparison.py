@@ -10,7 +10,6 @@ from scipy.special import logsumexp
 
 from ..inference import arviz
 from ..support.messages import warn_of_fit
-from ..support.threads import keeping_filters
 from .model.ends import End
 from .regression import Regression
 from .results import left_out
@@ -97,7 +96,6 @@ def _total(values: pd.DataFrame, weights: np.ndarray) -> tuple[pd.Series, pd.Ser
     return total, squares.mul(weights, axis=0).sum() ** 0.5
 
 
-@keeping_filters
 def compare(
     fits: Iterable[Regression] | Mapping[str, Regression], *, resolution: float | None = None
 ) -> pd.DataFrame:

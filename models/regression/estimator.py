@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..inference.engines import FitOptions
 from ..support.messages import warn_of_data
-from ..support.threads import keeping_filters
 from .defaults import plan
 from .fit import fit
 from .model.specification import as_table, foreign_columns
@@ -21,7 +20,6 @@ _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 """The names under which y and the weights join X. The brackets set them apart from its own."""
 
 
-@keeping_filters
 class ProportionRegressor(RegressorMixin, BaseEstimator):
     """`regress` by Laplace's method, for pipelines and cross-validation. It needs no back end.
 

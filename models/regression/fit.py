@@ -16,7 +16,7 @@ from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
 from ..support.choices import BACKENDS, MISSING_ROWS
 from ..support.messages import one_of, warn_of_data
-from ..support.threads import in_turn, keeping_filters
+from ..support.state import in_turn
 from .defaults import Plan, plan
 from .fitting import fractional
 from .fitting.diagnosis import criticise
@@ -38,7 +38,7 @@ _LEVERAGE_DIGITS = 8
 """Two digits are left among a million rows, and the stored text is half as long."""
 
 
-@keeping_filters
+@in_turn()
 def regress(
     formula: str,
     data: Any,

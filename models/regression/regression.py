@@ -17,7 +17,6 @@ from ..inference import arviz
 from ..inference.arviz import InferenceData
 from ..support.files import user_path
 from ..support.messages import warn_of_data
-from ..support.threads import keeping_filters
 from .model import nesting
 from .model.ends import End
 from .model.model import Designs
@@ -52,7 +51,6 @@ _LARGE_BYTES = 10**8
 """Saving more pointwise arrays than this gets a warning."""
 
 
-@keeping_filters
 class Regression:
     """What `regress` and `load_regression` return. Results are on the scale of 0 to 1.
 
@@ -432,7 +430,6 @@ class Regression:
         criticism.criticise(self._built, self._posterior)
 
 
-@keeping_filters
 def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
     """Open what `Regression.save`, or `cb-ppl regress`, wrote.
 

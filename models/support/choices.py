@@ -1,8 +1,7 @@
-"""The options' values and the registries, which the command can load without any framework."""
+"""The options' names, choices and limits. `--help` reads them without loading any model."""
 
+from numbers import Integral
 from typing import Literal, NamedTuple
-
-from .registry import Entry, Registry
 
 BACKENDS = ("numpyro", "pyro")
 LAMBDA_METHODS = ("exact", "svi", "nuts")
@@ -13,45 +12,15 @@ AVERAGED_OVER = ("population", "observed")
 UNSEEN_LEVELS = ("error", "draw")
 MISSING_ROWS = ("refuse", "drop")
 
-MIXTURE_FAMILIES: Registry = Registry(
-    "cb_models.mixture.families",
-    {
-        "cb": Entry("cb", "CB", "slopes towards 0 or 1"),
-        "cb-inflated": Entry("inflated", "inflated_cb", "adds masses at 0 and 1"),
-        "cobin": Entry("cobin", "Cobin", "suits tight clusters"),
-        "beta": Entry("beta", "Beta", "has a precision for each component and column"),
-        "beta-inflated": Entry("inflated", "inflated_beta", "adds masses at 0 and 1"),
-    },
-)
-
-REGRESSION_FAMILIES: Registry = Registry(
-    "cb_models.regression.model.families",
-    {
-        "fractional": Entry("fractional", "Fractional"),
-        "beta": Entry("beta", "Beta"),
-        "cb": Entry("cb", "CB"),
-        "cobin": Entry("cobin", "Cobin"),
-        "micobin": Entry("micobin", "Micobin"),
-    },
-)
-
-REGRESSION_ENDS: Registry = Registry(
-    "cb_models.regression.model",
-    {
-        "ordered": Entry("ends", "Ordered"),
-        "inflated": Entry("ends", "Inflated"),
-        "regressed": Entry("ends", "Regressed"),
-    },
-)
-
-REGRESSION_TERMS: Registry = Registry(
-    "cb_models.regression.model.terms",
-    {
-        "gp": Entry("gaussian_process", "GaussianProcess"),
-        "group": Entry("group", "Group"),
-        "offset": Entry("offset", "Offset"),
-    },
-)
+MIXTURE_FAMILIES = {
+    "cb": "slopes towards 0 or 1",
+    "cb-inflated": "adds zero and one inflation",
+    "cobin": "suits tight clusters",
+    "beta": "has a precision for each component and column",
+    "beta-inflated": "adds zero and one inflation",
+}
+REGRESSION_FAMILIES = ("fractional", "beta", "cb", "cobin", "micobin")
+REGRESSION_ENDS = ("ordered", "inflated", "regressed")
 
 
 class HeadOptions(NamedTuple):
@@ -81,19 +50,66 @@ VAE_HEADS = {
 
 VAE_MIXTURES = tuple(name for name, options in VAE_HEADS.items() if options.is_mixture)
 
-VAE_COMPARISONS: Registry = Registry(
-    "cb_models.vae.likelihoods",
-    {
-        "bernoulli": Entry("paper", "Bernoulli"),
-        "bernoulli-corrected": Entry("paper", "CorrectedBernoulli"),
-        "bernoulli-binarised": Entry("paper", "Binarised"),
-        "gaussian": Entry("paper", "Gaussian"),
-        "gaussian-unnormalised": Entry("paper", "UnnormalisedGaussian"),
-        "gaussian-fixed": Entry("paper", "FixedGaussian"),
-        "gaussian-truncated": Entry("paper", "TruncatedGaussian"),
-        "beta-unnormalised": Entry("paper", "UnnormalisedBeta"),
-        "categorical": Entry("paper", "Categorical"),
-        "torch-cb": Entry("paper", "TorchCB"),
-    },
+VAE_COMPARISONS = (
+    "bernoulli",
+    "bernoulli-corrected",
+    "bernoulli-binarised",
+    "gaussian",
+    "gaussian-unnormalised",
+    "gaussian-fixed",
+    "gaussian-truncated",
+    "beta-unnormalised",
+    "categorical",
+    "torch-cb",
 )
 """The likelihoods that the paper compares with, which serve Pyro alone."""
+
+
+TABLE_OPTIONS = (
+    "sep",
+    "decimal",
+    "thousands",
+    "header",
+    "skiprows",
+    "skipfooter",
+    "encoding",
+    "sheet",
+)
+DATA_OPTIONS = (
+    "data_dir",
+    "resize",
+    "levels",
+    "percent",
+    "keep_shape",
+    "name_column",
+    "label_column",
+    "factors",
+    *TABLE_OPTIONS,
+)
+
+
+def take(options: dict, names: tuple[str, ...]) -> dict:
+    """Remove these options and return those that were given. Only a header can be None."""
+    taken = {name: options.pop(name) for name in names if name in options}
+    return {name: value for name, value in taken.items() if value is not None or name == "header"}
+
+
+MOST_NUMBERS = 2**30
+"""So many take 4 GiB in float32."""
+MOST_DRAWS_FOR_AN_ITEM = 100_000
+MOST_PROCESSES = 1024
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
+    if int(value) > most:
+        raise ValueError(f"{name} can be at most {most:,}, not {int(value):,}.")
+
+
+def check_held(what: str, numbers: int, remedy: str, most: int = MOST_NUMBERS) -> None:
+    """Refuse to make something of so many numbers."""
+    if numbers > most:
+        raise ValueError(
+            f"{what} would hold {numbers:,} numbers, over the limit of {most:,}. {remedy}"
+        )

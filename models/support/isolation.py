@@ -10,7 +10,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch.distributions import Distribution
 
-from .threads import in_turn
+from .state import in_turn
 
 _VALIDATE_ARGS: ContextVar[bool | None] = ContextVar("validate_args", default=None)
 

@@ -38,7 +38,9 @@ def _users_level() -> int:
     """Find the `stacklevel` of the line that called into this package, as our caller counts it."""
     outermost = 0
     for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 1):
-        if str(frame.f_globals.get("__name__")).startswith("cb_models."):
+        module = str(frame.f_globals.get("__name__"))
+        is_our_decorator = module == "contextlib" and level == outermost + 1
+        if module.startswith("cb_models.") or is_our_decorator:
             outermost = level
     return outermost + 1
 

@@ -5,7 +5,7 @@ Names load on first use, so that `cb_models.vae.numpyro` and the command's help 
 
 from typing import TYPE_CHECKING
 
-from ..support.imports import on_first_use
+from ..support.state import on_first_use
 from .settings import Settings
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from pyro.distributions.transforms import affine_autoregressive
 from torch import Tensor, nn
 from torch.distributions import Distribution, Transform, biject_to, constraints, kl_divergence
 
+from ..support.choices import check_held
 from ..support.isolation import validate_args
-from ..support.limits import check_held
 from .model import ladder, networks, parameter_store, shapes
 from .model.applied import likelihood_of, options_of, refuse_unapplied
 from .model.inputs import encoder_input, is_centred

@@ -20,12 +20,11 @@ from numpyro import handlers
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
-from cb_ppl.core.arrays import is_traced
+from cb_ppl.core.arrays import is_traced, narrowed
 
 from ..support.choices import VAE_HEADS
 from ..support.files import user_path
 from ..support.messages import one_of, warn_of_fit
-from ..support.precision import narrowed
 from .likelihoods.heads import Likelihood
 from .likelihoods.variants import positive
 from .model import jax_networks, shapes

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...data import factors
 from ...support.messages import listing
-from ...support.threads import ignoring
+from ...support.state import ignoring
 from .coding import Piece, pieces
 from .columns import Columns
 from .evaluation import Evaluator, Memory

@@ -9,8 +9,9 @@ from .families.cobin import Cobin
 from .model import TermsWithDesigns
 from .response import Response
 from .sites import Priors, Site
+from .terms import kind_of
 from .terms.aliases import check_rank, without_aliases
-from .terms.base import Term, kind_of
+from .terms.base import Term
 from .terms.context import Context
 from .terms.fixed import Constant, Fixed
 from .terms.group import Group

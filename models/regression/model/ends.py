@@ -10,8 +10,6 @@ from cb_ppl.core.arrays import Array, namespace
 from cb_ppl.core.numerics import softplus
 from cb_ppl.core.wrappers import Inflation
 
-from ...support.choices import REGRESSION_ENDS
-from ...support.registry import Registry
 from .sites import Priors, Site, Values
 
 _LEAST_INSIDE = 1e-3
@@ -174,4 +172,4 @@ class Regressed(Ends):
         return _shares_of_odds(self, free)
 
 
-ENDS: Registry[type[Ends]] = REGRESSION_ENDS
+ENDS: dict[str, type[Ends]] = {"ordered": Ordered, "inflated": Inflated, "regressed": Regressed}

@@ -32,6 +32,7 @@ from .predictive import Predictive
 from .predictors import ByPredictor
 from .response import Response, read_interval, read_weights, shares, with_shares
 from .sites import Priors
+from .terms import kind_of
 from .terms.context import Context
 
 MAX_ROWS = 1_000_000
@@ -147,7 +148,7 @@ class Specification:
     def _build(self, table: pd.DataFrame, trusted: bool) -> Built:
         priors = Priors(self.priors if isinstance(self.priors, Mapping) else {})
         weights = read_weights(table, self.weights)
-        context = Context(table, weights, priors, Budget(trusted))
+        context = Context(table, weights, priors, Budget(trusted), kind_of)
         response, response_columns = self._response(context)
         context.spare = self._spare(table, response_columns)
 

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from cb_ppl.core import dequantize
-from cb_ppl.core.arrays import into_open_interval
+from cb_ppl.core.arrays import into_open_interval, narrowed
 
 from ...data import Dataset, Items, warp
-from ...support.precision import narrowed
 from ..pyro import VAE
 from ..settings import DataSettings, Settings
 

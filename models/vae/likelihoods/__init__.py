@@ -16,5 +16,9 @@ def likelihood_for(settings: Settings, levels: int | None, shape: tuple[int, ...
     name = settings.likelihood
     refuse_auto(name)
     one_of("likelihood", name, [*VAE_HEADS, *VAE_COMPARISONS])
-    kind = Likelihood if name in VAE_HEADS else VAE_COMPARISONS[name]
+    kind = Likelihood
+    if name in VAE_COMPARISONS:
+        from .paper import COMPARISONS  # they need torch
+
+        kind = COMPARISONS[name]
     return kind(settings, levels_for(settings, levels), shape)

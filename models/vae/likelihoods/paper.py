@@ -225,3 +225,17 @@ class UnnormalisedBeta(Likelihood):
             return (a - 1) * x.log() + (b - 1) * (-x).log1p()
 
         return Unnormalised(self.distribution(output), log_kernel)
+
+
+COMPARISONS: dict[str, type[Likelihood]] = {
+    "bernoulli": Bernoulli,
+    "bernoulli-corrected": CorrectedBernoulli,
+    "bernoulli-binarised": Binarised,
+    "gaussian": Gaussian,
+    "gaussian-unnormalised": UnnormalisedGaussian,
+    "gaussian-fixed": FixedGaussian,
+    "gaussian-truncated": TruncatedGaussian,
+    "beta-unnormalised": UnnormalisedBeta,
+    "categorical": Categorical,
+    "torch-cb": TorchCB,
+}

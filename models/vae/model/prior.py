@@ -7,7 +7,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 
 from ...support.isolation import validate_args
-from ...support.threads import ignoring
+from ...support.state import ignoring
 
 _ITEMS_PER_COMPONENT = 100
 """With fewer, a component's full covariance would learn its own items by heart."""

@@ -10,8 +10,8 @@ from torch import Tensor
 from cb_ppl import core
 
 from ...data import Items
+from ...support.choices import MOST_DRAWS_FOR_AN_ITEM, check_count
 from ...support.isolation import seeded
-from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count
 from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
 from ..model.ladder import Feature

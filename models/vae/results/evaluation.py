@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from ...data import Items
-from ...support.threads import ignoring
+from ...support.state import ignoring
 from ..items.batches import prepare
 from ..pyro import VAE
 from .bounds import bits_per_dim, bounds

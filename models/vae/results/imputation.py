@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from ...data import Items
+from ...support.choices import MOST_DRAWS_FOR_AN_ITEM, check_count, check_held
 from ...support.isolation import seeded
-from ...support.limits import MOST_DRAWS_FOR_AN_ITEM, check_count, check_held
 from ...support.messages import progress_bar
 from ..items.batches import a_weight, batch_size, conditions, prepare
 from ..pyro import VAE

@@ -14,11 +14,10 @@ from torch import nn
 from ...data import Dataset, Items
 from ...data.checks import numbers
 from ...data.percentages import to_percentages
+from ...support.choices import check_held
 from ...support.files import read_json, user_path
 from ...support.isolation import seeded
-from ...support.limits import check_held
 from ...support.messages import warn_of_fit
-from ...support.threads import keeping_filters
 from ..autoencoder import OwnDecoder
 from ..items.batches import hold_out
 from ..items.survey import check_levels
@@ -38,7 +37,6 @@ class Imputation(NamedTuple):
     upper: pd.DataFrame
 
 
-@keeping_filters
 @dataclass(frozen=True)
 class Run:
     """What `train` and `load_run` return.
@@ -256,7 +254,6 @@ def build(described: Description, networks: dict[str, Any], **changes: Any) -> V
         )
 
 
-@keeping_filters
 def load_run(
     path: str | Path,
     *,

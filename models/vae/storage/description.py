@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
 from ...data.named import NAMES
+from ...support.choices import DATA_OPTIONS
 from ...support.files import read_versioned, user_path, write_json
 from ...support.messages import listing
-from ...support.reading import DATA_OPTIONS
 from ..items.conditions import Conditions
 from ..settings import Settings
 

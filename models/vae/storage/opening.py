@@ -10,9 +10,9 @@ from typing import Any
 from ...data import Dataset, Items, load_data
 from ...data.arrays import is_usual
 from ...data.items import has_fingerprint
+from ...support.choices import TABLE_OPTIONS, take
 from ...support.isolation import seeded
 from ...support.messages import listing, warn_of_data
-from ...support.reading import TABLE_OPTIONS, take
 from ..items.columns import places_of
 from .description import Description, conditions_of
 

@@ -12,9 +12,8 @@ from cb_ppl.survey import Tally, channels_change_together
 
 from ...data import Dataset, Items
 from ...data.items import has_missing
-from ...support.choices import VAE_COMPARISONS, VAE_MIXTURES
+from ...support.choices import DATA_OPTIONS, VAE_COMPARISONS, VAE_MIXTURES, take
 from ...support.messages import warn_of_data, warn_of_fit
-from ...support.reading import DATA_OPTIONS, take
 from ..items.batches import hold_out
 from ..items.conditions import Kinds, columns_named, kinds_among
 from ..items.survey import survey

@@ -16,11 +16,10 @@ from torch import nn
 from cb_ppl._extras import installed, require
 
 from ...data import Items
+from ...support.choices import MOST_PROCESSES, check_count
 from ...support.files import check_writable, protect, user_path, write_json
 from ...support.isolation import seeded
-from ...support.limits import MOST_PROCESSES, check_count
 from ...support.messages import one_of, warn_of_fit
-from ...support.threads import keeping_filters
 from ..autoencoder import OwnDecoder
 from ..items.batches import a_weight, batch_size, conditions, hold_out, prepare
 from ..items.conditions import stated_kinds
@@ -46,7 +45,6 @@ _ITEMS_FOR_THE_PRIOR = 60_000
 """That is all of MNIST, and 1,500 items for each of the prior's 40 components."""
 
 
-@keeping_filters
 def train(
     data: Any,
     out: str | Path,

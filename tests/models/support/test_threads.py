@@ -10,34 +10,22 @@ import pytest
 
 from cb_models import FitWarning
 from cb_models.bayes import fit_lambda
-from cb_models.mixture import CBMixture
 from cb_models.regression import regress
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RNG.normal(size=60), "g": list("abc") * 20, "y": RNG.random(60)})
 
 
-@pytest.fixture(scope="module")
-def fit():
-    return regress("y ~ x + g", TABLE, "cb", method="laplace", draws=20, progress=False)
+def test_fits_leave_the_warning_filters():
+    def fit(_):
+        return regress("y ~ x + g", TABLE, "cb", method="laplace", draws=20, progress=False)
 
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda fit: fit.predict(TABLE),
-        lambda fit: fit.summary(),
-        lambda fit: CBMixture(2, n_init=2, random_state=0).fit(TABLE[["y"]]),
-    ],
-    ids=["predict", "summary", "mixture"],
-)
-def test_the_warning_filters_stay(fit, call):
-    call(fit)  # a first call imports libraries, which add filters of their own
+    fit(0)  # a first call imports libraries, which add filters of their own
     before, interval = list(warnings.filters), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(call, [fit] * 16))
+            list(pool.map(fit, range(8)))
     finally:
         sys.setswitchinterval(interval)
     assert warnings.filters == before

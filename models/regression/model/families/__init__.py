@@ -1,7 +1,16 @@
-"""The response's laws. Each is a file here, and a line of `choices.REGRESSION_FAMILIES`."""
+"""The distributions of the response, by name."""
 
-from ....support.choices import REGRESSION_FAMILIES
-from ....support.registry import Registry
 from .base import Family
+from .beta import Beta
+from .cb import CB
+from .cobin import Cobin
+from .fractional import Fractional
+from .micobin import Micobin
 
-FAMILIES: Registry[type[Family]] = REGRESSION_FAMILIES
+FAMILIES: dict[str, type[Family]] = {
+    "fractional": Fractional,
+    "beta": Beta,
+    "cb": CB,
+    "cobin": Cobin,
+    "micobin": Micobin,
+}

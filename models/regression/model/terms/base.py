@@ -9,8 +9,6 @@ from scipy import sparse
 
 from cb_ppl.core.arrays import Array, namespace
 
-from ....support.choices import REGRESSION_TERMS
-from ....support.registry import Registry
 from ...formula.encoding import Encoding
 from ...formula.tree import Call, Node
 from ..sites import Site, Values
@@ -116,14 +114,6 @@ class RandomTerm(Term[OwnDesign]):
         """Scale the standardised effects to the predictor's units."""
         standard = values[self.effects_site.name]
         return namespace(standard).sum(self.factor(values) * standard[..., None, :], axis=-1)
-
-
-_KINDS: Registry[type[Term]] = REGRESSION_TERMS
-
-
-def kind_of(node: Node) -> type[Term] | None:
-    """Find the kind of term that claims a node of a formula."""
-    return next((kind for kind in _KINDS.values() if kind.claims(node)), None)
 
 
 def as_matrix(design: Design) -> np.ndarray:

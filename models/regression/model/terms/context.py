@@ -2,18 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from ....support.choices import REGRESSION_TERMS
 from ...formula import spelling
 from ...formula.encoding import Encoding
 from ...formula.expansion import expand
 from ...formula.limits import Budget
-from ...formula.tree import Call, Number, Sum, Summand
+from ...formula.tree import Call, Node, Number, Sum, Summand
 from ..sites import Priors
 
 
@@ -26,6 +25,8 @@ class Context:
     priors: Priors
     budget: Budget
     """The work that the formulas may still ask for, and whether they are trusted."""
+    kind_of: Callable[[Node], type | None]
+    """It finds the kind of term, if any, that claims a node."""
     unit: float = 1.0
     """The change in the predictor where the logit of the mean response changes by 1."""
     spare: list[str] = field(default_factory=list)
@@ -40,7 +41,7 @@ class Context:
         start = [Summand(True, Number("1"))] if intercept else []
         side = Sum("", (*start, *summands))
         for node in side.walk():
-            if any(kind.claims(node) for kind in REGRESSION_TERMS.values()):
+            if self.kind_of(node):
                 raise ValueError(
                     f"{node.text} must stand alone between + signs, in the formula of the mean. "
                     "It cannot be part of another term."

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from cb_models.data import load_data
 from cb_models.support.choices import VAE_COMPARISONS, VAE_HEADS
 from cb_models.vae import VAE, Settings
+from cb_models.vae.likelihoods.paper import COMPARISONS
 from cb_models.vae.results.bounds import bits_per_dim, bounds
 from cb_models.vae.results.evaluation import inception_score
 from cb_models.vae.training.objective import Batch, Objective
@@ -115,7 +116,7 @@ def test_logits_are_unbounded_unless_clipped():
 def test_the_correction_makes_lambda_the_mean():
     output = torch.tensor([[-12.0, -1, 0, 3]])
     assert_close(
-        VAE_COMPARISONS["bernoulli-corrected"]().mean(output), output.sigmoid(), rtol=1e-5, atol=0
+        COMPARISONS["bernoulli-corrected"]().mean(output), output.sigmoid(), rtol=1e-5, atol=0
     )
 
 

@@ -1,13 +1,33 @@
-"""Importing on first use, and without a change to global state."""
+"""Care for global state: one fit at a time, warning filters, and imports that draw no seeds."""
 
 import random
 import sys
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from cb_ppl._extras import require
+
+_TURN = threading.RLock()
+_FILTERS = threading.RLock()
+"""It is apart from the fits' turn, so that a long fit holds up no prediction. Take it second."""
+
+
+@contextmanager
+def in_turn() -> Iterator[None]:
+    """Let one thread at a time run this `with` block, or this decorated function."""
+    with _TURN:
+        yield
+
+
+@contextmanager
+def ignoring(category: type[Warning]) -> Iterator[None]:
+    """Silence another library for a short while. One thread at a time changes the filters."""
+    with _FILTERS, warnings.catch_warnings(action="ignore", category=category):
+        yield
 
 
 @contextmanager

@@ -18,8 +18,7 @@ from cb_ppl.core.numerics import sigmoid
 from ..data.checks import cbeta_prior, complete, unit_values
 from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
-from ..inference.coordinates import Scaled
-from ..inference.engines import Draws, Engine, FitOptions, Program, choose_backend, load
+from ..inference.engines import Draws, Engine, FitOptions, Program, Scaled, choose_backend, load
 from ..support.choices import BACKENDS, LAMBDA_METHODS, MOST_NUMBERS, check_held
 from ..support.messages import one_of, progress_bar
 from ..support.state import in_turn

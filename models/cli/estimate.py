@@ -58,7 +58,7 @@ def run(
         results.claim(_FILES)
 
     from ..bayes import fit_lambda, plot_lambda
-    from ..data.percentages import from_percentages
+    from ..data.checks import from_percentages
     from ..data.tables import find_column, read_table
     from ..inference import arviz
 

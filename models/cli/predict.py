@@ -93,7 +93,7 @@ def _new_rows(
 
 
 def _check_suffix(out: Path) -> None:
-    from ..data.formats import STORED, TEXT, WORKBOOKS
+    from ..data.tables import STORED, TEXT, WORKBOOKS
 
     suffix = out.suffix.lower()
     if suffix in (*STORED, *WORKBOOKS, *_NOT_TEXT):

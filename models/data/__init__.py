@@ -5,9 +5,8 @@ from cb_ppl._extras import require
 
 require("models")
 
-from .items import Dataset, Items
+from .items import Dataset, Items, warp
 from .loading import load_data
 from .tables import read_table
-from .warping import warp
 
 __all__ = ["Dataset", "Items", "load_data", "read_table", "warp"]

@@ -14,8 +14,7 @@ import numpy as np
 
 from ..support.files import user_path, write_atomically
 from ..support.state import keeping_seeds
-from .arrays import from_array
-from .items import Dataset
+from .items import Dataset, from_array
 
 NAMES = ("digits", "mnist", "fashion-mnist", "cifar10")
 DEFAULT_FOLDER = Path("~/.cache/cb-ppl")

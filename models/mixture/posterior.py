@@ -10,8 +10,7 @@ from scipy.special import expit
 from cb_ppl.core.arrays import Array, namespace
 
 from ..inference import arviz
-from ..inference.coordinates import Scaled
-from ..inference.engines import FitOptions, load
+from ..inference.engines import FitOptions, Scaled, load
 from . import em
 from .factored import Pair, capped, default_prior, guide, model
 from .families import FAMILIES

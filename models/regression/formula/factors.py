@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
-from ...data.cells import look_like_dates, look_like_numbers
 from ...data.checks import numbers
+from ...data.parsing import look_like_dates, look_like_numbers
 from ...support.messages import listing, warn_of_data
 from .arguments import Array
 

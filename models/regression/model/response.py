@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ...data.checks import complete, numbers, unit_values
-from ...data.percentages import from_percentages
+from ...data.checks import complete, from_percentages, numbers, unit_values
 from ...data.tables import find_column
 
 

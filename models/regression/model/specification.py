@@ -10,8 +10,7 @@ import pandas as pd
 
 from cb_ppl.core.cobin import MAX_ORDER
 
-from ...data.checks import MissingValues
-from ...data.percentages import from_percentages
+from ...data.checks import MissingValues, from_percentages
 from ...data.tables import column_name
 from ...support.choices import REGRESSION_LINKS
 from ...support.messages import one_of, warn_of_data

@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from ...data import Dataset, Items
-from ...data.checks import numbers
-from ...data.percentages import to_percentages
+from ...data.checks import numbers, to_percentages
 from ...support.choices import check_held
 from ...support.files import read_json, user_path
 from ...support.isolation import seeded

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data import Dataset, Items, load_data
-from ...data.arrays import is_usual
-from ...data.items import has_fingerprint
+from ...data.items import has_fingerprint, is_usual
 from ...support.choices import TABLE_OPTIONS, take
 from ...support.isolation import seeded
 from ...support.messages import listing, warn_of_data

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from ...data import Dataset, Items, load_data
-from ...data.arrays import ShapeError
-from ...data.cells import look_like_numbers
+from ...data.items import ShapeError
+from ...data.parsing import look_like_numbers
 from ..items.conditions import Conditions, Kinds, columns_named, frames_of, kinds_among, own_values
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cb_models.inference.coordinates import Scaled
+from cb_models.inference.engines import Scaled
 
 SCALED = Scaled.of(np.dtype("float32"), first=(10.0, 2.0), second=([[1.0], [2.0]], [0.1, 0.2]))
 

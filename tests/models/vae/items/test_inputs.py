@@ -13,7 +13,7 @@ from torch import nn
 
 from cb_models import DataWarning
 from cb_models.data import Dataset, load_data
-from cb_models.data.arrays import from_array
+from cb_models.data.items import from_array
 from cb_models.vae import VAE, Settings, load_run, train
 from cb_models.vae.items.batches import prepare
 from cb_models.vae.items.columns import places_of

@@ -13,7 +13,6 @@ from hypothesis import settings  # noqa: E402
 from cb_ppl._extras import installed  # noqa: E402
 
 from .backends import BACKENDS  # noqa: E402
-from .costly import is_costly  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -41,8 +40,13 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in filter(is_costly, items):
-        item.add_marker("slow")
+    """Compiling is most of a small JAX test's time, and both back ends share their formulas."""
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        in_numpyro = "numpyro" in (parameters.get("backend"), parameters.get("sampler"))
+        is_costly = item.get_closest_marker("slow_in_numpyro") or parameters.get("b") == "float64"
+        if in_numpyro and is_costly:
+            item.add_marker("slow")
 
 
 @pytest.fixture(params=list(BACKENDS))

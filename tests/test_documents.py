@@ -40,7 +40,12 @@ def by_name(item):
     return item.name
 
 
-@pytest.mark.parametrize("test", DOCTESTS, ids=by_name)
+def slow_in_jax(test):
+    in_jax = {"jax", "numpyro"} & set(test.name.split("."))
+    return pytest.param(test, marks=[pytest.mark.slow] if in_jax else [], id=test.name)
+
+
+@pytest.mark.parametrize("test", [slow_in_jax(test) for test in DOCTESTS])
 def test_docstring(test):
     with warnings.catch_warnings(action="ignore"):
         assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0

@@ -98,6 +98,7 @@ def test_one_back_end_never_loads_the_other(backend):
 
 
 @pytest.mark.parametrize("extra", ["torch", "jax"])
+@pytest.mark.slow
 def test_the_distributions_need_only_numpy_and_their_back_end(extra):
     pytest.importorskip(extra)
     code = f"""

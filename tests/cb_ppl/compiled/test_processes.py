@@ -84,6 +84,7 @@ def test_a_fault_in_another_threads_shard_is_found(threads):
         cb_loss_with_logits(torch.zeros_like(x), x)
 
 
+@pytest.mark.slow
 def test_numba_waits_for_a_large_call_and_changes_no_state():
     code = """
 import os, warnings

@@ -13,7 +13,15 @@ SLOW = ["dispersion", "learned edges", "binned Beta", "binned mixture", "inflate
 SLOW += ["CB head", "censored head", "binned micobin"]
 
 
-@pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])
+def marked(name):
+    if name == "ContinuousBernoulli":
+        return name
+    return pytest.param(
+        name, marks=pytest.mark.slow if name in SLOW else pytest.mark.slow_in_numpyro
+    )
+
+
+@pytest.fixture(params=[marked(name) for name in CASES])
 def case(request, b):
     row = CASES[request.param]
     return row._replace(make=partial(row.make, b), parameters=b.array(row.parameters))
@@ -45,6 +53,7 @@ def test_density_moments_and_draws_agree(b, case):
     assert stats.kstwo(4000).sf(distance) > 1e-3
 
 
+@pytest.mark.slow_in_numpyro
 def test_the_score_has_mean_zero_and_the_fisher_identity_holds(b, case):
     points, weights = case.measure
     # One parameter for each point, so that gradients come entry by entry.
@@ -60,6 +69,7 @@ def test_the_score_has_mean_zero_and_the_fisher_identity_holds(b, case):
     assert -masses @ curvature == pytest.approx(information, rel=1e-3)
 
 
+@pytest.mark.slow_in_numpyro
 def test_expand_pickle_and_vmap_keep_the_density(b, case):
     make, parameters, points = case.make, case.parameters, case.measure.points
     d, x, event = make(parameters), b.array(points[len(points) // 4]), points.shape[1:]

@@ -22,6 +22,7 @@ def test_an_automatic_guide_refuses_a_latent_with_masses(b32, backend, guide):
         b32.handlers.seed(made, rng_seed=0)()
 
 
+@pytest.mark.slow
 def test_a_general_mixture_takes_a_law_with_masses_and_is_binned():
     numpyro = pytest.importorskip("numpyro")
     from cb_ppl.numpyro import Binned, ContinuousBernoulli, ZeroOneInflated

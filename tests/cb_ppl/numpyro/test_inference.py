@@ -97,6 +97,7 @@ def test_svi_moves_a_guide_from_zero_to_the_prior():
     assert svi.run(KEY, 600, progress_bar=False).params["q"] == pytest.approx(-4, abs=0.3)
 
 
+@pytest.mark.slow
 def test_nuts_on_a_latent_value():
     chain = infer.MCMC(
         infer.NUTS(latent(lambda: -20.0)), num_warmup=300, num_samples=2000, progress_bar=False

@@ -66,6 +66,7 @@ def test_broadcasting_and_a_retained_graph():
         assert_close(for_x, LOGITS.sum().expand(7))
 
 
+@pytest.mark.slow
 def test_compiles_as_one_graph():
     def loss(logits):
         d = ContinuousBernoulli(logits=logits)

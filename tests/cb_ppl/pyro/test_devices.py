@@ -35,7 +35,7 @@ def device(request):
         pytest.param(
             ["tests/cb_ppl/pyro/test_devices.py", "-k", "loss or beside or mixed"], id="some"
         ),
-        pytest.param(["tests/cb_ppl/pyro/test_waits.py"], id="waits"),
+        pytest.param(["tests/cb_ppl/pyro/test_waits.py"], marks=pytest.mark.slow, id="waits"),
         pytest.param(["tests/cb_ppl/pyro/test_devices.py"], marks=pytest.mark.slow, id="devices"),
         pytest.param(
             [

@@ -38,7 +38,7 @@ def exact_moments(means, prior=(1e-20, 1e-20)):
 
 
 @quiet
-@pytest.mark.parametrize("method", ["svi", "nuts"])
+@pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
 def test_each_method_matches_the_exact_posterior_in_float32(sampler, method):
     x = np.tile(np.float32(MEANS), (200, 1))
     effort = {"chains": 1, "warmup": 150, "draws": 600, "steps": 300}
@@ -48,6 +48,7 @@ def test_each_method_matches_the_exact_posterior_in_float32(sampler, method):
 
 
 @quiet
+@pytest.mark.slow
 def test_nuts_reaches_the_logit_that_a_prior_on_lambda_hides(sampler):
     x = np.full(200, 0.98, np.float32)
     idata = fit_lambda(x, (1, 1, 0), "nuts", sampler, dispersion=1, chains=1, warmup=200, draws=800)
@@ -99,6 +100,7 @@ def test_the_picture_names_each_columns_posterior():
     assert [text.get_text().strip() for text in legend.get_texts()] == ["clay", "_sand", "prior"]
 
 
+@pytest.mark.slow
 def test_arviz_plots_take_the_result():
     idata = fit_lambda(draws(-3.0, 30), draws=50)
     az.plot_trace(idata)
@@ -171,6 +173,7 @@ def test_warnings():
     assert np.isfinite(idata.posterior["logits"]).all()
 
 
+@pytest.mark.slow_in_numpyro
 def test_poor_diagnostics_warn(backend):
     with pytest.warns(FitWarning, match="effective sample size"):
         fit_lambda(draws(1.0, 30), method="nuts", backend=backend, chains=2, warmup=10, draws=10)

@@ -171,6 +171,7 @@ def test_states_keep_their_own_means():
 
 
 @pytest.mark.parametrize(("precision", "sd", "most"), [(100, 0.054, 1.0), (1.5, 0, 0.4)])
+@pytest.mark.slow
 def test_pooled_means_are_no_worse_than_raw_ones(precision, sd, most):
     rng = np.random.default_rng(0)
     errors = []

@@ -67,7 +67,7 @@ def test_em_recovers_the_components_and_never_falls(seed):
 
 
 @quiet
-@pytest.mark.parametrize("method", ["svi", "nuts"])
+@pytest.mark.parametrize("method", [pytest.param("svi", marks=pytest.mark.slow), "nuts"])
 def test_the_posterior_recovers_the_components(sampler, method):
     x, _ = simulate(0)
     effort = {"chains": 2, "warmup": 100, "draws": 100, "steps": 400, "batch_size": 200}
@@ -318,6 +318,7 @@ def test_other_likelihoods_have_a_posterior(sampler, method, likelihood):
 
 
 @pytest.mark.parametrize("likelihood", OTHERS)
+@pytest.mark.slow
 def test_other_likelihoods_agree_between_back_ends_and_with_enumeration(likelihood):
     x = with_gaps(OTHERS[likelihood](rows=30))
     fit = CBMixture(2, likelihood=likelihood, n_init=1, random_state=0).fit(x)

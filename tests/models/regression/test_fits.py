@@ -35,7 +35,7 @@ def simulate(family="cobin", link="logit", rows=150, seed=0):
         ("micobin", "cobit", "nuts", {"dispersion": 0.2}),
         ("cobin", "logit", "laplace", {"order": 12}),
         ("beta", "logit", "laplace", {"precision": 30}),
-        ("cb", "cobit", "svi", {}),
+        pytest.param("cb", "cobit", "svi", {}, marks=pytest.mark.slow),
     ],
 )
 def test_the_truth_is_recovered_in_the_users_units(sampler, family, link, method, dispersion):
@@ -59,6 +59,7 @@ def grouped():
     return data, regress("y ~ x + site", data, "cobin", group="plot", **QUICK)
 
 
+@pytest.mark.slow
 def test_random_intercepts_and_pointwise_likelihood(grouped):
     data, fit = grouped
     posterior = fit.idata.posterior
@@ -71,6 +72,7 @@ def test_random_intercepts_and_pointwise_likelihood(grouped):
     assert fit.idata.log_likelihood["y"][0, 5, 9].item() == pytest.approx(exact)
 
 
+@pytest.mark.slow
 def test_prediction_checks_new_data(grouped):
     _, fit = grouped
     new = pd.DataFrame({"x": [200], "site": "a", "plot": "p0"})
@@ -230,6 +232,7 @@ def test_an_arm_of_zeros_is_told_at_once():
         regress("y ~ x + site", data, "micobin")
 
 
+@pytest.mark.slow
 def test_a_pile_at_one_is_told():
     data = simulate(rows=300).assign(y=lambda data: data.y.mask(data.index % 9 < 4, 1))
     with pytest.warns(FitWarning, match="does not fit.*The default family"):

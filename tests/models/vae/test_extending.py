@@ -138,6 +138,7 @@ def test_warm_up_and_free_bits_change_only_the_kl():
 
 
 @pytest.mark.parametrize("option", [{"importance_samples": 5}, {"kl_warmup": 2}, {"free_bits": 2}])
+@pytest.mark.slow
 def test_other_objectives_learn_and_report_the_plain_elbo(tmp_path, option):
     run = train("digits", tmp_path, likelihood="cb", prior="normal", epochs=4, **option, **SMALL)
     log = pd.read_csv(tmp_path / "logs/csv/metrics.csv")
@@ -197,6 +198,7 @@ def test_a_run_that_has_not_learned_says_so(tmp_path):
         (True, {"standardise": False}, False),
     ],
 )
+@pytest.mark.slow
 def test_the_encoder_gets_standard_scores_if_asked_or_for_a_table_with_gaps(
     tmp_path, gaps, options, standardised
 ):

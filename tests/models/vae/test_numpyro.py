@@ -211,6 +211,7 @@ def test_a_loaded_run_has_the_same_density_latents_and_means(tmp_path, options):
 
 
 @pytest.mark.parametrize("kind", ["linen", "nnx"])
+@pytest.mark.slow
 def test_own_flax_networks_train(kind):
     linen = pytest.importorskip("flax.linen")
     # Some releases of flax.nnx cannot be imported beside the newest JAX.

@@ -35,6 +35,7 @@ def test_effects_are_the_averages_of_the_closed_form(fit):
     assert fit.contrast("site", "b", "a")["mean"] == pytest.approx(-expected[1])
 
 
+@pytest.mark.slow
 def test_residuals_are_normal_only_under_the_right_model():
     data = censored(np.random.default_rng(0), 600)
     right, wrong = laplace("y ~ x", data, "beta", ends="ordered"), laplace("y ~ x", data, "cb")

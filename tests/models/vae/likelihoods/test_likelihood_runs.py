@@ -12,6 +12,7 @@ from cb_ppl import core
 SMALL = {"hidden_dim": 32, "latent_dim": 4, "learning_rate": 0.01, "progress": False}
 
 
+@pytest.mark.slow
 def test_levels_are_scored_exactly_and_the_prior_is_stored(tmp_path):
     first = {"likelihood": "cb", "centre": False, "prior": "normal"}
     plain = train("digits", tmp_path / "cb", epochs=20, **first, **SMALL)

@@ -80,6 +80,7 @@ def test_the_seed_decides_and_no_global_state_changes(tmp_path):
     assert torch.distributions.Distribution._validate_args
 
 
+@pytest.mark.slow
 def test_weight_decay_shrinks_a_weight_that_has_no_gradient(tmp_path):
     x = np.random.default_rng(0).random((20, 3))
     x[:, 0] = np.nan

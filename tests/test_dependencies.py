@@ -109,7 +109,7 @@ def test_formulaics_transforms_keep_their_state_in_a_dictionary():
 
 
 def test_formulaics_bases_describe_their_columns():
-    """`__formulaic_metadata__`, in `regression.formula.variables`."""
+    """`__formulaic_metadata__`, in `regression.formula.encoding`."""
     x = np.arange(9.0)
     polynomial, spline = TRANSFORMS["poly"](x, 2), TRANSFORMS["bs"](x, include_intercept=True)
     assert isinstance(polynomial, np.ndarray) and isinstance(spline, dict)

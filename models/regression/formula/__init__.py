@@ -1,6 +1,6 @@
-"""From the text of a formula and a table to matrices.
+"""From the text of a formula and a table to design matrices.
 
-A formula is read once (`parser`, `expressions`) into a `tree`, and never goes back to text. Its
-operators multiply out into terms (`expansion`), whose variables are computed (`evaluation`) with
-the known `functions`, and coded as the columns of a matrix (`coding`, `encoding`).
+`parser` turns the text into a `tree`, which is never parsed again. `expansion` multiplies it out
+into terms, `evaluation` computes their variables with the known `functions`, and `encoding` turns
+those into columns.
 """

@@ -1,34 +1,192 @@
-"""From terms and a table to a matrix, for the fit's rows and for new ones."""
+"""From terms and a table to a design matrix, for the fitted rows and for new ones."""
 
 import functools
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from ...data import factors
-from ...support.messages import listing
+from ...data.checks import numbers
+from ...data.parsing import look_like_dates, look_like_numbers
+from ...support.messages import listing, warn_of_data
 from ...support.state import ignoring
-from .coding import Piece, pieces
-from .columns import Columns
-from .evaluation import Evaluator, Memory
-from .expansion import Interaction
-from .factors import check_not_by_accident
-from .limits import MAX_TERMS, Budget, Cost
-from .tree import Call, Column, Node
-from .variables import Factor, Part, Prepared, Variable, fit_variable
+from .evaluation import Columns, Evaluator, FitState, naming_errors
+from .expansion import Interaction, Piece, code_terms
+from .functions import Array, Labels
+from .tree import MAX_TERMS, Budget, Call, Column, Cost, Node
+
+Prepared = np.ndarray | list[np.ndarray]
+"""A factor's code for each row, or the columns of numbers."""
 
 _MAX_COLUMNS = 4 * MAX_TERMS
-"""Terms are counted with a level less for each factor. Without its lower terms, one has more."""
+"""Terms are counted with one level less for each factor, so they may have more columns."""
 _TRIAL_ROWS = 50
-"""About how many rows are computed on their own, to see whether they depend on the others."""
+"""About this many rows are encoded again on their own, to see if they depend on the others."""
 _ROUNDING, _ROUNDING_OF_COLUMN = 1e-9, 1e-12
-"""Such a row may differ by these shares of its own value, and of its column's largest."""
+"""Such a row may differ by these fractions of its own value and of its column's largest."""
+
+
+class Part(NamedTuple):
+    """One column that a variable contributes to a term."""
+
+    name: str
+    source: np.ndarray | int
+    """For a factor, the value of each level. For numbers, which of their columns it is."""
+
+    def values(self, prepared: Prepared) -> np.ndarray:
+        return prepared[self.source] if isinstance(self.source, int) else self.source[prepared]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """One column of numbers, or several, as a spline has."""
+
+    node: Node
+    keys: tuple[Hashable, ...]
+    """The names of its columns. A single one has None."""
+    spans_intercept: bool
+
+    @classmethod
+    def fit(cls, node: Node, value: object) -> Self:
+        metadata = getattr(value, "__formulaic_metadata__", None)
+        spans_intercept = isinstance(value, dict) and bool(metadata and metadata.spans_intercept)
+        return cls(node, tuple(_split(value)), spans_intercept)
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    def parts(self, reduced: bool) -> list[Part]:
+        name = _name(self.node)
+        names = [name if key is None else f"{name}[{key}]" for key in self.keys]
+        parts = [Part(name, index) for index, name in enumerate(names)]
+        return parts[1:] if reduced else parts
+
+    def prepare(self, value: object, rows: pd.Index) -> Prepared:
+        columns = _split(value)
+        if tuple(columns) != self.keys:
+            raise ValueError(f"The term {self.node.text!r} gives other columns than in the fit.")
+        return [self._floats(column, len(rows)) for column in columns.values()]
+
+    def _floats(self, value: object, rows: int) -> np.ndarray:
+        column = _column(self.node, value, rows)
+        kind = column.dtype.kind
+        if kind in "mM":
+            raise ValueError(_advice_on_dates(self.node.text))
+        with naming_errors(self.node):
+            if kind == "c":
+                raise TypeError("its values are complex")
+            if isinstance(column, pd.Series):
+                return column.to_numpy(float, na_value=np.nan)
+            return np.asarray(column, float)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Labels, with their levels in order."""
+
+    node: Node
+    levels: pd.Index
+    contrasts: Contrasts
+    spans_intercept: bool
+
+    @classmethod
+    def fit(cls, node: Node, labels: Labels) -> Self:
+        with naming_errors(node):
+            if labels.levels is None:
+                levels = pd.Series(labels.data).astype("category").cat.categories
+            else:
+                levels = pd.CategoricalDtype(list(labels.levels)).categories
+            return cls(node, levels, _contrasts(labels.contrasts), bool(labels.spans_intercept))
+
+    @property
+    def width(self) -> int:
+        return max(1, len(self.levels) - 1)
+
+    def parts(self, reduced: bool) -> list[Part]:
+        levels = list(self.levels)
+        left_out = 1 if reduced else 0
+        if len(levels) <= left_out:
+            return []
+        with naming_errors(self.node):
+            coding = self.contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+            form = self.contrasts.get_factor_format(levels, reduced_rank=reduced)
+            names = [form.format(name=_name(self.node), field=key) for key in coding.columns]
+            return list(map(Part, names, coding.to_numpy(float).T))
+
+    def prepare(self, value: object, rows: pd.Index) -> Prepared:
+        data = _column(self.node, value.data if isinstance(value, Labels) else value, len(rows))
+        with naming_errors(self.node):
+            labels = pd.Index(data)
+            codes = self.levels.get_indexer(labels)
+        missing = labels.isna()
+        if missing.any():
+            row = rows[int(missing.argmax())]
+            raise ValueError(f"The term {self.node.text!r} has no value in row {row}.")
+        if (codes < 0).any():
+            raise ValueError(
+                f"The term {self.node.text!r} has unknown levels: "
+                f"{listing(labels[codes < 0].unique())}. Its levels are {listing(self.levels)}."
+            )
+        return codes
+
+
+Variable = Numbers | Factor
+
+
+def _fit_variable(node: Node, value: object) -> Variable:
+    """Make a factor of text and of whatever stands in `C()`, and numbers of all else."""
+    if isinstance(value, Labels):
+        return Factor.fit(node, value)
+    if isinstance(value, pd.Series) and value.dtype.kind == "O":
+        return Factor.fit(node, Labels(value))
+    if isinstance(value, np.ndarray) and pd.api.types.infer_dtype(np.asarray(value)) == "string":
+        return Factor.fit(node, Labels(value))
+    return Numbers.fit(node, value)
+
+
+def _name(node: Node) -> str:
+    """Name a variable. A column called Intercept is quoted, to tell it from the constant term."""
+    return "`Intercept`" if node.text == "Intercept" else node.text
+
+
+def _split(value: object) -> Mapping[Hashable, object]:
+    """Split a value into its columns by their keys. A single column has the key None."""
+    if isinstance(value, dict | pd.DataFrame):
+        return dict(value.items())
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        metadata = getattr(value, "__formulaic_metadata__", None)
+        keys = (metadata and metadata.column_names) or range(value.shape[1])
+        return dict(zip(keys, np.asarray(value).T, strict=True))
+    return {None: value}
+
+
+def _column(node: Node, value: object, rows: int) -> Array:
+    """Return a value as an array or a series, or refuse it unless it has one entry for each row."""
+    if isinstance(value, list) and all(map(np.isscalar, value)):
+        value = np.array(value)
+    elif isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        value = pd.Series(value)
+    if not isinstance(value, Array | list | tuple):
+        raise ValueError(f"The term {node.text!r} is one value, not a column.")
+    if not isinstance(value, Array) or value.shape != (rows,):
+        raise ValueError(f"The term {node.text!r} must give one value for each row.")
+    return value
+
+
+def _contrasts(given: object) -> Contrasts:
+    if given is None:
+        return TreatmentContrasts()
+    if isinstance(given, type) and issubclass(given, Contrasts):
+        return given()
+    return given if isinstance(given, Contrasts) else CustomContrasts(given)
 
 
 class Recipe(NamedTuple):
@@ -45,11 +203,11 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoding:
-    """Terms with the levels, centres and knots that they took from the fit's table."""
+    """Terms, with the levels, centres and knots that they learned from the fitted table."""
 
     variables: list[Variable]
     recipes: list[Recipe]
-    memory: Memory
+    state: FitState
     levels: dict[str, pd.Index]
     """The levels of each column that is a factor, in order."""
     across_rows: list[str]
@@ -62,25 +220,25 @@ class Encoding:
         """Return the encoding and the table's matrix. `numeric` takes bare columns as numbers."""
         budget.spend(Cost.ENCODING)
         columns = Columns(table, {})
-        memory = Memory(budget.trusted)
-        evaluator = Evaluator(columns, memory, budget)
+        state = FitState(budget.trusted)
+        evaluator = Evaluator(columns, state, budget)
         variables, prepared = {}, {}
         for node in dict.fromkeys(node for term in terms for node in term.variables):
             is_bare = isinstance(node, Column)
             with ignoring(RuntimeWarning):  # a row that becomes NaN is named afterwards
-                value = evaluator.value(node, amount=numeric and is_bare)
+                value = evaluator.value(node, numeric=numeric and is_bare)
             if is_bare:
-                check_not_by_accident(columns[memory.uses[node]].set_axis(table.index))
-            variables[node] = fit_variable(node, value)
+                _check_accidental_factor(columns[state.uses[node]].set_axis(table.index))
+            variables[node] = _fit_variable(node, value)
             prepared[node] = variables[node].prepare(value, table.index)
             if isinstance(variables[node], Factor):
                 budget.spend(Cost.READING)
         _check_width(terms, variables)
 
         spanning = {node for node, variable in variables.items() if variable.spans_intercept}
-        recipes = _recipes(pieces(terms, spanning, budget), variables, budget)
-        levels = _levels(variables.values(), columns, memory)
-        encoding = cls(list(variables.values()), recipes, memory, levels, [])
+        recipes = _recipes(code_terms(terms, spanning, budget), variables, budget)
+        levels = _levels(variables.values(), columns, state)
+        encoding = cls(list(variables.values()), recipes, state, levels, [])
         x = encoding._finite(_assemble(recipes, prepared, len(table)), table.index)
         return replace(encoding, across_rows=encoding._find_across_rows(columns, x)), x
 
@@ -91,16 +249,16 @@ class Encoding:
     @property
     def sources(self) -> list[frozenset[str]]:
         """For each column of the matrix, the table's columns that it is computed from."""
-        each = {variable.node: self.memory.sources(variable.node) for variable in self.variables}
+        each = {variable.node: self.state.sources(variable.node) for variable in self.variables}
         return [frozenset().union(*(each[node] for node in one.parts)) for one in self.recipes]
 
     @property
     def columns(self) -> list[str]:
-        return sorted({use.column for use in self.memory.uses.values()})
+        return sorted({use.column for use in self.state.uses.values()})
 
-    def restricted(self, places: Iterable[int]) -> Self:
-        """Keep some columns of the matrix, so that no other variable is computed."""
-        recipes = [self.recipes[place] for place in places]
+    def restricted(self, indices: Iterable[int]) -> Self:
+        """Keep some columns of the matrix, and only the variables that they need."""
+        recipes = [self.recipes[index] for index in indices]
         needed = {node for recipe in recipes for node in recipe.parts}
         variables = [variable for variable in self.variables if variable.node in needed]
         across_rows = [recipe.name for recipe in recipes if recipe.name in self.across_rows]
@@ -123,7 +281,7 @@ class Encoding:
 
     def _prepare(self, variable: Variable, columns: Columns) -> Prepared:
         with ignoring(RuntimeWarning):
-            value = Evaluator(columns, self.memory).value(variable.node)
+            value = Evaluator(columns, self.state).value(variable.node)
         return variable.prepare(value, columns.table.index)
 
     def _finite(self, x: np.ndarray, rows: pd.Index) -> np.ndarray:
@@ -191,12 +349,12 @@ def _recipes(
 
 
 def _levels(
-    variables: Collection[Variable], columns: Columns, memory: Memory
+    variables: Collection[Variable], columns: Columns, state: FitState
 ) -> dict[str, pd.Index]:
-    """Find the levels of the columns of text or truth values, and of those alone in `C()`."""
+    """Find the levels of text and boolean columns, and of those that stand alone in `C()`."""
     nodes = [variable.node for variable in variables if isinstance(variable, Factor)]
     nodes += [node.arguments[0] for node in nodes if isinstance(node, Call) and node.arguments]
-    labelled = {memory.uses.get(node) for node in nodes}
+    labelled = {state.uses.get(node) for node in nodes}
     return {
         use.column: factors.levels(column)
         for use, column in columns.items()
@@ -205,7 +363,7 @@ def _levels(
 
 
 def _assemble(recipes: list[Recipe], prepared: Mapping[Node, Prepared], rows: int) -> np.ndarray:
-    """Fill the matrix in place. A variable that is not among the prepared gives NaN."""
+    """Fill the matrix. A variable that is missing from `prepared` gives NaN."""
     x = np.empty((rows, len(recipes)), order="F")
     with np.errstate(all="ignore"):
         for column, recipe in zip(x.T, recipes, strict=True):
@@ -213,3 +371,37 @@ def _assemble(recipes: list[Recipe], prepared: Mapping[Node, Prepared], rows: in
             for node, part in recipe.parts.items():
                 column *= part.values(prepared[node]) if node in prepared else np.nan
     return x
+
+
+def _advice_on_dates(name: Hashable) -> str:
+    return (
+        f"{name!r} holds dates or times. For a trend, make a column of numbers from it, such as "
+        f"the days since the start. For a level for each date, write C({name})."
+    )
+
+
+def _check_accidental_factor(column: pd.Series) -> None:
+    """Refuse or warn about a text column that seems to hold numbers or dates, not levels."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    name = column.name
+    counts = column.astype(str).value_counts()
+    as_labels = f"If they are labels, write C({name})."
+    if pd.api.types.infer_dtype(column) == "decimal":  # `check_decimals` refuses it in a new fit
+        return
+    spellings = counts.index.to_series()
+    if counts[look_like_dates(spellings)].sum() > len(column) / 2:
+        raise ValueError(_advice_on_dates(name))
+    numeric = look_like_numbers(spellings)
+    if counts[numeric].sum() > len(column) / 2:
+        try:
+            numbers(column)
+        except ValueError as error:
+            raise ValueError(f"{error} Its other values look like numbers. {as_labels}") from None
+    # Real levels recur. Up to ten are accepted, since a small table may have each only once.
+    hardly_recur = len(counts) > max(10, len(column) / 2)
+    if numeric.mean() > 0.5 or hardly_recur:
+        warn_of_data(
+            f"Column {name!r} is text, so each of its {len(counts)} values gets a level "
+            f"({listing(spellings, 3)}). If they are numbers, convert them. {as_labels}"
+        )

@@ -1,52 +1,127 @@
-"""The value of a variable's tree. Each call is checked at the moment that it is made."""
+"""Evaluating a variable's tree on a table. Each call is checked just before it is made."""
 
+import ast
 import builtins
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ...data.checks import complete, numbers
+from ...data.factors import codes
 from ...data.tables import column_name, find_column
-from . import functions, operators
-from .arguments import BASIS, Signature
-from .columns import Columns, Use
-from .functions import FUNCTIONS, LABELLING, MODULES, NUMBERS
-from .limits import Budget, Cost, needs_trust
-from .tree import Attribute, Call, Column, Constant, Name, Node, Operation, dotted_name
+from .functions import (
+    ARITHMETIC,
+    BASIS,
+    COLLECTIONS,
+    COMPARISONS,
+    FUNCTIONS,
+    LABELLING,
+    LOGIC,
+    MODULES,
+    NUMBERS,
+    OPERATORS,
+    Signature,
+    check_shapes,
+    is_known_attribute,
+    method_signature,
+    unknown_function,
+)
+from .tree import (
+    Attribute,
+    Budget,
+    Call,
+    Column,
+    Constant,
+    Cost,
+    Name,
+    Node,
+    Operation,
+    dotted_name,
+    needs_trust,
+)
 
-_LARGEST_WHOLE = np.iinfo(np.int64).max
-"""NumPy would hold a larger whole number as a Python object, so it becomes a float."""
+_LARGEST_INTEGER = np.iinfo(np.int64).max
+"""NumPy would hold a larger integer as a Python object, so it becomes a float."""
+
+
+class ColumnUse(NamedTuple):
+    """One way to read a column: as floats, or in its own type."""
+
+    column: str
+    as_number: bool
+
+    def read(self, table: pd.DataFrame) -> pd.Series:
+        """Read the column, and refuse values that are missing or infinite."""
+        column = complete(find_column(table, self.column))
+        if isinstance(column.dtype, pd.CategoricalDtype) and not self.as_number:
+            return column.cat.remove_unused_categories()
+        if not (self.as_number or pd.api.types.is_numeric_dtype(column)):
+            return column.astype(object) if pd.api.types.is_string_dtype(column) else column
+        values = pd.Series(numbers(column), column.index, float, self.column)
+        infinite = np.isinf(values)
+        if infinite.any():
+            row = values.index[infinite.argmax()]
+            raise ValueError(f"Column {self.column!r}, row {row}: the value is infinite.")
+        if self.as_number:
+            return values
+        return column.astype(np.int64) if column.dtype.kind in "iu" else column
+
+
+class Columns(dict[ColumnUse, pd.Series]):
+    """Each column is read on first use. Rows are numbered from 0, whatever the table's index."""
+
+    def __init__(self, table: pd.DataFrame, levels: Mapping[str, pd.Index]) -> None:
+        self.table = table
+        self.levels = levels
+
+    def __missing__(self, use: ColumnUse) -> pd.Series:
+        column = use.read(self.table)
+        if not use.as_number and use.column in self.levels:
+            # Labels take the fit's type and order, so that "7" finds the level 7.
+            levels = self.levels[use.column]
+            column = pd.Series(levels[codes(column, levels)])
+        self[use] = column.reset_index(drop=True)
+        return self[use]
+
+    def take(self, rows: np.ndarray) -> "Columns":
+        """Keep some rows of the columns that have been read."""
+        some = Columns(pd.DataFrame(index=self.table.index[rows]), {})
+        for use, column in self.items():
+            some[use] = column.iloc[rows].reset_index(drop=True)
+        return some
 
 
 class Mode(Enum):
     """How the names below a node are read."""
 
     FLOATS = auto()
-    """Columns of numbers become floats, so that their arithmetic never wraps round."""
+    """Numeric columns become floats, so that their arithmetic never overflows."""
     EXACT = auto()
-    """Columns keep their type: levels are named after their values, and & needs truth values."""
+    """Columns keep their type: levels are named after their values, and & needs booleans."""
     SETTING = auto()
     """No name is a column, as in the contrasts of `C(g, Sum)`."""
 
 
 @dataclass
-class Memory:
-    """What the nodes took from the fit's table, and apply to every other."""
+class FitState:
+    """What the nodes learned from the fitted table, and reuse for new rows."""
 
     trusted: bool
-    uses: dict[Node, Use] = field(default_factory=dict)
+    uses: dict[Node, ColumnUse] = field(default_factory=dict)
     """The nodes that are columns."""
     frozen: dict[Node, object] = field(default_factory=dict)
-    """Those that gave one value, such as `x.mean()`."""
-    states: dict[Node, dict[str, object]] = field(default_factory=dict)
+    """The nodes that gave a single value, such as `x.mean()`."""
+    transforms: dict[Node, dict[str, object]] = field(default_factory=dict)
     """The centres, scales and knots of transforms."""
 
     def sources(self, node: Node) -> frozenset[str]:
-        """Find the columns whose values in a row the node's value there is computed from."""
+        """Return the columns from which each row of a node is computed."""
         if node in self.uses:
             return frozenset([self.uses[node].column])
         children = () if node in self.frozen else node.children
@@ -54,7 +129,7 @@ class Memory:
 
 
 @contextmanager
-def explained(node: Node) -> Iterator[None]:
+def naming_errors(node: Node) -> Iterator[None]:
     """Name the node in whatever error another library raises for it."""
     try:
         yield
@@ -65,21 +140,21 @@ def explained(node: Node) -> Iterator[None]:
 
 
 class Evaluator:
-    """It computes nodes on one table. Only for the fit's has it a budget, and fills the memory."""
+    """Evaluates nodes on one table. With a budget, that is the fitted table, and fills `state`."""
 
-    def __init__(self, columns: Columns, memory: Memory, budget: Budget | None = None) -> None:
+    def __init__(self, columns: Columns, state: FitState, budget: Budget | None = None) -> None:
         self.columns = columns
-        self.memory = memory
+        self.state = state
         self.budget = budget
 
-    def value(self, node: Node, mode: Mode = Mode.FLOATS, amount: bool = False) -> object:
-        """Compute a node. Where it is an `amount`, a column of text is read as numbers."""
-        if node in self.memory.frozen:
-            return self.memory.frozen[node]
+    def value(self, node: Node, mode: Mode = Mode.FLOATS, numeric: bool = False) -> object:
+        """Evaluate a node. With `numeric`, a column of text is read as numbers."""
+        if node in self.state.frozen:
+            return self.state.frozen[node]
         if self.budget is not None and mode is not Mode.SETTING:
-            self._note_column(node, mode, amount, self.budget)
-        if node in self.memory.uses:
-            return self.columns[self.memory.uses[node]]
+            self._note_column(node, mode, numeric, self.budget)
+        if node in self.state.uses:
+            return self.columns[self.state.uses[node]]
         if isinstance(node, Operation):
             value = self._operation(node, mode)
         elif isinstance(node, Call):
@@ -89,26 +164,26 @@ class Evaluator:
         else:
             value = self._named(node, mode)
         if self.budget is not None and _is_single(value):
-            with explained(node):
-                value = self.memory.frozen[node] = _plain(value)
+            with naming_errors(node):
+                value = self.state.frozen[node] = _plain(value)
         return value
 
-    def _note_column(self, node: Node, mode: Mode, amount: bool, budget: Budget) -> None:
+    def _note_column(self, node: Node, mode: Mode, numeric: bool, budget: Budget) -> None:
         """Remember how a node is read, if it is a column."""
         if (name := self._column_name(node)) is None:
             return
         dtype = find_column(self.columns.table, name).dtype
         if isinstance(node, Column):
-            as_number = amount or dtype.kind in "iuf"
+            as_number = numeric or dtype.kind in "iuf"
         elif pd.api.types.is_numeric_dtype(dtype):
             as_number = mode is Mode.FLOATS
         else:
-            as_number = amount and dtype.kind == "O"
-        use = self.memory.uses[node] = Use(name, as_number)
+            as_number = numeric and dtype.kind == "O"
+        use = self.state.uses[node] = ColumnUse(name, as_number)
         budget.spend(Cost.RESULT if use in self.columns else Cost.READING)
 
     def _column_name(self, node: Node) -> str | None:
-        """Name a node's column. It comes before a function of its name, unless that is called."""
+        """Return a node's column, if any. A column hides a function of its name, unless called."""
         match node:
             case Column():
                 return node.text
@@ -123,13 +198,13 @@ class Evaluator:
     def _library_name(self, node: Node) -> str | None:
         """Return the name of a member of a module, such as `np.log`, and None for other nodes."""
         root = node
-        while isinstance(root, Attribute) and root not in self.memory.uses:
+        while isinstance(root, Attribute) and root not in self.state.uses:
             root = root.owner
         is_module = isinstance(root, Name) and root.name in MODULES
         return dotted_name(node) if is_module else None
 
     def _require_trust(self, node: Node) -> None:
-        if not self.memory.trusted:
+        if not self.state.trusted:
             raise needs_trust(f"holds {node.text!r}, which is not among the known transforms")
 
     def _named(self, node: Node, mode: Mode) -> object:
@@ -142,30 +217,25 @@ class Evaluator:
         if name is not None:
             self._require_trust(node)
             root, *path = name.split(".")
-            with explained(node):
+            with naming_errors(node):
                 start = MODULES.get(root) or getattr(builtins, root)
                 return functools.reduce(getattr, path, start)
         assert isinstance(node, Attribute)
         owner = self.value(node.owner, mode)
-        is_known = functions.is_known_attribute(owner, node.name)
+        is_known = is_known_attribute(owner, node.name)
         return self._apply(
             node, lambda: getattr(owner, node.name), Signature() if is_known else None
         )
 
     def _operation(self, node: Operation, mode: Mode) -> object:
-        symbol = node.operator
-        operands = []
-        if symbol in operators.LOGIC:
+        kind = node.operator
+        if kind in LOGIC or kind is ast.Invert:
             mode = _exact(mode)
-        for operand in node.operands:
-            operands.append(self.value(operand, mode, amount=symbol in operators.ARITHMETIC))
-        if symbol in ("+", "-") and _is_comparison(node.operands[0]):
+        operands = [self.value(one, mode, numeric=kind in ARITHMETIC) for one in node.operands]
+        if kind in (ast.Add, ast.Sub) and _is_comparison(node.operands[0]):
             # To NumPy, True + True is True.
-            operands[0] = self._apply(node, *operators.OPERATORS["*"], [1, operands[0]])
-        if symbol in operators.COLLECTIONS:
-            operands = [operands]
-        function, signature = operators.OPERATORS[symbol]
-        return self._apply(node, function, signature, operands)
+            operands[0] = self._apply(node, *OPERATORS[ast.Mult], [1, operands[0]])
+        return self._apply(node, *OPERATORS[kind], [operands] if kind in COLLECTIONS else operands)
 
     def _call(self, node: Call, mode: Mode) -> object:
         name = node.name or self._library_name(node.function)
@@ -174,9 +244,9 @@ class Evaluator:
         if name in LABELLING:
             first, later = _exact(mode), Mode.SETTING
         is_transform = node.name not in (None, "I", *LABELLING)
-        amount = is_transform or isinstance(function, np.ufunc)
-        arguments = [self.value(one, first, amount) for one in node.arguments[:1]]
-        arguments += [self.value(one, later, amount) for one in node.arguments[1:]]
+        numeric = is_transform or isinstance(function, np.ufunc)
+        arguments = [self.value(one, first, numeric) for one in node.arguments[:1]]
+        arguments += [self.value(one, later, numeric) for one in node.arguments[1:]]
         keywords = {key: self.value(one, later) for key, one in node.keywords.items()}
         return self._apply(node, function, signature, arguments, keywords)
 
@@ -187,16 +257,16 @@ class Evaluator:
         if name in FUNCTIONS:
             function, signature, has_state = FUNCTIONS[name]
             if has_state:
-                state = self.memory.states.setdefault(node, {})
-                function = functools.partial(function, _state=state)
+                learned = self.state.transforms.setdefault(node, {})
+                function = functools.partial(function, _state=learned)
             return function, signature
         if node.name is not None and mode is not Mode.SETTING:
             self._require_trust(node)
-            raise functions.no_function(node.name)
+            raise unknown_function(node.name)
         if name is None and isinstance(node.function, Attribute):
             method = node.function.name
             owner = self.value(node.function.owner, _exact(mode) if method == "astype" else mode)
-            return _method(owner, method), functions.method_signature(owner, method)
+            return _method(owner, method), method_signature(owner, method)
         self._require_trust(node.function)
         return _method(self.value(node.function, mode), "__call__"), None
 
@@ -212,10 +282,10 @@ class Evaluator:
         if signature is None:
             self._require_trust(node)
         else:
-            signature.check(node.text, arguments, keywords, self.memory.trusted)
-        with explained(node):
+            signature.check(node.text, arguments, keywords, self.state.trusted)
+        with naming_errors(node):
             if signature is not None:
-                operators.check_shapes([*arguments, *keywords.values()])
+                check_shapes([*arguments, *keywords.values()])
             value = function(*arguments, **keywords)
         if self.budget is not None:
             self.budget.spend(Cost.RESULT, _width(value))
@@ -232,7 +302,7 @@ def _exact(mode: Mode) -> Mode:
 
 
 def _is_comparison(node: Node) -> bool:
-    return isinstance(node, Operation) and node.operator in operators.COMPARISONS
+    return isinstance(node, Operation) and node.operator in COMPARISONS
 
 
 def _is_single(value: object) -> bool:
@@ -241,10 +311,10 @@ def _is_single(value: object) -> bool:
 
 
 def _plain(value: object) -> object:
-    """Turn a NumPy number into Python's own, and a huge whole number into a float."""
+    """Turn a NumPy number into a Python one, and a huge integer into a float."""
     if isinstance(value, np.number) and not isinstance(value, np.timedelta64):
         value = value.item()
-    return float(value) if isinstance(value, int) and abs(value) > _LARGEST_WHOLE else value
+    return float(value) if isinstance(value, int) and abs(value) > _LARGEST_INTEGER else value
 
 
 def _width(value: object) -> int:

@@ -1,13 +1,12 @@
-"""A formula's operators, multiplied out into a list of terms."""
+"""From a formula's operators to a list of terms, and the coding that gives them full rank."""
 
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .limits import MAX_TERMS, Budget, Cost
-from .tree import Column, Dot, Name, Node, Number, Product, Sum
+from .tree import MAX_TERMS, Budget, Column, Cost, Dot, Name, Node, Number, Product, Sum
 
 MAX_POWER = 20
 """The largest n in `(a + b + c)**n`. No data informs an interaction of more variables."""
@@ -30,9 +29,9 @@ class Interaction(NamedTuple):
         return ":".join(variable.text for variable in self.variables) or "1"
 
 
-def expand(side: Node, spare: Sequence[str], budget: Budget) -> list[Interaction]:
-    """List the terms, from the lowest order. A dot stands for the `spare` columns."""
-    expansion = _Expansion(spare, budget)
+def expand(side: Node, dot_columns: Sequence[str], budget: Budget) -> list[Interaction]:
+    """List the terms, from the lowest order."""
+    expansion = _Expansion(dot_columns, budget)
     terms = expansion.terms(side)
     if len(terms) > MAX_TERMS:
         raise ValueError(f"The formula gives over {MAX_TERMS} terms: {len(terms):,}. Write fewer.")
@@ -66,10 +65,10 @@ def _times(left: Keys, right: Keys) -> Keys:
 
 
 class _Expansion:
-    """It multiplies out one side of a formula, and remembers the node of each key."""
+    """Multiplies out one side of a formula, and remembers the node of each key."""
 
-    def __init__(self, spare: Sequence[str], budget: Budget) -> None:
-        self.spare = spare
+    def __init__(self, dot_columns: Sequence[str], budget: Budget) -> None:
+        self.dot_columns = dot_columns
         self.budget = budget
         self.nodes: dict[Key, Node] = {}
 
@@ -82,7 +81,7 @@ class _Expansion:
             if node.symbol in ("^", "**"):
                 return functools.reduce(self._crossed, [left] * _exponent(node))
             return self._product(node, left, self.terms(node.right))
-        leaves = [Column(name) for name in self.spare] if isinstance(node, Dot) else [node]
+        leaves = [Column(name) for name in self.dot_columns] if isinstance(node, Dot) else [node]
         self.budget.spend(Cost.PRODUCT, len(leaves))
         return _ordered((self._note(leaf),) for leaf in leaves)
 
@@ -91,8 +90,8 @@ class _Expansion:
         numbers = [node.text for node in nodes if isinstance(node, Number)]
         if "0" in numbers or (len(nodes) == 1 and numbers not in ([], ["1"])):
             raise ValueError(
-                f"The formula cannot be read: the number {numbers[0]} is no term. Write 0 or 1 "
-                "for the intercept, and arithmetic in I(...)."
+                f"The formula cannot be read: the number {numbers[0]} is not a term. Write 0 "
+                "or 1 for the intercept, and arithmetic in I(...)."
             )
         variables = tuple(node for node in nodes if not isinstance(node, Number))
         return Interaction(variables, math.prod(map(float, numbers)))
@@ -157,3 +156,71 @@ def _refuse_arithmetic(node: Product) -> None:
         raise ValueError(
             f"In a formula, {node.text} is just {base}. For the power, write I({base}**{exponent})."
         )
+
+
+class Coded(NamedTuple):
+    variable: Node
+    reduced: bool
+    """True if it omits the level that the intercept or a lower term represents."""
+
+
+class Piece(NamedTuple):
+    """Columns of the matrix: all products of one column from each variable."""
+
+    variables: tuple[Coded, ...]
+    multiplier: float
+
+
+def code_terms(
+    terms: list[Interaction], spanning: Collection[Node], budget: Budget
+) -> list[tuple[Interaction, Piece]]:
+    """Choose which factors of each term lose a level, by patsy's and formulaic's rule.
+
+    A factor with all its levels spans the same space as the intercept and the reduced factor. So a
+    term spans one piece for each subset of its factors. It keeps the pieces that no earlier term
+    has, and joins them again where it can. The columns of a `spanning` variable sum to the
+    intercept.
+    """
+    spanned: set[frozenset[Coded]] = set()
+    found = []
+    for term in terms:
+        variables, multiplier = term
+        choices = [
+            (Coded(one, reduced=True), None) if one in spanning else (Coded(one, reduced=False),)
+            for one in variables
+        ]
+        count = math.prod(map(len, choices))
+        budget.spend(Cost.PRODUCT, len(variables) * count)
+        subsets = (tuple(filter(None, choice)) for choice in itertools.product(*choices))
+        new = [Piece(subset, multiplier) for subset in subsets if frozenset(subset) not in spanned]
+        spanned.update(frozenset(piece.variables) for piece in new)
+        found += [(term, piece) for piece in _joined(new, budget)]
+    return found
+
+
+def _joined(parts: Iterable[Piece], budget: Budget) -> list[Piece]:
+    """Join pieces, from the smallest, until no two can be joined."""
+    done: list[Piece] = []
+    for piece in sorted(parts, key=lambda piece: len(piece.variables)):
+        budget.spend(Cost.PRODUCT, 1 + len(done) // 4)
+        for other in done:
+            if (joined := _join(piece, other)) is not None:
+                done.remove(other)
+                done = _joined([*done, joined], budget)
+                break
+        else:
+            done.append(piece)
+    return done
+
+
+def _join(larger: Piece, smaller: Piece) -> Piece | None:
+    """Join two pieces into a full factor, if they differ only by that reduced factor."""
+    if len(larger.variables) != len(smaller.variables) + 1:
+        return None
+    extra, *more = set(larger.variables).difference(smaller.variables)
+    if more or not extra.reduced:
+        return None
+    full = Coded(extra.variable, reduced=False)
+    variables = tuple(full if one == extra else one for one in larger.variables)
+    # formulaic multiplies the two multipliers, and saved coefficients are on that scale.
+    return Piece(variables, larger.multiplier * smaller.multiplier)

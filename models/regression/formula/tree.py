@@ -1,11 +1,70 @@
-"""The nodes of a formula's tree. Its leaves are columns and constants."""
+"""The nodes of a formula's tree, and the limits on its size and its work."""
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from .limits import MAX_DEPTH
+MAX_LENGTH = 100_000
+"""The most characters: enough for the most terms, at a hundred each."""
+MAX_BRACKETS, MAX_DEPTH = 30, 200
+"""The depths of brackets and of the tree. Both keep recursion within Python's own limit."""
+MAX_TERMS = 1000
+"""A fit factorises square matrices of this size many times."""
+
+
+def needs_trust(cause: str) -> ValueError:
+    """Make the error for something that only a trusted formula may do."""
+    return ValueError(
+        f"The stored formula {cause}, and a formula is code. "
+        "If you trust the file, pass trust=True (--trust)."
+    )
+
+
+def too_deep(text: str) -> ValueError:
+    return ValueError(
+        f"The formula chains over {MAX_DEPTH} operations, in {text[:40]!r}…. "
+        "Compute that as a column of the table."
+    )
+
+
+class Cost(IntEnum):
+    """Roughly the microseconds that each step takes on a small table."""
+
+    PRODUCT = 3
+    """Two terms are multiplied, or one way to code a term is tried."""
+    RESULT = 150
+    """A function computes one column."""
+    READING = 500
+    """A column of the table is read and checked."""
+    ENCODING = 5000
+    """A matrix, or a factor's levels, is set up."""
+
+
+class Budget:
+    """The work that one model's formulas may still do.
+
+    Limits on single steps do not bound their number. Steps are counted, not timed, so that a
+    formula is accepted or refused alike on every machine.
+    """
+
+    UNTRUSTED = 1_000_000
+    """About a second: enough for the most terms, each a function of its own column."""
+    TRUSTED = 30 * UNTRUSTED
+
+    def __init__(self, trusted: bool) -> None:
+        self.trusted = trusted
+        self.left = self.TRUSTED if trusted else self.UNTRUSTED
+
+    def spend(self, cost: Cost, count: int = 1) -> None:
+        self.left -= cost * count
+        if self.left >= 0:
+            return
+        if not self.trusted:
+            raise needs_trust("takes very many steps")
+        raise ValueError("The formula takes too many steps. Write fewer terms, or lower powers.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,16 +72,11 @@ class Node:
     """A part of a formula. Nodes compare by identity, so each can have a state of its own."""
 
     text: str
-    """How it is spelt in the names of terms and in messages. It is never parsed."""
-    written: str = field(default="", kw_only=True)
-    """For an argument of a call, how the user spelt it."""
+    """A variable's name, or for any other node the text as written."""
 
     def __post_init__(self) -> None:
         if self.depth > MAX_DEPTH:
-            raise ValueError(
-                f"The formula chains over {MAX_DEPTH} operations, in {self.text[:40]!r}…. "
-                "Compute that as a column of the table."
-            )
+            raise too_deep(self.text)
 
     @property
     def children(self) -> tuple["Node", ...]:
@@ -56,7 +110,7 @@ class Number(Node):
 
 @dataclass(frozen=True, eq=False)
 class Dot(Node):
-    """Every column that has no other part in the model."""
+    """Every column that has no other role in the model."""
 
 
 class Summand(NamedTuple):
@@ -66,7 +120,7 @@ class Summand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sum(Node):
-    """Terms that are added and taken away in turn. A 0 is held as a 1 with the other sign."""
+    """Terms that are added or removed, in order. `+ 0` is stored as `- 1`."""
 
     summands: tuple[Summand, ...]
 
@@ -147,12 +201,10 @@ class Call(Node):
 
 @dataclass(frozen=True, eq=False)
 class Operation(Node):
-    """An operator of `operators.OPERATORS`. Lists and subscripts are operations too."""
+    """An operator, by its class in `ast`. Lists and subscripts count as operators."""
 
-    operator: str
+    operator: type[ast.AST]
     operands: tuple[Node, ...]
-    binding: int
-    """How tightly its text holds together, which decides where it is spelt in brackets."""
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -160,7 +212,7 @@ class Operation(Node):
 
 
 def dotted_name(node: Node) -> str | None:
-    """Return the name that a node spells, such as `x` or `soil.depth`, if it is no more."""
+    """Return a plain or dotted name, such as `soil.depth`, or None for any other node."""
     if isinstance(node, Name):
         return node.name
     if isinstance(node, Attribute) and (owner := dotted_name(node.owner)) is not None:

@@ -10,8 +10,8 @@ from scipy import linalg, optimize
 
 from ...data.tables import find_column
 from ...support.messages import listing, warn_of_fit
+from ..formula.encoding import Factor
 from ..formula.tree import Column
-from ..formula.variables import Factor
 from .ends import End, Ends
 from .families.base import Family
 from .model import Designs, Model

@@ -15,9 +15,8 @@ from ...data.tables import column_name
 from ...support.choices import REGRESSION_LINKS
 from ...support.messages import one_of, warn_of_data
 from ..formula.functions import LABELLING
-from ..formula.limits import Budget
 from ..formula.parser import Formula, parse_formula, parse_predictor
-from ..formula.tree import Bar, Call, Column, Node, Sum, Summand, dotted_name
+from ..formula.tree import Bar, Budget, Call, Column, Node, Sum, Summand, dotted_name
 from . import checks, links
 from .assembly import Assembler
 from .ends import ENDS, End, Ends

@@ -90,7 +90,7 @@ def _margin(node: Node, encoding: Encoding, table: pd.DataFrame) -> Node | str |
     """Tell what a variable stands for, so that `a`, `A` and `C(a, contr.sum)` count as one."""
     if isinstance(node, Call) and node.name in LABELLING and node.arguments:
         node = node.arguments[0]
-    use = encoding.memory.uses.get(node)
+    use = encoding.state.uses.get(node)
     return node if use is None else column_name(table, use.column)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ...support.messages import warn_of_data
-from ..formula.scanner import QUOTED
+from ..formula.parser import QUOTED
 from ..model.specification import Specification
 
 _NESTING = 10

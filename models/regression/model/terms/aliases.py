@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ....support.messages import listing
-from ...formula.encoding import Encoding, Recipe
-from ...formula.variables import Factor
+from ...formula.encoding import Encoding, Factor, Recipe
 
 _COLLINEAR = 1e-9
 """A singular value or a column's residual counts as 0 below this, where columns have length 1."""

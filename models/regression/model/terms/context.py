@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ...formula import spelling
 from ...formula.encoding import Encoding
 from ...formula.expansion import expand
-from ...formula.limits import Budget
-from ...formula.tree import Call, Node, Number, Sum, Summand
+from ...formula.tree import Budget, Call, Name, Node, Number, Sum, Summand
 from ..sites import Priors
 
 
@@ -51,7 +49,7 @@ class Context:
 
     def encode_amounts(self, call: Call) -> tuple[Encoding, np.ndarray]:
         """Encode each positional argument of a call as one column of numbers."""
-        inside = (spelling.call(spelling.name("I"), [one], {}) for one in call.arguments)
+        inside = (Call(f"I({one.text})", Name("I", "I"), (one,)) for one in call.arguments)
         encoding, x = self.encode([Summand(True, node) for node in inside], intercept=False)
         if encoding.levels or x.shape[1] != len(call.arguments):
             raise ValueError(f"Each argument of {call.text} must be its own column of numbers.")

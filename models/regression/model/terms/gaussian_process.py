@@ -16,8 +16,7 @@ import pandas as pd
 from cb_ppl.core.arrays import Array
 
 from ...formula.encoding import Encoding
-from ...formula.limits import Cost
-from ...formula.tree import Call, Constant
+from ...formula.tree import Call, Constant, Cost
 from ..sites import Site, Values
 from .base import Axes, RandomTerm, Term, times
 from .context import Context
@@ -118,7 +117,7 @@ class GaussianProcess(RandomTerm[np.ndarray]):
             raise ValueError(f"In {node.text}, rows × k is over {MAX_NUMBERS:,}. Give a smaller k.")
         frequencies = _frequencies(count, box, extent)
 
-        suffix = context.suffix("gp", " ".join(one.written for one in node.arguments))
+        suffix = context.suffix("gp", " ".join(one.text for one in node.arguments))
         priors = context.priors
         scale = priors.scale(f"gp_sd{suffix}", context.unit) / context.unit
         log_range, spread = priors.pair(f"gp_range{suffix}", (math.log(extent / 5), 1))

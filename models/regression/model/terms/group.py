@@ -12,8 +12,7 @@ from cb_ppl.core.arrays import Array
 
 from ...formula.encoding import Encoding
 from ...formula.grouping import Grouping
-from ...formula.limits import Cost
-from ...formula.tree import Bar, Node, Sum
+from ...formula.tree import Bar, Cost, Node, Sum
 from ..sites import Site, Values
 from .base import Axes, GroupDesign, RandomTerm, Term
 from .context import Context, as_suffix

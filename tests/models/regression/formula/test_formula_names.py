@@ -88,6 +88,28 @@ def test_code_is_spelt_as_python_prints_it():
             assert node.text == ast.unparse(ast.parse(code))
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "(x - 5) ^ 2",
+        "(x ^ 2) / (z ^ 2)",
+        "x ^ (1 / 2)",
+        "-x ^ -1",
+        "(2 * x ^ 2).abs()",
+        "x ^ 2 + 1",
+    ],
+)
+def test_a_caret_keeps_its_brackets(code):
+    (node,) = parse_formula(f"y ~ I({code.replace(' ', '')})").predictor.children
+    assert node.text == f"I({code})"
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unknown_escape_gives_no_warning():
+    (node,) = parse_formula(r"y ~ I(g == '\d')").predictor.children
+    assert node.arguments[0].operands[1].value == r"\d"
+
+
 def test_interactions_are_coded_as_formulaic_codes_them():
     rng, table = random.Random(0), formulas.table(40)
     variables = ["g", "h", "C(n, Sum)", "x", "bs(z, df=2, degree=1, include_intercept=True)"]

@@ -89,7 +89,7 @@ def test_loading_does_not_run_a_formula(fit, tmp_path, code, part):
     content = json.loads(path.read_text())
     content["specification"]["formula"] = part.format(code.format(tmp_path / "ran"))
     path.write_text(json.dumps(content))
-    with pytest.raises(ValueError, match="trust=True"):
+    with pytest.raises(ValueError, match="trust=True|lambda is not supported"):
         load_regression(tmp_path)
     assert not list(tmp_path.glob("ran*"))
 

@@ -1,4 +1,4 @@
-"""The levels of a column of labels."""
+"""The levels of a factor, and the matching of new rows to them."""
 
 import unicodedata
 from collections import defaultdict
@@ -11,14 +11,14 @@ from ..support.messages import listing, warn_of_data
 
 
 def levels(column: pd.Series) -> pd.Index:
-    """Give a column's levels, sorted or in a categorical's own order."""
+    """Return a column's levels, sorted or in a categorical's own order."""
     _, found = pd.factorize(column, sort=True)
     warn_of_lookalikes(found, column.name)
     return found
 
 
 def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
-    """Tell of levels that a reader would take for one, such as North and north."""
+    """Warn of levels that a reader would take for one, such as North and north."""
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
@@ -36,24 +36,24 @@ def warn_of_lookalikes(levels: Iterable[object], name: Hashable) -> None:
 
 
 def places(column: pd.Series, levels: pd.Index) -> np.ndarray:
-    """Give each row's place among the levels, or −1. The label "7" matches the number 7."""
+    """Return each row's index among the levels, or −1. The label "7" matches the number 7."""
     known = pd.Index(levels.to_numpy(object))
     found = known.get_indexer(pd.Index(column.to_numpy(object)))
     if (found < 0).any():
-        spelt = known.astype(str)
-        if spelt.is_unique:
-            by_spelling = spelt.get_indexer(pd.Index(column.astype(str)))
-            found = np.where(found < 0, by_spelling, found)
+        as_text = known.astype(str)
+        if as_text.is_unique:
+            by_text = as_text.get_indexer(pd.Index(column.astype(str)))
+            found = np.where(found < 0, by_text, found)
     if (found < 0).any() and levels.dtype.kind == "f" and column.dtype.kind == "O":
-        # A file has "7" where the fit's column, perhaps for a gap in it, had 7.0.
-        amounts = pd.to_numeric(column.astype(object), errors="coerce")
-        by_amount = levels.get_indexer(pd.Index(amounts))
-        found = np.where(found < 0, by_amount, found)
+        # A file has "7" where the fit's column, perhaps because of a missing value, had 7.0.
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        by_number = levels.get_indexer(pd.Index(numbers))
+        found = np.where(found < 0, by_number, found)
     return found
 
 
 def codes(column: pd.Series, levels: pd.Index, hint: str = "") -> np.ndarray:
-    """Give each row's place among the levels, and refuse a row that has none."""
+    """Return each row's index among the levels, and refuse a row that has none."""
     found = places(column, levels)
     if (found < 0).any():
         raise unseen_levels(column.name, column[found < 0].unique(), levels, hint)

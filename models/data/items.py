@@ -1,35 +1,32 @@
-"""Items of one shape, read a batch at a time from wherever they lie."""
+"""Rows or images of one shape, which are read a batch at a time, and how an array becomes them."""
 
 import hashlib
 import math
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..support.messages import listing, progress_bar
-from .checks import numbers, rounding, seem_percentages, warn_if_shares
+from ..support.messages import progress_bar
+from .checks import numbers, rounding, seem_percentages, warn_if_proportions
 
 LEVELS = {"bool": 2, "uint8": 256, "uint16": 65536}
-"""The types whose number of levels needs no telling."""
-MAX_VALUES = 2**20
+"""The types whose number of levels is known."""
+_MAX_VALUES = 2**20
 """The most values in one item: a grey image of 1024 × 1024, or a colour one of 591 × 591."""
 _BATCH_VALUES = 2**19
-"""The values in a batch by default. More would take fewer reads, and more memory."""
+_LEVEL_TOLERANCE = 0.05
+"""How far a value may lie from its level, as a fraction of the step between levels.
+
+More would admit values that were saved with fewer digits, but also a wrong number of levels.
+"""
 
 
-def check_size(shape: tuple[int, ...], what: str) -> None:
-    """Refuse an item of too many values. `what` begins the message."""
-    if math.prod(shape) > MAX_VALUES:
-        raise ValueError(
-            f"{what} has {' × '.join(map(str, shape))} values, over the limit of {MAX_VALUES:,} "
-            "for one item. Images in a folder can be made smaller with --resize."
-        )
+class ShapeError(ValueError):
+    """The items are neither rows nor images."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ class Items:
     covariates: pd.DataFrame | None = None
     conditions: np.ndarray | None = None
     _complete: bool = False
-    """Whether it is known, without reading, that no value is missing."""
+    """True if no value can be missing, so that none need be read to find out."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -90,7 +87,7 @@ class Items:
         return self[np.sort(order[:count])]
 
     def fingerprint(self) -> str:
-        """Give the count and a hash of every value and level, to know the data again by."""
+        """Return the count and a hash of every value and level, to recognise the data by."""
         digest = hashlib.sha256(self.levels.astype("<i8").tobytes())
         if self.conditions is not None:
             digest.update(self.conditions.tobytes())
@@ -109,7 +106,7 @@ def has_missing(items: Items) -> bool:
 
 
 def has_fingerprint(items: Items, stored: str) -> bool:
-    """Tell whether these are the items whose fingerprint a run folder holds."""
+    """True if these are the items whose fingerprint a run folder holds."""
     if ":all:" in stored:
         # The count is compared first, since the hash reads every item.
         return stored.startswith(f"{len(items)}:") and items.fingerprint() == stored
@@ -138,27 +135,78 @@ class Dataset:
         return [self.train] if self.test is None else [self.train, self.test]
 
 
-# MERGED: Items from arrays, NumPy files and torch datasets.
+def from_array(
+    array: Any,
+    labels: ArrayLike | None = None,
+    levels: int | None = None,
+    percent: bool = False,
+    keep_shape: bool = False,
+) -> Items:
+    """Make an item of each entry along the first axis, and check that all lie in [0, 1].
+
+    `array` needs only a `shape`, a `dtype` and indexing by an array of rows.
+    """
+    if not array.shape or not array.shape[0]:
+        raise ValueError("There are no items: give an array with at least one row.")
+    count = array.shape[0]
+    kind = array.dtype.kind
+    shape, channels_first = _layout(tuple(array.shape[1:]), keep_shape)
+    if kind not in "fiub":
+        raise ValueError(f"The data must be real numbers, not {array.dtype}.")
+    own_levels = None if percent else LEVELS.get(array.dtype.name)
+    levels = levels or own_levels or 0
+    if kind != "f" and not (levels or percent):
+        raise ValueError(
+            f"Integers of type {array.dtype} do not say what their largest level is. Pass their "
+            "number of levels (--levels 256 for 0 to 255), or scale them to [0, 1] yourself."
+        )
+    labels = None if labels is None else np.ravel(labels)
+    if labels is not None and len(labels) != count:
+        raise ValueError(f"There are {len(labels)} labels for {count} items.")
+
+    def fetch(rows: np.ndarray) -> np.ndarray:
+        block = np.moveaxis(array[rows], 1, -1) if channels_first else array[rows]
+        if percent:
+            return numbers(block) / 100
+        if np.ma.isMaskedArray(block):
+            block = numbers(block)
+        return block if kind == "f" else np.divide(block, levels - 1, dtype=np.float32)
+
+    rows = np.arange(count)
+    items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
+    if levels == own_levels:  # every value of this type is valid
+        return replace(items, _complete=not np.ma.isMaskedArray(array))
+
+    if percent:
+        scale = 100
+    elif kind == "f":
+        scale = 1
+    else:
+        scale = levels - 1
+    low, high = _checked_range(items, levels, scale, rounding(array))
+    if percent:
+        warn_if_proportions(100 * high, "in the array")
+    if low < 0 or high > 1:  # by no more than rounding
+        return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1))
+    return items
 
 
-_OFF_LEVEL = 0.05
-"""How far a value may lie from its level, in steps between levels.
-
-More would admit values that were saved with fewer digits, but also a wrong number of levels.
-"""
-
-
-class ShapeError(ValueError):
-    """The items are neither rows nor images."""
+def check_size(shape: tuple[int, ...], what: str) -> None:
+    """Refuse an item of too many values. `what` begins the message."""
+    if math.prod(shape) > _MAX_VALUES:
+        raise ValueError(
+            f"{what} has {' × '.join(map(str, shape))} values, over the limit of {_MAX_VALUES:,} "
+            "for one item. Images in a folder can be made smaller with --resize."
+        )
 
 
 def is_usual(shape: tuple[int, ...]) -> bool:
-    """Tell whether items of this shape are rows, or images with any channels last."""
+    """True if items of this shape are rows, or images with any channels last."""
     return len(shape) in (1, 2) or shape[2:] == (3,)
 
 
 def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], bool]:
-    """Give an item's shape, and whether its channels must move from first to last."""
+    """Return an item's shape, and whether its channels must move from first to last."""
     if 0 in shape:
         raise ValueError(f"Items of shape {shape} hold no values.")
     check_size(shape, "Each item")
@@ -179,61 +227,8 @@ def _layout(shape: tuple[int, ...], keep_shape: bool) -> tuple[tuple[int, ...], 
     )
 
 
-def from_array(
-    array: "np.ndarray | _Stacked",
-    labels: ArrayLike | None = None,
-    levels: int | None = None,
-    percent: bool = False,
-    keep_shape: bool = False,
-) -> Items:
-    """Make an item of each entry along the first axis, and check that all lie in [0, 1]."""
-    if not array.shape or not array.shape[0]:
-        raise ValueError("There are no items: give an array with at least one row.")
-    count = array.shape[0]
-    kind = array.dtype.kind
-    shape, channels_first = _layout(tuple(array.shape[1:]), keep_shape)
-    if kind not in "fiub":
-        raise ValueError(f"The data must be real numbers, not {array.dtype}.")
-    own_levels = None if percent else LEVELS.get(array.dtype.name)
-    levels = levels or own_levels or 0
-    if kind != "f" and not (levels or percent):
-        raise ValueError(
-            f"Integers of type {array.dtype} do not say what their largest level is. Give their "
-            "number of levels (--levels 256 for 0 to 255), or scale them to [0, 1] yourself."
-        )
-    labels = None if labels is None else np.ravel(labels)
-    if labels is not None and len(labels) != count:
-        raise ValueError(f"There are {len(labels)} labels for {count} items.")
-
-    def fetch(rows: np.ndarray) -> np.ndarray:
-        block = np.moveaxis(array[rows], 1, -1) if channels_first else array[rows]
-        if percent:
-            return numbers(block) / 100
-        if np.ma.isMaskedArray(block):
-            block = numbers(block)
-        return block if kind == "f" else np.divide(block, levels - 1, dtype=np.float32)
-
-    rows = np.arange(count)
-    items = Items(fetch, shape, rows, np.broadcast_to(levels, count), rows, labels)
-    if levels == own_levels:  # the type can hold no wrong value, so none need be read
-        return replace(items, _complete=not np.ma.isMaskedArray(array))
-
-    if percent:
-        scale = 100
-    elif kind == "f":
-        scale = 1
-    else:
-        scale = levels - 1
-    low, high = _checked_range(items, levels, scale, rounding(array))
-    if percent:
-        warn_if_shares(100 * high, "in the array")
-    if low < 0 or high > 1:  # by no more than rounding
-        return replace(items, _fetch=lambda rows: fetch(rows).clip(0, 1))
-    return items
-
-
 def _checked_range(items: Items, levels: int, scale: int, slack: float) -> tuple[float, float]:
-    """Give the least and the largest value, which may pass 0 or 1 by no more than `slack`.
+    """Return the smallest and the largest value, which may pass 0 or 1 by no more than `slack`.
 
     `scale` is the stored value that is read as 1, so that an error can use the user's units.
     """
@@ -246,9 +241,10 @@ def _checked_range(items: Items, levels: int, scale: int, slack: float) -> tuple
         if first_outside is None and (low < -slack or high > 1 + slack):
             outside = (x < -slack) | (x > 1 + slack)
             first_outside = batch.names[outside.any(axis=1)][0]
-        steps = x * (levels - 1)
-        if first_outside is None and levels and (abs(steps - steps.round()) > _OFF_LEVEL).any():
-            raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
+        if first_outside is None and levels:
+            steps = x * (levels - 1)
+            if (abs(steps - steps.round()) > _LEVEL_TOLERANCE).any():
+                raise ValueError(f"The values do not lie on {levels} even levels from 0 to 1.")
     if first_outside is not None:
         advice = ""
         if scale == 1 and seem_percentages(low, high):
@@ -262,78 +258,8 @@ def _checked_range(items: Items, levels: int, scale: int, slack: float) -> tuple
     return low, high
 
 
-def from_files(
-    paths: list[Path], levels: int | None, percent: bool = False, keep_shape: bool = False
-) -> Items:
-    """Open the items of .npy or .npz files. One .npy file is mapped, not loaded."""
-    arrays, labels = zip(*map(_load, paths), strict=True)
-    if len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
-        raise ValueError(f"{listing(paths)} differ in the shape or the type of their items.")
-    joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    joined_labels = None if any(part is None for part in labels) else np.concatenate(labels)
-    return from_array(joined, joined_labels, levels, percent, keep_shape)
-
-
-def _load(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """Give a NumPy file's array of items, and its labels if it has any."""
-    try:
-        content = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(content, np.ndarray):
-            return content, None
-        with content:
-            found = {key.lower(): content[key] for key in content.files}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(
-            f"{path} is truncated, or is not a NumPy file of plain numbers."
-        ) from error
-    keys = [key for key in ("images", "x", "data") if key in found]
-    if not keys:
-        keys = [key for key, array in found.items() if array.ndim > 1]
-    if len(keys) != 1:
-        raise ValueError(f"{path} holds {listing(found)}. Name the one with the items 'images'.")
-    return found[keys[0]], found.get("labels", found.get("y"))
-
-
-class _Stacked:
-    """A torch dataset of x or (x, label), seen as an array."""
-
-    def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
-        first = self._item(0)
-        self.shape = (len(dataset), *first.shape)
-        self.dtype = first.dtype
-
-    def _item(self, row: int) -> np.ndarray:
-        item = self.dataset[row]
-        return np.asarray(item[0] if isinstance(item, tuple | list) else item)
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        items = [self._item(int(row)) for row in rows]
-        for row, item in zip(rows, items, strict=True):
-            if item.shape != self.shape[1:]:
-                raise ValueError(f"Item {row} has shape {item.shape}, not {self.shape[1:]}.")
-        return np.stack(items)
-
-
-def from_torch(
-    dataset: Any, levels: int | None, percent: bool = False, keep_shape: bool = False
-) -> Items:
-    """Open a torch dataset of x or (x, label). Its labels are read at once."""
-    if not hasattr(dataset, "__len__") or not len(dataset):
-        raise ValueError("The dataset must have a length above 0, and be indexed by position.")
-    first = dataset[0]
-    labels = None
-    if isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0:
-        rows = progress_bar(range(len(dataset)), "reading labels")
-        labels = [np.asarray(dataset[row][1]) for row in rows]
-    return from_array(_Stacked(dataset), labels, levels, percent, keep_shape)
-
-
-# MERGED: The paper's warp, which moves data towards binary or towards constant.
-
-
 def warp(x: np.ndarray, gamma: float) -> np.ndarray:
-    """Apply f_γ, which makes x binary at γ = −0.5, unchanged at 0, and all 1/2 at γ = 0.5.
+    """Apply the paper's f_γ: x becomes binary at γ = −0.5, is unchanged at 0, and 1/2 at 0.5.
 
     Returns:
         An array of the shape of x.

@@ -1,4 +1,4 @@
-"""The image sets that are known by name."""
+"""The data sets that are known by name, and their download."""
 
 import gzip
 import hashlib

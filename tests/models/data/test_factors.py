@@ -1,4 +1,4 @@
-"""Levels that a reader would take for one are told."""
+"""Levels that a reader would take for one get a warning."""
 
 import pandas as pd
 import pytest
@@ -16,9 +16,9 @@ PAIRS = [("North", "north"), ("Caf\u00e9", "Cafe\u0301"), ("north", "north ")]
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_lookalikes_in_a_formula(term, pair, dtype):
     data = pd.DataFrame({"y": Y, "site": pd.Series(pair * 2, dtype=dtype)})
-    with pytest.warns(DataWarning, match="'site' has levels that differ only in case") as told:
+    with pytest.warns(DataWarning, match="'site' has levels that differ only in case") as caught:
         Specification(f"y ~ {term}").build(data)
-    assert all(ascii(level) in str(told[0].message) for level in pair)
+    assert all(ascii(level) in str(caught[0].message) for level in pair)
 
 
 def test_lookalikes_among_the_groups_of_lambda():

@@ -1,5 +1,6 @@
-"""A TIFF gives its picture, or is refused by name."""
+"""An image is read at its own depth, or is refused by name."""
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -9,10 +10,93 @@ from cb_models import DataWarning
 from cb_models.data import load_data
 from cb_models.data.items import has_missing
 
-from .test_sources import COLOUR, GREY, only
-
+GREY = np.arange(30, dtype=np.uint8).reshape(5, 6) * 8
+COLOUR = np.stack([GREY, GREY // 2, 255 - GREY], axis=-1)
 DEEP = COLOUR.astype(np.uint16) * 257
 INK = np.dstack([65535 - DEEP, np.full_like(GREY, 13107, np.uint16)])
+
+
+def only(folder, **options):
+    items = load_data(folder, **options).train
+    return items.read().reshape(items.shape), items.levels.item()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".TIF"])
+@pytest.mark.parametrize(
+    ("image", "expected", "levels"),
+    [
+        (Image.fromarray(GREY), GREY / 255, 256),
+        (Image.fromarray(GREY).convert("LA"), GREY / 255, 256),
+        (Image.fromarray(GREY).convert("P"), GREY / 255, 256),
+        (Image.fromarray(GREY > 100), GREY > 100, 2),
+        (Image.fromarray(GREY.astype(np.uint16) + 3), (GREY + 3) / 65535, 65536),
+        (Image.fromarray(COLOUR), COLOUR / 255, 256),
+        (Image.fromarray(COLOUR).convert("RGBA"), COLOUR / 255, 256),
+        (Image.fromarray(COLOUR).quantize(), COLOUR / 255, 256),
+    ],
+)
+def test_each_mode_is_scaled_by_its_own_depth(tmp_path, suffix, image, expected, levels):
+    image.save(tmp_path / f"one{suffix}")
+    pixels, found = only(tmp_path)
+    np.testing.assert_allclose(pixels, expected, rtol=1e-6)
+    assert found == levels
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+def test_sixteen_bit_colour_keeps_every_bit(tmp_path, kind):
+    deep = COLOUR.astype(np.uint16) * 200 + 7
+    write = tifffile.imwrite if kind == "tiff" else imagecodecs.imwrite
+    write(tmp_path / f"deep.{kind}", deep)
+    pixels, levels = only(tmp_path)
+    np.testing.assert_array_equal(np.rint(pixels * 65535), deep)
+    assert levels == 65536
+
+
+def test_transparency_is_laid_over_white_with_a_warning(tmp_path):
+    Image.new("LA", (2, 2), (0, 51)).save(tmp_path / "faint.png")
+    with pytest.warns(DataWarning, match="over white"):
+        np.testing.assert_allclose(only(tmp_path)[0], 0.8)
+
+
+def test_a_folder_as_people_have_it(tmp_path):
+    for name in ("cat/a.PNG", "cat/b.JpEg", "dog/deep/c.tiff"):
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        Image.fromarray(COLOUR if "dog" in name else GREY).save(tmp_path / name)
+    for stray in (".DS_Store", "cat/._a.PNG", "Thumbs.db", "notes.txt"):
+        (tmp_path / stray).write_text("stray")
+    items = load_data(tmp_path).train
+    assert list(items.names) == ["cat/a.PNG", "cat/b.JpEg", "dog/deep/c.tiff"]
+    assert (list(items.labels), items.shape) == (["cat", "cat", "dog"], (5, 6, 3))
+
+    Image.new("L", (9, 9), 51).save(tmp_path / "dog/e.png")
+    with pytest.raises(ValueError, match=r"e\.png is 9x9.*--resize"):
+        load_data(tmp_path)
+    np.testing.assert_allclose(
+        load_data(tmp_path, resize=(4, 7)).train.read()[-1], np.full(84, 0.2)
+    )
+    (tmp_path / "cat/a.PNG").write_bytes((tmp_path / "cat/a.PNG").read_bytes()[:50])
+    with pytest.raises(ValueError, match=r"a\.PNG is corrupt"):
+        load_data(tmp_path)
+
+
+def test_limits_of_size(tmp_path):
+    Image.new("1", (1025, 1024)).save(tmp_path / "wide.png")
+    with pytest.raises(ValueError, match="over the limit of 1,048,576"):
+        load_data(tmp_path)
+    Image.new("1", (8193, 8192)).save(tmp_path / "wide.png")
+    with pytest.raises(ValueError, match="over the limit of 67,108,864 pixels"):
+        load_data(tmp_path, resize=(8, 8))
+
+
+def test_links_do_not_count_an_image_twice(tmp_path):
+    (tmp_path / "set/cat").mkdir(parents=True)
+    (tmp_path / "elsewhere").mkdir()
+    for name in ("set/cat/a.png", "elsewhere/b.png"):
+        Image.fromarray(GREY).save(tmp_path / name)
+    links = {"cat/up": "set", "alias": "set/cat", "out": ".", "dog": "elsewhere", "x": "elsewhere"}
+    for name, target in links.items():
+        (tmp_path / "set" / name).symlink_to(tmp_path / target)
+    assert list(load_data(tmp_path / "set").train.names) == ["cat/a.png", "dog/b.png"]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +124,7 @@ INK = np.dstack([65535 - DEEP, np.full_like(GREY, 13107, np.uint16)])
         "LZW",
     ],
 )
-def test_each_kind_gives_its_picture(tmp_path, samples, tags, picture, levels):
+def test_each_kind_of_tiff_is_read(tmp_path, samples, tags, picture, levels):
     try:
         tifffile.imwrite(tmp_path / "one.tif", samples, **tags)
     except NotImplementedError as error:
@@ -83,7 +167,7 @@ def test_an_orientation_is_undone(tmp_path, samples, orientation):
         (np.dstack([GREY] * 5), {"photometric": "minisblack", "planarconfig": 1}, "5 channels"),
     ],
 )
-def test_other_kinds_are_named(tmp_path, samples, tags, message):
+def test_other_kinds_of_tiff_are_refused(tmp_path, samples, tags, message):
     tifffile.imwrite(tmp_path / "one.tif", samples, **tags)
     with pytest.raises(ValueError, match=f"one.tif [^:]*{message}"):
         only(tmp_path)

@@ -1,4 +1,4 @@
-"""Percentages are divided by 100 once, wherever they are read."""
+"""Values lie in [0, 1] up to rounding, and percentages are divided by 100 exactly once."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import xarray as xr
 from cb_models import DataWarning
 from cb_models.cli import main
 from cb_models.data import load_data
+from cb_models.data.checks import unit_values
 from cb_models.mixture import CBMixture
 from cb_models.regression.model.specification import Specification
 
@@ -42,7 +43,7 @@ def test_an_array_of_percentages(tmp_path, dtype):
         ("digits", "for tables and arrays"),
     ],
 )
-def test_what_is_no_percentage_is_refused(data, message):
+def test_what_is_not_a_percentage_is_refused(data, message):
     with pytest.raises(ValueError, match=message):
         load_data(data, percent=True)
 
@@ -56,12 +57,12 @@ def test_what_is_no_percentage_is_refused(data, message):
         lambda: response("I(y / 100) ~ 1", y=[25, 50]),
     ],
 )
-def test_shares_that_are_divided_again_are_told(read):
+def test_proportions_that_are_divided_again_warn(read):
     with pytest.warns(DataWarning, match="exceeds 1.*leave out percent=True"):
         read()
 
 
-def test_small_percentages_that_show_their_scale_are_not_told():
+def test_small_percentages_that_show_their_scale_do_not_warn():
     assert response("Y ~ 1", y=["0.5%", "0,25%"]) == [0.005, 0.0025]
     assert response("~ 1", interval=("a", "b"), a=[0, 1], b=[1, 5]) == pytest.approx([0.005, 0.03])
 
@@ -75,3 +76,14 @@ def test_the_commands_take_percentages(tmp_path, monkeypatch):
         assert list(observed["x"]) == [0.1, 0.3]
     assert main(["mixture", "t.csv", "--components=1", "--out=m", *flags]) == 0
     np.testing.assert_allclose(CBMixture.load("m/mixture.json").means_, [[0.2, 0.6]], atol=0.01)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_only_rounding_may_pass_a_boundary(dtype):
+    eps = np.finfo(dtype).eps
+    x = np.array([[-eps, 1 + 2 * eps]], dtype)
+    for found in (load_data(x).train.read(), unit_values(x), unit_values(pd.DataFrame(x))):
+        np.testing.assert_array_equal(found, [[0, 1]])
+    for read in (load_data, unit_values):
+        with pytest.raises(ValueError, match=r"\[0, 1\]"):
+            read(x + 20 * eps)

@@ -10,7 +10,7 @@ from torchvision import datasets, transforms
 
 from cb_models.data import Items
 from cb_models.vae import VAE
-from cb_models.vae.training.trainer import Trainer
+from cb_models.vae.trainer import Trainer
 
 from .timing import data_dir, mnist, race, show
 

@@ -182,9 +182,9 @@ print(Normal(0.0, -1.0).scale.item())
 def test_the_commands_help_names_every_family():
     pytest.importorskip("pyro")
     from cb_models.mixture import families as mixture
-    from cb_models.regression.model.ends import ENDS
-    from cb_models.regression.model.families import FAMILIES
-    from cb_models.vae.likelihoods.paper import COMPARISONS
+    from cb_models.regression.boundaries import ENDS
+    from cb_models.regression.families import FAMILIES
+    from cb_models.vae.comparisons import COMPARISONS
 
     assert list(choices.MIXTURE_FAMILIES) == list(mixture.FAMILIES)
     assert tuple(FAMILIES) == choices.REGRESSION_FAMILIES

@@ -13,7 +13,7 @@ UNSEEN_LEVELS = ("error", "draw")
 MISSING_ROWS = ("refuse", "drop")
 
 MIXTURE_FAMILIES = {
-    "cb": "slopes towards 0 or 1",
+    "cb": "has one logit for each component and column",
     "cb-inflated": "adds zero and one inflation",
     "cobin": "suits tight clusters",
     "beta": "has a precision for each component and column",
@@ -24,11 +24,11 @@ REGRESSION_ENDS = ("ordered", "inflated", "regressed")
 
 
 class HeadOptions(NamedTuple):
-    """What the name of a VAE's likelihood says of its `Head`."""
+    """The `Head` options behind the name of a VAE's likelihood."""
 
     family: str
     levels: Literal["dequantised", "scored", "needed"]
-    """What becomes of the data's levels. With masses at 0 and 1 they always get probabilities."""
+    """How data on levels is treated. With zero and one inflation, it is always discretised."""
     ends: bool = False
     is_mixture: bool = False
     coupled: bool = False
@@ -46,7 +46,7 @@ VAE_HEADS = {
     "logistic-mixture": HeadOptions("logistic", "scored", is_mixture=True),
     "logistic-coupled": HeadOptions("logistic", "needed", is_mixture=True, coupled=True),
 }
-"""The VAE's likelihoods to use, in both back ends."""
+"""The VAE's likelihoods, in both back ends."""
 
 VAE_MIXTURES = tuple(name for name, options in VAE_HEADS.items() if options.is_mixture)
 
@@ -62,7 +62,7 @@ VAE_COMPARISONS = (
     "categorical",
     "torch-cb",
 )
-"""The likelihoods that the paper compares with, which serve Pyro alone."""
+"""The likelihoods that the paper compares with. They work in Pyro only."""
 
 
 TABLE_OPTIONS = (
@@ -95,7 +95,7 @@ def take(options: dict, names: tuple[str, ...]) -> dict:
 
 
 MOST_NUMBERS = 2**30
-"""So many take 4 GiB in float32."""
+"""That is 4 GiB in float32."""
 MOST_DRAWS_FOR_AN_ITEM = 100_000
 MOST_PROCESSES = 1024
 
@@ -108,7 +108,7 @@ def check_count(name: str, value: object, least: int, most: int) -> None:
 
 
 def check_held(what: str, numbers: int, remedy: str, most: int = MOST_NUMBERS) -> None:
-    """Refuse to make something of so many numbers."""
+    """Raise if an array of this many numbers would exceed the limit."""
     if numbers > most:
         raise ValueError(
             f"{what} would hold {numbers:,} numbers, over the limit of {most:,}. {remedy}"

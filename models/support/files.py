@@ -1,4 +1,4 @@
-"""Writing files so that neither a crash nor a slip loses anything, and reading back our JSON."""
+"""Atomic writes that never lose an earlier file or an input, and reading our versioned JSON."""
 
 import glob
 import hashlib
@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 
 _ONE_SET_AT_A_TIME = threading.RLock()
 _MARK = 16
-"""So many hex digits tell one writer's hidden file from another's."""
+"""The number of hex digits that make a temporary file's name unique."""
 
 
 def user_path(path: str | Path) -> Path:
-    """Put the home folder in the place of a leading `~`."""
+    """Expand a leading `~`."""
     # Path.expanduser raises for a name such as ~draft.csv, which is no user's home.
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _real_file(path: Path) -> Path:
-    """Find the file that a write must replace, so that a link to it stays a link."""
+    """Resolve symbolic links, so that a write replaces the target and keeps the link."""
     real = Path(os.path.realpath(user_path(path)))
     if real.exists() and not real.is_file():
         raise FileExistsError(None, "A folder or a device has that name")
@@ -46,14 +46,14 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 class _Batch(ExitStack):
-    """Files that wait under hidden names. Closing it removes those that are left."""
+    """Files written under temporary names. Closing it removes any that are still there."""
 
     def __init__(self) -> None:
         super().__init__()
         self.moves: list[tuple[Path, Path]] = []
 
     def add(self, path: Path, content: bytes | memoryview, like: Path) -> None:
-        """Write the file with the permissions of `like`, which stands beside it or is itself."""
+        """Write a temporary file for `path`, with the permissions of `like`."""
         partial = _partial(like)
         with partial.open("xb") as file:
             self.callback(partial.unlink, missing_ok=True)
@@ -148,24 +148,24 @@ def find_member(path: Path, sha256: str) -> Path:
 
 
 def remove_partials(path: Path) -> None:
-    """Remove what killed writers of a file have left. No writer of it may be at work."""
+    """Remove the temporary files that killed writers left. The caller must be the only writer."""
     leftovers = glob.escape(_partial_stem(path)) + "?" * _MARK + ".partial"
     for partial in path.parent.glob(leftovers):
         partial.unlink()
 
 
 def _partial_stem(path: Path) -> str:
-    """It is short even beside the longest name allowed."""
+    """Truncate the name, so that the temporary one stays within the system's limit."""
     return f".{path.name[:40]}."
 
 
 def _partial(path: Path) -> Path:
-    """Make a hidden name beside the file. Each writer has its own."""
+    """Return a unique hidden name beside the file."""
     return path.with_name(f"{_partial_stem(path)}{secrets.token_hex(_MARK // 2)}.partial")
 
 
 def check_writable(path: Path) -> None:
-    """Raise now what writing this file, and making its folders, would raise after the work."""
+    """Raise before any work if the file or its folders cannot be written."""
     try:
         folder = next(filter(Path.exists, _real_file(path).parents))
         # On Windows, tempfile takes a refusal for a clash of names, and tries billions more.
@@ -178,13 +178,13 @@ def check_writable(path: Path) -> None:
 
 
 def digest(path: Path) -> str:
-    """Compute the SHA-256 of a file, by which to know it again."""
+    """Return the SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_with(path: Path, save: Callable[[io.BytesIO], Any]) -> None:
-    """Let another library's writer fill a buffer, so that only we meet a full disk."""
+    """Write atomically what another library saves into a buffer."""
     buffer = io.BytesIO()
     save(buffer)
     write_atomically(path, buffer.getbuffer())

@@ -16,14 +16,14 @@ _VALIDATE_ARGS: ContextVar[bool | None] = ContextVar("validate_args", default=No
 
 
 class OwnParameters(Messenger):
-    """It answers `pyro.param` with the module's own tensor, so that the store is never asked."""
+    """Answers `pyro.param` with the module's own tensor, bypassing the parameter store."""
 
     def _pyro_param(self, message: dict[str, Any]) -> None:
         message.update(value=message["args"][1], done=True, stop=True)
 
 
 def validate_args() -> bool:
-    """Give that argument for a distribution of our models: False in a fit, and else torch's."""
+    """Return `validate_args` for a model's distribution: False inside a fit, and else torch's."""
     ours = _VALIDATE_ARGS.get()
     return _torch_validates() if ours is None else ours
 
@@ -42,7 +42,7 @@ def _unchecked() -> Iterator[None]:
 
 
 def compile_networks(*networks: torch.nn.Module) -> None:
-    """Compile them, and undo the compiler's turning off of every distribution's checks."""
+    """Compile the networks, and restore the validation that the compiler turns off."""
     validated = _torch_validates()
     for network in networks:
         network.compile()
@@ -52,7 +52,7 @@ def compile_networks(*networks: torch.nn.Module) -> None:
 
 @contextmanager
 def seeded(*key: int, device: torch.device | None = None) -> Iterator[np.random.Generator]:
-    """Let random numbers depend on the key alone, and skip checks of data already checked."""
+    """Seed torch from the key inside a forked random state, and turn our validation off."""
     rng = np.random.default_rng(key)
     seed = int(rng.integers(2**63))
     device = device or torch.device("cpu")

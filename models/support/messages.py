@@ -1,4 +1,4 @@
-"""How the models speak to their users: warnings, progress, and errors about options."""
+"""Warnings, progress bars, and pieces of error messages."""
 
 import sys
 import traceback
@@ -18,7 +18,7 @@ class DataWarning(UserWarning):
 
 
 class FitWarning(UserWarning):
-    """A fit ended, but should not be trusted unseen."""
+    """A fit finished, but needs checking before you trust it."""
 
 
 _FITS_ARE_TRIALS = ContextVar("fits_are_trials", default=False)
@@ -26,7 +26,7 @@ _FITS_ARE_TRIALS = ContextVar("fits_are_trials", default=False)
 
 @contextmanager
 def as_trials() -> Iterator[None]:
-    """Give no `FitWarning` in this thread, for fits that are meant to include poor ones."""
+    """Silence `FitWarning` in this thread, for a search that is meant to include poor fits."""
     token = _FITS_ARE_TRIALS.set(True)
     try:
         yield
@@ -35,7 +35,7 @@ def as_trials() -> Iterator[None]:
 
 
 def _users_level() -> int:
-    """Find the `stacklevel` of the line that called into this package, as our caller counts it."""
+    """Return the `stacklevel` of the user's line that called into this package."""
     outermost = 0
     for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 1):
         module = str(frame.f_globals.get("__name__"))

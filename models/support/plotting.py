@@ -15,7 +15,7 @@ _MOST_NAMES = 25
 def panels(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (3.8, 3.0)
 ) -> tuple[Figure, np.ndarray]:
-    """Make a figure, and give its axes in reading order."""
+    """Return a figure, and its axes in reading order."""
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False).ravel()
     for panel in axes:
@@ -29,7 +29,7 @@ def literal(text: object) -> str:
 
 
 def wrapped(text: object, width: int = 30) -> str:
-    """Do as `literal` does, on lines of at most so many letters."""
+    """Escape a label as `literal` does, and wrap it at `width` characters."""
     return literal(textwrap.fill(str(text), width))
 
 
@@ -53,7 +53,7 @@ def _draw_rows(panel: Axes, rows: np.ndarray, names: Sequence[str] | None) -> No
 
 
 def _draw_tiles(panel: Axes, images: np.ndarray, columns: int) -> None:
-    """Give each image a white edge below and to its right. A missing pixel is grey."""
+    """Draw images with a white edge below and to the right. A missing pixel is grey."""
     count, height, width = images.shape[:3]
     rows = math.ceil(count / columns)
     tiles = np.ones((rows * columns, height + 1, width + 1, 3))

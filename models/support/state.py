@@ -13,7 +13,7 @@ from cb_ppl._extras import require
 
 _TURN = threading.RLock()
 _FILTERS = threading.RLock()
-"""It is apart from the fits' turn, so that a long fit holds up no prediction. Take it second."""
+"""A separate lock, so that a long fit blocks no prediction. Acquire it after `_TURN`."""
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def in_turn() -> Iterator[None]:
 
 @contextmanager
 def ignoring(category: type[Warning]) -> Iterator[None]:
-    """Silence another library for a short while. One thread at a time changes the filters."""
+    """Silence another library's warnings briefly. One thread at a time changes the filters."""
     with _FILTERS, warnings.catch_warnings(action="ignore", category=category):
         yield
 

@@ -10,18 +10,18 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .pyro import VAE, HierarchicalVAE
-    from .results.run import Imputation, Run, load_run
-    from .training.session import train
+    from .run import Imputation, Run, load_run
+    from .training import train
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
             "VAE": (".pyro", "pyro"),
             "HierarchicalVAE": (".pyro", "pyro"),
-            "Imputation": (".results.run", "pyro", "models"),
-            "Run": (".results.run", "pyro", "models"),
-            "load_run": (".results.run", "pyro", "models"),
-            "train": (".training.session", "pyro", "models"),
+            "Imputation": (".run", "pyro", "models"),
+            "Run": (".run", "pyro", "models"),
+            "load_run": (".run", "pyro", "models"),
+            "train": (".training", "pyro", "models"),
         },
     )
 

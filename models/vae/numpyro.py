@@ -1,6 +1,6 @@
 """The VAE as a NumPyro model and guide. Copy this file to change either."""
 
-from cb_models.vae.numpyro_autoencoder import Autoencoder  # first, since it names a missing extra
+from cb_models.vae.numpyro_autoencoder import Autoencoder
 
 # isort: split
 import numpyro
@@ -12,8 +12,8 @@ __all__ = ["VAE"]
 class VAE(Autoencoder):
     """Hand `.model` and `.guide` to `numpyro.infer.SVI`. Both take a batch x; NaN is missing.
 
-    They also take a `condition` of shape (items, numbers), which goes to both networks. The
-    networks, the prior and the likelihood are the arguments of `Autoencoder`.
+    They also take a `condition` of shape (items, numbers), which goes to both networks.
+    `Autoencoder` documents the arguments: the networks, the prior and the likelihood.
 
     >>> import jax
     >>> from numpyro.infer import SVI, Predictive, Trace_ELBO

@@ -1,14 +1,11 @@
 """The parts of a NumPyro VAE: its networks, its prior and its likelihood."""
 
-from cb_ppl._extras import require
-
-require("numpyro")
-
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,44 +17,47 @@ from numpyro import handlers
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
+from cb_ppl._extras import require
 from cb_ppl.core.arrays import is_traced, narrowed
 
 from ..support.choices import VAE_HEADS
 from ..support.files import user_path
 from ..support.messages import one_of, warn_of_fit
-from .likelihoods.heads import Likelihood
-from .likelihoods.variants import positive
-from .model import jax_networks, shapes
-from .model.applied import APPLIED, likelihood_of, options_of, refuse_unapplied
-from .model.inputs import encoder_input, is_centred
+from . import common
+from .likelihoods import Likelihood, positive
 from .settings import DENSE_LATENTS, Settings, changes_values, refuse_auto
+
+require("numpyro")
+
 
 __all__ = ["Autoencoder"]
 Params = dict[str, Any]
 
 _LINEAR_LAYERS = 0, 3, 6
-"""Their places in a dense Pyro network, where an activation and a dropout follow each."""
-_APPLIED = set(APPLIED) - {"prior", "prior_components", "standardise", "dropout", "seed"}
-"""Pyro's pair applies those too. `VAE.load` opens a run that had them."""
+"""Their indices in a dense Pyro network, where an activation and a dropout follow each."""
+_APPLIED = set(common.APPLIED) - {"prior", "prior_components", "standardise", "dropout", "seed"}
+"""Only Pyro's VAE applies those five. `VAE.load` can open a run that had them."""
+
+_Layers = list[tuple[Array, Array]]
 
 
 class Autoencoder:
-    """All of a VAE but its model and guide, which a subclass such as `VAE` adds.
+    """The networks, prior and likelihood of a VAE. A subclass such as `VAE` adds model and guide.
 
     Args:
-        shape: of one item.
-        encoder: your own Flax module, from x as you pass it to (loc, scale), each of shape
-            (items, latents). With `missing="masked"` it gets the NaNs themselves.
-        decoder: your own, from z to logits of shape `(items, *shape)`. For a likelihood with
-            several outputs, it gives `(items, outputs, *shape)`. Either may be flat.
-        levels: of the data, for the likelihoods that score levels; 0 if it has none.
-        prior: any distribution of the latents, or a function that returns one. The function may
-            call `numpyro.param`.
+        shape: the shape of one item.
+        encoder: a Flax module from x to (loc, scale), each of shape (items, latents). With
+            `missing="masked"` its input keeps the NaNs.
+        decoder: a Flax module from z to logits of shape `(items, *shape)`. If the likelihood needs
+            K outputs for each value, the shape is `(items, K, *shape)`. Either may be flat.
+        levels: the number of the data's levels, for a discretised likelihood; 0 if it has none.
+        prior: a distribution of the latents, or a function that returns one. The function may call
+            `numpyro.param`.
         likelihood: a name, or a function from the decoder's rows to a distribution of the values,
             such as a `Head`. The paper's comparisons are in Pyro only.
-        settings: a whole `Settings`, as a run has it. Its training fields are yours to apply.
-        **options: in its place, fields of `Settings` such as `latent_dim` and `hidden_dim`. Our
-            networks are dense here, with no dropout or flows.
+        settings: a `Settings`, such as a run's. Its training fields are not applied.
+        **options: fields of `Settings`, such as `latent_dim` and `hidden_dim`. The default networks
+            are dense, with no dropout or flows.
 
     Raises:
         ValueError: if an option would have no effect, or needs something that only Pyro has.
@@ -82,13 +82,13 @@ class Autoencoder:
         self.encoder, self.decoder = encoder, decoder
         self.own_prior = None if isinstance(prior, str) else prior
         parts = {"encoder": encoder, "decoder": decoder, "prior": prior, "likelihood": likelihood}
-        options = options_of(parts, options, settings)
+        options = common.options_of(parts, options, settings)
         self.settings = settings or self._settings_of(options)
         _refuse_pyro_only(self.settings)
-        self.likelihood = likelihood_of(self.settings, levels, self.shape, likelihood)
-        refuse_unapplied(options, self.likelihood, parts, _APPLIED)
+        self.likelihood = common.likelihood_of(self.settings, levels, self.shape, likelihood)
+        common.refuse_unapplied(options, self.likelihood, parts, _APPLIED)
         self.latent_dim = self.settings.latent_dim or DENSE_LATENTS
-        self.centre = jnp.full(self.size, 0.5) if is_centred(self.settings) else None
+        self.centre = jnp.full(self.size, 0.5) if common.is_centred(self.settings) else None
         self.spread: Array | None = None
         self._networks = {
             "encoder": self._network(encoder, 2 * self.latent_dim),
@@ -105,25 +105,17 @@ class Autoencoder:
                 defaults["latent_dim"] = prior.shape()[-1]
         return Settings(**defaults | options)
 
-    def _network(self, own: Any, outputs: int) -> jax_networks.Network:
+    def _network(self, own: Any, outputs: int) -> "_Network":
         if own is None:
-            return jax_networks.dense(self.settings.hidden_dim, outputs, self.settings.activation)
-        return jax_networks.from_flax(own)
+            return _dense(self.settings.hidden_dim, outputs, self.settings.activation)
+        return _from_flax(own)
 
     # What a model and a guide call
 
-    def count(self, x: Array | None, condition: Array | None, size: int | None) -> int:
-        """Return the number of items: that of x, or else of the conditions, or else `size`."""
-        if x is not None:
-            return len(x)
-        if condition is not None and np.ndim(condition) > 1:
-            return len(condition)
-        if size is None:
-            raise ValueError("Give x, or the `size` of the batch to draw.")
-        return size
+    count = staticmethod(common.count_items)
 
     def prior(self) -> Distribution:
-        """Return p(z). A distribution of one number serves for each latent."""
+        """Return p(z). A scalar prior is expanded over the latents."""
         prior = dist.Normal() if self.own_prior is None else self._own_prior()
         if prior.shape()[-1:] not in ((), (self.latent_dim,)):
             raise ValueError(f"The prior has the shape {prior.shape()}, not ({self.latent_dim},).")
@@ -141,11 +133,7 @@ class Autoencoder:
 
     def _to_support(self) -> Transform | None:
         """Return the map onto the prior's support, unless that is all of the real line."""
-        support = self.prior().support
-        while isinstance(support, constraints.independent):
-            support = support.base_constraint
-        if support.event_dim:
-            raise ValueError(f"The guide cannot cover a prior whose support is {support}.")
+        support = common.scalar_support(self.prior().support)
         return None if support == constraints.real else biject_to(support)
 
     def _normal(self, x: Array, condition: Array | None) -> Distribution:
@@ -153,17 +141,13 @@ class Autoencoder:
         if self.encoder is None:
             loc, scale = jnp.split(output, 2, axis=-1)
             output = loc, positive(scale)
-        if isinstance(output, Array) or output[0].shape != (len(x), self.latent_dim):
-            raise ValueError(
-                f"The encoder must return (loc, scale), each of shape (items, {self.latent_dim}). "
-                "For another number of latents, set latent_dim."
-            )
+        common.check_encoder_output(output, len(x), self.latent_dim)
         return dist.Normal(*output).to_event(1)
 
     def outputs(self, z: Array, condition: Array | None = None, x: Array | None = None) -> Array:
         """Return the decoder's outputs, as one row for each z. Its weights are "decoder".
 
-        Given the data x, check that the decoder's axes are in its order.
+        If x is given, check that the decoder's axes are in the same order as x's.
         """
         rows = jnp.reshape(z, (-1, self.latent_dim))
         if condition is not None:
@@ -171,17 +155,14 @@ class Autoencoder:
             condition = condition.reshape(len(rows), -1)
         output = self._run("decoder", rows, condition)
         count = self.likelihood.outputs
-        shapes.check_output_size(output.shape, len(rows), count, self.shape)
-        if x is not None:
-            item = np.shape(x)[1:] if np.ndim(x) > 2 else self.shape
-            shapes.check_order(output.shape[1:], count, item)
+        common.check_decoder_output(output.shape, len(rows), count, self.shape, x)
         return output.reshape(*z.shape[:-1], count * self.size)
 
     def observe(self, outputs: Array, x: Array | None) -> tuple[Distribution, Array | None]:
-        """Return the distribution of the site "x", with any gaps masked, and its observed value.
+        """Return the distribution of the site "x", masked where x is NaN, and its observed value.
 
-        Without gradients, as in `Predictive`, the gaps get draws. Under `jit` the values of x are
-        not known, so they are checked only where SVI's `init` or `run` shows them.
+        Without gradients, as in `Predictive`, missing values are replaced by draws. The levels of x
+        are checked in SVI's `init` and `run`, but cannot be under `jit`.
         """
         likelihood = self._weighted_likelihood().distribution(outputs)
         event_shape = self.likelihood.event_shape
@@ -200,7 +181,7 @@ class Autoencoder:
         return likelihood.to_event(len(event_shape)), values
 
     def unused_free_bits(self, posterior: dist.Independent) -> Array:
-        """Return what the latents' KLs lack of their free bits. It is charged all the same."""
+        """Return the penalty that raises each latent's KL to at least `free_bits`."""
         each = dist.kl_divergence(posterior.base_dist, dist.Normal())
         return len(each) * jax.nn.relu(self.settings.free_bits - each.mean(axis=0)).sum()
 
@@ -218,23 +199,17 @@ class Autoencoder:
         return replace(self.likelihood, weights=weights)
 
     def _encoder_input(self, x: Array) -> Array:
-        """Return rows for our encoder, and for the user's own the shape that x came in."""
+        """Return x centred and filled: as rows for our encoder, in x's shape for the user's."""
         self._check_layout(x)
         if self.encoder is not None and self.settings.missing == "masked":
             return x
         rows = jnp.asarray(x).reshape(len(x), -1)
-        rows = encoder_input(rows, jnp.isnan(rows), self.centre, self.spread, self.settings)
+        rows = common.encoder_input(rows, jnp.isnan(rows), self.centre, self.spread, self.settings)
         return rows if self.encoder is None else rows.reshape(x.shape)
 
     def _check_layout(self, x: Array) -> None:
-        """Flattening would silently take channels-first images for channels-last ones."""
-        found = np.shape(x)[1:]
-        has_ours = self.encoder is None or self.decoder is None
-        if has_ours and not shapes.in_one_order(found, self.shape):
-            raise ValueError(
-                f"This VAE takes items of shape {self.shape}, not {found}. "
-                "If the channels come first, pass jnp.moveaxis(x, 1, -1)."
-            )
+        if self.encoder is None or self.decoder is None:
+            common.check_layout(np.shape(x)[1:], self.shape, "jnp.moveaxis(x, 1, -1)")
 
     # After training
 
@@ -296,8 +271,8 @@ class Autoencoder:
     def load(cls, path: str | Path) -> tuple[Self, Params]:
         """Open a finished run folder as a model and its parameters. torch is not needed.
 
-        A condition is passed as the run coded it: one column for each label, in sorted order, or
-        an amount less its mean and over its sd, which settings.json lists.
+        Pass a condition as the run encoded it: labels one-hot in sorted order, and an amount
+        standardised by the mean and sd in settings.json.
 
         Raises:
             ValueError: if the run has other networks than our dense ones, or flows.
@@ -305,7 +280,7 @@ class Autoencoder:
         require("models")
         from safetensors.numpy import load_file
 
-        from .storage import description
+        from . import description
 
         path = user_path(path)
         described = description.read(path)
@@ -340,13 +315,13 @@ def _fitted_prior(weights: Mapping[str, np.ndarray]) -> Distribution:
 
 @jax.custom_jvp
 def _filled(likelihood: Distribution, key: Array, values: Array, present: Array) -> Array:
-    """Put draws in the gaps, for `Predictive`."""
+    """Replace missing values by draws, for `Predictive`."""
     return jnp.where(present, values, likelihood.sample(key))
 
 
 @_filled.defjvp
 def _left_unfilled(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
-    """The gaps are masked, so a training step need not pay for draws."""
+    """Missing values are masked, so a training step skips the draws."""
     likelihood, _, values, _ = primals
     _, _, change, _ = tangents
     shape = likelihood.batch_shape
@@ -363,3 +338,55 @@ def _refuse_pyro_only(settings: Settings) -> None:
         )
     if settings.flows:
         raise ValueError("In NumPyro the VAE has no flows. Use Pyro's VAE.")
+
+
+class _Network(NamedTuple):
+    """A network as two pure functions."""
+
+    init: Callable[..., Any]
+    """From a key and example inputs to weights."""
+    apply: Callable[..., Any]
+    """From weights and inputs to outputs."""
+
+
+def _new_layer(key: Array, inputs: int, outputs: int) -> tuple[Array, Array]:
+    """Draw the weights and the bias as torch does, so that both back ends learn alike."""
+    drawn = jax.random.uniform(key, (inputs + 1, outputs), minval=-1, maxval=1) / math.sqrt(inputs)
+    return drawn[:-1], drawn[-1]
+
+
+def _dense(hidden: int, outputs: int, activation: str) -> _Network:
+    """Make a network of two hidden layers, which concatenates its inputs."""
+
+    def init(key: Array, *inputs: Array) -> _Layers:
+        sizes = sum(x.shape[-1] for x in inputs), hidden, hidden, outputs
+        shapes = list(itertools.pairwise(sizes))
+        keys = jax.random.split(key, len(shapes))
+        return [_new_layer(key, *shape) for key, shape in zip(keys, shapes, strict=True)]
+
+    def apply(layers: _Layers, *inputs: Array) -> Array:
+        *hidden_layers, (last_weight, last_bias) = layers
+        x = jnp.concatenate(inputs, axis=-1)
+        for weight, bias in hidden_layers:
+            x = getattr(jax.nn, activation)(x @ weight + bias)
+        return x @ last_weight + last_bias
+
+    return _Network(init, apply)
+
+
+def _from_flax(module: Any) -> _Network:
+    """Wrap a module of `flax.linen` or of `flax.nnx`, whose only state is its weights."""
+    if hasattr(module, "init"):
+        return _Network(
+            lambda key, *inputs: module.init(key, *inputs)["params"],
+            lambda weights, *inputs: module.apply({"params": weights}, *inputs),
+        )
+    from flax import nnx
+
+    graph, weights, *rest = nnx.split(module, nnx.Param, ...)
+    leaves, structure = jax.tree.flatten(weights)
+
+    def apply(leaves: list[Array], *inputs: Array) -> Any:
+        return nnx.merge(graph, jax.tree.unflatten(structure, leaves), *rest)(*inputs)
+
+    return _Network(lambda key, *inputs: leaves, apply)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from cb_models.vae.autoencoder import Autoencoder  # first, since it names a missing extra
+from cb_models.vae.autoencoder import Autoencoder
 
 # isort: split
 import pyro
@@ -16,8 +16,8 @@ __all__ = ["VAE", "HierarchicalVAE"]
 class VAE(Autoencoder):
     """Hand `.model` and `.guide` to `pyro.infer.SVI`. Both take a batch x; NaN is missing.
 
-    With `conditions`, they also take a `condition` of shape (items, conditions). The networks, the
-    prior and the likelihood are the arguments of `Autoencoder`.
+    With `conditions`, they also take a `condition` of shape (items, conditions). `Autoencoder`
+    documents the arguments: the networks, the prior and the likelihood.
 
     >>> import torch
     >>> vae = VAE(64, latent_dim=2)
@@ -102,4 +102,4 @@ class HierarchicalVAE(VAE):
                     descent.step(pyro.sample(f"detail_{n}", dist.Normal(loc, scale).to_event(3)))
             if self.settings.free_bits:
                 self.charge_free_bits(posterior)
-        self.decoder.remember(descent)  # so that the model need not go the same way again
+        self.decoder.remember(descent)  # the model reuses this pass

@@ -1,7 +1,7 @@
 """Everything that decides the result of a training run. The command's flags are made from it.
 
-Users give one flat `Settings`. Inside, code asks for only the part that concerns it. The model and
-its guide also read the training's `beta`, `free_bits` and `seed`, for a user's own loop.
+Users give one flat `Settings`, and code inside depends only on the part that concerns it. The model
+and its guide also read the training's `beta`, `free_bits` and `seed`, for a user's own loop.
 """
 
 from collections.abc import Sequence
@@ -30,17 +30,17 @@ RECIPE: dict[str, Any] = {
     "centre": True,
     "learning_rate": 4e-3,
 }
-"""Where a new run's defaults differ from those of `Settings`, which serve a pair with no data."""
+"""The defaults of `train` that differ from those of `Settings`."""
 DENSE_LATENTS = 20
 CONVOLUTIONAL_LATENTS = 50
 """These two sizes are the paper's."""
 TOP_LATENTS = 32
-"""The hierarchy's, above its details."""
+"""The size of the hierarchy's top layer."""
 _NOT_HIERARCHICAL = "hidden_dim", "activation", "missing", "standardise", "flows"
 
 
 def is_colour(shape: Sequence[int]) -> bool:
-    """Say whether an item's shape is (height, width, 3)."""
+    """True if an item's shape is (height, width, 3)."""
     return tuple(shape[2:]) == (3,)
 
 
@@ -51,7 +51,7 @@ def _option(default: Any, text: str, valid: tuple[str, ...] | str | None = None)
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
-    """What the model and its guide are."""
+    """The settings of the model and its guide."""
 
     likelihood: str = _option(
         "cb",
@@ -61,14 +61,16 @@ class ModelSettings:
     )
     components: int = _option(3, f"of {', '.join(VAE_MIXTURES)}", "[1, 32]")
     cells: str = _option(
-        "equal", "the levels' shares of [0, 1], where levels are scored", ("equal", "learned")
+        "equal", "the widths of a discretised likelihood's bins", ("equal", "learned")
     )
-    ends: bool = _option(False, "give exact 0s and 1s masses of their own")
-    prior: str = _option("normal", "a mixture is fitted after training", ("normal", "mixture"))
+    ends: bool = _option(False, "zero and one inflation: point masses at 0 and 1")
+    prior: str = _option(
+        "normal", "of z; a mixture is fitted after training", ("normal", "mixture")
+    )
     prior_components: int = _option(40, "the most Gaussians in that mixture", "[1, 10000]")
     network: str = _option(
         "auto",
-        "auto is conv for colour images, in train hierarchical for many grey ones, else dense",
+        "auto takes conv for colour images, hierarchical for many grey ones (in train), else dense",
         ("auto", "dense", "conv", "hierarchical"),
     )
     latent_dim: int | None = _option(
@@ -89,19 +91,19 @@ class ModelSettings:
     least_log_scale: float | None = _option(
         None, "of a logistic; by default -9, and lower beyond 256 levels", "[-30, 0]"
     )
-    centre: bool = _option(False, "give the encoder each value's distance from its mean")
+    centre: bool = _option(False, "subtract each value's mean from the encoder's input")
     standardise: bool = _option(
-        False, "give the encoder standard scores; on by default for a table with gaps"
+        False, "also divide it by its sd; on by default for a table with missing cells"
     )
     missing: str = _option(
         "auto",
-        "the encoder gets a missing cell as 0, as the mean, or masked; auto masks any in the data",
+        "how the encoder sees a missing cell: as 0, as the mean, or with a mask (auto)",
         ("auto", "zero", "mean", "masked"),
     )
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, 1000]")
 
     def is_convolutional(self, shape: Sequence[int]) -> bool:
-        """Say whether items of this shape get the convolutional networks."""
+        """True if items of this shape get the convolutional networks."""
         return is_colour(shape) if self.network == "auto" else self.network == "conv"
 
 
@@ -111,7 +113,7 @@ class DataSettings:
 
     warp: float = _option(0.0, "the paper's γ: -0.5 binarises, 0.5 flattens", "[-0.5, 0.5]")
     clip_data: float = _option(0.0, "move values at least this far from 0 and 1", "[0, 0.5)")
-    holdout: float = _option(0.1, "share held out, where a split has to be made", "(0, 1)")
+    holdout: float = _option(0.1, "proportion held out, if the data has no test part", "(0, 1)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,9 +131,9 @@ class TrainingSettings:
 
     epochs: int = _option(30, "passes over the data; train gives small data up to 300", "[1, inf)")
     batch_size: int = _option(128, "items in one step, over all processes", "[1, inf)")
-    learning_rate: float = _option(2e-3, "Adam's largest step size", "(0, inf)")
+    learning_rate: float = _option(2e-3, "the peak learning rate", "(0, inf)")
     weight_decay: float = _option(0.1, "decoupled from the gradient, as in AdamW", "[0, inf)")
-    schedule: str = _option("cosine", "of the step size", ("cosine", "constant"))
+    schedule: str = _option("cosine", "of the learning rate", ("cosine", "constant"))
     clip_gradient: str = _option("norm", "limit gradients by norm or value", ("norm", "value"))
     patience: int | None = _option(None, "stop after this many epochs with no gain", "[1, inf)")
     seed: int = _option(0, "seed of all random numbers", "[0, inf)")
@@ -143,6 +145,20 @@ class Settings(TrainingSettings, DataSettings, ModelSettings):
 
     The defaults are those of a `VAE` on its own. `train` has data, and so defaults to
     `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`.
+
+    - `link="sinh"` passes the decoder's output through `sinh_link`. For a beta it makes the shapes
+      exp(output), where `identity` uses the paper's softplus.
+    - `standardise` divides by √(the variance + a tenth of the mean variance). It helps tables and
+      hurts images; flat rows count as a table.
+    - `auto` honours a given `components`, `cells` or `ends`, and refuses one that it cannot apply.
+      With `max_logit` or `link="sinh"`, the default likelihood is `cb`.
+    - Without `ends`, cobin and beta refuse exact 0s and 1s in continuous data, and the CB warns
+      that its likelihood is unbounded. With `ends` they are discretised on data with levels, which
+      needs quadrature, and for cobin is too slow for images.
+    - The hierarchy takes no `hidden_dim`, `activation`, `missing`, `standardise` or `flows`. In
+      `train` it defaults to at least 10 epochs, batches of 32 and the analytic KL. To keep z in
+      use, grey images get `dropout=0.15` and colour images `free_bits=3`. Colour images also get
+      `learning_rate=0.002` and `weight_decay=0.3`.
 
     Raises:
         ValueError: if a field is out of its range, or two cannot go together.
@@ -188,18 +204,18 @@ def refuse_auto(name: str) -> None:
 
 
 def changes_values(settings: DataSettings) -> bool:
-    """Say whether the model sees other values than the data's, which then lie on no levels."""
+    """True if the data is warped or clipped, and so no longer lies on levels."""
     return bool(settings.warp or settings.clip_data)
 
 
 def kind_of(option: Field) -> Any:
-    """Give a field's type, which is `int` for `int | None`."""
+    """Return a field's type, which is `int` for `int | None`."""
     alternatives = get_args(option.type)
     return alternatives[0] if alternatives else option.type
 
 
 def _checked(option: Field, value: Any) -> Any:
-    """Give a field's value in its own type, once that is known to be valid."""
+    """Validate a field's value, and return it in the field's type."""
     if value is None and option.default is None:
         return None
     value = _as_type(option, value)
@@ -212,7 +228,7 @@ def _checked(option: Field, value: Any) -> Any:
 
 
 def _as_type(option: Field, value: Any) -> Any:
-    """Put Python's own type in place of NumPy's, which JSON cannot hold."""
+    """Convert NumPy's types to Python's, which JSON can hold."""
     kind = kind_of(option)
     with suppress(TypeError, ValueError, OverflowError):
         converted = kind(value)

@@ -13,7 +13,6 @@ from torch.testing import assert_close
 
 from cb_models.support import isolation
 from cb_models.vae import train
-from cb_models.vae.training import hardware
 from cb_ppl.pyro import Binned, ContinuousBernoulli, ZeroOneInflated
 from cb_ppl.torch import cb_loss_with_logits, cc_loss_with_logits
 
@@ -139,7 +138,7 @@ def accelerator(device, monkeypatch):
     if device == "simulated":
         strategy = SingleDeviceStrategy(torch.device(device, 0))
         monkeypatch.setattr(CPUAccelerator, "setup_device", lambda *_: None)
-        monkeypatch.setattr(hardware, "Fabric", lambda **_: Fabric(strategy=strategy))
+        monkeypatch.setattr("lightning_fabric.Fabric", lambda **_: Fabric(strategy=strategy))
     return device
 
 

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from cb_models.data import load_data
 from cb_models.vae import VAE, Settings
-from cb_models.vae.training.trainer import Trainer
+from cb_models.vae.trainer import Trainer
 from cb_ppl.torch import Head, cb_loss_with_logits, cc_loss_with_logits
 
 DEVICE = "simulated:0"

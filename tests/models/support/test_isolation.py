@@ -18,7 +18,7 @@ from cb_models.inference import pyro as engine
 from cb_models.inference.engines import FitOptions
 from cb_models.support.choices import VAE_COMPARISONS, VAE_HEADS
 from cb_models.vae import VAE, Settings
-from cb_models.vae.training.trainer import Trainer
+from cb_models.vae.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::cb_models.FitWarning")
 BRIEF = FitOptions(chains=1, warmup=20, draws=40, progress=False)

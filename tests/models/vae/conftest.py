@@ -6,4 +6,4 @@ pytest.importorskip("pyro")
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes most of a tiny run's time."""
-    monkeypatch.setattr("cb_models.vae.training.session.draw_run", lambda *_: None)
+    monkeypatch.setattr("cb_models.vae.training.draw_run", lambda *_: None)

@@ -11,8 +11,7 @@ from torch.testing import assert_close
 from cb_models import FitWarning
 from cb_models.data import load_data
 from cb_models.vae import VAE, Settings, load_run, train
-from cb_models.vae.training.objective import Batch, Objective
-from cb_models.vae.training.trainer import Trainer
+from cb_models.vae.trainer import Batch, Objective, Trainer
 
 from ..cli.test_cli import run as command
 

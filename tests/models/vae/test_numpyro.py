@@ -8,7 +8,7 @@ import torch
 from cb_models.data import load_data
 from cb_models.support.choices import VAE_HEADS
 from cb_models.vae import train
-from cb_models.vae.items.batches import conditions, prepare
+from cb_models.vae.batches import conditions, prepare
 
 from ..pairs import cb_draws, cb_log_prob, cb_mean, copied, private_imports
 

@@ -1,1 +1,0 @@
-"""From stored items and their conditions to what the model is given."""

@@ -1,1 +1,0 @@
-"""What a trained VAE is asked: bounds, latents, samples, imputations and pictures."""

@@ -1,1 +1,0 @@
-"""The run folder: what it holds, and how it finds its data again."""

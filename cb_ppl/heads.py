@@ -98,7 +98,7 @@ CBType = type[cb.CB]
 
 @dataclass(frozen=True)
 class Family:
-    """A kind of component: how it reads a network's outputs, and where those start."""
+    """A kind of component: how it reads a network's outputs, and how those are initialised."""
 
     name: ClassVar[str]
     size: ClassVar[int] = 2
@@ -113,7 +113,7 @@ class Family:
         raise NotImplementedError
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """Find one component's outputs that suit the data."""
+        """Return one component's initial outputs, from the data's moments."""
         raise NotImplementedError
 
     def mixture_start(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
@@ -142,13 +142,13 @@ class CB(Family):
         return self.capped(cb_type.sinh_link(output) if self.link == "sinh" else output)
 
     def inside_cap(self, logits: Array) -> Array:
-        """Hold the logits of a start somewhat inside the cap."""
+        """Clip initial logits to lie somewhat inside the cap."""
         if self.max_logit is None:
             return logits
         return self.capped(logits / _FRACTION_OF_CAP) * _FRACTION_OF_CAP
 
     def output_for(self, logits: Array) -> Array:
-        """Invert `logits`, for a start."""
+        """Invert `logits`, for initialisation."""
         logits = self.inside_cap(logits)
         return cb.inverse_sinh_link(logits) if self.link == "sinh" else logits
 
@@ -164,7 +164,7 @@ class CB(Family):
         return self.start_for_ink(moments, levels, count)
 
     def start_for_ink(self, moments: Moments, levels: int, count: int) -> list[np.ndarray]:
-        """One component lies on the paper's level, and the others run from flat to the ink's."""
+        """Put one component on the background's level, and the others from flat to the ink's."""
         is_white = moments.ones.mean() > max(moments.zeros.mean(), PILE)
         paper = moments.ones if is_white else moments.zeros
         sign = -1 if is_white else 1
@@ -198,7 +198,7 @@ class Cobin(CB):
         return cobin.Cobin(self.logits(outputs[0], cb_type), self.order(outputs[1]))
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """Start as if the network explained half of each value's variance."""
+        """Initialise as if the network explained half of each value's variance."""
         moments = moments.dequantised(levels)
         logits = cb.inverse_mean(moments.mean)
         order = 2 * cb.variance(logits) / moments.variance
@@ -222,7 +222,7 @@ class Beta(Family):
         return beta.Beta(*self.shapes(outputs))
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """Start by the method of moments, held back from a spike and from a steep U."""
+        """Initialise by the method of moments, kept away from a spike and from a steep U."""
         moments = moments.dequantised(levels)
         mean = moments.mean
         variance = moments.variance + 1e-5  # a constant column would ask for a spike
@@ -259,7 +259,7 @@ class Logistic(Family):
         return logistic.Logistic(loc, scale)
 
     def start(self, moments: Moments, levels: int) -> list[np.ndarray]:
-        """Where most values are 0, the location starts as far below 0 as gives that proportion."""
+        """Where most values are 0, the location starts far enough below 0 to give that mass."""
         scale = 0.55 * np.sqrt(moments.variance) + 0.05  # √3/π, and room for a first error
         loc = np.where(moments.zeros > 0.5, -scale * logit(moments.zeros), moments.mean)
         return [loc, np.log(scale)]
@@ -357,7 +357,7 @@ class Design:
         return self.levels - 1 if self.levels else 1
 
     def initial_widths(self) -> np.ndarray | None:
-        """Return the first logarithms of the learned bins' widths, over `PACE`."""
+        """Return the initial log widths of the learned bins, over `PACE`."""
         return np.zeros(self.levels) if self.cells == "learned" else None
 
     def distribution(
@@ -416,13 +416,13 @@ class Design:
         return x
 
     def in_support(self, x: Array, precision: float) -> Array:
-        """Return where `checked` would find no fault."""
+        """Return a mask of the values that `checked` would accept."""
         slack = range_slack(precision) if self.takes_boundaries else 0.0
         in_range = (x > -slack) & (x < 1 + slack)
         return in_range & ~is_off_levels(x, self.levels, precision) if self.levels else in_range
 
     def start(self, moments: Moments) -> np.ndarray:
-        """Find outputs that suit the data, of shape (outputs, channels)."""
+        """Return initial outputs that suit the data, of shape (outputs, channels)."""
         odds = []
         levels = self.levels
         if self.ends:
@@ -490,7 +490,7 @@ def design_for(x: Array, dim: int, levels: int | None) -> Design:
 
 
 def start_for(design: Design, x: Array, dim: int) -> np.ndarray:
-    """Find the vector that, added to an output of 0 along `dim`, suits the data."""
+    """Return the bias along `dim` with which an output of 0 fits the data."""
     return design.start(_tally(design, x, dim).moments).ravel()
 
 
@@ -557,16 +557,16 @@ def _refuse_output(shape: Shape, need: str) -> None:
 
 
 class Observed(NamedTuple):
-    """Data for a head's `log_prob`, with a harmless value wherever its own cannot be used."""
+    """Data for a head's `log_prob`, with a harmless placeholder for each masked value."""
 
     x: Array
     precision: float
-    """That of the type that the data came in."""
+    """The machine epsilon of the data's original dtype."""
     mask: Array | None
     is_valid: Array | None
-    """Traced values cannot raise, so this marks those that would not."""
+    """Traced values cannot raise an error, so this marks the valid ones."""
     correction: Array | None
-    """What the log density loses where NumPy's doubles become float32s."""
+    """The change in log density from rounding NumPy's float64 data to float32."""
 
     def finish(self, log_prob: Array) -> Array:
         """Turn the log probabilities of `x` into those of the data."""
@@ -596,7 +596,7 @@ class Decoded:
         return tuple(self.output.shape[:-1])
 
     def distribution(self, ndim: int = 0) -> UnitDistribution:
-        """Return the design's distribution, for values with up to so many axes."""
+        """Return the design's distribution, for values with at most `ndim` axes."""
         # A mixture's components lead, so the output needs at least as many batch axes as a value.
         output = self.output[(None,) * max(0, ndim + 1 - self.output.ndim)]
         # Strided outputs, as those of channels that come last, are several times slower.
@@ -661,7 +661,7 @@ class Decoded:
         return is_whole
 
     def _rounding_correction(self, value: Array, x: Array) -> Array | None:
-        """Return what a single beta's log density loses where NumPy's doubles become float32s.
+        """Return the change in a single beta's log density from rounding float64 to float32.
 
         Near 1 they have digits that float32 lacks, and the density is a power of those.
         """

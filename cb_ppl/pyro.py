@@ -55,7 +55,7 @@ def _elbo_without_score_term() -> ELBO | None:
 
 
 class _NeedsScoreTerm(base.Distribution):
-    """For draws that may have no gradient, and so need an ELBO with a score term."""
+    """For distributions whose draws may have no gradient, and so need a score-function term."""
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         if not (self.has_rsample or torch.compiler.is_compiling()) and torch.is_grad_enabled():
@@ -154,7 +154,7 @@ class ZeroOneInflated(_NeedsScoreTerm, plain.ZeroOneInflated, _Distribution):
 
 
 class _Masked(MaskedDistribution):
-    """Pyro's own evaluates the masked values too, so they could not be NaN."""
+    """Pyro's `MaskedDistribution` evaluates the masked values too, so they could not be NaN."""
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.base_dist.log_prob(value, mask=self._mask)
@@ -222,7 +222,7 @@ class Head(plain.Head):
     def for_data(
         cls, x: Any, *, dim: int = 1, levels: int | None = None, name: str | None = "head"
     ) -> Self:
-        """Make a started head whose options suit the data, as `cb_ppl.torch.Head.for_data` does."""
+        """Make a head that suits the data, as `cb_ppl.torch.Head.for_data` does."""
         made = super().for_data(x, dim=dim, levels=levels)
         made.name = name
         return made
@@ -231,7 +231,7 @@ class Head(plain.Head):
         """Return the distribution that a network's output stands for."""
         widths = self.widths
         key = f"{self.name}.widths"
-        # The store would thaw frozen bins as it took them in.
+        # Registering frozen bins in the store would make them trainable.
         is_shared = widths is not None and (widths.requires_grad or key in pyro.get_param_store())
         if is_shared and self.name is not None:
             widths = pyro.param(key, widths)

@@ -14,7 +14,7 @@ from .core.numerics import logit, sigmoid
 MAX_FOUND_LEVELS = 256
 """The most levels that `for_data` detects or learns bins for."""
 PILE = 0.25
-"""Past this proportion at 0 or 1 the data is like ink on paper, which gets its own component."""
+"""Above this proportion at 0 or 1, data is like ink on paper. The pile gets its own component."""
 
 _VALUES_AT_ONCE = 2**20
 """Data is read in blocks of about this size, so that it is never copied whole to float64."""
@@ -23,13 +23,13 @@ _ROUNDING = 4 * 2.0**-23
 _MAX_DOUBT = 0.1
 """If rounding may move a value by more than this fraction of a step, any data would fit."""
 _MIN_CORRELATION = 0.5
-"""From this correlation of two channels' errors on, coupling gains the second 0.2 bits."""
+"""Above this correlation of two channels' errors, coupling saves the second 0.2 bits."""
 _PSEUDO_COUNT = 0.1
 """This is added to the counts of 0s and of 1s, which keeps their log odds finite."""
 
 
 def without_labels(values: Array) -> Array:
-    """Turn a table or a column, such as pandas', into an array with NaN for NA. All else passes."""
+    """Turn a pandas table or column into an array, with NaN for NA. Return anything else as is."""
     if not hasattr(values, "to_numpy"):
         return values
     array = values.to_numpy()
@@ -109,7 +109,7 @@ class Moments:
         return replace(self, mean=dequantize(self.mean, levels, noise=0.5), variance=variance)
 
     def without(self, zeros: np.ndarray, ones: np.ndarray) -> Self:
-        """Return what is left when these proportions of 0s and 1s are taken out."""
+        """Return the moments of the values that remain once these proportions of 0s and 1s go."""
         left = 1 - zeros - ones
         mean = (self.mean - ones) / left
         square = (self.variance + self.mean**2 - ones) / left

@@ -1,4 +1,4 @@
-"""The few things in which NumPy, torch and JAX differ. Neither framework is imported here."""
+"""What differs between NumPy, torch and JAX arrays. Neither framework is imported here."""
 
 import math
 import sys

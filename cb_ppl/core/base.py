@@ -46,7 +46,7 @@ class Bin(NamedTuple):
 
 
 class Purpose(IntEnum):
-    """What uniform numbers are for. A generator with no state, as JAX's, must tell these apart."""
+    """What a uniform draw is for. A stateless generator, such as JAX's, needs a key for each."""
 
     INFLATION = 0
     ORDER = 1
@@ -110,7 +110,7 @@ class UnitDistribution:
 
     @property
     def boundary_masses(self) -> tuple[bool, bool]:
-        """Whether `log_prob` is a log probability at 0, and whether it is at `top`."""
+        """For 0 and for `top`, True if there is a point mass."""
         return False, False
 
     @property

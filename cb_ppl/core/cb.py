@@ -41,7 +41,7 @@ _UNCUT_FROM = 50
 _KL_NODES, _KL_WEIGHTS = unit_rule(12)
 """The quadrature for the divergence of close logits, between which the variance is smooth."""
 _TAIL_DEPTH, _TAIL_NODES = 40.0, 40
-"""At 40/|η| from the peak, 4e-18 of the mass is left. So many nodes cover that stretch."""
+"""At 40/|η| from the peak, 4e-18 of the mass is left. This many nodes cover that stretch."""
 
 
 # The series: A(η) = η/2 + Σ cₖ η²ᵏ, with cₖ = B₂ₖ / (2k·(2k)!) and the Bernoulli numbers B

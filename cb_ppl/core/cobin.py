@@ -101,7 +101,7 @@ def _polynomials(largest: int, terms: int) -> list[np.ndarray]:
 @untraced
 @lru_cache(maxsize=8)
 def _table(orders: tuple[int, ...], double: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Stack these orders' rows, and give the place at which each order's begin."""
+    """Stack these orders' rows, and return the index at which each order's rows begin."""
     # Rounded up to a hundred, so that the recursion runs for at most five sizes.
     largest = min(MAX_ORDER, 100 * math.ceil(max(orders) / 100))
     terms = 18 if double else 9  # the digits grow in proportion to the terms

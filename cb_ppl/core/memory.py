@@ -11,13 +11,13 @@ from .arrays import Array, is_constant, is_double, like, to_numpy
 MAX_BYTES = 2**28
 """The limit for all results together. Micobin's default series fits for 300,000 float32 values."""
 _ENTRIES = 8
-"""The most keys. More would suit more data sets in turn, and hold stale ones longer."""
+"""The most keys. With more, stale results would be held longer."""
 _NUMBERS_AT_ONCE = 2**13
 """A block of this size stays in the processor's cache."""
 
 
 class Memory:
-    """The latest results that were asked for twice. A stream of new batches leaves none behind."""
+    """A cache of the latest results that were requested twice. Minibatches never fill it."""
 
     def __init__(self) -> None:
         self._results: dict[Hashable, np.ndarray | None] = {}  # the oldest comes first

@@ -67,7 +67,7 @@ def dequantize(x: Array, levels: Array = 256, noise: Array | None = None) -> Arr
 
 
 def bits_per_dim(log_likelihood: Array, dims: Array, levels: int | None = None) -> Array:
-    """Express an item's log likelihood, or its ELBO, as the length of a code for each value.
+    """Convert an item's log likelihood, or its ELBO, to bits per dimension.
 
     Args:
         log_likelihood: in nats, of a whole item; so minus a loss.

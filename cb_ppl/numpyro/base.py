@@ -79,10 +79,10 @@ class Distribution(distributions.Distribution):
 
     def _interval(self, low: ArrayLike, high: ArrayLike, example: Array) -> list[Array]:
         """Convert and check the arguments of `log_interval`."""
-        low, high = (self._in_unit(x, example, "An interval's end") for x in (low, high))
+        low, high = (self._in_unit(x, example, "An interval's bound") for x in (low, high))
         with fold_constants(example, low, high):
             if self._validate_args:
-                check(low <= high, "An interval's low end must not pass its high end", low)
+                check(low <= high, "An interval's lower bound must not exceed its upper bound", low)
             return floats(low, high)
 
     def _uniform(self, key: Array, sample_shape: Shape, like: Array) -> Array:

@@ -90,7 +90,7 @@ def with_derivative(logits: Tensor, x: Tensor) -> Tensor:
 
 
 class _Once(torch.autograd.Function):
-    """A value that depends on the logits, and refuses to say how."""
+    """A value that depends on the logits, and raises if it is differentiated."""
 
     generate_vmap_rule = True
 

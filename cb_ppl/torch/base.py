@@ -89,9 +89,11 @@ class Distribution(torch.distributions.Distribution):
 
     def _interval(self, low: Array, high: Array, example: Tensor) -> list[Tensor]:
         """Convert and check the arguments of `log_interval`."""
-        low, high = tensors(*(self._in_unit(x, example, "An interval's end") for x in (low, high)))
+        low, high = tensors(
+            *(self._in_unit(x, example, "An interval's bound") for x in (low, high))
+        )
         if self._validate_args:
-            check(low <= high, "An interval's low end must not pass its high end", low)
+            check(low <= high, "An interval's lower bound must not exceed its upper bound", low)
         return [low, high]
 
     def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:

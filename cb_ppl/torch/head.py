@@ -38,7 +38,7 @@ class Decoded(Distribution):
         self.output = output
         self.widths = widths
         self.channel_axis = channel_axis
-        # Anyone's MCMC turns torch's default off for all threads, so on a CPU that has no say.
+        # Pyro's MCMC turns torch's validation off for all threads, so on a CPU we ignore that flag.
         self._checks_on_cpu = validate_args is not False
         super().__init__(output.shape[:-1], validate_args=validate_args)
 

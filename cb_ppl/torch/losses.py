@@ -29,7 +29,7 @@ def check_shapes(input: Tensor, target: Tensor) -> None:
 
 
 def _checks(target: Tensor) -> bool:
-    """Anyone's MCMC or compiler turns validation off for all threads, so on a CPU it has no say.
+    """Always on a CPU, since MCMC or a compiler may turn torch's validation off for all threads.
 
     On another device a check makes the host wait, which a user must be able to avoid.
     """

@@ -1,18 +1,37 @@
 """The conjugate posterior in NumPy, which needs no back end."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cb_ppl import core
 from cb_ppl.core import cbeta
 from cb_ppl.core.arrays import Array, floats
 
+from ..inference.engines import FitOptions
 from . import dispersion, grid
-from .hyperprior import Prior, quasi_log_likelihood
+from .summarised import Prior, quasi_log_likelihood
 
-_LEAST_UNIFORM = 2**-53
+_MIN_UNIFORM = 2**-53
 """The quantile of 0 is −∞. This is as far from 0 as the largest uniform number is from 1."""
 _QUANTILES_AT_ONCE = 2048
-"""Each takes a row of quadrature nodes, so more would only fill the memory."""
+"""Each quantile takes a row of quadrature nodes, so this bounds the memory."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The validated arguments of `fit_lambda`."""
+
+    prior: Prior
+    dispersion: float | None
+    method: str
+    backend: str
+    fitting: FitOptions
+    rng: np.random.Generator
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.fitting.chains, self.fitting.draws
 
 
 def tabulate(*parameters: Array) -> cbeta.Table:
@@ -29,17 +48,17 @@ def posterior(prior: Prior, means: Array, counts: Array) -> cbeta.Table:
 
 
 def draw(table: cbeta.Table, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
-    """Draw so many logits from one C-Beta, and return them with their log densities."""
-    u = rng.uniform(_LEAST_UNIFORM, 1, count)
+    """Draw `count` logits from one C-Beta, and return them with their log densities."""
+    u = rng.uniform(_MIN_UNIFORM, 1, count)
     parts = np.array_split(u, count // _QUANTILES_AT_ONCE + 1)
     logits = np.concatenate([cbeta.icdf(table, part) for part in parts])
     return logits, cbeta.log_prob(table, logits)
 
 
 def draw_dispersed(
-    prior: Prior, rows: int, mean: float, found: float, rng: np.random.Generator, count: int
+    prior: Prior, rows: int, mean: float, observed: float, rng: np.random.Generator, count: int
 ) -> tuple[Array, Array, Array]:
-    """Draw from `dispersed_model`'s posterior for one column, whose data shows `found`.
+    """Draw from `dispersed_model`'s posterior for one column, given its `observed` dispersion.
 
     Returns:
         The logits, the dispersions, and the log density of the logit and the dispersion's log.
@@ -50,12 +69,12 @@ def draw_dispersed(
         """Integrate the logit out by Bayes' rule at its mode, where no large terms cancel."""
         table = posterior(prior, mean, rows / np.exp(log_dispersion))
         mode = table.mode_sign() * table.density.mode
-        fit = quasi_log_likelihood(mode, log_dispersion, core.inverse_mean(mean), found, rows)
+        fit = quasi_log_likelihood(mode, log_dispersion, core.inverse_mean(mean), observed, rows)
         priors = cbeta.log_prob(prior_table, mode) + dispersion.log_prior(log_dispersion)
         return fit + priors - table.density.log_height
 
     # A prior that is at odds with narrow data takes the dispersion up to a CB's, or beyond.
-    low, high = np.log(found) - dispersion.REACH, np.log(max(found, 1)) + dispersion.REACH
+    low, high = np.log(observed) - dispersion.REACH, np.log(max(observed, 1)) + dispersion.REACH
     marginal = grid.zoom(log_evidence, low, high)
     bins, log_dispersions = marginal.draw(rng, count)
     logits, lp = np.empty((2, count))

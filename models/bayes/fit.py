@@ -12,6 +12,7 @@ from scipy import stats
 from cb_ppl import core
 from cb_ppl.core import cb
 from cb_ppl.core.base import UnitDistribution
+from cb_ppl.core.cbeta import logit_moments
 from cb_ppl.core.noise import NumPyNoise
 from cb_ppl.core.numerics import sigmoid
 
@@ -20,21 +21,21 @@ from ..data.factors import warn_of_lookalikes
 from ..inference import arviz
 from ..inference.engines import Draws, Engine, FitOptions, Program, Scaled, choose_backend, load
 from ..support.choices import BACKENDS, LAMBDA_METHODS, MOST_NUMBERS, check_held
-from ..support.messages import one_of, progress_bar
+from ..support.messages import in_columns, one_of, progress_bar, warn_of_fit
 from ..support.state import in_turn
-from . import criticism, exact, summarised
+from . import exact, summarised
 from . import groups as pooling
-from .dispersion import Summary
-from .hyperprior import FLAT, Prior
-from .predictive import Shape
-from .request import ROUGH_DRAWS, Request
+from .dispersion import Predictive, Summary, check_spread
+from .exact import Request
+from .grid import ROUGH_DRAWS
+from .summarised import FLAT, Prior
 
 MAX_LAMBDAS = 10_000
 _RATE = 0.1
 """The guides' parameters have a scale of about 1, so SVI's first steps may be long."""
 _PARTICLES = 32
 _FEWER_PARTICLES = 8
-"""These serve where each particle takes an integral for every column or group."""
+"""For the guides in which each particle needs an integral for every column or group."""
 
 
 @in_turn()
@@ -53,27 +54,36 @@ def fit_lambda(
     steps: int = 600,
     progress: bool = True,
 ) -> Any:
-    """Find the posterior of a continuous Bernoulli's λ and its mean, as ArviZ data.
+    """Infer the posterior of a continuous Bernoulli's λ and its mean, as ArviZ data.
 
     Args:
         x: values in [0, 1]: one column for one λ, or a table for one λ in each column.
         prior: (α, β, ν) of a C-Beta; by default it is flat in the logit. With `groups` it is the
-            prior of the population's λ.
-        method: `exact`, which is the default, `svi` or `nuts`.
+            prior of the population's λ. A column that is all 0 or all 1 has an infinite logit, so
+            it needs a proper prior such as (0.01, 0.01, 0), and a `dispersion`.
+        method: `exact`, which is the default, `svi` or `nuts`. `exact` integrates the logits out,
+            and draws the other parameters from adaptive grids. SVI and NUTS compute in float32 for
+            float32 data without groups, and otherwise in float64.
         backend: `numpyro` or `pyro`; the first that is installed by default. `exact` needs none.
-        groups: a label for each row. Each group gets its own λ, and they share a prior.
+        groups: a label for each row. Each group gets its own λ, and they share a prior. Each also
+            has its own dispersion, shrunk towards the others'. A group that is all 0 or all 1 gets
+            a continuity correction: one value moves halfway to the overall mean.
         dispersion: the data's variance over that of a CB with its mean. By default it is
-            estimated, so that intervals hold for any spread. 1 is the paper's plain CB.
-        chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
-        steps: SVI's effort.
+            estimated, under a Student prior on its log (3 degrees of freedom, scale 2), so that
+            intervals hold for any spread. 1 is the paper's plain CB.
+        chains, warmup, draws: for NUTS. The other methods return as many independent draws.
+        steps: the number of SVI steps.
 
     Returns:
         ArviZ data, whose posterior has `mean`, `logits`, `probs` and any estimated `dispersion`
-        for each column or group.
+        for each column or group. `sample_stats` has `lp` for `exact` without groups, `loss` for
+        SVI, and `diverging` for NUTS. The log likelihood is of whole rows, and is left out with a
+        warning where draws × rows exceeds 2²⁷. Predictive data sets come from each chain's first
+        draws, up to 2²⁴ numbers in all.
 
     Raises:
-        ValueError: if a value is missing or outside [0, 1], an option is bad, or the data has no
-            spread to estimate the dispersion from.
+        ValueError: if a value is missing or outside [0, 1], an option is bad, there are over 10,000
+            columns or groups, or the data has no spread to estimate the dispersion from.
 
     >>> x = np.random.default_rng(0).exponential(0.02, size=200)
     >>> posterior = fit_lambda(x).posterior
@@ -104,10 +114,10 @@ def fit_lambda(
     check_held("Each parameter's draws", drawn, "Ask for fewer.", MOST_NUMBERS // 8)
     flat = values.ravel().astype(float)
     data = Summary.of(flat, column_codes, values[0].size)
-    criticism.check_ends(data, prior, columns)
+    _check_boundaries(data, prior, columns)
     if dispersion is None:
-        criticism.check_spread(data.has_spread, columns)
-    criticism.warn_of_prior(prior, data, dispersion, columns)
+        check_spread(data.has_spread, columns)
+    _warn_of_prior(prior, data, dispersion, columns)
 
     if groups is None:
         result = _fit_columns(data, values.dtype, request)
@@ -133,7 +143,7 @@ def fit_lambda(
 
 
 def _with_means(values: arviz.Sample, rng: np.random.Generator) -> arviz.Sample:
-    """Put the means before the parameters, and add λ."""
+    """Add the means and λ to the posterior's draws."""
     values = {name: value.astype(float) for name, value in values.items()}
     means = {"mean": core.mean(values["logits"])}
     if "population_logits" in values:
@@ -152,7 +162,9 @@ def _with_pointwise(
     """Add each row's log likelihood, and predicted data sets."""
     table = x.reshape(len(x), -1).astype(float)
     rows = codes[:, None] if has_groups else codes[None, : table.shape[1]]
-    shape = Shape.of(table.ravel(), codes, draws["mean"].mean(axis=(0, 1)), has_groups, request.rng)
+    shape = Predictive.of(
+        table.ravel(), codes, draws["mean"].mean(axis=(0, 1)), has_groups, request.rng
+    )
 
     def distribution(sample: arviz.Sample, rows: np.ndarray) -> UnitDistribution:
         if request.dispersion == 1:
@@ -244,9 +256,9 @@ def _draw_columns(data: Summary, request: Request, shape: tuple[int, ...]) -> ar
     prior, rng, count = request.prior, request.rng, math.prod(shape)
     columns: list[tuple[np.ndarray, ...]] = []
     steps = list(zip(*data, strict=True))
-    for rows, mean, found in progress_bar(steps, "drawing", request.fitting.progress):
+    for rows, mean, observed in progress_bar(steps, "drawing", request.fitting.progress):
         if request.dispersion is None:
-            columns.append(exact.draw_dispersed(prior, rows, mean, found, rng, count))
+            columns.append(exact.draw_dispersed(prior, rows, mean, observed, rng, count))
         else:
             table = exact.posterior(prior, mean, rows / request.dispersion)
             columns.append(exact.draw(table, rng, count))
@@ -262,13 +274,13 @@ def _nuts(
     dtype: np.dtype,
     request: Request,
 ) -> Draws:
-    """Sample in coordinates that standardise some draws of each site's unconstrained value."""
+    """Run NUTS in coordinates that standardise the `rough` draws of each unconstrained site."""
     # Quartiles, since a posterior from few values may have no variance.
-    places = {
+    loc_scale = {
         name: (np.median(draws, axis=0), stats.iqr(draws, axis=0, scale="normal"))
         for name, draws in rough.items()
     }
-    coordinates = Scaled.of(dtype, **places)
+    coordinates = Scaled.of(dtype, **loc_scale)
     starts = coordinates.starts(request.fitting.chains, request.rng)
     result = engine.nuts(model, arguments, starts, request.fitting, coordinates)
     result.values, _ = coordinates(result.values["z"])
@@ -292,7 +304,7 @@ def _fit_groups(x: np.ndarray, codes: np.ndarray, request: Request) -> Draws:
 
 
 def _fit_population(groups: pooling.Weighted, request: Request) -> Draws:
-    """Draw the two shared parameters. Narrow data has counts too large for float32's evidence."""
+    """Draw the two shared parameters, in float64: narrow data's counts overwhelm float32."""
     fitting = request.fitting
     if request.method == "exact":
         values = pooling.draw_shared(groups, request, math.prod(request.shape))
@@ -313,3 +325,33 @@ def _fit_population(groups: pooling.Weighted, request: Request) -> Draws:
         result = _nuts(engine, summarised.collapsed_model, arguments, rough, dtype, request)
     result.values["strength"] = np.exp(result.values["strength"])
     return result
+
+
+def _check_boundaries(data: Summary, prior: Prior, columns: np.ndarray | None) -> None:
+    """Refuse data that is all 0 or all 1, unless the user's prior keeps its logit finite."""
+    at_boundary = (data.means == 0) | (data.means == 1)
+    if at_boundary.any() and prior == FLAT:
+        raise ValueError(
+            f"Every value is {data.means[at_boundary][0]:g}{in_columns(at_boundary, columns)}, so "
+            "the logit is infinite, and only a prior can say how far from that the mean may be. "
+            "Give prior=(0.01, 0.01, 0) or your own, with dispersion=1 (--prior, --dispersion)."
+        )
+
+
+def _warn_of_prior(
+    prior: Prior, data: Summary, dispersion: float | None, columns: np.ndarray | None
+) -> None:
+    """Compare the posterior with that of a prior a thousandth as strong."""
+    counts = data.counts / (dispersion or data.dispersions)
+    mean, _ = logit_moments(exact.posterior(prior, data.means, counts))
+    alpha, beta, nu = prior
+    weak = alpha / 1000, beta / 1000, nu / 1000
+    free_mean, free_variance = logit_moments(exact.posterior(weak, data.means, counts))
+    pulled = ((mean - free_mean) ** 2 > free_variance) | (nu > counts)
+    if pulled.any():
+        first = pulled.argmax()
+        sd = free_variance[first] ** 0.5
+        warn_of_fit(
+            f"The prior outweighs the data{in_columns(pulled, columns)}: with one a thousandth as "
+            f"strong, the logit would be {free_mean[first]:.4g} ± {sd:.2g}."
+        )

@@ -1,4 +1,4 @@
-"""Densities of one or two parameters, on grids that close in on their mass."""
+"""Adaptive grids for densities of one or two parameters."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+ROUGH_DRAWS = 200
+"""Enough draws to locate and scale a posterior."""
 _BINS = 25
 _DEPTH = 9
-"""A grid leaves out what lies so many nats below its peak: of a normal, 4.2 sd from the mean."""
-_LEAST_WIDTH = 1e-10
+"""A grid leaves out what lies this many nats below its peak: for a normal, beyond 4.2 sd."""
+_MIN_WIDTH = 1e-10
 """Here a grid stops narrowing, well before its points would round to one number."""
 
 Range = tuple[float, float]
@@ -46,7 +48,7 @@ def zoom(
         has_mass = heights >= heights.max(axis=-1, keepdims=True) - _DEPTH
         first = np.maximum(low, np.where(has_mass, points, np.inf).min(axis=-1) - width)
         last = np.minimum(high, np.where(has_mass, points, -np.inf).max(axis=-1) + width)
-        if np.all((last - first > (high - low) / 2) | (width < _LEAST_WIDTH)):
+        if np.all((last - first > (high - low) / 2) | (width < _MIN_WIDTH)):
             return Grid(points, heights)
         low, high = first, last
 

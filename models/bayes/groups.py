@@ -20,18 +20,17 @@ from cb_ppl.core.numerics import logit, sigmoid
 from ..inference.arviz import Sample
 from ..support.messages import progress_bar
 from . import exact, grid
-from .criticism import check_spread
-from .dispersion import Summary, draw_for_groups, harmonic_mean
-from .hyperprior import STRENGTH
-from .request import ROUGH_DRAWS, Request
+from .dispersion import Summary, check_spread, draw_for_groups, harmonic_mean
+from .exact import Request
+from .summarised import STRENGTH
 
 _LOG_COUNTS = np.linspace(-12, 12, 49)
 _LOG_ODDS = np.linspace(-10, 10, 81)
 """Beyond these counts and these odds of the mean, `_correction` changes by under 1e-4."""
 _REFUTING = 3.0
-"""No distribution gives a mean that is so many nats from its own in more than 5% of samples."""
+"""For any distribution, a sample mean this many nats from the truth has a chance below 5%."""
 _REACH = 10
-"""The log odds of the population's mean are sought this far beyond those of the groups."""
+"""The grid of the population's log odds reaches this far beyond the groups'."""
 
 
 class Weighted(NamedTuple):
@@ -43,7 +42,7 @@ class Weighted(NamedTuple):
     dispersion: float
 
 
-def off_the_ends(
+def continuity_corrected(
     x: np.ndarray, codes: np.ndarray, groups: Summary, dispersion: float
 ) -> np.ndarray:
     """Move one value of each group that is all 0, or all 1, halfway to the mean of all values.
@@ -51,10 +50,10 @@ def off_the_ends(
     This is a continuity correction: such a group's likelihood has no bound, and would undo all
     pooling. One that is worth a single CB value or less can do no harm, and stays.
     """
-    is_at_end = ((groups.means == 0) | (groups.means == 1)) & (groups.counts > dispersion)
+    at_boundary = ((groups.means == 0) | (groups.means == 1)) & (groups.counts > dispersion)
     _, firsts = np.unique(codes, return_index=True)
     moved = x.copy()
-    moved[firsts[is_at_end]] = (groups.means[is_at_end] + x.mean()) / 2
+    moved[firsts[at_boundary]] = (groups.means[at_boundary] + x.mean()) / 2
     return moved
 
 
@@ -69,7 +68,7 @@ def weigh(
     typical = request.dispersion or np.average(
         groups.dispersions[groups.has_spread], weights=groups.counts[groups.has_spread] - 1
     )
-    groups = Summary.of(off_the_ends(x, codes, groups, typical), codes, size)
+    groups = Summary.of(continuity_corrected(x, codes, groups, typical), codes, size)
     if fixed := request.dispersion:
         return Weighted(groups.means, 1.0 * groups.counts, fixed), np.full((count, size), fixed)
 
@@ -78,33 +77,33 @@ def weigh(
 
     dispersions = draw_for_groups(groups, request.rng, count)
     first = weighted(dispersions)
-    pooled, _ = _given(draw_shared(first, request, ROUGH_DRAWS), first, first.counts / typical)
+    pooled, _ = _given(draw_shared(first, request, grid.ROUGH_DRAWS), first, first.counts / typical)
     pooled = pooled.mean(axis=0)
     # Among many groups that agree, even the evidence of 0s and 1s would be overruled.
-    is_refuted = groups.counts * _of_bernoulli(groups.means, pooled) > _REFUTING
-    most = _most_dispersion(groups.means, pooled)
+    is_refuted = groups.counts * _bernoulli_kl(groups.means, pooled) > _REFUTING
+    most = _max_dispersion(groups.means, pooled)
     dispersions = np.minimum(dispersions, np.where(is_refuted, np.minimum(most, typical), most))
     return weighted(dispersions), dispersions
 
 
-def _of_bernoulli(means: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _bernoulli_kl(means: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return the KL between Bernoulli distributions."""
     return rel_entr(means, others) + rel_entr(1 - means, 1 - others)
 
 
-def _most_dispersion(means: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-    """Return the dispersion at which values speak against a pooled mean as 0s and 1s would.
+def _max_dispersion(means: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """Return the dispersion at which the evidence against a pooled mean equals a Bernoulli's.
 
-    No data in [0, 1] says less (Hoeffding, 1963). A group with few values off 0 has a vast
-    dispersion at its own mean, and without this bound would be pulled to any other.
+    No data in [0, 1] gives less evidence (Hoeffding, 1963). A group that is nearly all 0 has a vast
+    dispersion at its own mean, and without this bound would be shrunk to any other.
     """
     is_near = np.abs(logit(means) - logit(pooled)) < 0.01  # there the ratio is that of variances
     logits = core.inverse_mean(pooled)
-    at_end = (means == 0) | (means == 1)
-    means = np.where(is_near | at_end, pooled / 2, means)
-    far = core.kl_divergence(core.inverse_mean(means), logits) / _of_bernoulli(means, pooled)
+    at_boundary = (means == 0) | (means == 1)
+    means = np.where(is_near | at_boundary, pooled / 2, means)
+    far = core.kl_divergence(core.inverse_mean(means), logits) / _bernoulli_kl(means, pooled)
     near = pooled * (1 - pooled) / core.variance(logits)
-    return np.select([at_end, is_near], [np.inf, near], far)
+    return np.select([at_boundary, is_near], [np.inf, near], far)
 
 
 def _log_width(mode: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -114,7 +113,7 @@ def _log_width(mode: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 @cache
 def _correction() -> RectBivariateSpline:
-    """Interpolate what that approximation lacks."""
+    """Interpolate the error of that approximation."""
     count, mean = np.exp(_LOG_COUNTS)[:, None], sigmoid(_LOG_ODDS)
     table = exact.tabulate(count * mean, count * (1 - mean), count)
     error = -table.density.log_height - _log_width(core.inverse_mean(mean), count)
@@ -129,7 +128,7 @@ def log_height(mean: np.ndarray, mode: np.ndarray, count: np.ndarray) -> np.ndar
 def _divergence(
     mean: np.ndarray, logits: np.ndarray, other_mean: np.ndarray, other_logits: np.ndarray
 ) -> np.ndarray:
-    """Return the KL between CBs to three digits, which is far quicker than to all of them."""
+    """Return the KL between CBs to three digits, which is far quicker than the exact one."""
     near = (other_mean - mean) * (other_logits - logits) / 2
     far = core.log_prob(logits, mean) - core.log_prob(other_logits, mean)
     return np.where(near < 1e-8, near, far)  # there the difference would lose its digits
@@ -215,9 +214,9 @@ def draw_shared(groups: Weighted, request: Request, count: int) -> Sample:
 
 
 def draw_population_mean(means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Add Student's error, on the logit scale, to the average of each draw's groups.
+    """Draw the population's mean: the groups' average, with a Student error on the logit scale.
 
-    The C-Beta's own mean would rest on its shape: one low group among small ones would raise it.
+    The C-Beta's own mean would depend on its shape: one outlying group would move it.
     """
     count, average = means.shape[-1], means.mean(axis=-1)
     if count == 1:

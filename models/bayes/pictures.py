@@ -13,13 +13,13 @@ from cb_ppl.core import cbeta
 from ..inference.arviz import InferenceData
 from ..support.plotting import literal, panels, wrapped
 from .exact import tabulate
-from .hyperprior import Prior
+from .summarised import Prior
 
-_MOST_LABELS = 60
-_MOST_COLOURS = 10
-"""That is as many as matplotlib has."""
+_MAX_LABELS = 60
+_MAX_COLOURS = 10
+"""The length of matplotlib's colour cycle."""
 _PREDICTED_SETS = 50
-"""So many data sets from each chain give a smooth histogram, and its band."""
+"""The data sets from each chain that the predictive histogram and its band use."""
 
 
 def plot_lambda(idata: InferenceData) -> Figure:
@@ -72,9 +72,9 @@ def _draw_fit(panel: Axes, idata: InferenceData) -> None:
 
 
 def _draw_posteriors(panel: Axes, logits: np.ndarray, variable: xr.DataArray) -> None:
-    """A few columns get a colour and a name each. Of more, the panel of means has the names."""
+    """A few columns get a colour and a name each. With more, only the panel of means names them."""
     count = logits.shape[1]
-    if variable.ndim > 2 and count <= _MOST_COLOURS:
+    if variable.ndim > 2 and count <= _MAX_COLOURS:
         names = variable[variable.dims[-1]].values
         for place, (column, name) in enumerate(zip(logits.T, names, strict=True)):
             # matplotlib leaves a label that starts with _ out of the legend.
@@ -83,9 +83,9 @@ def _draw_posteriors(panel: Axes, logits: np.ndarray, variable: xr.DataArray) ->
             colours: dict[str, Any] = {"facecolor": to_rgba(edge, 0.4), "edgecolor": edge}
             panel.hist(column, 50, density=True, histtype="stepfilled", label=label, **colours)
         return
-    for column in logits.T[:_MOST_LABELS]:
+    for column in logits.T[:_MAX_LABELS]:
         panel.hist(column, 50, density=True, color="C0", alpha=0.7)
-    shown = f", {min(count, _MOST_LABELS)} of {count} columns" if count > 1 else ""
+    shown = f", {min(count, _MAX_LABELS)} of {count} columns" if count > 1 else ""
     panel.patches[0].set_label(f"posterior{shown}")
 
 
@@ -97,6 +97,6 @@ def _draw_means(panel: Axes, means: xr.DataArray) -> None:
     panel.hlines(places, low[order], high[order])
     panel.plot(middle[order], places, ".")
     labels = [literal(label) for label in means[dim].values[order]]
-    if len(order) <= _MOST_LABELS:
+    if len(order) <= _MAX_LABELS:
         panel.set_yticks(places, labels, fontsize=min(9, 300 / len(order)))
     panel.set(xlabel="mean, with 90% interval", title=f"Each {dim}")

@@ -23,8 +23,8 @@ def model(
 
     Args:
         x: values in [0, 1], or None to generate them.
-        prior: any distribution of the logit. To generate a table, expand it to (columns,).
-        weights: how often each row counts: one number, or of shape (rows,).
+        prior: any Pyro distribution of the logit. To generate a table, expand it to (columns,).
+        weights: how often each row counts: a positive number, or one for each row.
         size: the number of rows to generate.
 
     >>> model(None, dist.Normal(0.0, 5.0).expand([3]), size=10).shape
@@ -65,7 +65,7 @@ def grouped_model(
         groups: each row's group, as an integer from 0.
         num_groups: by default, one more than the largest of those.
     """
-    population = pyro.sample("population_logits", prior)
+    population = pyro.sample("population_logits", _for_columns(prior, None))
     strength = pyro.sample("strength", dist.LogNormal(population.new_zeros(()), 3.0))
     with pyro.plate("groups", num_groups or int(groups.max()) + 1):
         logits = pyro.sample("logits", _group_prior(population, strength))
@@ -96,6 +96,8 @@ def grouped_guide(
 
 def _for_columns(prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
     """Return the prior of all columns' logits as one event."""
+    if not isinstance(prior, dist.Distribution):
+        raise TypeError("The prior must come from pyro.distributions, not torch.distributions.")
     if x is not None and not prior.event_shape:
         prior = prior.expand(x.shape[1:])
     return prior.to_event()

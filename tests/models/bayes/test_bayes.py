@@ -10,8 +10,7 @@ from scipy import integrate, stats
 
 from cb_models import FitWarning
 from cb_models.bayes import fit_lambda, plot_lambda
-from cb_models.bayes.hyperprior import FLAT
-from cb_models.bayes.summarised import dispersed_model
+from cb_models.bayes.summarised import FLAT, dispersed_model
 from cb_models.inference.arviz import az, write
 from cb_ppl import core
 

@@ -20,6 +20,7 @@ many, before = 1 + 100 * torch.rand(3, 100_000), resource.getrusage(resource.RUS
 print(LogitCBeta(*many).log_normalizer.shape[0], "C-Betas:", end=" ")
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1000, "MB")
 show("A C-Beta", race({"one draw and its gradient": draw}, 101))
-law, rng = MixedContinuousBinomial(0.3, logits=torch.zeros(()).double()), np.random.default_rng(0)
-new = {"10,000 new values": lambda: law.log_prob(torch.tensor(rng.random(10_000)))}
+micobin = MixedContinuousBinomial(0.3, logits=torch.zeros(()).double())
+rng = np.random.default_rng(0)
+new = {"10,000 new values": lambda: micobin.log_prob(torch.tensor(rng.random(10_000)))}
 show("Micobin", race(new, 1))

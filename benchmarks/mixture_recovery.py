@@ -6,7 +6,7 @@ import numpy as np
 
 from cb_models.inference.arviz import worst_diagnostics
 from cb_models.mixture import CBMixture
-from tests.models.mixture.test_mixture import recovery_errors, simulate
+from tests.models.mixture.samples import cb_mixture, recovery_errors
 
 warnings.simplefilter("ignore")
 EFFORT = {"chains": 2, "warmup": 80, "draws": 220, "steps": 400, "progress": False}
@@ -15,7 +15,7 @@ METHODS = [("em", None), *((m, b) for m in ("svi", "nuts") for b in ("numpyro", 
 for method, backend in METHODS:
     results = []
     for seed in range(10):
-        x, logits = simulate(seed)
+        x, logits = cb_mixture(seed)
         mixture = CBMixture(3, method, backend, likelihood="cb", random_state=seed, **EFFORT).fit(x)
         rhat = worst_diagnostics(mixture.idata_)[0] if method == "nuts" else np.nan
         results.append([*recovery_errors(mixture, logits), rhat])

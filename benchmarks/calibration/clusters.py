@@ -17,7 +17,7 @@ from sklearn.preprocessing import minmax_scale
 from tqdm import tqdm
 
 from cb_models.mixture import CBMixture
-from cb_models.mixture.selection import choose_components
+from cb_models.mixture.estimator import choose_components
 
 from .data import NOISES, TABLES, table
 
@@ -41,8 +41,8 @@ def rand_index(model: Any, x: np.ndarray, labels: np.ndarray) -> float:
 
 def by_family(x: np.ndarray, labels: np.ndarray, seed: int, starts: int = STARTS) -> dict[str, Any]:
     """Return the adjusted Rand index of the default, and of each family that takes the data."""
-    has_ends = ((x == 0) | (x == 1)).any()
-    others = ["cb-inflated", "beta-inflated"] if has_ends else ["cobin", "beta"]
+    has_boundary_values = ((x == 0) | (x == 1)).any()
+    others = ["cb-inflated", "beta-inflated"] if has_boundary_values else ["cobin", "beta"]
     options = {"n_components": len(set(labels)), "n_init": starts, "random_state": seed}
     default = CBMixture(**options, progress=False)
     scores = {"default": rand_index(default, x, labels), "chosen": default.likelihood_}

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from ..mixture import CBMixture
     from ..mixture.rows import Rows
 
-MAX_VALUES = 2**30
+_MAX_VALUES = 2**30
 """The most values that are read into this process's memory, where as float32 they take 4 GiB."""
 
 
 def _counts(text: str) -> range:
-    """Parse a count such as 3, or a range with both its ends: 2-8, 2:8 or 2..8."""
+    """Parse a count such as 3, or a range that includes both limits: 2-8, 2:8 or 2..8."""
     if match := re.fullmatch(r"(\d+)(?:(?:-|:|\.\.)(\d+))?", text):
         first = int(match[1])
         last = int(match[2] or first)
@@ -53,7 +53,7 @@ def add_parser(commands: Commands) -> None:
         "--likelihood",
         type=str.lower,
         choices=["auto", *families],
-        help=f"auto takes cb or beta by BIC, inflated if need be; {'; '.join(summaries)} (auto)",
+        help=f"auto takes cb or beta by BIC, inflated if needed; {'; '.join(summaries)} (auto)",
     )
     parser.add_argument("--n-init", type=int, metavar="N", help="starts of EM (10)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for EM")
@@ -73,13 +73,13 @@ def run(data: str, out: Path, scheduler: str | None = None, **options: Any) -> N
     items = load_data(data, **take(options, DATA_OPTIONS)).train
     if scheduler is not None:
         require("dask")
-        from ..mixture.cluster import on_cluster
+        from ..mixture.dask import on_cluster
 
         with on_cluster(items, scheduler) as rows:
             _fit(rows, items, results, **options)
-    elif len(items) * math.prod(items.shape) > MAX_VALUES:
+    elif len(items) * math.prod(items.shape) > _MAX_VALUES:
         raise ValueError(
-            f"{data} has over {MAX_VALUES:,} values: give the --scheduler of a cluster."
+            f"{data} has over {_MAX_VALUES:,} values: give the --scheduler of a cluster."
         )
     else:
         x = pd.DataFrame(items.read(), items.names, items.columns, copy=False)
@@ -111,7 +111,7 @@ def _fit(
 
     from ..data.tables import write_table
     from ..mixture import CBMixture, plot_components
-    from ..mixture.selection import choose_components
+    from ..mixture.estimator import choose_components
 
     mixture = CBMixture(components[0], random_state=seed, **options)
     bic = None
@@ -141,11 +141,11 @@ def _fit(
     )
     sizes = assignments.component.value_counts()
     summary = pd.DataFrame({"weight": mixture.weights_}).assign(rows=sizes)
-    show(summary.fillna(0))  # a component may be no row's likeliest
+    show(summary.fillna(0))  # a component may be no row's most probable one
 
 
 def _assignments(mixture: "CBMixture", x: "pd.DataFrame | Rows", items: "Items") -> "pd.DataFrame":
-    """Tabulate each item's likeliest component, its log density and its probabilities."""
+    """Tabulate each item's most probable component, its log density and its probabilities."""
     import pandas as pd
 
     probabilities = pd.DataFrame(mixture.predict_proba(x), items.names).rename_axis("name")

@@ -1,4 +1,4 @@
-"""The one module that speaks to ArviZ, in its versions 0.23 and 1.x."""
+"""The only module that uses ArviZ. It hides the differences between 0.23 and 1.x."""
 
 import io
 from collections.abc import Callable, Mapping
@@ -22,17 +22,17 @@ from .engines import Draws
 with keeping_seeds(), ignoring(FutureWarning):
     import arviz as az
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 MAX_POINTWISE = 2**27
 """The most numbers in the pointwise log likelihood, which then takes 1 GiB."""
 _MAX_PREDICTIVE = MAX_POINTWISE // 8
 _NUMBERS_AT_ONCE = 2**16
-"""So many stay in the processor's cache."""
-_MOST_RHAT = 1.01
-_LEAST_ESS_PER_CHAIN = 100
+"""This many stay in the processor's cache."""
+_MAX_RHAT = 1.01
+_MIN_ESS_PER_CHAIN = 100
 """These two limits are those of Vehtari and colleagues (2021)."""
-_FEWEST_LOSSES = 25
-"""A quarter of SVI's steps with fewer has too rough a mean to show that the loss has settled."""
+_MIN_LOSSES = 25
+"""With fewer in a quarter of SVI's steps, their mean is too noisy to show convergence."""
 _OLD = az.__version__.startswith("0.")
 
 Sample = dict[str, np.ndarray]
@@ -79,7 +79,7 @@ def to_arviz(
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
     labels |= {dim: _storable(values) for dim, values in coords.items()}
-    attrs = {**attrs, "cb_ppl_version": cb_ppl.__version__, "cb_ppl_format": FORMAT_VERSION}
+    attrs = {**attrs, "cb_ppl_version": cb_ppl.__version__, "cb_ppl_format": _FORMAT_VERSION}
 
     def group(variables: Mapping[str, Variable], lead: tuple[str, ...] = ("chain", "draw")) -> Any:
         arrays = {name: ((*lead, *axes), x) for name, (axes, x) in variables.items()}
@@ -123,8 +123,8 @@ def without_pointwise(idata: InferenceData) -> InferenceData:
 
 def pointwise_bytes(draws: int, rows: int) -> int:
     """Estimate how much `with_pointwise` adds."""
-    scores = draws * rows if draws * rows <= MAX_POINTWISE else 0
-    return 8 * (scores + min(draws * rows, _MAX_PREDICTIVE))
+    log_likelihoods = draws * rows if draws * rows <= MAX_POINTWISE else 0
+    return 8 * (log_likelihoods + min(draws * rows, _MAX_PREDICTIVE))
 
 
 def with_pointwise(
@@ -132,7 +132,7 @@ def with_pointwise(
     log_likelihood: Callable[[], np.ndarray],
     predict: Callable[[int], np.ndarray],
 ) -> InferenceData:
-    """Add each row's log likelihood, and data sets drawn from the first so many of each chain."""
+    """Add each row's log likelihood, and data sets drawn from each chain's first draws."""
     groups = _groups(idata)
     [(name, data)] = groups["observed_data"].data_vars.items()
     sizes = groups["posterior"].sizes
@@ -161,17 +161,17 @@ def with_pointwise_of(
     predict: Callable[[Sample], np.ndarray],
     progress: bool,
 ) -> InferenceData:
-    """Do as `with_pointwise` does, with functions of a few draws."""
+    """Call `with_pointwise` with functions that handle a few draws at a time."""
     (size,) = (data.size for data in idata.observed_data.data_vars.values())
 
-    def score_all() -> np.ndarray:
+    def all_log_likelihoods() -> np.ndarray:
         return over_draws(log_likelihood, values, size, progress)
 
     def predict_first(kept: int) -> np.ndarray:
         first = {name: value[:, :kept] for name, value in values.items()}
         return over_draws(predict, first, size, progress)
 
-    return with_pointwise(idata, score_all, predict_first)
+    return with_pointwise(idata, all_log_likelihoods, predict_first)
 
 
 def _storable(labels: Any) -> np.ndarray:
@@ -181,14 +181,14 @@ def _storable(labels: Any) -> np.ndarray:
 
 
 def spelt(labels: Any) -> pd.Index:
-    """Give labels as text, which is the same before and after a file has held them."""
+    """Return labels as text, which is the same before and after a file has held them."""
     return pd.Index([str(label) for label in _storable(labels)])
 
 
 def _has_settled(losses: np.ndarray) -> bool:
-    """Say whether the last quarter gained no more than a nat, plus four standard errors."""
+    """True if the last quarter gained no more than a nat, plus four standard errors."""
     *_, before, last = np.array_split(losses, 4)
-    if len(last) < _FEWEST_LOSSES:
+    if len(last) < _MIN_LOSSES:
         return False
     error = last.std() / len(last) ** 0.5
     is_falling = before.mean() - last.mean() > 1 + 4 * error
@@ -196,7 +196,7 @@ def _has_settled(losses: np.ndarray) -> bool:
 
 
 def warn_of_diagnostics(idata: InferenceData, draws: Draws) -> bool:
-    """Warn where the sampler or the optimiser cannot be trusted; True if neither gives cause."""
+    """Warn if the sampler or the optimiser cannot be trusted. Return True if it can."""
     problems = []
     if not all(np.isfinite(value).all() for value in draws.values.values()):
         raise FloatingPointError("The fit gave values that are not finite. Try another method.")
@@ -206,9 +206,9 @@ def warn_of_diagnostics(idata: InferenceData, draws: Draws) -> bool:
         if divergences := draws.stats["diverging"].sum():
             problems.append(f"{divergences} transitions diverged")
         rhat, ess = worst_diagnostics(idata)
-        if rhat > _MOST_RHAT:
+        if rhat > _MAX_RHAT:
             problems.append(f"R-hat reaches {rhat:.3f}")
-        if ess < _LEAST_ESS_PER_CHAIN * len(draws.stats["diverging"]):
+        if ess < _MIN_ESS_PER_CHAIN * len(draws.stats["diverging"]):
             problems.append(f"the effective sample size is as low as {ess:.0f}")
     if problems:
         warn_of_fit(f"The diagnostics are poor: {'; '.join(problems)}.")
@@ -216,7 +216,7 @@ def warn_of_diagnostics(idata: InferenceData, draws: Draws) -> bool:
 
 
 def worst_diagnostics(idata: InferenceData) -> tuple[float, float]:
-    """Give the largest R-hat and the smallest bulk effective sample size."""
+    """Return the largest R-hat and the smallest bulk effective sample size."""
     table = summary(idata)
     return table.r_hat.max(), table.ess.min()
 
@@ -226,7 +226,7 @@ def _row_names(variable: xr.DataArray) -> list[str]:
     if not variable.dims:
         return [str(variable.name)]
     labels = pd.MultiIndex.from_product([variable[dim].values for dim in variable.dims])
-    return [f"{variable.name}[{', '.join(map(str, place))}]" for place in labels]
+    return [f"{variable.name}[{', '.join(map(str, index))}]" for index in labels]
 
 
 def summary(
@@ -257,14 +257,14 @@ def summary(
 
 
 def loo(idata: InferenceData) -> tuple[np.ndarray, np.ndarray]:
-    """Give each observation's elpd by PSIS-LOO, and its Pareto k."""
+    """Return each observation's elpd by PSIS-LOO, and its Pareto k."""
     with ignoring(UserWarning):  # callers report k
         result = az.loo(idata, pointwise=True)
     return np.ravel(result.loo_i if _OLD else result.elpd_i), np.ravel(result.pareto_k)
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give PSIS's normalised log weights for ratios of shape (draws, rows), and each row's k."""
+    """Return PSIS's normalised log weights for ratios of shape (draws, rows), and each row's k."""
     with ignoring(Warning):
         if _OLD:
             log_weights, k = az.psislw(log_ratios.T.copy())

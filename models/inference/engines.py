@@ -1,4 +1,4 @@
-"""The choice of a back end, and what both back ends' engines take and give."""
+"""The choice of a back end, and what both back ends' engines take and return."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,18 +18,20 @@ from ..support.choices import BACKENDS, check_count
 from ..support.messages import one_of
 
 TARGET_ACCEPTANCE = 0.9
-"""It is above the frameworks' 0.8: shorter steps diverge less where a variance nears 0."""
+"""Above the frameworks' 0.8, since shorter steps diverge less where a variance nears 0."""
 FIRST_STEP_SIZE = 0.5
 """In a few coordinates of unit scale, NUTS's warm-up ends near this."""
 FIRST_GUIDE_SCALE = 0.05
 """A normal guide starts narrow, so that its first draws stay near a start that is known to work."""
 ADAM_DECAYS = 0.9, 0.95
 """The second is below the usual 0.999, so that Adam soon forgets the first, huge gradients."""
-_MOST_DRAWS = 10_000_000
+_START_RADIUS = 1.5
+"""Chains start within this many scales of the centre: apart enough for R-hat, yet in the bulk."""
+_MAX_DRAWS = 10_000_000
 _RANGES = {
     "chains": (1, 1000),
     "warmup": (1, 1_000_000),
-    "draws": (4, _MOST_DRAWS),
+    "draws": (4, _MAX_DRAWS),
     "steps": (1, 10_000_000),
     "seed": (0, 2**128),
 }
@@ -56,10 +58,10 @@ class FitOptions:
         for name, (least, most) in _RANGES.items():
             check_count(name, getattr(self, name), least, most)
             object.__setattr__(self, name, int(getattr(self, name)))
-        check_count("chains × draws", self.chains * self.draws, 1, _MOST_DRAWS)
+        check_count("chains × draws", self.chains * self.draws, 1, _MAX_DRAWS)
 
     def learning_rate(self, step: Array, first: float) -> Array:
-        """It falls a thousandfold, late in the run, so that SVI's own noise dies away."""
+        """Return a rate that falls a thousandfold, late in the run, so that SVI's noise fades."""
         return first * 1e-3 ** ((step / self.steps) ** 2)
 
 
@@ -76,7 +78,46 @@ class Coordinates(Protocol):
     """What NUTS moves in: one vector z, in which the posterior is nearly standard normal."""
 
     def __call__(self, z: Array) -> tuple[dict[str, Array], Array]:
-        """Give each site's unconstrained value, and the log Jacobian of that change."""
+        """Return each site's unconstrained value, and the log Jacobian of that change."""
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Each site's unconstrained value is its centre plus its scale times a part of z.
+
+    Known scales spare NUTS the work of learning them.
+    """
+
+    centres: dict[str, np.ndarray]
+    scales: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, dtype: np.dtype, **sites: tuple[Array, Array]) -> Self:
+        """Take a centre and a scale for each site, which broadcast with each other."""
+        centres = {}
+        scales = {}
+        for name, pair in sites.items():
+            centre, scale = np.broadcast_arrays(*pair)
+            centres[name] = np.array(centre, dtype)
+            scales[name] = np.array(scale, dtype)
+        return cls(centres, scales)
+
+    def starts(self, chains: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Draw a z for each chain."""
+        dtype = next(iter(self.centres.values())).dtype
+        size = sum(map(np.size, self.centres.values()))
+        return list(rng.uniform(-_START_RADIUS, _START_RADIUS, (chains, size)).astype(dtype))
+
+    def __call__(self, z: Array) -> tuple[dict[str, Array], float]:
+        """Return the sites' unconstrained values, and 0 for the constant log Jacobian."""
+        free = {}
+        used = 0
+        for name, centre in self.centres.items():
+            size = math.prod(centre.shape)
+            part = namespace(z).reshape(z[..., used : used + size], (*z.shape[:-1], *centre.shape))
+            free[name] = centre + self.scales[name] * part
+            used += size
+        return free, 0.0
 
 
 class Engine(Protocol):
@@ -86,7 +127,7 @@ class Engine(Protocol):
         """Make an array of the back end."""
 
     def isolated(self, dtype: DTypeLike, seed: int) -> AbstractContextManager[None]:
-        """Keep a fit from the caller's precision, seeds and parameters."""
+        """Isolate a fit from the caller's precision, seeds and parameters."""
 
     def logit_prior(self, parameters: np.ndarray) -> Any:
         """Make the back end's `LogitCBeta` from α, β and ν."""
@@ -130,46 +171,3 @@ def load(backend: str, package: str | None) -> tuple[Engine, ModuleType]:
     """Import a back end's engine, and a model family's module for that back end."""
     engine = import_module(f".{backend}", __package__)
     return engine, import_module(f".{backend}", package)
-
-
-# MERGED: Coordinates in which NUTS moves. Known scales spare it the work of learning them.
-
-
-_REACH = 1.5
-"""Chains start within so many scales of the centre: apart enough for R-hat, and in the bulk."""
-
-
-@dataclass(frozen=True)
-class Scaled:
-    """Each site's free coordinates are its centre plus its scale times a part of z."""
-
-    centres: dict[str, np.ndarray]
-    scales: dict[str, np.ndarray]
-
-    @classmethod
-    def of(cls, dtype: np.dtype, **sites: tuple[Array, Array]) -> Self:
-        """Take a centre and a scale for each site, which broadcast with each other."""
-        centres = {}
-        scales = {}
-        for name, pair in sites.items():
-            centre, scale = np.broadcast_arrays(*pair)
-            centres[name] = np.array(centre, dtype)
-            scales[name] = np.array(scale, dtype)
-        return cls(centres, scales)
-
-    def starts(self, chains: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """Draw a z for each chain."""
-        dtype = next(iter(self.centres.values())).dtype
-        size = sum(map(np.size, self.centres.values()))
-        return list(rng.uniform(-_REACH, _REACH, (chains, size)).astype(dtype))
-
-    def __call__(self, z: Array) -> tuple[dict[str, Array], float]:
-        """Give the sites' free values. The log Jacobian is constant, so 0 serves."""
-        free = {}
-        used = 0
-        for name, centre in self.centres.items():
-            size = math.prod(centre.shape)
-            part = namespace(z).reshape(z[..., used : used + size], (*z.shape[:-1], *centre.shape))
-            free[name] = centre + self.scales[name] * part
-            used += size
-        return free, 0.0

@@ -42,9 +42,9 @@ from .engines import (
 )
 
 _BLOCK = 50
-"""So many steps run between two looks at the progress."""
+"""The number of steps between updates of the progress bar."""
 _DRAWS_AT_ONCE = 500
-"""A guide is mapped over at most so many keys together, which bounds the memory."""
+"""A guide is mapped over at most this many keys together, which bounds the memory."""
 
 array = jnp.asarray
 # Older releases have it under another name.
@@ -81,7 +81,7 @@ def _compile_for(function: Any, structure: Any, shapes: tuple[Any, ...], tiny: b
 
 
 def _blank_state(advance: Callable[..., Any], *arguments: Any) -> Any:
-    """Make a state of zeros. Its step count of 0 tells `advance` to put the first in its place."""
+    """Make a state of zeros. Its step count of 0 tells `advance` to initialise it."""
     shapes, _ = jax.eval_shape(advance, *arguments, None)
     return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
 
@@ -179,7 +179,7 @@ def nuts(
 
 
 def normal_guide(model: Program, arguments: tuple[Any, ...], start: Start) -> Any:
-    """Give the start, from which `svi` makes a full-rank normal guide while it traces."""
+    """Return the start, from which `svi` makes a full-rank normal guide while it traces."""
     return start
 
 
@@ -188,7 +188,7 @@ def _step(state: Any) -> Any:
     return state.optim_state[0]
 
 
-class _Effort(NamedTuple):
+class _SVIOptions(NamedTuple):
     """What a compiled SVI depends on, beside the model and the shapes."""
 
     steps: int
@@ -199,10 +199,10 @@ class _Effort(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _optimiser(
-    model: Program, guide: Any, skeleton: Hashable, names: tuple[str, ...], effort: _Effort
+    model: Program, guide: Any, skeleton: Hashable, names: tuple[str, ...], options: _SVIOptions
 ) -> tuple[Any, Any]:
     """Make the functions that advance SVI by a block, and that draw from its guide."""
-    rate = partial(FitOptions(steps=effort.steps).learning_rate, first=effort.rate)
+    rate = partial(FitOptions(steps=options.steps).learning_rate, first=options.rate)
     adam = optim.Adam(rate, *ADAM_DECAYS)
 
     def prepare(leaves: Any, key: Any) -> tuple[Any, Any, Any]:
@@ -210,7 +210,7 @@ def _optimiser(
         own = guide or AutoMultivariateNormal(
             model, init_loc_fn=init_to_value(values=start), init_scale=FIRST_GUIDE_SCALE
         )
-        inference = SVI(model, own, adam, Trace_ELBO(effort.particles))
+        inference = SVI(model, own, adam, Trace_ELBO(options.particles))
         return inference, arguments, inference.init(key, *arguments)
 
     def advance(leaves: Any, key: Any, state: Any) -> tuple[Any, Any]:
@@ -221,7 +221,7 @@ def _optimiser(
         def step(state: Any, _: None) -> tuple[Any, Any]:
             """The last block may run past the end, and then changes nothing."""
             updated, loss = inference.update(state, *arguments)
-            is_due = _step(state) < effort.steps
+            is_due = _step(state) < options.steps
             return jax.tree.map(partial(jnp.where, is_due), updated, state), loss
 
         state = jax.tree.map(partial(jnp.where, _step(state) == 0), first, state)
@@ -236,8 +236,8 @@ def _optimiser(
 
         return jax.lax.map(
             one,
-            jax.random.split(key, effort.draws),
-            batch_size=math.gcd(effort.draws, _DRAWS_AT_ONCE),
+            jax.random.split(key, options.draws),
+            batch_size=math.gcd(options.draws, _DRAWS_AT_ONCE),
         )
 
     return jax.jit(advance), jax.jit(draw)
@@ -260,8 +260,8 @@ def svi(
     leaves, skeleton = trees.split((arguments, start))
     leaves = jax.device_put(leaves)
     key = _key(fitting.seed)
-    effort = _Effort(fitting.steps, fitting.chains * fitting.draws, rate, particles)
-    advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), effort)
+    options = _SVIOptions(fitting.steps, fitting.chains * fitting.draws, rate, particles)
+    advance, draw = _optimiser(model, guide, skeleton, tuple(shapes), options)
     state = _blank_state(advance, leaves, key)
     advance = _compile(advance, leaves, key, state)
     draw = _compile(draw, leaves, key, state)

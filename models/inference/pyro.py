@@ -79,7 +79,7 @@ def _diverging_where_invalid(energy: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _LogJoint(Messenger):
-    """It adds up a model's log density at free values. A trace would cost more than the model."""
+    """Adds up a model's log density at unconstrained values, for less than a trace costs."""
 
     def __init__(self, free: dict[str, torch.Tensor]) -> None:
         super().__init__()
@@ -98,7 +98,7 @@ class _LogJoint(Messenger):
 
 
 def _kernel(potential: Callable[..., Any]) -> NUTS:
-    """Make Pyro's NUTS, less the turning off and on of every thread's checks in its warm-up."""
+    """Make Pyro's NUTS, but stop its warm-up from toggling validation for all threads."""
     kernel = NUTS(
         potential_fn=potential, step_size=FIRST_STEP_SIZE, target_accept_prob=TARGET_ACCEPTANCE
     )
@@ -108,7 +108,7 @@ def _kernel(potential: Callable[..., Any]) -> NUTS:
 
 
 def _leave_validation_alone(owner: object, name: str) -> None:
-    """Give one object a copy of its method, in which `pyro.validation_enabled` does nothing."""
+    """Return one object a copy of its method, in which `pyro.validation_enabled` does nothing."""
     method = getattr(type(owner), name)
     inert = SimpleNamespace(**vars(pyro) | {"validation_enabled": nullcontext})
     names = method.__globals__ | {"pyro": inert}
@@ -131,7 +131,7 @@ def nuts(
     total = len(starts) * (fitting.warmup + fitting.draws)
     with progress_bar((), "NUTS", fitting.progress, total=total) as bar:
         for start in starts:
-            potential({"z": array(start)})  # an error here is the model's, and no divergence
+            potential({"z": array(start)})  # an error here is the model's, not a divergence
             chain = MCMC(
                 _kernel(_diverging_where_invalid(potential)),
                 fitting.draws,

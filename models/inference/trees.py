@@ -1,4 +1,7 @@
-"""A model's arguments as their arrays and the rest, so that one compiled fit serves any data."""
+"""Pytrees for both back ends: a model's arguments as arrays and a hashable skeleton.
+
+One compiled fit then serves any data with the same shapes.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import fields, is_dataclass
@@ -12,9 +15,9 @@ def _is_distribution(node: object) -> bool:
 
 
 def split(tree: Any) -> tuple[list[Any], Hashable]:
-    """Part the arrays and floats in dataclasses, tuples and dicts from a skeleton of the rest.
+    """Separate the arrays and floats in dataclasses, tuples and dicts from a skeleton of the rest.
 
-    A dataclass's fields with `compare=False` are for its users alone, and are left out.
+    A dataclass's fields with `compare=False` are not for the model, and are left out.
     """
     leaves: list[Any] = []
 

@@ -6,11 +6,11 @@ from ..support.state import on_first_use
 
 if TYPE_CHECKING:
     from .estimator import CBMixture
-    from .pictures import plot_components
+    from .plots import plot_components
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
-        {"CBMixture": (".estimator", "models"), "plot_components": (".pictures", "models")},
+        {"CBMixture": (".estimator", "models"), "plot_components": (".plots", "models")},
     )
 
 __all__ = ["CBMixture", "plot_components"]

@@ -10,25 +10,25 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from ..support.state import ignoring
-from .families.base import Family, Generator, Parameters, Statistics, Total, fill_missing
+from .families import Family, Generator, Parameters, Statistics, Summary, fill_missing
 from .rows import Rows, add
 from .survey import Survey
 
 _KMEANS_VALUES = 2**23
-"""k-means gets a sample of at most so many values, which takes 32 MiB."""
+"""k-means gets a sample of at most this many values, which takes 32 MiB."""
 _KMEANS_ROWS = 10_000
 """It only has to give a start, so it gets a quarter of the rows, but no fewer than these."""
 _ROWS_PER_CLUSTER = 20
-"""Whatever those limits say, it gets so many for each cluster."""
+"""Whatever those limits say, it gets this many for each cluster."""
 _VALUES_AT_ONCE = 2**17
-_LEAST_LOG_SHARE = {4: -60, 8: -300}
-"""By the bytes of a float. These keep clear of denormal numbers, which are slow and add nothing."""
-_SINGLE_FROM = 2**22
+_MIN_LOG_RATIO = {4: -60, 8: -300}
+"""For float32 and float64, by their bytes. These floors avoid denormal numbers, which are slow."""
+_FLOAT32_MIN_VALUES = 2**22
 """From this many float32 values on, the products are float32 too. Their sums stay float64."""
-_SINGLE_UP_TO = 1000
+_FLOAT32_MAX_LOGIT = 1000
 """Past this logit the products cancel by more than float32 can hold."""
 _PLAIN_STARTS = 5
-"""Later starts scale the columns alike, since k-means is blind to those of small proportions."""
+"""Later starts standardise the columns, since k-means overlooks those with small proportions."""
 
 
 class State(NamedTuple):
@@ -47,7 +47,7 @@ class Fit(NamedTuple):
 
 
 class Expectation:
-    """The E-step at one state. Its methods are the work on a block, wherever that lies."""
+    """The E-step at one state. Its public methods are `Work` for `Rows` to run on each block."""
 
     def __init__(
         self, family: Family, state: State, missing: bool, dtype: DTypeLike = float
@@ -55,16 +55,16 @@ class Expectation:
         self.family = family
         self.parameters = state.parameters
         self.missing = missing
-        slopes, self.constant = family.coefficients(state.parameters)
-        self.slopes = [np.ascontiguousarray(slope.T, dtype) for slope in slopes]
+        coefficients, self.constant = family.coefficients(state.parameters)
+        self.coefficients = [np.ascontiguousarray(each.T, dtype) for each in coefficients]
         with np.errstate(divide="ignore"):
             self.offset = np.log(state.weights)
         if not missing:  # every row then adds the constants of all columns
             self.offset = self.offset + self.constant.sum(axis=1)
 
     def _features(self, x: np.ndarray) -> tuple[list[np.ndarray], np.ndarray | None]:
-        """Give a block's features, which are 0 in its gaps, and where its values are present."""
-        x = x.astype(self.slopes[0].dtype, copy=False)
+        """Return a block's features, with 0 for missing values, and the mask of the others."""
+        x = x.astype(self.coefficients[0].dtype, copy=False)
         if not self.missing:
             return self.family.features(x), None
         x, present = fill_missing(x)
@@ -73,23 +73,23 @@ class Expectation:
     def _posterior(
         self, features: list[np.ndarray], present: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the responsibilities, as components × rows, and each row's log probability."""
-        joint = self.offset + sum(map(np.matmul, features, self.slopes))
+        """Return the responsibilities, as components × rows, and each row's log probability."""
+        joint = self.offset + sum(map(np.matmul, features, self.coefficients))
         if present is not None:
             joint = joint + present @ self.constant.T
         joint = np.ascontiguousarray(joint.T)  # sums over few components are fastest this way
         top = joint.max(axis=0)
-        shares = np.exp(np.maximum(joint - top, _LEAST_LOG_SHARE[features[0].itemsize]))
-        total = shares.sum(axis=0)
-        return shares / total, top + np.log(total)
+        ratios = np.exp(np.maximum(joint - top, _MIN_LOG_RATIO[features[0].itemsize]))
+        total = ratios.sum(axis=0)
+        return ratios / total, top + np.log(total)
 
     def responsibilities(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-        shares, _ = self._posterior(*self._features(x))
-        return shares.T
+        responsibilities, _ = self._posterior(*self._features(x))
+        return responsibilities.T
 
     def labels(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
-        shares, _ = self._posterior(*self._features(x))
-        return shares.argmax(axis=0)
+        responsibilities, _ = self._posterior(*self._features(x))
+        return responsibilities.argmax(axis=0)
 
     def log_probs(self, x: np.ndarray, _: np.ndarray) -> np.ndarray:
         _, log_probs = self._posterior(*self._features(x))
@@ -100,20 +100,21 @@ class Expectation:
         return float(self.log_probs(x, weights)[weights > 0] @ weights[weights > 0])
 
     def statistics(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Give the fields of `Statistics`, and the sum of the rows' log probabilities."""
+        """Return the fields of `Statistics`, and the sum of the rows' log probabilities."""
         features, present = self._features(x)
-        shares, log_probs = self._posterior(features, present)
-        return *_sums(shares * weights, features, present), log_probs @ weights
+        responsibilities, log_probs = self._posterior(features, present)
+        return *_sums(responsibilities * weights, features, present), log_probs @ weights
 
 
 def _sums(
-    shares: np.ndarray, features: list[np.ndarray], present: np.ndarray | None
+    responsibilities: np.ndarray, features: list[np.ndarray], present: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
     """Compute the fields of `Statistics` for a block."""
-    shares = shares.astype(features[0].dtype, copy=False)
-    rows = shares.sum(axis=1, dtype=float)
-    cells = rows[:, None] if present is None else (shares @ present).astype(float)
-    return rows, cells, np.stack([shares @ feature for feature in features], axis=1, dtype=float)
+    responsibilities = responsibilities.astype(features[0].dtype, copy=False)
+    rows = responsibilities.sum(axis=1, dtype=float)
+    counts = rows[:, None] if present is None else (responsibilities @ present).astype(float)
+    sums = [responsibilities @ feature for feature in features]
+    return rows, counts, np.stack(sums, axis=1, dtype=float)
 
 
 class Clusters(NamedTuple):
@@ -137,7 +138,7 @@ class Clusters(NamedTuple):
 
 
 def _points(x: np.ndarray, standardise: bool) -> np.ndarray:
-    """Centre the columns for k-means, which then has their means in its gaps."""
+    """Centre the columns for k-means, which then sees a missing value as its column's mean."""
     present = ~np.isnan(x)
     means = x.sum(axis=0, where=present, dtype=float) / present.sum(axis=0).clip(min=1)
     points = np.zeros(x.shape, np.float32)
@@ -155,7 +156,7 @@ class Problem:
         self.family = family
         self.data = data
         self.survey = survey
-        self.summary: Total = data.total(family.summarise)
+        self.summary: Summary = data.total(family.summarise)
 
     def maximise(self, statistics: Statistics) -> State:
         parameters = self.family.maximise(statistics, self.summary, self.survey)
@@ -168,9 +169,9 @@ class Problem:
         def sums_of(part: np.ndarray) -> tuple[np.ndarray, ...]:
             x, present = fill_missing(sample[part].astype(float))
             # One average row in each cluster keeps it from starting empty.
-            shares = (np.arange(components)[:, None] == labels[part]) + 1 / len(sample)
+            responsibilities = (np.arange(components)[:, None] == labels[part]) + 1 / len(sample)
             features = [present * feature for feature in self.family.features(x)]
-            return _sums(shares * weights[part], features, present)
+            return _sums(responsibilities * weights[part], features, present)
 
         parts = np.array_split(np.arange(len(sample)), sample.size // _VALUES_AT_ONCE + 1)
         sums = Statistics(*functools.reduce(add, map(sums_of, parts)))
@@ -178,14 +179,14 @@ class Problem:
         return self.maximise(Statistics(*(scale * total for total in sums)))
 
     def run(self, state: State, max_iter: int, tol: float) -> Fit:
-        """Iterate from a state, until the objective for each row gains less than `tol`."""
+        """Iterate from a state, until the objective per row gains less than `tol`."""
         data = self.data
         objectives = []
-        is_large = math.prod(data.shape) >= _SINGLE_FROM
-        single = data.dtype == np.float32 and is_large and not self.family.terms_cancel
+        is_large = math.prod(data.shape) >= _FLOAT32_MIN_VALUES
+        allows_float32 = data.dtype == np.float32 and is_large and not self.family.needs_float64
         for _ in range(max_iter):
-            is_mild = state.parameters["logits"].max() <= _SINGLE_UP_TO
-            dtype = np.float32 if single and is_mild else float
+            is_moderate = state.parameters["logits"].max() <= _FLOAT32_MAX_LOGIT
+            dtype = np.float32 if allows_float32 and is_moderate else float
             step = Expectation(self.family, state, data.has_missing, dtype)
             *sums, objective = data.total(step.statistics)
             objective += self.family.extra_objective(state.parameters, self.summary, self.survey)
@@ -197,8 +198,8 @@ class Problem:
 
     def count_parameters(self, state: State) -> int:
         components = len(state.weights)
-        census = self.survey.census.times(self.survey.effective_rows / self.survey.rows)
-        return components - 1 + self.family.count_parameters(components, census)
+        columns = self.survey.columns.scaled(self.survey.effective_rows / self.survey.rows)
+        return components - 1 + self.family.count_parameters(components, columns)
 
     def bic(self, state: State) -> float:
         """Compute the BIC of the fitted rows."""
@@ -215,6 +216,6 @@ def bic(log_likelihood: float, rows: float, parameters: int) -> float:
 def sample_rows(
     family: Family, state: State, count: int, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw so many rows, and give the component of each."""
+    """Return new rows, and the component of each."""
     labels = rng.choice(len(state.weights), count, p=state.weights / state.weights.sum())
     return family.draw(state.parameters, labels, rng), labels

@@ -4,7 +4,7 @@
 from cb_ppl.numpyro import ContinuousBernoulli, ContinuousBinomial, LogitCBeta, ZeroOneInflated
 
 # isort: split
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,15 +23,18 @@ __all__ = ["Mixture"]
 class Mixture:
     """A mixture with flat Dirichlet weights, whose columns are independent within a component.
 
+    A NaN is masked out of the likelihood, and appears as 1/2 among the observed values. NumPyro's
+    beta loses digits in float32 as its precision grows, so use float64 for tight clusters.
+
     Args:
         weights, logits: where the guide starts, such as a fit by EM, of the shapes (components,)
             and (components, columns). From an arbitrary start SVI often loses a component.
-        prior: any distribution of the logits, or (α, β, ν) of a C-Beta. By default ν is 0, and α
-            and β are 0.01, or 1/abs(logit) where the start lies further out than 100.
+        prior: any NumPyro distribution of the logits, or (α, β, ν) of a C-Beta. By default ν is 0,
+            and α and β are 0.01, or 1/abs(logit) where the start lies further out than 100.
         batch_size: rows in each step of SVI. Leave it out for NUTS and ArviZ.
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated`, `beta`, `beta-inflated` or `cobin`; a fit's `likelihood_`.
-        **parameters: the start's `zero_logits` and `one_logits` where it has masses, a beta's
+        **parameters: the start's `zero_logits` and `one_logits` with inflation, a beta's
             `log_precisions`, and cobin's `orders`: whole numbers from 1 to 500, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], prior=dist.Normal(0.0, 5.0))
@@ -63,7 +66,7 @@ class Mixture:
     ) -> None:
         """Draw the weights from a Dirichlet of `counts`, and all else from independent normals.
 
-        x only sets the start, so after a fit it may be None.
+        x only sets the parameters' initial values, so after a fit it may be None.
         """
         rows = size if x is None else len(x)
         start = 1 + self.weights * (rows if sample_weight is None else sample_weight.sum())
@@ -94,7 +97,7 @@ class Mixture:
         self.max_logit = max_logit
         self.orders = None
         if "orders" in parameters:
-            self.orders = _whole(parameters.pop("orders"))
+            self.orders = _checked_orders(parameters.pop("orders"))
         self.start = {"logits": logits}
         for name, value in parameters.items():
             self.start[name] = jnp.asarray(value, float)
@@ -102,10 +105,12 @@ class Mixture:
             if self.start[name].shape != logits.shape or not is_finite:
                 raise ValueError(f"{name} must be finite, with the shape {tuple(logits.shape)}.")
 
-        if prior is None:  # it costs α·|logit| nats, so a far logit gets a smaller α
+        if prior is None:  # it costs α·|logit| nats, so a large logit gets a smaller α
             strength = 1 / jnp.maximum(abs(logits), 100)
             prior = LogitCBeta(strength, strength, 0.0)
         elif not isinstance(prior, dist.Distribution):
+            if not isinstance(prior, Sized) or len(prior) != 3:
+                raise TypeError(f"prior must be a NumPyro distribution or (α, β, ν), not {prior}.")
             prior = LogitCBeta(*prior)
         priors = {
             "logits": prior,
@@ -130,7 +135,7 @@ class Mixture:
         if self.max_logit is not None:
             logits = jnp.clip(logits, -self.max_logit, self.max_logit)
         if log_precisions is not None:
-            logits = jnp.clip(logits, -40, 40)  # a sampler's wild logits must not make a shape 0
+            logits = jnp.clip(logits, -40, 40)  # extreme logits must not make a shape 0
             precision = jnp.exp(log_precisions)
             base = dist.Beta(precision * sigmoid(logits), precision * sigmoid(-logits))
         elif self.orders is not None:
@@ -140,9 +145,9 @@ class Mixture:
         return base if zero_logits is None else ZeroOneInflated(base, zero_logits, one_logits)
 
     def _coordinates(self, name: str, support: Any) -> tuple[Any, Array, Array]:
-        """Return a map onto a prior's support and, before it, the start and one row's error.
+        """Return the bijection onto a prior's support, and the unconstrained start and unit.
 
-        With that error as its unit, one learning rate suits logits of any size.
+        The unit is the standard error from one row, so one learning rate suits any logit.
         """
         while hasattr(support, "base_constraint"):
             support = support.base_constraint
@@ -158,7 +163,7 @@ class Mixture:
     def _rows(
         self, x: Array | None, sample_weight: Array | None, size: int
     ) -> Iterator[tuple[Array | None, Array | None]]:
-        """Enter the plate of rows. Yield a batch with 1/2 for NaN, and where it has values."""
+        """Enter the plate of rows. Yield a batch with 1/2 for NaN, and the mask of its values."""
         if x is None:
             with numpyro.plate("rows", size, dim=-1):
                 yield None, None
@@ -191,7 +196,7 @@ def _rounded(x: Array) -> Array:
     return jnp.where((x > 0) & (x < 1), rounded.clip(limits.tiny, 1 - limits.epsneg), rounded)
 
 
-def _whole(orders: Any) -> Any:
+def _checked_orders(orders: Any) -> Any:
     if not isinstance(orders, jax.core.Tracer):
         orders = np.asarray(orders)
         wrong = orders[~np.isin(orders, range(1, 501))]

@@ -4,7 +4,7 @@
 from cb_ppl.pyro import ContinuousBernoulli, ContinuousBinomial, LogitCBeta, ZeroOneInflated
 
 # isort: split
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,15 +22,18 @@ __all__ = ["Mixture"]
 class Mixture:
     """A mixture with flat Dirichlet weights, whose columns are independent within a component.
 
+    A NaN is masked out of the likelihood, and appears as 1/2 among the observed values. Pyro's
+    beta loses digits in float32 as its precision grows, so use float64 for tight clusters.
+
     Args:
         weights, logits: where the guide starts, such as a fit by EM, of the shapes (components,)
             and (components, columns). From an arbitrary start SVI often loses a component.
-        prior: any distribution of the logits, or (α, β, ν) of a C-Beta. By default ν is 0, and α
-            and β are 0.01, or 1/abs(logit) where the start lies further out than 100.
+        prior: any Pyro or torch distribution of the logits, or (α, β, ν) of a C-Beta. By default ν
+            is 0, and α and β are 0.01, or 1/abs(logit) where the start lies further out than 100.
         batch_size: rows in each step of SVI. Leave it out for NUTS and ArviZ.
         max_logit: a cap on the logits in the likelihood.
         likelihood: `cb`, `cb-inflated`, `beta`, `beta-inflated` or `cobin`; a fit's `likelihood_`.
-        **parameters: the start's `zero_logits` and `one_logits` where it has masses, a beta's
+        **parameters: the start's `zero_logits` and `one_logits` with inflation, a beta's
             `log_precisions`, and cobin's `orders`: whole numbers from 1 to 500, which stay fixed.
 
     >>> pair = Mixture([0.5, 0.5], [[-3.0, 3.0], [3.0, -3.0]], prior=dist.Normal(0.0, 5.0))
@@ -64,7 +67,7 @@ class Mixture:
     ) -> None:
         """Draw the weights from a Dirichlet of `counts`, and all else from independent normals.
 
-        x only sets the start, so after a fit it may be None.
+        x only sets the parameters' initial values, so after a fit it may be None.
         """
         rows = size if x is None else len(x)
         start = 1 + self.weights * (rows if sample_weight is None else sample_weight.sum())
@@ -101,7 +104,7 @@ class Mixture:
         self,
         weights: Any,
         logits: Any,
-        prior: dist.Distribution | tuple[float, float, float] | None = None,
+        prior: torch.distributions.Distribution | tuple[float, float, float] | None = None,
         batch_size: int | None = None,
         max_logit: float | None = None,
         *,
@@ -116,17 +119,21 @@ class Mixture:
         self.max_logit = max_logit
         self.orders = None
         if "orders" in parameters:
-            self.orders = _whole(torch.as_tensor(parameters.pop("orders"), device=logits.device))
+            self.orders = _checked_orders(
+                torch.as_tensor(parameters.pop("orders"), device=logits.device)
+            )
         self.start = {"logits": logits}
         for name, value in parameters.items():
             self.start[name] = torch.as_tensor(value, dtype=logits.dtype, device=logits.device)
             if self.start[name].shape != logits.shape or not self.start[name].isfinite().all():
                 raise ValueError(f"{name} must be finite, with the shape {tuple(logits.shape)}.")
 
-        if prior is None:  # it costs α·|logit| nats, so a far logit gets a smaller α
+        if prior is None:  # it costs α·|logit| nats, so a large logit gets a smaller α
             strength = 1 / logits.abs().clamp_min(100)
             prior = LogitCBeta(strength, strength, 0.0)
-        elif not isinstance(prior, dist.Distribution):
+        elif not isinstance(prior, torch.distributions.Distribution):
+            if not isinstance(prior, Sized) or len(prior) != 3:
+                raise TypeError(f"prior must be a Pyro distribution or (α, β, ν), not {prior!r}.")
             prior = LogitCBeta(*logits.new_tensor(prior).unbind())
         priors = {
             "logits": prior,
@@ -135,9 +142,7 @@ class Mixture:
             "one_logits": dist.Normal(logits.new_tensor(0), 5.0),
         }
         self.priors = {
-            name: priors[name].expand(logits.shape[: 2 - priors[name].event_dim]).to_event()
-            for name in priors
-            if name in self.start
+            name: _as_event(priors[name], logits.shape) for name in priors if name in self.start
         }
 
     def _components(
@@ -151,7 +156,7 @@ class Mixture:
         if self.max_logit is not None:
             logits = logits.clamp(-self.max_logit, self.max_logit)
         if log_precisions is not None:
-            logits = logits.clamp(-40, 40)  # a sampler's wild logits must not make a shape 0
+            logits = logits.clamp(-40, 40)  # extreme logits must not make a shape 0
             precision = log_precisions.exp()
             base = dist.Beta(precision * logits.sigmoid(), precision * (-logits).sigmoid())
         elif self.orders is not None:
@@ -161,9 +166,9 @@ class Mixture:
         return base if zero_logits is None else ZeroOneInflated(base, zero_logits, one_logits)
 
     def _coordinates(self, name: str, support: Any) -> tuple[Any, Tensor, Tensor]:
-        """Return a map onto a prior's support and, before it, the start and one row's error.
+        """Return the bijection onto a prior's support, and the unconstrained start and unit.
 
-        With that error as its unit, one learning rate suits logits of any size.
+        The unit is the standard error from one row, so one learning rate suits any logit.
         """
         while hasattr(support, "base_constraint"):  # as of an event or a mixture
             support = support.base_constraint
@@ -179,7 +184,7 @@ class Mixture:
     def _rows(
         self, x: Tensor | None, sample_weight: Tensor | None, size: int
     ) -> Iterator[tuple[Tensor | None, Tensor | None]]:
-        """Enter the plate of rows. Yield a batch with 1/2 for NaN, and where it has values."""
+        """Enter the plate of rows. Yield a batch with 1/2 for NaN, and the mask of its values."""
         if x is None:
             with pyro.plate("rows", size, dim=-1):
                 yield None, None
@@ -191,6 +196,12 @@ class Mixture:
             counted = weight > 0
             with pyro.poutine.mask(mask=counted), pyro.poutine.scale(scale=weight + ~counted):
                 yield x.nan_to_num(0.5), ~x.isnan()
+
+
+def _as_event(prior: torch.distributions.Distribution, shape: torch.Size) -> dist.Independent:
+    """Expand a prior to one event of this shape. Pyro's `Independent` also wraps torch's own."""
+    batch_shape = shape[: len(shape) - len(prior.event_shape)]
+    return dist.Independent(prior.expand(batch_shape), len(batch_shape))
 
 
 def _before_rows(
@@ -210,7 +221,7 @@ def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where((x > 0) & (x < 1), rounded.clamp(limits.tiny, 1 - limits.eps / 2), rounded)
 
 
-def _whole(orders: Tensor) -> Tensor:
+def _checked_orders(orders: Tensor) -> Tensor:
     wrong = orders[(orders % 1 != 0) | (orders < 1) | (orders > 500)]
     if len(wrong):
         raise ValueError(f"The orders must be whole numbers from 1 to 500, not '{wrong[0]}'.")

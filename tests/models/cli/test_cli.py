@@ -10,8 +10,8 @@ from cb_models.cli import main
 from cb_models.mixture import CBMixture
 
 from ...support import FIXTURES
-from ..mixture import test_mixture
-from ..regression.test_fits import simulate
+from ..mixture.samples import cb_mixture
+from ..regression.test_fit import simulate
 
 
 def run(*arguments):
@@ -19,9 +19,9 @@ def run(*arguments):
 
 
 def test_estimate(tmp_path, capsys):
-    (tmp_path / "in.csv").write_text("Shares\n\nsite;Share\na;0,1\nb;0,3\n")
-    assert run("estimate", tmp_path / "in.csv", "--column=share", "--out", tmp_path / "out") == 0
-    assert "share: 2 values, with no sampler" in capsys.readouterr().out
+    (tmp_path / "in.csv").write_text("Plants\n\nsite;Cover\na;0,1\nb;0,3\n")
+    assert run("estimate", tmp_path / "in.csv", "--column=cover", "--out", tmp_path / "out") == 0
+    assert "cover: 2 values, with no sampler" in capsys.readouterr().out
     with xr.open_dataset(tmp_path / "out/posterior.nc", group="observed_data") as observed:
         assert observed["x"].to_series().to_dict() == {4: 0.1, 5: 0.3}
     assert (tmp_path / "out/fit.png").exists()
@@ -48,7 +48,7 @@ def test_errors_take_one_line_and_write_nothing(tmp_path, monkeypatch, capsys, a
 
 
 def test_mixture_chooses_by_bic(tmp_path):
-    x, _ = test_mixture.simulate(0)
+    x, _ = cb_mixture(0)
     table = pd.DataFrame(x, [f"=item{i}" for i in range(500)]).add_prefix("c")
     table.to_csv(tmp_path / "in.tsv", sep="\t")
     assert run("mixture", tmp_path / "in.tsv", "--components=2-4", "--out", tmp_path) == 0

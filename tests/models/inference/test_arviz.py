@@ -19,7 +19,7 @@ def is_trusted(draws):
     return arviz.warn_of_diagnostics(result(draws), draws)
 
 
-def test_a_stored_result_has_the_summary_of_its_law(tmp_path):
+def test_a_stored_result_has_the_summary_of_its_distribution(tmp_path):
     arviz.write(result(Draws({"b": NORMAL * [1, 2] + [0, 5]})), tmp_path / "posterior.nc")
     table = arviz.summary(arviz.read(tmp_path / "posterior.nc"), prob=0.8)
     assert list(table.index) == ["b[dose]", "b[age]"]
@@ -27,13 +27,13 @@ def test_a_stored_result_has_the_summary_of_its_law(tmp_path):
     np.testing.assert_allclose(table.loc["b[age]", ["mean", "sd", "10%", "90%"]], expected, 0.03)
 
 
-def test_chains_that_disagree_are_told():
+def test_chains_that_disagree_warn():
     assert is_trusted(Draws({"b": NORMAL}, CALM))
     with pytest.warns(FitWarning, match="R-hat reaches"):
         assert not is_trusted(Draws({"b": NORMAL + np.arange(4)[:, None, None]}, CALM))
 
 
-def test_a_loss_that_still_falls_is_told():
+def test_a_loss_that_still_falls_warns():
     noise = NORMAL[0, :, 0]
     assert is_trusted(Draws({"b": NORMAL}, losses=noise))
     with pytest.warns(FitWarning, match="had not settled"):

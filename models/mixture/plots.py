@@ -1,4 +1,4 @@
-"""The picture of a mixture's components."""
+"""The plot of a mixture's components."""
 
 import math
 
@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from ..support.plotting import draw_items, literal, panels
 from .estimator import CBMixture
 
-_MOST_NAMES = 40
-"""More would overlap along the picture's edge."""
+_MAX_NAMES = 40
+"""More would overlap along the plot's edge."""
 
 
 def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) -> Figure:
@@ -37,13 +37,13 @@ def plot_components(mixture: CBMixture, shape: tuple[int, ...] | None = None) ->
     panel.set_yticks(np.arange(len(means)), titles)
     panel.set(xlabel="column", ylabel="component: weight")
     names = getattr(mixture, "feature_names_in_", [])
-    if 0 < len(names) <= _MOST_NAMES:
+    if 0 < len(names) <= _MAX_NAMES:
         panel.set_xticks(np.arange(len(names)), map(literal, names), rotation=90)
     return figure
 
 
 def _colour_scale(means: np.ndarray) -> Normalize:
-    """Run from 0 to the largest mean; by decades where most would share the darkest colour."""
+    """Run from 0 to the largest mean; on a log scale if most would get the darkest colour."""
     largest = means.max()
     typical = np.median(means)
     if 0 < typical < largest / 20:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cb_models.paper.presets import PRESETS
-from cb_models.paper.trials import Trial
+from cb_models.paper.trials import PRESETS, Trial
 
 from .commits import ROOT
 

@@ -31,7 +31,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _in_words(error: OSError) -> str:
-    """Leave out the system's number. Libraries' subclasses put other things in these fields."""
+    """Return the message without the errno. A library's subclass may have no `strerror`."""
     if not isinstance(error.strerror, str):
         return str(error)
     return f"{error.strerror}: {error.filename}" if error.filename else error.strerror

@@ -8,8 +8,7 @@ from ..support import choices
 from ..support.choices import TABLE_OPTIONS, take
 from ..support.files import write_figure
 from .options import Commands, add_inference, add_out, add_table, command, show
-from .outputs import Results
-from .record import PATTERNS
+from .outputs import PATTERNS, Results
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +21,7 @@ _SHOWN_FOR_GROUPS = "mean", "population_mean", "population_logits", "strength"
 def add_parser(commands: Commands) -> None:
     parser = command(commands, "estimate", run)
     parser.add_argument("file", metavar="FILE", help="a table: text, Excel, Parquet or Stata")
-    parser.add_argument("--column", metavar="NAME", required=True, help="with values in [0, 1]")
+    parser.add_argument("--column", metavar="NAME", required=True, help="of values in [0, 1]")
     parser.add_argument("--percent", action="store_true", help="the values run to 100")
     parser.add_argument("--group", metavar="NAME", help="a column; each level gets its own λ")
     parser.add_argument(
@@ -36,7 +35,7 @@ def add_parser(commands: Commands) -> None:
         "--dispersion",
         type=float,
         metavar="X",
-        help="the variance over a CB's; 1 is the plain CB (estimated)",
+        help="the variance divided by a CB's; 1 is the plain CB (estimated)",
     )
     add_out(parser, required=False)
     add_inference(parser, choices.LAMBDA_METHODS, "exact")
@@ -85,11 +84,11 @@ def run(
 
 
 def _with_enough_digits(summary: "pd.DataFrame") -> "pd.DataFrame":
-    """Spell out each estimate as far as two digits of its sd, or a mean near 1 would read as 1."""
-    places = summary.columns.difference(["sd", "ess", "r_hat"])
-    spelt = summary.astype(dict.fromkeys(places, object))
+    """Format each estimate to two digits of its sd, or a mean near 1 would print as 1."""
+    estimates = summary.columns.difference(["sd", "ess", "r_hat"])
+    formatted = summary.astype(dict.fromkeys(estimates, object))
     for name in summary.index:
         row = summary.loc[name]
         digits = max(5, 2 + math.ceil(math.log10(1 + abs(row["mean"]) / row["sd"])))
-        spelt.loc[name, places] = [f"{value:.{digits}g}" for value in row[places]]
-    return spelt
+        formatted.loc[name, estimates] = [f"{value:.{digits}g}" for value in row[estimates]]
+    return formatted

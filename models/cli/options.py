@@ -64,16 +64,22 @@ def _rows(text: str) -> int | list[int]:
 
 def add_table(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `read_table` takes."""
-    group = parser.add_argument_group("reading a table, where it is ambiguous")
+    group = parser.add_argument_group(
+        "reading a table, where it is ambiguous",
+        "For notes under the header, list their rows: --skiprows 1,2. For a GEO series matrix, "
+        "give --skiprows the number of lines above ID_REF, and --skipfooter 1.",
+    )
     group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")
     group.add_argument("--thousands", metavar="C", help="the mark between groups of three digits")
-    group.add_argument("--header", type=_header, metavar="N", help="its row, from 0; or 'none'")
     group.add_argument(
-        "--skiprows", type=_rows, metavar="N", help="leave out N rows, or the rows 1,2 (from 0)"
+        "--header", type=_header, metavar="N", help="its row, from 0 among those kept; or 'none'"
     )
     group.add_argument(
-        "--skipfooter", type=int, metavar="N", help="leave out the last N rows; 0 keeps a Total"
+        "--skiprows", type=_rows, metavar="N", help="skip N rows; or from 0, rows 1,2 or row 1,"
+    )
+    group.add_argument(
+        "--skipfooter", type=int, metavar="N", help="skip the last N rows; 0 keeps a Total row"
     )
     group.add_argument("--encoding", metavar="NAME", help="of a text file (utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (the first)")
@@ -107,7 +113,7 @@ def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
 
 
 def show(table: "pd.DataFrame") -> None:
-    """Print a table, with five significant digits but for the samplers' diagnostics."""
+    """Print a table, with five significant digits except for ESS and R-hat."""
     formatters = {
         "ess": "{:.0f}".format,
         "r_hat": "{:.3f}".format,

@@ -1,16 +1,57 @@
-"""Where a command writes. It replaces the named file or its own earlier ones, and no input."""
+"""Where a command writes, and the record of which command wrote each file of a folder.
+
+A command replaces only the file that the user names or its own earlier results, and never an input.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from ..support.files import all_or_none, check_writable, digest, protect
+from ..support import choices
+from ..support.files import (
+    all_or_none,
+    check_writable,
+    digest,
+    protect,
+    read_json,
+    read_versioned,
+    write_json,
+)
 from ..support.messages import listing, warn_of_data
-from . import record
+
+RECORD = ".cb-ppl-files.json"
+_FORMAT = "cb-ppl written files"
+_VERSION = 1
+FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))
+"""Where `regress` puts a fit: in the folder itself, or in one for each family."""
+
+_SAVED_FIT = "regression.json", "regression_data.parquet", "posterior.nc"
+_REPORT = "summary.csv", "check.png", "residuals.png", "effects.csv", "map.png"
+_OF_A_FIT = *_SAVED_FIT, *_REPORT, "effect_[0-9]*_*.png"
+_ALWAYS_RECORDED = "report.txt", "tests.csv", "means.csv", "contrasts.csv"
+"""One of these with no entry in the record is always the user's."""
+_OF_REGRESS = [folder + name for folder in FIT_FOLDERS for name in (*_OF_A_FIT, *_ALWAYS_RECORDED)]
+PATTERNS = {
+    "estimate": ["posterior.nc", "fit.png"],
+    "mixture": ["assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"],
+    "regress": ["comparison.csv", *_OF_REGRESS],
+}
+"""All that each command may write. A record that names any other file has no effect on it."""
+
+
+class Entry(NamedTuple):
+    """What the record holds of one file."""
+
+    command: str
+    sha256: str | None
+    """The file's hash. It is None during the writing, and so after a run that was killed there."""
+    adopted: bool = False
+    """True if it comes from a run with no record. It may then be replaced, but is never removed."""
 
 
 def target(out: Path | None, default: Path, suffixes: Collection[str] = ()) -> Path:
-    """Give the file that --out names, and check that it is writable and has one of the suffixes.
+    """Return the file that --out names, and check that it is writable and has one of the suffixes.
 
     A folder, or a path with no suffix, gets the default name.
     """
@@ -25,8 +66,8 @@ def target(out: Path | None, default: Path, suffixes: Collection[str] = ()) -> P
 
 
 def warn_of_outdated(out: Path, patterns: Iterable[str], command: str) -> None:
-    """Tell of what another command made from the model that this one has replaced."""
-    if names := record.present(out, patterns):
+    """Warn of files that another command made from the model that has just been replaced."""
+    if names := _matching(out, patterns):
         warn_of_data(
             f"{out} still holds {listing(names)}, from the model that was there before. "
             f"Run `{command}` again, or remove what you no longer need."
@@ -37,7 +78,9 @@ class Results:
     """A folder of results, with a record of the files that a command wrote there.
 
     A run claims its files before it works, writes them, and then removes those of the earlier
-    run that it did not write again.
+    run that it did not write again. Any other file with the name of a result is an error if this
+    run would write it, and otherwise stays, with a warning. A run with no record is recognised by
+    the files that its command always writes. Its files may be replaced, but are never removed.
 
     Args:
         out: the folder.
@@ -46,34 +89,34 @@ class Results:
     """
 
     def __init__(self, out: Path, command: str, inputs: Iterable[str | Path]) -> None:
-        check_writable(out / record.FILE)
+        check_writable(out / RECORD)
         self.out = out
         self.command = command
         self.inputs = list(inputs)
         self._claimed: Collection[str] = ()
 
     def claim(self, names: Collection[str]) -> None:
-        """Refuse to go on if one of these files cannot be written, or is not ours to replace."""
+        """Stop if one of these files cannot be written, or is not ours to replace."""
         self._claimed = names
         stale = self._stale(names)
         protect(self.inputs, [self.out / name for name in (*names, *stale)])
-        authors = record.authors(self.out)
+        owners = _owners(self.out)
         for name in names:
             path = self.out / name
             check_writable(path)
-            author = authors.get(name)
-            if path.exists() and author != self.command:
-                raise FileExistsError(self._why_not(path, author))
-        alike = record.present(self.out, record.PATTERNS[self.command])
+            owner = owners.get(name)
+            if path.exists() and owner != self.command:
+                raise FileExistsError(self._conflict(path, owner))
+        alike = _matching(self.out, PATTERNS[self.command])
         if others := [name for name in alike if name not in (*names, *stale)]:
             warn_of_data(
                 f"{self.out} also holds {listing(others)}, which this run neither writes nor "
                 "removes. To keep its results apart from other files, change --out."
             )
 
-    def _why_not(self, path: Path, author: str | None) -> str:
-        if author is not None:
-            return f"{path} belongs to a run of `{author}`, and would be lost. Change --out."
+    def _conflict(self, path: Path, owner: str | None) -> str:
+        if owner is not None:
+            return f"{path} belongs to a run of `{owner}`, and would be lost. Change --out."
         return (
             f"{path} was not written by `{self.command}`, or has been changed since, and would be "
             "lost. Move it, or change --out."
@@ -85,10 +128,10 @@ class Results:
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
         has_earlier = any((self.out / name).exists() for name in names)
-        entries = record.with_adopted(self.out)
-        unfinished = dict.fromkeys(names, record.Entry(self.command, sha256=None))
+        entries = _with_adopted(self.out)
+        unfinished = dict.fromkeys(names, Entry(self.command, sha256=None))
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
-            record.write(self.out, entries | unfinished)
+            write_record(self.out, entries | unfinished)
         try:
             # With no earlier result to keep, a failed plot must not cost the fit before it.
             with all_or_none() if has_earlier else nullcontext():
@@ -100,31 +143,31 @@ class Results:
         self._record(names)
 
     def _record(self, names: Collection[str]) -> None:
-        """Enter these files as they are now. A name with no file stays free for the user."""
+        """Record these files as they are now. A name with no file stays free for the user."""
         entries = self._entries_without(names)
         for name in names:
             if (self.out / name).is_file():
-                entries[name] = record.Entry(self.command, digest(self.out / name))
-        record.write(self.out, entries)
+                entries[name] = Entry(self.command, digest(self.out / name))
+        write_record(self.out, entries)
 
-    def _entries_without(self, names: Collection[str]) -> dict[str, record.Entry]:
-        return {name: entry for name, entry in record.read(self.out).items() if name not in names}
+    def _entries_without(self, names: Collection[str]) -> dict[str, Entry]:
+        return {name: entry for name, entry in read_record(self.out).items() if name not in names}
 
     def _stale(self, kept: Collection[str]) -> list[str]:
-        """List the other files that are as an earlier run wrote them, and lie behind no link."""
-        entries = record.read(self.out)
+        """List this command's other files that are unchanged, and not behind a symbolic link."""
+        entries = read_record(self.out)
         return [
             name
-            for name in record.present(self.out, record.PATTERNS[self.command])
+            for name in _matching(self.out, PATTERNS[self.command])
             if name not in kept
-            and record.is_unchanged(self.out / name, entries.get(name))
+            and _is_unchanged(self.out / name, entries.get(name))
             and entries[name].command == self.command
             and not entries[name].adopted
             and (self.out / name).resolve() == self.out.resolve() / name
         ]
 
     def remove_stale(self) -> None:
-        """Remove what an earlier run wrote and this one did not, so that one run is described."""
+        """Remove what an earlier run wrote and this one did not, so the folder holds one run."""
         stale = self._stale(self._claimed)
         for name in stale:
             (self.out / name).unlink()
@@ -132,4 +175,96 @@ class Results:
             if not any(folder.iterdir()):
                 folder.rmdir()
         if stale:
-            record.write(self.out, self._entries_without(stale))
+            write_record(self.out, self._entries_without(stale))
+
+
+def _matching(out: Path, patterns: Iterable[str]) -> list[str]:
+    """List the names of the folder's files that match these patterns."""
+    paths = {path for pattern in patterns for path in out.glob(pattern) if path.is_file()}
+    return sorted(path.relative_to(out).as_posix() for path in paths)
+
+
+def read_record(out: Path) -> dict[str, Entry]:
+    """Read the folder's record, which is empty if it has none."""
+    if not (out / RECORD).exists():
+        return {}
+    remedy = "Without that file no earlier result is removed: delete it, or change --out."
+    try:
+        files = read_versioned(out / RECORD, _FORMAT, _VERSION)["files"]
+        return {name: Entry(**entry) for name, entry in files.items()}
+    except ValueError as error:
+        raise ValueError(f"{error} {remedy}") from error
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{out / RECORD} is damaged. {remedy}") from error
+
+
+def write_record(out: Path, entries: dict[str, Entry]) -> None:
+    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
+    write_json(out / RECORD, {"format": _FORMAT, "version": _VERSION, "files": files})
+
+
+def _is_unchanged(path: Path, entry: Entry | None) -> bool:
+    """True if a file is still the one that was recorded."""
+    return entry is not None and path.is_file() and entry.sha256 == digest(path)
+
+
+def _owners(out: Path) -> dict[str, str]:
+    """Return the command that each file belongs to. A file that is not listed is the user's."""
+    entries = read_record(out)
+    recorded = {}
+    every_pattern = {pattern for patterns in PATTERNS.values() for pattern in patterns}
+    for name in _matching(out, every_pattern):
+        entry = entries.get(name)
+        if entry and (entry.sha256 is None or _is_unchanged(out / name, entry)):
+            recorded[name] = entry.command
+    unrecorded = _unrecorded_owners(out, entries)
+    in_python = _saved_in_python(out, known=unrecorded | recorded)
+    return unrecorded | in_python | recorded
+
+
+def _with_adopted(out: Path) -> dict[str, Entry]:
+    """Return the record plus the files of unrecorded runs, which a new entry would disguise."""
+    entries = read_record(out)
+    unrecorded = {name: command for name, command in _owners(out).items() if name not in entries}
+    return entries | {
+        name: Entry(command, digest(out / name), adopted=True)
+        for name, command in unrecorded.items()
+        if command in PATTERNS and (out / name).is_file()
+    }
+
+
+def _unrecorded_owners(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
+    """Recognise runs with no record by the files that each command always writes."""
+
+    def has(*names: str) -> bool:
+        return all(name not in entries and (out / name).is_file() for name in names)
+
+    found: dict[str, str] = {}
+    if has(*PATTERNS["estimate"]):
+        found |= dict.fromkeys(PATTERNS["estimate"], "estimate")
+    if has("mixture.json", "assignments.csv"):
+        names = list(PATTERNS["mixture"])
+        if not _was_sampled(out):
+            names.remove("posterior.nc")
+        found |= dict.fromkeys(names, "mixture")
+    for folder in FIT_FOLDERS:
+        if has(folder + "regression.json", folder + "summary.csv", folder + "check.png"):
+            names = _matching(out, [folder + name for name in _OF_A_FIT])
+            if folder:  # a family has its own folder only where several were compared
+                names.append("comparison.csv")
+            found |= dict.fromkeys(names, "regress")
+    return {name: command for name, command in found.items() if name not in entries}
+
+
+def _was_sampled(out: Path) -> bool:
+    """True if the folder's mixture was fitted by SVI or NUTS, and so has a posterior."""
+    with suppress(ValueError, KeyError, TypeError):
+        return read_json(out / "mixture.json")["options"]["method"] != "em"
+    return False
+
+
+def _saved_in_python(out: Path, known: dict[str, str]) -> dict[str, str]:
+    """Find the files of `Regression.save`, which writes no record. No command replaces them."""
+    models = _matching(out, [folder + "regression.json" for folder in FIT_FOLDERS])
+    folders = [name.removesuffix("regression.json") for name in models if name not in known]
+    return {folder + name: "Regression.save" for folder in folders for name in _SAVED_FIT}

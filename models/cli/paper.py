@@ -9,7 +9,8 @@ from .options import Commands, add_out, command
 
 def add_parser(commands: Commands) -> None:
     parser = command(commands, "paper", run)
-    parser.set_defaults(if_stopped="To go on where it stopped, repeat the command.")
+    parser.epilog = "Finished trials in DIR are reused, if their preset and images match."
+    parser.set_defaults(if_stopped="To resume, repeat the command.")
     parser.add_argument(
         "parts",
         nargs="*",
@@ -26,7 +27,7 @@ def add_parser(commands: Commands) -> None:
         help="train*.npz and test*.npz, in CIFAR-10's place",
     )
     parser.add_argument("--jobs", type=int, metavar="N", help="trials at once (1)")
-    parser.add_argument("--report-only", action="store_true", help="on the trials that have ended")
+    parser.add_argument("--report-only", action="store_true", help="run no trials")
 
 
 def run(out: Path, **options: Any) -> None:

@@ -10,18 +10,20 @@ from .. import vae
 from ..support.files import (
     all_or_none,
     check_writable,
+    digest,
     protect,
     user_path,
     write_figure,
     write_json,
     write_with,
 )
+from ..support.messages import warn_of_data
 from ..vae.settings import PRECISIONS, RECIPE, ModelSettings, Settings, kind_of
-from . import samples
 from .options import Commands, add_out, add_reading, command
 from .outputs import target, warn_of_outdated
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from ..vae import Run
@@ -36,6 +38,9 @@ _DEFAULT_FILES = {
     "impute": "imputed.csv",
     "score": "scores.csv",
 }
+_SAMPLE_SUFFIXES = ".png", ".npy", ".csv"
+_HASH_KEYS = {".npy": "cb-ppl samples", ".csv": "cb-ppl table"}
+"""The samples' picture stores the hashes of their other files under these keys."""
 
 
 class _Values(argparse.Action):
@@ -78,6 +83,11 @@ def add_parser(commands: Commands) -> None:
             parser.add_argument("--out", type=user_path, metavar="FILE", help="default: inside DIR")
         if run in (evaluate, score):
             parser.add_argument("--draws", type=int, metavar="K", help="importance samples (100)")
+    on_run[sample].epilog = (
+        "The other files with the stem of --out never replace a file of yours, unless it has a "
+        "default name such as samples_seed1.npy."
+    )
+    on_run[evaluate].epilog = "With --corrected it writes evaluation_corrected.json."
     on_run[evaluate].add_argument(
         "--weighted-items", type=int, metavar="N", help="items for the importance-weighted estimate"
     )
@@ -91,20 +101,20 @@ def add_parser(commands: Commands) -> None:
 
 def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(
-        if_stopped="To go on from the last epoch, repeat the command with --resume."
+        if_stopped="To continue from the last epoch, repeat the command with --resume."
     )
     parser.add_argument("data", nargs="?", metavar="DATA", help=f"{_DATA} (digits)")
     add_out(parser)
-    parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    parser.add_argument("--resume", action="store_true", help="continue from the last checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace a run in DIR")
     parser.add_argument(
-        "--init-from", type=user_path, metavar="DIR", help="a finished run to go on from"
+        "--init-from", type=user_path, metavar="DIR", help="a finished run to start from"
     )
     parser.add_argument(
         "--condition", nargs="+", metavar="NAME", help="columns, or 'labels', for both networks"
     )
     parser.add_argument("--factors", nargs="+", metavar="NAME", help="conditions that are labels")
-    parser.add_argument("--amounts", nargs="+", metavar="NAME", help="conditions that are amounts")
+    parser.add_argument("--amounts", nargs="+", metavar="NAME", help="conditions that are numeric")
     add_reading(parser)
 
     of_model = parser.add_argument_group("the model")
@@ -124,7 +134,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 
 
 def _flag_options(setting: Field) -> dict[str, Any]:
-    """Give the keywords of `add_argument` for one field of `Settings`."""
+    """Return the keywords of `add_argument` for one field of `Settings`."""
     text = setting.metadata["help"]
     if (default := RECIPE.get(setting.name, setting.default)) is not None:
         text += f" ({default})"
@@ -141,13 +151,13 @@ def _flag_options(setting: Field) -> dict[str, Any]:
 
 def train(out: Path, data: str | None = None, **options: Any) -> None:
     """Train a VAE."""
-    goes_on = "resume" in options or "init_from" in options
-    if data is None and not goes_on:
+    continues = "resume" in options or "init_from" in options
+    if data is None and not continues:
         data = "digits"
     check_writable(out / "settings.json")
     metrics = vae.train(data, out, **options).metrics
     if options.get("devices", 1) * options.get("nodes", 1) > 1:
-        from ..vae.training.hardware import is_first_process
+        from ..vae.hardware import is_first_process
 
         if not is_first_process():
             return
@@ -162,18 +172,18 @@ def sample(
     folder: Path, out: Path | None = None, corrected: bool = False, seed: int = 1, **options: Any
 ) -> None:
     """Draw new items, as a picture, as a .npy file and, for a table, as a CSV file."""
-    named = target(out, folder / f"samples_seed{seed}.png", samples.SUFFIXES)
+    named = target(out, folder / f"samples_seed{seed}.png", _SAMPLE_SUFFIXES)
     run = vae.load_run(folder, corrected=corrected)
     columns = run._description["columns"]
-    paths = samples.files(named, seed, is_table=columns is not None)
+    paths = _sample_files(named, seed, is_table=columns is not None)
     protect(_inputs(run), paths.values())
-    samples.write(paths, run.sample(seed=seed, **options), columns)
+    _write_samples(paths, run.sample(seed=seed, **options), columns)
     print(f"Wrote {' and '.join(map(str, paths.values()))}")
 
 
 def _inputs(run: "Run", data: str | None = None) -> list[str | Path | None]:
     """List what no output may replace: the data, the training data and the run's own files."""
-    from ..vae.storage.folder import FILES
+    from ..vae.folder import FILES
 
     return [data, run._description["source"], *(run.path / name for name in FILES)]
 
@@ -216,7 +226,7 @@ def _write_rows(
     plot: bool = False,
     **options: Any,
 ) -> None:
-    """Call this method of the run, and write the table that it gives."""
+    """Call this method of the run, and write the table that it returns."""
     name = _DEFAULT_FILES[method]
     out = target(out, folder / name, (".csv", ".npz"))
     run = vae.load_run(folder, corrected=corrected)
@@ -228,19 +238,19 @@ def _write_rows(
 
     if method == "impute":
         table, lower, upper = run.impute(**options)
-        ends = {"lower": lower, "upper": upper}
+        bounds = {"lower": lower, "upper": upper}
     else:
         table = getattr(run, method)(**options)
-        ends = {}
+        bounds = {}
 
     out.parent.mkdir(parents=True, exist_ok=True)
     message = f"Wrote {len(table)} items to {out}"
     with all_or_none():
         if out.suffix.lower() == ".npz":
             row_shape = run.vae.shape if method in ("reconstruct", "impute") else (-1,)
-            _write_npz(out, table, ends, row_shape)
+            _write_npz(out, table, bounds, row_shape)
         else:
-            _write_csv(out, table, ends)
+            _write_csv(out, table, bounds)
         if plot:
             write_figure(picture, run.plot_latents(**options))
             message += f", and {picture}"
@@ -248,23 +258,77 @@ def _write_rows(
 
 
 def _write_npz(
-    out: Path, table: "pd.DataFrame", ends: dict[str, "pd.DataFrame"], row_shape: tuple[int, ...]
+    out: Path, table: "pd.DataFrame", bounds: dict[str, "pd.DataFrame"], row_shape: tuple[int, ...]
 ) -> None:
-    """Write the table as `data`, beside its rows' `names` and any ends of its intervals."""
+    """Write the table as `data`, beside its rows' `names` and any bounds of its intervals."""
     import numpy as np
 
-    parts = {"data": table, **ends}
+    parts = {"data": table, **bounds}
     arrays: dict[str, Any] = {"names": table.index.to_numpy(str)}
     for key, part in parts.items():
         arrays[key] = part.to_numpy().reshape(len(table), *row_shape)
     write_with(out, lambda file: np.savez(file, **arrays))
 
 
-def _write_csv(out: Path, table: "pd.DataFrame", ends: dict[str, "pd.DataFrame"]) -> None:
-    """Write the table, with any ends of its intervals in further columns."""
+def _write_csv(out: Path, table: "pd.DataFrame", bounds: dict[str, "pd.DataFrame"]) -> None:
+    """Write the table, with any bounds of its intervals in further columns."""
     import pandas as pd
 
     from ..data.tables import write_table
 
-    beside = (part.add_suffix(f"_{end}") for end, part in ends.items())
+    beside = (part.add_suffix(f"_{name}") for name, part in bounds.items())
     write_table(out, pd.concat([table, *beside], axis=1))
+
+
+def _sample_files(named: Path, seed: int, is_table: bool) -> dict[str, Path]:
+    """Return the named file and the others of its stem, by suffix. Skip any of the user's own."""
+    suffixes = _SAMPLE_SUFFIXES if is_table else (".png", ".npy")
+    paths = {suffix: named.with_suffix(suffix) for suffix in suffixes}
+    ours = _written_together(named)
+    if named.stem == f"samples_seed{seed}":
+        ours |= {".png", ".npy"}  # the default names are always ours
+    for suffix, path in list(paths.items()):
+        if suffix != named.suffix.lower() and suffix not in ours and path.exists():
+            warn_of_data(f"{path} exists and was not named, so it is left as it is.")
+            del paths[suffix]
+    paths[named.suffix.lower()] = named
+    for path in paths.values():
+        check_writable(path)
+    return paths
+
+
+def _written_together(named: Path) -> set[str]:
+    """Return the suffixes of our picture of this stem, and of the files whose hashes it holds."""
+    picture = named.with_suffix(".png")
+    content = picture.read_bytes() if picture.is_file() else b""
+    suffixes = set()
+    for suffix, key in _HASH_KEYS.items():
+        path = named.with_suffix(suffix)
+        # A PNG stores a text as its key, a zero byte and its value.
+        if path.is_file() and f"{key}\0{digest(path)}".encode() in content:
+            suffixes |= {".png", suffix}
+    return suffixes
+
+
+def _write_samples(
+    paths: dict[str, Path], samples: "np.ndarray", columns: list[str] | None
+) -> None:
+    """Write the files, and the picture last, since it holds the hashes of the others."""
+    import numpy as np
+    import pandas as pd
+
+    from ..data.tables import write_table
+    from ..vae.pictures import samples_figure
+
+    for path in paths.values():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if ".npy" in paths:
+        write_with(paths[".npy"], lambda buffer: np.save(buffer, samples))
+    if ".csv" in paths:
+        table = pd.DataFrame(samples.reshape(len(samples), -1), columns=columns)
+        write_table(paths[".csv"], table, index=False)
+    if ".png" in paths:
+        hashes = {
+            key: digest(paths[suffix]) for suffix, key in _HASH_KEYS.items() if suffix in paths
+        }
+        write_figure(paths[".png"], samples_figure(samples, columns), metadata=hashes)

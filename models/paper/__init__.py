@@ -1,10 +1,10 @@
-"""The experiments of Loaiza-Ganem and Cunningham (NeurIPS 2019): one module for each part."""
+"""The experiments of Loaiza-Ganem and Cunningham (NeurIPS 2019)."""
 
 # ruff: noqa: E402
 from cb_ppl._extras import require
 
 require("models")
 
-from .sweep import reproduce
+from .report import reproduce
 
 __all__ = ["reproduce"]

@@ -10,8 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .presets import Preset
-from .trials import MEASURES, Trial
+from .trials import MEASURES, Preset, Trial
 
 NAMES = {
     "cb": "CB",
@@ -25,7 +24,7 @@ NAMES = {
 }
 _SYMBOLS = {"warp": "γ", "beta": "β"}
 _FORMATS = {1e7: ".3g", 20: ".1f", 1: ".2f", 0: ".3f"}
-"""The format of a number from each size on."""
+"""The format for numbers of at least each magnitude."""
 _DEFAULTS = {axis.name: axis.default for axis in fields(Trial) if axis.default is not MISSING}
 
 
@@ -59,14 +58,16 @@ class Estimate(NamedTuple):
         return str(self) if np.isnan(self.mean) else f"by {self}"
 
     def above(self, level: float = 0.0) -> str:
-        """Give the verdict, which needs two standard errors either way."""
+        """Return the verdict, which needs two standard errors either way."""
         if self.mean - 2 * self.error > level:
             return "yes"
         return "no" if self.mean + 2 * self.error <= level else "unclear"
 
-    def near(self, level: float, share: float) -> str:
-        """Give the verdict on whether the mean is within a share of a level."""
-        return "unclear" if np.isnan(self.mean) else verdict(abs(self.mean / level - 1) < share)
+    def near(self, level: float, proportion: float) -> str:
+        """Return the verdict on whether the mean is within a proportion of a level."""
+        return (
+            "unclear" if np.isnan(self.mean) else verdict(abs(self.mean / level - 1) < proportion)
+        )
 
 
 class Claim(NamedTuple):
@@ -79,7 +80,7 @@ class Claim(NamedTuple):
 
 
 def paired(first: pd.Series, second: pd.Series) -> pd.Series:
-    """Take the difference, for the seeds that both have."""
+    """Return the differences for the seeds that both have."""
     return (first - second)[first.index.intersection(second.index)]
 
 
@@ -98,7 +99,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Findings:
-    """The results of all trials that have ended, and the questions that sections ask of them."""
+    """The results of all trials that have finished, and the questions that sections ask of them."""
 
     preset: Preset
     out: Path
@@ -107,7 +108,7 @@ class Findings:
     unfinished: int
 
     def by_seed(self, measure: str, likelihood: str, **where: Any) -> pd.Series:
-        """Give a measure for each seed. Options not in `where` have a trial's defaults."""
+        """Return a measure for each seed. Options not in `where` have a trial's defaults."""
         rows = self.results
         for name, value in (_DEFAULTS | where | {"likelihood": likelihood}).items():
             rows = rows[rows[name] == value]
@@ -122,7 +123,7 @@ class Findings:
     def beats(
         self, measure: str, first: str, second: str, published: str = "yes", **where: Any
     ) -> Claim:
-        """Judge that one likelihood scores above another, at each value of a tuple in `where`."""
+        """Test that the first scores above the second, at each value of a tuple in `where`."""
         text = f"{MEASURES[measure]}: {NAMES[first]} above {NAMES[second]}"
         swept = next((name for name, value in where.items() if isinstance(value, tuple)), None)
         if swept is None:
@@ -136,7 +137,7 @@ class Findings:
         verdicts = [gap.above() for gap in gaps.values()]
         least = min(gaps, key=lambda value: np.nan_to_num(gaps[value].mean, nan=np.inf))
         ours = f"at {verdicts.count('yes')} of {len(gaps)}; "
-        ours += f"least {gaps[least]} at {symbol} = {least:g}"
+        ours += f"smallest gap {gaps[least]} at {symbol} = {least:g}"
         overall = next(word for word in ("no", "unclear", "yes") if word in verdicts)
         return Claim(f"{text} at every {symbol}", published, ours, overall)
 

@@ -1,4 +1,4 @@
-"""One trained and evaluated VAE of a sweep. Parts that need the same trial share it."""
+"""The presets, and a trial: one trained and evaluated VAE, which several parts may share."""
 
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -11,7 +11,6 @@ from ..data import Dataset, Items, load_data
 from ..data.items import has_fingerprint
 from ..support.files import read_json, write_json, write_with
 from ..support.messages import as_trials
-from .presets import CLIP, LONG_COLOUR, PROTOCOL, Preset
 
 if TYPE_CHECKING:
     from sklearn.neural_network import MLPClassifier
@@ -27,7 +26,112 @@ MEASURES = {
     "knn_accuracy": "15-NN accuracy",
 }
 SHOWN = 36
-"""So many samples of each trial are kept, for Figure 2."""
+"""The number of samples that each trial keeps, for Figure 2."""
+
+CLIP = 9.21
+"""The paper keeps λ in [1e-4, 1 − 1e-4], which is |η| ≤ 9.21."""
+
+_PROTOCOL = {
+    "prior": "normal",
+    "centre": False,
+    "activation": "relu",
+    "link": "identity",
+    "mean_bias": False,
+    "dropout": 0.1,
+    "analytic_kl": True,
+    "learning_rate": 1e-3,
+    "weight_decay": 0.0,
+    "schedule": "constant",
+    "clip_gradient": "value",
+}
+"""The authors' training, from their repository github.com/cunningham-lab/cb_and_cc."""
+
+_LONG_COLOUR = {
+    "batch_size": 50,
+    "centre": True,
+    "mean_bias": True,
+    "kl_warmup": 1.0,
+    "schedule": "cosine",
+    "clip_gradient": "norm",
+}
+"""A gentler start for the same model. From the authors' own, most of the encoder's last ReLUs die
+within fifty steps, and further epochs gain little."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """How much data, how many trials and how many epochs a reproduction takes."""
+
+    name: str
+    grey: str
+    colour: str
+    warps: tuple[float, ...]
+    betas: tuple[float, ...]
+    seeds: int
+    epochs: int
+    long_epochs: int
+    """The epochs of the one model that is compared with the published ELBO."""
+    batch_size: int
+    weighted_items: int | None
+    colour_items: tuple[int, int] | None = None
+    """How many colour images to train and to test on; all if None."""
+    long_colour_epochs: int = 30
+    hidden_dim: int = 500
+    em_components: int = 10
+    em_rows: int = 10_000
+    em_repeats: int = 10
+
+    def data(self, colour: bool) -> tuple[str, tuple[int, int] | None]:
+        """Return the source of the grey or the colour images, and how many of them to use."""
+        return (self.colour, self.colour_items) if colour else (self.grey, None)
+
+
+PRESETS = {
+    "smoke": Preset(
+        "smoke",
+        grey="digits",
+        colour="digits",
+        warps=(-0.25, 0.0),
+        betas=(1, 4),
+        seeds=2,
+        epochs=1,
+        long_epochs=3,
+        batch_size=128,
+        weighted_items=20,
+        colour_items=(300, 100),
+        long_colour_epochs=2,
+        hidden_dim=32,
+        em_components=3,
+        em_rows=1000,
+        em_repeats=2,
+    ),
+    "laptop": Preset(
+        "laptop",
+        grey="mnist",
+        colour="cifar10",
+        warps=(-0.5, -0.25, 0.0, 0.2, 0.4),
+        betas=(1, 2, 4),
+        seeds=2,
+        epochs=5,
+        long_epochs=50,
+        batch_size=128,
+        weighted_items=1000,
+        colour_items=(20_000, 5000),
+    ),
+    "full": Preset(
+        "full",
+        grey="mnist",
+        colour="cifar10",
+        warps=tuple(step / 10 for step in range(-5, 6)),
+        betas=(0.5, 1, 2, 4, 8),
+        seeds=10,
+        epochs=100,
+        long_epochs=200,
+        batch_size=50,
+        weighted_items=None,
+        long_colour_epochs=200,
+    ),
+}
 
 _classifiers: dict[tuple[Dataset, float, float], "MLPClassifier"] = {}
 """Trials on the same data, with the same warp and clip, share one."""
@@ -66,7 +170,7 @@ class Trial:
 
     def settings(self, preset: Preset) -> dict[str, Any]:
         long_epochs = preset.long_colour_epochs if self.colour else preset.long_epochs
-        settings = PROTOCOL | {
+        settings = _PROTOCOL | {
             "likelihood": self.likelihood,
             "network": "conv" if self.colour else "dense",
             "hidden_dim": preset.hidden_dim,
@@ -81,17 +185,16 @@ class Trial:
             "batch_size": preset.batch_size,
             "seed": self.seed,
         }
-        return settings | LONG_COLOUR if self.long and self.colour else settings
+        return settings | _LONG_COLOUR if self.long and self.colour else settings
 
     def stored(
         self, preset: Preset, out: Path, data_dir: Path | None
     ) -> list[dict[str, Any]] | None:
-        """Give its rows of results, if it has ended. A Bernoulli trial has a second, with μ⁻¹."""
+        """Return its row of results if it has finished. The Bernoulli has a second, with μ⁻¹."""
         path = self.folder(out) / "result.json"
         if not path.exists():
             return None
-        from ..vae import Settings
-        from ..vae.storage import description
+        from ..vae import Settings, description
 
         run = description.read(path.parent)
         if not self.settings(preset).items() <= asdict(Settings(**run["settings"])).items():
@@ -102,9 +205,8 @@ class Trial:
         return [asdict(self) | row for row in read_json(path)["rows"]]
 
     def run(self, preset: Preset, out: Path, data_dir: Path | None) -> None:
-        """Train and measure it, going on from any checkpoint, and store the result."""
-        from ..vae import load_run, train
-        from ..vae.storage import folder
+        """Train and measure it, resuming from any checkpoint, and store the result."""
+        from ..vae import folder, load_run, train
 
         data = dataset(*preset.data(self.colour), data_dir)
         path = self.folder(out)
@@ -124,7 +226,7 @@ class Trial:
         (path / folder.CHECKPOINT).unlink(missing_ok=True)
 
     def _measure(self, run: "Run", data: Dataset, preset: Preset) -> dict[str, Any]:
-        from ..vae.results.evaluation import evaluate, fit_classifier
+        from ..vae.evaluation import evaluate, fit_classifier
 
         assert data.test is not None
         key = data, self.warp, run.vae.settings.clip_data

@@ -103,7 +103,7 @@ def test_samples_of_a_table_have_its_column_names(tmp_path, capsys):
 
 def test_a_run_that_knows_its_columns_names_them_in_its_samples(trained):
     settings = json.loads((trained / "settings.json").read_text())
-    columns = [f"gene {place}" for place in range(64)]
+    columns = [f"gene {i}" for i in range(64)]
     (trained / "settings.json").write_text(json.dumps(settings | {"columns": columns}))
     assert run("vae", "sample", trained, "--count=2") == 0
     assert list(pd.read_csv(trained / "samples_seed1.csv")) == columns

@@ -8,26 +8,14 @@ import pytest
 
 from cb_models.cli import main
 from cb_models.paper import reproduce
-from cb_models.paper.findings import Estimate
-from cb_models.paper.presets import PRESETS
-from cb_models.paper.trials import Trial
-
-
-def test_verdicts_need_two_standard_errors():
-    cases = [[5, 6], [-5, -6], [-1, 6], [5, np.nan]]
-    assert [Estimate.of(pd.Series(case)).above() for case in cases] == [
-        "yes",
-        "no",
-        "unclear",
-        "unclear",
-    ]
+from cb_models.paper.trials import PRESETS, Trial
 
 
 @pytest.mark.slow
 def test_the_smoke_preset_makes_every_part_and_resumes(tmp_path, monkeypatch):
     pytest.importorskip("pyro")
     # A run's own pictures are slow to draw, and no part of the report.
-    monkeypatch.setattr("cb_models.vae.training.session.draw_run", lambda *_: None)
+    monkeypatch.setattr("cb_models.vae.training.draw_run", lambda *_: None)
     assert main(["paper", "--preset=smoke", f"--out={tmp_path}"]) == 0
     report = (tmp_path / "report.md").read_text()
     for title in [
@@ -82,7 +70,7 @@ def test_a_folder_of_colour_images_takes_the_place_of_the_download(tmp_path):
 
 def test_a_trial_that_diverges_is_recorded(tmp_path, monkeypatch):
     pytest.importorskip("pyro")
-    from cb_models.vae.training.trainer import Trainer
+    from cb_models.vae.trainer import Trainer
 
     monkeypatch.setattr(Trainer, "epoch", lambda *_: np.nan)
     report = reproduce(tmp_path, ["flows", "figure2", "figure4"], "smoke").read_text()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from cb_models.cli import record
+from cb_models.cli import outputs
 from cb_models.regression import Regression
 
 from ...support import FIXTURES
@@ -49,7 +49,7 @@ def into_out(*command):
 
 
 def names():
-    return {path.relative_to(OUT).as_posix() for path in contents(OUT)} - {record.FILE}
+    return {path.relative_to(OUT).as_posix() for path in contents(OUT)} - {outputs.RECORD}
 
 
 def test_files_of_the_users_outlive_every_run(capsys):
@@ -97,7 +97,7 @@ def test_a_regression_keeps_its_posterior(no_work, capsys, made_by):
     else:
         assert into_out(*REGRESS) == 0
     if made_by == "a command with no record":
-        (OUT / record.FILE).unlink()
+        (OUT / outputs.RECORD).unlink()
     posterior = (OUT / "posterior.nc").read_bytes()
     assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
     assert "also holds 'posterior.nc'" in capsys.readouterr().err
@@ -123,10 +123,10 @@ def test_a_regression_keeps_its_posterior(no_work, capsys, made_by):
 def test_a_folder_with_no_record_accepts_a_rerun(command):
     assert into_out(*command) == 0
     before = names()
-    for later in (OUT / record.FILE, *OUT.rglob("report.txt")):  # such a release wrote neither
+    for later in (OUT / outputs.RECORD, *OUT.rglob("report.txt")):
         later.unlink()
     assert into_out(*command) == 0
-    assert set(record.read(OUT)) == names() == before
+    assert set(outputs.read_record(OUT)) == names() == before
 
 
 def test_a_run_that_was_stopped_accepts_a_rerun(monkeypatch):
@@ -144,7 +144,7 @@ def test_a_run_that_was_stopped_accepts_a_rerun(monkeypatch):
 
 def test_what_a_run_with_no_record_left_stays_ours_to_replace():
     assert into_out(*CHOOSING) == 0
-    (OUT / record.FILE).unlink()
+    (OUT / outputs.RECORD).unlink()
     assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
     assert "bic.csv" in names()
     assert into_out(*CHOOSING) == 0
@@ -152,13 +152,13 @@ def test_what_a_run_with_no_record_left_stays_ours_to_replace():
 
 def test_a_record_cannot_name_other_files():
     assert into_out(*CHOOSING) == 0
-    entries = record.read(OUT)
+    entries = outputs.read_record(OUT)
     copies = {"../copy.csv": Path("copy.csv"), "notes.csv": OUT / "notes.csv"}
     copies[str(Path("other.csv").resolve())] = Path("other.csv")
     for name, path in copies.items():
         shutil.copy(OUT / "bic.csv", path)
         entries[name] = entries["bic.csv"]
-    record.write(OUT, entries)
+    outputs.write_record(OUT, entries)
     assert into_out(*MIXTURE) == 0
     assert all(path.exists() for path in copies.values())
     assert "bic.csv" not in names()
@@ -168,19 +168,19 @@ def test_a_record_cannot_name_other_files():
     ("content", "message"),
     [
         ('{"format": "cb-ppl', "damaged.*delete it"),
-        (json.dumps({"format": record.FORMAT, "version": 1, "files": [1]}), "damaged.*delete it"),
-        (json.dumps({"format": record.FORMAT, "version": 2}), "newer version"),
+        (json.dumps({"format": outputs._FORMAT, "version": 1, "files": [1]}), "damaged.*delete it"),
+        (json.dumps({"format": outputs._FORMAT, "version": 2}), "newer version"),
     ],
 )
 def test_a_record_that_cannot_be_read_is_named(content, message):
-    (OUT / record.FILE).write_text(content)
+    (OUT / outputs.RECORD).write_text(content)
     with pytest.raises(ValueError, match=message):
-        record.read(OUT)
+        outputs.read_record(OUT)
     assert into_out(*MIXTURE) == 1
 
 
 def test_the_first_version_of_the_record_opens():
-    shutil.copy(FIXTURES / "record_v1.json", OUT / record.FILE)
+    shutil.copy(FIXTURES / "record_v1.json", OUT / outputs.RECORD)
     (OUT / "bic.csv").write_bytes(b"old")
     assert into_out(*MIXTURE) == 0
     assert names() == {"assignments.csv", "components.png", "mixture.json"}

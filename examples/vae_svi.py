@@ -15,7 +15,7 @@ vae = VAE((8, 8), latent_dim=8, hidden_dim=128)
 svi = SVI(vae.model, vae.guide, pyro.optim.Adam({"lr": 2e-3}), Trace_ELBO())
 
 for epoch in range(1, 21):
-    # Noise spreads each level over its own cell. Exact zeros would have an unbounded density.
+    # Noise spreads each level over its own bin. Exact zeros would have an unbounded density.
     x = (levels + torch.rand_like(levels)) / 17
     loss = sum(svi.step(batch) for batch in x[torch.randperm(len(x))].tensor_split(28))
     print(f"epoch {epoch}: ELBO {-loss / len(x):.1f} nats per image")

@@ -8,6 +8,7 @@ import re
 import runpy
 import sys
 import warnings
+from types import SimpleNamespace
 
 import nbclient
 import nbformat
@@ -66,6 +67,33 @@ def test_page(page):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
+
+
+def first_example(page):
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[0], names)
+    return names
+
+
+def test_the_manuals_short_pairs_have_the_elbos_of_the_shipped_ones():
+    import pyro
+    import torch
+
+    from cb_models import vae
+    from cb_models.bayes import pyro as bayes
+    from cb_ppl.pyro import LogitCBeta
+
+    def elbo(make, *arguments):
+        pyro.clear_param_store()
+        pyro.set_rng_seed(0)
+        pair = make()
+        return pyro.infer.Trace_ELBO().loss(pair.model, pair.guide, *arguments)
+
+    x, prior = torch.rand(8, 4), LogitCBeta(1.0, 1.0, 0.0)
+    short = first_example("docs/vae.md")["MyVAE"]
+    assert elbo(lambda: short(4), x) == pytest.approx(elbo(lambda: vae.VAE(4), x))
+    short = SimpleNamespace(**first_example("docs/bayes.md"))
+    assert elbo(lambda: short, x[0], prior) == pytest.approx(elbo(lambda: bayes, x[0], prior))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=by_name)

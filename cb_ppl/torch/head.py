@@ -88,6 +88,15 @@ class Head(nn.Module):
     `variance`, `cdf`, `icdf` and `sample`, all elementwise and in the data's units. The head owns
     its start and any learned bins, so train and save it with the network.
 
+    A logistic's log scale lies in [−9, 5], or lower on over 256 levels, and a beta's log shapes
+    within ±12. Past a bound an output keeps a fading gradient, so it can come back. In float32, a
+    learned bin of width w is exact to 6e-8/w of itself, so use `head.double()` where single log
+    probabilities matter. Cobin's bins lose digits once its first output passes ±8.
+
+    A coupled head's coefficients follow its log scales among the outputs, and only the first
+    channel's log weights count. Its mask must keep or drop whole pixels. Its marginals average over
+    256 points, so they may miss an event rarer than 1 in 256.
+
     Args:
         family: `cb`, `cobin`, `beta` or `logistic`.
         components: how many of them are mixed for each value.

@@ -49,7 +49,8 @@ def cb_loss_with_logits(
 
     Args:
         input: logits of any shape. Half precision is computed in float32.
-        target: values in [0, 1], of the same shape.
+        target: values in [0, 1], of the same shape. One that rounding took just outside, such as
+            1.0000001 after a resize, counts as the boundary.
         weight: multiplies each element's loss; it broadcasts to the input's shape.
         reduction: `mean`, `sum` or `none`. The mean is over the elements that the mask keeps.
         levels: how many even levels the targets lie on: 256 for 8-bit pixels. The loss is then
@@ -63,7 +64,7 @@ def cb_loss_with_logits(
     Raises:
         ValueError: if the shapes differ, or a target lies outside [0, 1] or off its levels. Values
             are checked in eager mode: their range always on a CPU, and otherwise while torch's
-            distributions validate theirs.
+            distributions validate theirs, which `torch.compile` and Pyro's `MCMC` turn off.
 
     >>> cb_loss_with_logits(torch.tensor([-500.0]), torch.tensor([0.0]), levels=256)
     tensor(0.1530)

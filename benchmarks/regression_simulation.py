@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from cb_models.regression import regress
-from tests.models.regression.test_fits import simulate
+from tests.models.regression.test_fit import simulate
 
 warnings.simplefilter("ignore")
 EFFORT = {"chains": 1, "warmup": 200, "draws": 600, "progress": False}

@@ -74,7 +74,7 @@ def of_table(name: str, rows: int, repeats: int, folder: Path = TABLES) -> pd.Se
 
 
 def of_groups(name: str, spread: float, repeats: int, size: int = 12, rows: int = 10) -> pd.Series:
-    """Fit `size` groups of so many rows, whose means' log odds are normal with the sd `spread`."""
+    """Fit `size` groups of `rows` rows, whose means' log odds are normal with the sd `spread`."""
     noise, rng = NOISES[name], generator(name)
     centre = special.logit(noise.typical_mean)
     normal = stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000)

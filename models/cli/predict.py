@@ -36,7 +36,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--no-groups", dest="groups", action="store_false", help="set the groups' effects to 0"
     )
-    parser.add_argument("--trust", action="store_true", help="run the stored formula, as it is")
+    parser.add_argument("--trust", action="store_true", help="let the stored formula call anything")
     parser.add_argument("--seed", type=int, metavar="N", help="of all random numbers")
     add_table(parser)
 
@@ -51,13 +51,13 @@ def run(
     """Predict new rows, or its own, from a saved regression."""
     from ..data.tables import write_table
     from ..regression import load_regression
-    from ..regression.storage.folder import FILES
+    from ..regression.storage import FILES
 
     out = target(out, folder / FILE)
     _check_suffix(out)
     protect([file, *(folder / name for name in FILES)], [out])
     fit = load_regression(folder, trust=trust)
-    # No row bears on another's prediction, so one that is named Total does no harm.
+    # No row affects another's prediction, so a footer named Total does no harm.
     reading = {"skipfooter": 0} | take(options, TABLE_OPTIONS)
     if file is None:
         table = None
@@ -74,7 +74,7 @@ def run(
 
 
 def _own_rows(fit: "Regression") -> "pd.DataFrame":
-    """Give the rows that were fitted. A plain index with no name is called "row"."""
+    """Return the rows that were fitted. A plain index with no name is called "row"."""
     table = fit._built.table
     if any(table.index.names) or table.index.nlevels > 1:
         return table
@@ -84,7 +84,7 @@ def _own_rows(fit: "Regression") -> "pd.DataFrame":
 def _new_rows(
     fit: "Regression", file: str, reading: dict[str, Any]
 ) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    """Give the table as the model reads it, and as it is written out again."""
+    """Return the table as the model reads it, and as it is written out again."""
     from ..data.tables import read_with_originals
 
     table, rows = read_with_originals(file, fit._specification.label_columns(), **reading)
@@ -105,7 +105,7 @@ def _check_suffix(out: Path) -> None:
 def _with_plain_numbers(
     rows: "pd.DataFrame", table: "pd.DataFrame", used: list[str]
 ) -> "pd.DataFrame":
-    """Keep the rows as typed, but give a covariate such as 1.200,5 as the number it was."""
+    """Keep the rows as typed, but write a covariate such as 1.200,5 as a plain number."""
     import numpy as np
     import pandas as pd
 

@@ -14,13 +14,12 @@ from ..support.messages import warn_of_fit
 from ..support.state import ignoring
 from . import predict
 from .options import Commands, add_inference, add_out, add_table, command, show
-from .outputs import Results, warn_of_outdated
-from .record import FIT_FOLDERS
+from .outputs import FIT_FOLDERS, Results, warn_of_outdated
 
 if TYPE_CHECKING:
     from ..regression import Regression
-    from ..regression.model.model import Model
-    from ..regression.model.specification import Built
+    from ..regression.model import Model
+    from ..regression.specification import Built
 
 Contents = dict[str, Callable[["Regression"], Any]]
 """For each file's name, what makes its text, its table or its figure from a fit."""
@@ -54,7 +53,7 @@ def add_parser(commands: Commands) -> None:
     add("--group", metavar="NAME", help="a column, for a random intercept")
     add("--dispersion", metavar="FORMULA", help='such as "~ z"')
     ends = list(choices.REGRESSION_ENDS)
-    add("--ends", type=str.lower, choices=ends, help="masses at exactly 0 and 1")
+    add("--ends", type=str.lower, choices=ends, help="zero and one inflation")
     add("--zeros", metavar="FORMULA", help='for the log odds of a 0, such as "~ x"')
     add("--ones", metavar="FORMULA", help="for the log odds of a 1")
     add("--priors", type=str.lower, choices=["flat"], help="maximum likelihood, with laplace")
@@ -67,7 +66,7 @@ def add_parser(commands: Commands) -> None:
     add("--missing", type=str.lower, choices=choices.MISSING_ROWS, help="incomplete rows (refuse)")
     add = parser.add_argument_group("more results").add_argument
     add("--means", nargs="+", action="extend", metavar="NAME", help="marginal means of covariates")
-    add("--contrasts", metavar="NAME", help="each level of this less each earlier one")
+    add("--contrasts", metavar="NAME", help="each level of this minus each earlier one")
     add("--by", nargs="+", action="extend", metavar="NAME", help="contrasts within these levels")
     add("--simultaneous", action="store_true", help="the intervals of each table hold together")
     add(
@@ -111,8 +110,8 @@ def run(
 
     from ..data.tables import read_table, write_table
     from ..regression import compare, regress
-    from ..regression.defaults import plan
-    from ..regression.model.specification import Specification
+    from ..regression.fit import plan
+    from ..regression.specification import Specification
 
     model = {
         part.name: options[part.name] for part in fields(Specification) if part.name in options
@@ -123,7 +122,7 @@ def run(
     # Every model is built first, so that neither it nor its files are refused after a long fit.
     drop = options.get("missing") == "drop"
     reports = {}
-    with ignoring(Warning):  # the fits give them
+    with ignoring(Warning):  # the fits repeat them
         for name in dict.fromkeys(family):
             inference = options.get("method"), options.get("backend")
             specification, built, *_ = plan(formula, table, name, *inference, drop, **model)
@@ -160,7 +159,7 @@ def run(
 
 def _report(model: "Model", has_tests: bool, over: str) -> Contents:
     """Choose the tables and figures that a fit of this model gets."""
-    from ..regression.results.covariates import covariates_of
+    from ..regression.averages import covariates_of
 
     report: Contents = {
         "report.txt": str,
@@ -185,8 +184,8 @@ def _marginal_tables(
     built: "Built", means: Sequence[str], contrasts: str | None, by: Sequence[str], **options: Any
 ) -> Contents:
     """Choose the means and contrasts. Their grids are built only to check them before the fit."""
-    from ..regression.results.covariates import Covariates
-    from ..regression.results.marginal_means import Grid
+    from ..regression.averages import Covariates
+    from ..regression.effects import Grid
 
     report: Contents = {}
     if means:
@@ -200,7 +199,7 @@ def _marginal_tables(
 
 def _files(report: Contents, folder: str) -> list[str]:
     """Name a fit's files, as seen from the output folder."""
-    from ..regression.storage.folder import FILES
+    from ..regression.storage import FILES
 
     return [folder + name for name in (*FILES, *report)]
 
@@ -210,7 +209,7 @@ def _write(
 ) -> list[str]:
     """Write a fit's files, and return the parts to print. `intervals` is for their headings."""
     from ..data.tables import write_table
-    from ..regression.results.report import as_text
+    from ..regression.report import as_text
 
     fit.save(folder, pointwise=pointwise)
     if "effects.csv" not in report:

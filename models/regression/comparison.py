@@ -1,5 +1,6 @@
-"""Ranking fits of one response by how well they predict each row when it is left out."""
+"""Ranking fits of one response by leave-one-out cross-validation."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,16 +11,31 @@ from scipy.special import logsumexp
 
 from ..inference import arviz
 from ..support.messages import warn_of_fit
-from .model.ends import End
+from .boundaries import Boundary
+from .families import mean_and_complement
+from .likelihood import (
+    MAX_PREDICTIVE_ROWS,
+    PREDICTIVE_COEFFICIENTS,
+    Likelihood,
+    Predictive,
+    Predictors,
+    Response,
+)
+from .posterior import Posterior
 from .regression import Regression
-from .results import left_out
+from .specification import Built
 
-_RESCORED_DRAWS = 1000
-"""Rows are scored anew with at most so many draws, which bounds the time that cells take."""
-_FEWEST_DRAWS = 100
-"""However many rows there are, the limit on memory leaves so many draws."""
+_RECOMPUTED_DRAWS = 1000
+"""The most draws for which log probabilities are computed again, since bins take long."""
+_MIN_DRAWS = 100
+"""The fewest draws that the limit on memory may leave."""
 _HIGH_K = 0.7
 """Above this Pareto k, smoothed importance weights are unreliable (Vehtari et al., 2024)."""
+
+_SHRINKING = 0.01
+"""Draws shrunk by this factor see only the gradient at the mode. Far draws could be wild."""
+_LONGEST_STEP = 5.0
+"""In logits. A row that alone keeps its mean off 0 or 1 would otherwise move it without bound."""
 
 
 class _Intervals(NamedTuple):
@@ -30,11 +46,15 @@ class _Intervals(NamedTuple):
 
 
 def _describe(fit: Regression, option: str) -> str:
-    """Give an option's value, and for the formula of an end also which end."""
+    """Return an option's value as text. A formula of zeros or ones gets that option's name."""
     value = getattr(fit._specification, option)
-    if not value or (value == "regressed" and not fit._built.model.law.ends.has_masses):
+    if not value or (
+        value == "regressed" and not fit._built.model.distribution.boundaries.has_masses
+    ):
         return ""
-    return f"{option} {value}" if option in (end.option for end in End) else str(value)
+    return (
+        f"{option} {value}" if option in (boundary.option for boundary in Boundary) else str(value)
+    )
 
 
 def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
@@ -50,43 +70,45 @@ def _named(fits: Iterable[Regression]) -> dict[str, Regression]:
 
 
 def _measure(fit: Regression) -> str | _Intervals:
-    """Tell what a fit's scores are probabilities or densities of."""
+    """Return what a fit's likelihood measures: a density, bins, or intervals."""
     response = fit._built.response
     if response.low is None or response.high is None:
-        has_masses = fit._built.model.law.ends.has_masses
-        return "a density with masses at the ends" if has_masses else "a density"
+        has_masses = fit._built.model.distribution.boundaries.has_masses
+        return "a density with masses at 0 and 1" if has_masses else "a density"
     if response.resolution is not None:
-        return f"cells of {response.resolution:g}"
+        return f"bins of {response.resolution:g}"
     return _Intervals(response.low.tobytes(), response.high.tobytes())
 
 
 def _pointwise(fit: Regression, resolution: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """Compute the elpd and the Pareto k of each row that has a weight.
+    """Return the elpd and the Pareto k of each row with a positive weight.
 
-    A row is left out as it was fitted, and scored by its cell. Of a row that counts as several
-    copies, one copy is left out.
+    A row is left out as it was fitted, and then evaluated at the `resolution`. If a row counts as
+    several copies, one copy is left out.
     """
     built = fit._built
     posterior = fit._posterior
     weights = built.response.weights
     as_fitted = resolution in (None, built.response.resolution)
-    most = max(_FEWEST_DRAWS, arviz.MAX_POINTWISE // len(built.table))
+    most = max(_MIN_DRAWS, arviz.MAX_POINTWISE // len(built.table))
     rows = np.flatnonzero(weights)
     one_copy = replace(built.response, weights=np.ones(len(weights)))
     if fit._specification.is_fractional:
         leverage = np.array(fit._facts["leverage"])
-        scored = one_copy if resolution is None else one_copy.rounded(resolution)
-        elpd = left_out.elpd(built, posterior.at_most(_RESCORED_DRAWS), leverage, scored, rows)
+        observed = one_copy if resolution is None else one_copy.rounded(resolution)
+        elpd = _fractional_elpd(
+            built, posterior.at_most(_RECOMPUTED_DRAWS), leverage, observed, rows
+        )
         return elpd, leverage[rows]  # in a linear model, the Pareto k is the leverage
     if not as_fitted or len(posterior) > most:
-        posterior = posterior.at_most(min(most, _RESCORED_DRAWS))
+        posterior = posterior.at_most(min(most, _RECOMPUTED_DRAWS))
     elif (weights == 1).all():
         return arviz.loo(fit.idata)
-    scores = fitted = posterior.log_likelihood(built.designs, one_copy, rows)
+    log_probs = fitted = posterior.log_likelihood(built.designs, one_copy, rows)
     if resolution is not None and not as_fitted:
-        scores = posterior.log_likelihood(built.designs, one_copy.rounded(resolution), rows)
+        log_probs = posterior.log_likelihood(built.designs, one_copy.rounded(resolution), rows)
     log_weights, k = arviz.smoothed_weights(-np.minimum(weights[rows], 1) * fitted)
-    return np.asarray(logsumexp(log_weights + scores, axis=0)), k
+    return np.asarray(logsumexp(log_weights + log_probs, axis=0)), k
 
 
 def _total(values: pd.DataFrame, weights: np.ndarray) -> tuple[pd.Series, pd.Series]:
@@ -103,7 +125,7 @@ def compare(
 
     Args:
         fits: a list, or a mapping from names.
-        resolution: score every fit by the probability of y ± resolution / 2, on the scale of 0 to
+        resolution: judge every fit by the probability of y ± resolution / 2, on the scale of 0 to
             1. A mass and a density cannot be ranked, so fits that differ in `ends` need it.
 
     Returns:
@@ -112,7 +134,7 @@ def compare(
         unless all fits are fractional.
 
     Raises:
-        ValueError: if the fits are of different responses, or score them in different ways.
+        ValueError: if the fits are of different responses, or measure them in different ways.
 
     >>> from cb_models.regression import regress
     >>> data = {"y": [0.1, 0.2, 0.4, 0.5, 0.7, 0.8], "x": [1, 2, 3, 4, 5, 6]}
@@ -130,11 +152,11 @@ def compare(
     if has_intervals and (len(measures) > 1 or resolution):
         raise ValueError("A fit of intervals can be ranked only among fits of the same intervals.")
     if len(measures) > 1 and resolution is None:
-        scored = " and ".join(sorted(map(str, measures)))
+        kinds = " and ".join(sorted(map(str, measures)))
         raise ValueError(
-            f"These fits score {scored}, which cannot be ranked together. "
+            f"These fits' likelihoods are of {kinds}, which cannot be ranked together. "
             "Give the resolution that the data was recorded to, such as resolution=0.01, and all "
-            "are scored by the probability of each row's cell."
+            "are ranked by the probability of each row's bin."
         )
 
     results = {name: _pointwise(fit, resolution) for name, fit in fits.items()}
@@ -158,3 +180,39 @@ def compare(
     if table.high_k.any():
         warn_of_fit("Some rows have a Pareto k above 0.7 (see high_k), so their elpd is uncertain.")
     return table.sort_values("elpd", ascending=False)
+
+
+def _fractional_elpd(
+    built: Built, posterior: Posterior, leverage: np.ndarray, observed: Response, rows: np.ndarray
+) -> np.ndarray:
+    """Return the log probability of each of the `rows` of `observed`, under a fit to the others.
+
+    A fractional logit's draws come from a sandwich and are no posterior, so importance weights do
+    not apply. Each row is left out by its leverage instead.
+    """
+    distribution = built.model.distribution
+    assert isinstance(distribution, Predictive)
+    x = built.model.fixed_matrices(built.designs)[""]
+    (best,) = posterior.best().predictors(built.designs).mean
+    mean, complement = mean_and_complement("logit", best)
+    free = 1 - leverage
+    # One step of Newton's method takes a row's own pull out of its predictor.
+    centre = best - leverage / free * (observed.y.to_numpy() - mean) / (mean * complement)
+    centre = centre.clip(best - _LONGEST_STEP, best + _LONGEST_STEP)
+    weights = free * built.response.weights / built.response.weights[rows].mean()
+    weights /= math.ceil(len(rows) / MAX_PREDICTIVE_ROWS)
+    drawn = posterior.sample[PREDICTIVE_COEFFICIENTS]
+    near_mode = drawn.mean(axis=0) + _SHRINKING * (drawn - drawn.mean(axis=0))
+
+    def of_rows(indices: np.ndarray, predictors: Predictors) -> np.ndarray:
+        likelihood = Likelihood.of(distribution, observed.take(indices))
+        moved = centre[indices] + (predictors.mean - best[indices]) / np.sqrt(free[indices])
+        without, near_best = (
+            likelihood.log_prob(distribution.predictors(predictor, x[indices], coefficients))
+            for predictor, coefficients in ((moved, drawn), (best[None, indices], near_mode))
+        )
+        # The other parameters do have a posterior, so WAIC's penalty serves for them.
+        penalty = weights[indices] * near_best.var(axis=0) / _SHRINKING**2
+        return logsumexp(without, axis=0, b=1 / len(without)) - penalty
+
+    return posterior.over_rows(built.designs, rows, of_rows)

@@ -11,10 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..inference.engines import FitOptions
 from ..support.messages import warn_of_data
-from .defaults import plan
-from .fit import fit
-from .model.specification import as_table, foreign_columns
-from .results import prediction
+from .fit import fit, plan
+from .predict import choose_groups, new_designs, predict_means
+from .specification import as_table, foreign_columns
 
 _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 """The names under which y and the weights join X. The brackets set them apart from its own."""
@@ -22,6 +21,8 @@ _RESPONSE, _WEIGHTS = "(response)", "(weights)"
 
 class ProportionRegressor(RegressorMixin, BaseEstimator):
     """`regress` by Laplace's method, for pipelines and cross-validation. It needs no back end.
+
+    Its pickle opens only in the version that wrote it; `fit_.save(folder)` lasts.
 
     Args:
         family, link, dispersion, ends, zeros, ones, resolution, priors: as for `regress`.
@@ -114,8 +115,8 @@ class ProportionRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "fit_")
         table = self._named_as_in_the_fit(X)
         posterior = self.fit_._posterior
-        groups = prediction.choose_groups(groups=True, new_groups=False, unseen=self.unseen)
-        return prediction.means(posterior, prediction.new_designs(posterior.model, table, groups))
+        groups = choose_groups(groups=True, new_groups=False, unseen=self.unseen)
+        return predict_means(posterior, new_designs(posterior.model, table, groups))
 
     def _named_as_in_the_fit(self, X: Any) -> pd.DataFrame:
         """Match columns by name where X and the fit both have names, and otherwise by position."""

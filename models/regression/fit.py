@@ -1,41 +1,42 @@
-"""`regress`: from a formula to a fitted regression."""
+"""`regress`: choosing the family and the method, and fitting."""
 
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from cb_ppl.core import micobin
+from cb_ppl.core.micobin import DEFAULT_MAX_ORDER
 
 from ..inference import arviz
 from ..inference.engines import Draws, FitOptions, choose_backend
-from ..support.choices import BACKENDS, MISSING_ROWS
-from ..support.messages import one_of, warn_of_data
+from ..support.choices import BACKENDS, MISSING_ROWS, REGRESSION_METHODS
+from ..support.messages import listing, one_of, warn_of_data
 from ..support.state import in_turn
-from .defaults import Plan, plan
-from .fitting import fractional
-from .fitting.diagnosis import criticise
-from .fitting.laplace import Laplace
-from .fitting.marginal import Marginal
-from .fitting.sampling import sample
-from .model.families.cobin import Cobin
-from .model.likelihood import Likelihood
-from .model.model import Model
-from .model.predictive import COEFFICIENTS
-from .model.problem import Problem
-from .model.sites import Values
-from .model.specification import Built, as_table
+from .checks import check_boundary_formulas, check_decimals, check_separation
+from .families import Cobin
+from .fractional import fit_fractional
+from .laplace import Laplace, warn_of_approximation
+from .likelihood import PREDICTIVE_COEFFICIENTS, Likelihood
+from .marginal import Marginal
+from .model import Model, Problem
+from .posterior import Estimates, Facts, ModeFacts
+from .priors import Values
 from .regression import Regression
-from .results.facts import Estimates, Facts, ModeFacts
+from .residuals import warn_of_misfit
+from .sampling import sample_posterior
+from .specification import Built, Specification, as_table
 
 _GIVEN_WEIGHTS = "(weights)"
 _LEVERAGE_DIGITS = 8
 """Two digits are left among a million rows, and the stored text is half as long."""
+
+_LIKELIHOOD_OPTIONS = "priors", "dispersion", "ends", "zeros", "ones", "resolution", "interval"
 
 
 @in_turn()
@@ -72,29 +73,31 @@ def regress(
         formula: such as `"y ~ x * C(soil) + (1 + x | site) + gp(east, north) + offset(z)"`.
         data: a data frame, or a mapping of columns.
         family: `fractional` models the mean alone, with errors that hold for any spread, zeros and
-            ones. It is the default, unless an option needs a likelihood: `beta`, `micobin`,
-            `cobin` or `cb`. That default is the beta, with a formula for each end that occurs.
+            ones. `beta`, `micobin`, `cobin` and `cb` have a likelihood. The default is
+            `fractional`, unless an option needs a likelihood: then it is `beta`, with
+            `ends="regressed"`. It is `micobin` with the cobit link, `max_order` or a prior for
+            `dispersion`, or if there are no more rows than terms.
         link: `logit` of the mean, or `cobit`, where the linear predictor is the CB's logit η.
         group: short for a term `(1 | group)`.
         method: `nuts`, `svi`, or `laplace`: the mode and its curvature, which needs no back end.
             The default is `laplace` for the fractional family, and otherwise `nuts`.
         backend: `numpyro` or `pyro`; the first that is installed by default.
-        priors: replacements, by a summary's names and in your units; the manual lists them. With
-            `laplace`, `"flat"` gives maximum likelihood.
+        priors: a mapping from a summary's names to priors in your units; the manual lists them.
+            With `laplace`, `"flat"` gives maximum likelihood.
         max_order: the largest order of cobin and micobin; at most 500.
-        chains, warmup, draws: NUTS's effort. Other methods give as many independent draws.
-        steps: SVI's effort.
+        chains, warmup, draws: for NUTS. Other methods make chains × draws independent draws.
+        steps: the number of SVI steps.
         dispersion: a formula such as `"~ z"`, for beta's log precision or micobin's logit of ψ.
-        ends: masses at 0 and 1: `ordered` ones follow the predictor, `inflated` ones are constant,
-            and `regressed` ones have coefficients of their own for the formula's fixed terms.
+        ends: zero and one inflation. `ordered` masses follow the predictor, `inflated` ones are
+            constant, and `regressed` ones have their own coefficients for the fixed terms.
         weights: a column, or an array, that multiplies each row's log likelihood. The fractional
             family's errors take only their ratios. A Series must have the data's index.
-        resolution: the response was rounded to this, so y ± resolution / 2 is scored.
-        interval: two columns, such as the ends of cover classes, between which the response lies.
+        resolution: the response was rounded to this, so the likelihood is P(y ± resolution / 2).
+        interval: two columns, such as the limits of cover classes, that enclose the response.
         percent: the response, and any interval or resolution, runs to 100. Results run to 1.
         missing: `refuse` rows that lack a value that the model uses, or `drop` them with a warning.
-        zeros, ones: a formula such as `"~ x"`, for the log odds of that end against the inside. The
-            other end then has a constant mass, if the data reaches it.
+        zeros, ones: a formula such as `"~ x"`, for the log odds of that value against (0, 1). If
+            the other value occurs too, its mass is constant, or with no family named, regressed.
 
     Returns:
         The fit, with its summary, predictions, effects and checks.
@@ -155,9 +158,87 @@ def _weights_by_position(weights: ArrayLike, rows: pd.Index) -> np.ndarray:
     return np.asarray(weights)
 
 
+class Plan(NamedTuple):
+    """A model that has been checked against its data, and how it will be fitted."""
+
+    specification: Specification
+    built: Built
+    method: str
+    unbounded: tuple[str, ...] = ()
+    """The separated coefficients of zeros and ones, which keep their priors in any fit."""
+
+
+def plan(
+    formula: str,
+    table: pd.DataFrame,
+    family: str | None,
+    method: str | None,
+    backend: str | None,
+    drop: bool,
+    **options: Any,
+) -> Plan:
+    """Choose the family and the method. `options` are the other fields of a `Specification`."""
+    fractional = Specification(formula, "fractional", **options)
+    if not isinstance(fractional.priors, Mapping | str | None):  # but saved fits may hold such
+        raise ValueError(f'priors must be a mapping or "flat", not {fractional.priors!r}.')
+    if method is not None:
+        one_of("method", method, REGRESSION_METHODS)
+    of_cobin = _asks_for_cobin(fractional)
+    needs = [name for name in _LIKELIHOOD_OPTIONS if getattr(fractional, name)] + of_cobin
+    if method in ("nuts", "svi") or (backend and not method):
+        needs.append("method" if method else "backend")
+
+    if family == "fractional" and needs:
+        raise ValueError(
+            f"The fractional family has no likelihood, so it takes no {listing(needs)}. Leave that "
+            "out, since it needs no choice about zeros, ones or spread, or name another family."
+        )
+    if family == "fractional" or (family is None and not needs):
+        built = fractional.build(table, drop)
+        check_decimals(built.model, built.table)
+        terms = built.model.fixed_matrices(built.designs)[""].shape[1]
+        # A sandwich needs residuals. Without any, only priors can give a spread.
+        if family or terms < np.count_nonzero(built.response.weights):
+            return Plan(fractional, built, "laplace")
+        family = "micobin"  # whose spread has a bound, where the beta's would shrink to nothing
+    method = method or "nuts"
+    if fractional.has_flat_priors and method != "laplace":
+        raise ValueError('priors="flat" is maximum likelihood, which needs method="laplace".')
+    if family is None and not of_cobin:
+        beta = replace(fractional, family="beta", ends=fractional.ends or "regressed")
+        return _checked(beta, table, drop, method)
+    return _checked(replace(fractional, family=family or "micobin"), table, drop, method)
+
+
+def _asks_for_cobin(specification: Specification) -> list[str]:
+    """List the options that only the relatives of the CB have."""
+    priors = specification.priors if isinstance(specification.priors, Mapping) else {}
+    asked = {
+        "link": specification.link == "cobit",
+        "max_order": specification.max_order != DEFAULT_MAX_ORDER,
+        "a prior for the dispersion": any("dispersion" in name for name in priors),
+    }
+    return [name for name, is_asked in asked.items() if is_asked]
+
+
+def _checked(specification: Specification, table: pd.DataFrame, drop: bool, method: str) -> Plan:
+    built = specification.build(table, drop)
+    check_decimals(built.model, built.table)
+    parts = built.model, built.designs, built.response
+    flat = specification.has_flat_priors
+    own_priors = specification.priors if isinstance(specification.priors, Mapping) else {}
+    # The user cannot mend formulas that we wrote, so those are never refused.
+    is_written = bool(specification.zeros or specification.ones)
+    unbounded: tuple[str, ...] = ()
+    if flat or is_written:
+        unbounded = check_boundary_formulas(*parts, refuse=flat and is_written)
+    check_separation(*parts, own_priors, flat)
+    return Plan(specification, built, method, unbounded)
+
+
 @in_turn()
 def fit(planned: Plan, backend: str | None, fitting: FitOptions, dropped: int = 0) -> Regression:
-    """Fit a model, and warn of what the fit shows."""
+    """Fit a planned model, and warn of any problems with the fit."""
     specification, built, method, _ = planned
     model, response = built.model, built.response
     one_of("backend", backend or BACKENDS[0], BACKENDS)
@@ -183,14 +264,14 @@ def fit(planned: Plan, backend: str | None, fitting: FitOptions, dropped: int = 
     )
     arviz.warn_of_diagnostics(posterior, result)
     regression = Regression(posterior, specification, built, facts, fitting.progress)
-    regression._criticise()
+    warn_of_misfit(built, regression._posterior)
     return regression
 
 
 def _sample(built: Built, method: str, backend: str, fitting: FitOptions) -> Draws:
     """Draw the reported parameters by NUTS or SVI, which start from Laplace's approximation."""
     model = built.model
-    likelihood = Likelihood.of(model.law, built.response)
+    likelihood = Likelihood.of(model.distribution, built.response)
     # The sampler takes any weights for cobin's order, but the approximation only smooth ones.
     smooth = replace(model, order_prior=None)
     laplace = None
@@ -198,7 +279,7 @@ def _sample(built: Built, method: str, backend: str, fitting: FitOptions) -> Dra
         marginal = Marginal(smooth, built.designs, likelihood, flat=False, unit=built.unit)
         laplace = Laplace.fit(marginal, fitting.progress)
     problem = Problem.for_sampling(model, built.designs, likelihood)
-    draws = sample(problem, laplace, method, backend, fitting)
+    draws = sample_posterior(problem, laplace, method, backend, fitting)
     draws.values = model.report(draws.values)
     return draws
 
@@ -214,15 +295,15 @@ def _approximate(planned: Plan, fitting: FitOptions) -> tuple[Draws, ModeFacts]:
     draws: Values = {}
     try:
         if specification.is_fractional:
-            laplace, draws[COEFFICIENTS], leverage = fractional.fit(
+            laplace, draws[PREDICTIVE_COEFFICIENTS], leverage = fit_fractional(
                 built, count, rng, fitting.progress
             )
             facts["leverage"] = leverage.round(_LEVERAGE_DIGITS).tolist()
         else:
-            likelihood = Likelihood.of(model.law, built.response)
+            likelihood = Likelihood.of(model.distribution, built.response)
             marginal = Marginal(model, built.designs, likelihood, flat, built.unit, unbounded)
             laplace = Laplace.fit(marginal, fitting.progress)
-            criticise(laplace)
+            warn_of_approximation(laplace)
             facts["log_likelihood"] = laplace.point.log_likelihood
     except MemoryError as error:
         raise ValueError(f'{error} Use the beta family, with method="nuts".') from error
@@ -236,17 +317,17 @@ def _approximate(planned: Plan, fitting: FitOptions) -> tuple[Draws, ModeFacts]:
 
 def _estimates(laplace: Laplace, model: Model, draws: Values) -> Estimates:
     """Find each name's estimates, with their standard errors."""
-    family = model.law.family
+    family = model.distribution.family
 
     def report(values: Values) -> Values:
         reported = model.report(values)
-        if isinstance(family, Cobin):  # the posterior's order is whole, and has no derivative
+        if isinstance(family, Cobin):  # the posterior's order is an integer, and has no derivative
             del reported["order"]
             reported["real_order"] = family.max_order ** values["order"]
         return reported
 
-    estimates, slopes = laplace.linearise(report)
-    errors = {name: np.linalg.norm(slope, axis=0) for name, slope in slopes.items()}
+    estimates, gradients = laplace.linearise(report)
+    errors = {name: np.linalg.norm(gradient, axis=0) for name, gradient in gradients.items()}
     # A random effect is uncertain even where the parameters are known, and its draws show both.
     errors |= {name: draws[name].std(axis=0) for name in laplace.effect_names}
     return {name: [x.tolist(), errors[name].tolist()] for name, x in estimates.items()}
@@ -259,7 +340,7 @@ def _covariances(laplace: Laplace, model: Model) -> dict[str, list[list[float]]]
     """
     covariances = {}
     for term in model.fixed_terms.values():
-        places = laplace.marginal.layout.places[term.name]
-        root = term.matrix @ laplace.root[places]
+        indices = laplace.marginal.layout.slices[term.name]
+        root = term.matrix @ laplace.root[indices]
         covariances[term.name] = (root @ root.T).tolist()
     return covariances

@@ -17,29 +17,32 @@ from ..inference import arviz
 from ..inference.arviz import InferenceData
 from ..support.files import user_path
 from ..support.messages import warn_of_data
-from .model import nesting
-from .model.ends import End
-from .model.model import Designs
-from .model.specification import Built, Specification, as_table
-from .results import (
-    criticism,
-    effect_plot,
-    explained,
+from .averages import Averager
+from .boundaries import Boundary
+from .effects import (
+    Grid,
+    Names,
+    as_list,
+    average_change,
+    marginal_effects,
     marginal_means,
-    parameters,
-    pictures,
-    prediction,
-    significance,
+    pairwise_contrasts,
 )
-from .results.averages import Averager
-from .results.effects import change, marginal_effects
-from .results.facts import Facts
-from .results.intervals import Estimated, summarise
-from .results.marginal_means import Grid, Names, as_list
-from .results.posterior import Posterior
-from .results.report import Report, Source
-from .results.subsets import typical_rows
-from .storage import folder as storage
+from .model import Designs
+from .plots import check_figure, effect_figure, map_figure, prior_check_figure, residual_figure
+from .posterior import Estimated, Facts, Fitted, Posterior, summarise, typical_rows
+from .predict import choose_groups, new_designs, own_designs, predict_with_intervals
+from .report import Report, akaike_criterion, explained_variance, parameter_summary
+from .residuals import predictive_ranks
+from .significance import (
+    check_same_rows,
+    likelihood_ratio,
+    wald_against,
+    wald_tests,
+    why_not_nested,
+)
+from .specification import Built, Specification, as_table
+from .storage import read_folder, write_folder
 
 # These limits trade the noise in a picture or a check against its time.
 _PLOTTED_ROWS = 5000
@@ -91,33 +94,38 @@ class Regression:
 
     @cached_property
     def _report(self) -> Report:
-        source = Source(self._draws, self._specification, self._built, self._posterior, self._facts)
-        return Report.of(source, self.r2())
+        fitted = Fitted(self._draws, self._specification, self._built, self._facts)
+        return Report.of(fitted, self.r2())
 
     @cached_property
     def idata(self) -> Any:
-        """The ArviZ data. Its pointwise likelihood and predictive draws are made on first use."""
+        """The ArviZ data. Its pointwise likelihood and predictive draws are made on first use.
+
+        The log likelihood includes a row's weight, so ArviZ's LOO leaves out all copies of a row,
+        where `compare` leaves out one. A fractional logit's draws are no posterior: use `compare`
+        for it.
+        """
         if hasattr(self._draws, "posterior_predictive"):
             return self._draws
         built = self._built
         rows = self._all_rows()
         size = self._draws.posterior.sizes
-        places = np.arange(len(self._posterior)).reshape(size["chain"], size["draw"])
+        indices = np.arange(len(self._posterior)).reshape(size["chain"], size["draw"])
 
         def log_likelihood() -> np.ndarray:
-            scores = self._posterior.log_likelihood(built.designs, built.response, rows)
-            return scores.reshape(*places.shape, -1)
+            log_probs = self._posterior.log_likelihood(built.designs, built.response, rows)
+            return log_probs.reshape(*indices.shape, -1)
 
         def predict(draws: int) -> np.ndarray:
-            drawn = self._replicate(self._posterior.take(places[:, :draws].ravel()), rows)
-            return built.response.as_observed(drawn).reshape(len(places), -1, len(rows))
+            drawn = self._replicate(self._posterior.take(indices[:, :draws].ravel()), rows)
+            return built.response.as_observed(drawn).reshape(len(indices), -1, len(rows))
 
         return arviz.with_pointwise(self._draws, log_likelihood, predict)
 
     @property
     def aic(self) -> float | None:
         """Akaike's information criterion, from `log_likelihood`; lower is better."""
-        return None if self.log_likelihood is None else parameters.aic(self._facts)
+        return None if self.log_likelihood is None else akaike_criterion(self._facts)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the mean, sd, interval, ESS and R-hat of all but the single random effects.
@@ -125,7 +133,7 @@ class Regression:
         Unless the fit is Bayesian, `mean` and `sd` are the estimate and its standard error, and a
         coefficient's interval is Wald's.
         """
-        return parameters.summary(self._draws, self._facts, prob)
+        return parameter_summary(self._draws, self._facts, prob)
 
     def predict(
         self,
@@ -156,21 +164,28 @@ class Regression:
         """
         if not isinstance(seed, Integral):  # None, a generator, or whatever else NumPy takes
             seed = int(np.random.default_rng(seed).integers(2**63))
-        which = prediction.choose_groups(groups, new_groups, unseen)
+        which = choose_groups(groups, new_groups, unseen)
         table = self._built.table if new_data is None else as_table(new_data)
         if not len(table):
             raise ValueError("There are no rows to predict.")
-        parts: Iterable[Designs] = [prediction.own_designs(self._built.designs, which)]
+        parts: Iterable[Designs] = [own_designs(self._built.designs, which)]
         if new_data is not None:
-            parts = prediction.new_designs(self._built.model, table, which)
-        return prediction.with_intervals(self._posterior, parts, table.index, prob, seed)
+            parts = new_designs(self._built.model, table, which)
+        return predict_with_intervals(self._posterior, parts, table.index, prob, seed)
 
     def effects(self, prob: float = 0.9, *, over: str = "population") -> pd.DataFrame:
         """Compute average marginal effects on the mean response, with `sd`, `lower` and `upper`.
 
-        A number has its slope, a column of 0s and 1s the change from 0 to 1, and a factor a row
-        for each level less the first. They are averaged over the fit's rows with their weights,
-        and `over` is as for `means`. A warning tells of a term that jumps, such as `I(x > 5)`.
+        A number gets its slope, a column of 0s and 1s the change from 0 to 1, and a factor each
+        level minus the first. So does a number that stands for levels, as in `C(year - 2000)`. They
+        are averaged over the fitted rows with their weights, and `over` is as for `means`.
+
+        Dates get no row; use `contrast`. A term that jumps, such as `I(x > 5)`, gives a warning and
+        the slope between the jumps, or the whole change if there is no slope. An infinite slope, as
+        `sqrt(x)` has at 0, gives a warning and NaN.
+
+        Up to 1,000 draws are averaged over at most 2,000 distinct rows. With more rows, the error
+        of that subset is measured against all rows at the estimates, and subtracted.
         """
         return marginal_effects(Averager(self._built, self._posterior, over), prob)
 
@@ -185,7 +200,7 @@ class Regression:
     ) -> pd.Series:
         """Compute the change in the average response as all rows go from one value to another."""
         averager = Averager(self._built, self._posterior, over)
-        found = change(averager, averager.known(covariate), first, second)
+        found = average_change(averager, averager.known(covariate), first, second)
         return summarise(found, pd.Index([f"{covariate}: {second} − {first}"]), prob).iloc[0]
 
     def means(
@@ -217,7 +232,7 @@ class Regression:
         """
         averager = Averager(self._built, self._posterior, over)
         grid = Grid.of(averager, [*as_list(by), *as_list(covariates)], at)
-        return marginal_means.means(averager, grid, prob, simultaneous)
+        return marginal_means(averager, grid, prob, simultaneous)
 
     def contrasts(
         self,
@@ -229,7 +244,7 @@ class Regression:
         simultaneous: bool = False,
         over: str = "population",
     ) -> pd.DataFrame:
-        """Contrast the `means`: each level less each earlier one, within each level of `by`.
+        """Contrast the `means`: each level minus each earlier one, within each level of `by`.
 
         The other arguments and the columns are those of `means`. A row is labelled as `b − a`.
         """
@@ -237,22 +252,23 @@ class Regression:
             raise TypeError("contrasts takes the name of one covariate. Give any others as `by`.")
         averager = Averager(self._built, self._posterior, over)
         grid = Grid.of(averager, [*as_list(by), covariate], at)
-        return marginal_means.contrasts(averager, grid, prob, simultaneous)
+        return pairwise_contrasts(averager, grid, prob, simultaneous)
 
     def tests(self) -> pd.DataFrame:
-        """Give each fixed term a joint Wald test of type II: its χ² `statistic`, `df` and `p`.
+        """Test each fixed term by a joint Wald test of type II: `statistic`, `df` and `p`.
 
         The terms of other formulas are labelled as `dispersion: x` and `zeros: x`. Groups and `gp`
-        terms are random, and have no row.
+        terms are random, and have no row. If terms share a part that is not a term itself, as
+        `a:x + b:x` share `x`, the first one includes that part.
 
         Raises:
             ValueError: if the fit is Bayesian.
         """
         self._require_estimates()
-        return significance.wald_tests(self._built, self._posterior, self._facts)
+        return wald_tests(self._built, self._posterior, self._facts)
 
     def test_against(self, smaller: "Regression") -> pd.Series:
-        """Test a nested fit by the likelihood ratio, and give its χ² `statistic`, `df` and `p`.
+        """Test a nested fit by the likelihood ratio, and return `statistic`, `df` and `p`.
 
         A variance of 0 lies on a boundary, so the p of a random term is up to twice too large. The
         fractional family has no likelihood, and tests the further fixed terms as `tests` does.
@@ -265,18 +281,16 @@ class Regression:
             raise TypeError("test_against takes a fit: call regress with the smaller formula.")
         for fit in (self, smaller):
             fit._require_estimates()
-        nesting.check_same_rows(self._built, smaller._built)
-        if cause := nesting.why_not_nested(smaller._built, self._built):
-            is_reversed = not nesting.why_not_nested(self._built, smaller._built)
+        check_same_rows(self._built, smaller._built)
+        if cause := why_not_nested(smaller._built, self._built):
+            is_reversed = not why_not_nested(self._built, smaller._built)
             advice = "Call larger.test_against(smaller)" if is_reversed else "Use aic or compare()"
             raise ValueError(
                 f"The smaller fit is not nested in this one: it has {cause}. {advice}."
             )
         if self._specification.is_fractional:
-            return significance.wald_against(
-                self._built, self._posterior, self._facts, smaller._built
-            )
-        return significance.likelihood_ratio(self._facts, smaller._facts)
+            return wald_against(self._built, self._posterior, self._facts, smaller._built)
+        return likelihood_ratio(self._facts, smaller._facts)
 
     def _require_estimates(self) -> None:
         if not self._posterior.has_estimates:
@@ -287,28 +301,32 @@ class Regression:
             )
 
     def r2(self) -> pd.Series:
-        """Compute the shares of the response's variance that the model explains, on its scale.
+        """Compute the proportion of the response's variance that the model explains.
 
         `marginal` is that of the fixed terms, and `conditional` adds the groups' effects. Both
         are variances under the fit, after Nakagawa and Schielzeth; the manual defines them.
         """
-        return explained.r2(self._built, self._posterior)
+        return explained_variance(self._built, self._posterior)
 
     def residuals(self, seed: int = 0) -> pd.Series:
-        """Compute each row's randomised quantile residual, standard normal if the model fits."""
-        ranks = criticism.ranks(self._built, self._posterior, self._all_rows(), seed)
+        """Compute each row's randomised quantile residual, standard normal if the model fits.
+
+        For the fractional and beta families they come from the cdf, and reach ±7.9. For the others
+        they are ranks among 1,000 draws, and reach about ±3.3.
+        """
+        ranks = predictive_ranks(self._built, self._posterior, self._all_rows(), seed)
         return pd.Series(ndtri(ranks), self._built.table.index, name="residual")
 
     def check_ends(self, prob: float = 0.9) -> pd.DataFrame:
-        """Set the `observed` shares of 0s and of 1s beside those in data drawn from the fit."""
+        """Compare the `observed` proportions of 0s and 1s with those in data drawn from the fit."""
         response = self._built.response
         drawn = self._replicates(self._typical(_REPLICATED_ROWS))
-        shares = np.array([(drawn == end.value).mean(axis=1) for end in End])
-        labels = pd.Index([end.label for end in End])
-        table = summarise(Estimated(shares.mean(axis=1), shares), labels, prob)
+        proportions = np.array([(drawn == boundary.value).mean(axis=1) for boundary in Boundary])
+        labels = pd.Index([boundary.label for boundary in Boundary])
+        table = summarise(Estimated(proportions.mean(axis=1), proportions), labels, prob)
         table = table.drop(columns="sd").rename(columns={"mean": "predicted"})
         table.insert(
-            0, "observed", np.average(response.at_ends(), axis=1, weights=response.weights)
+            0, "observed", np.average(response.at_boundaries(), axis=1, weights=response.weights)
         )
         return table
 
@@ -338,25 +356,29 @@ class Regression:
         covariate = averager.known(covariate)
         if by:
             by = averager.known(by)
-        return effect_plot.draw(averager, covariate, by, prob, residuals)
+        return effect_figure(averager, covariate, by, prob, residuals)
 
     def plot_check(self) -> Figure:
         """Plot the data beside data sets drawn from the fit, and each row against its mean."""
         rows = self._typical(_PLOTTED_ROWS)
-        return pictures.check(self._built.response.y.iloc[rows], self._replicates(rows))
+        return check_figure(self._built.response.y.iloc[rows], self._replicates(rows))
 
     def plot_prior_check(self) -> Figure:
         """Plot the data beside data sets drawn from the priors."""
         rows = self._typical(_PLOTTED_ROWS)
         drawn = self._replicate(self._prior(_PRIOR_REPLICATES, seed=0), rows, seed=0)
-        return pictures.prior_check(self._built.response.y.iloc[rows], drawn)
+        return prior_check_figure(self._built.response.y.iloc[rows], drawn)
 
     def plot_residuals(self) -> Figure:
-        """Plot the quantile residuals against the normal's, in an envelope, and against the fit."""
+        """Plot the quantile residuals in a normal QQ plot, and against the fitted means.
+
+        At most 5,000 rows are shown, chosen in proportion to their weights. The envelope treats
+        weights as counts, so it is too narrow for survey weights.
+        """
         rows = self._typical(_PLOTTED_ROWS)
-        ranks = criticism.ranks(self._built, self._posterior, rows)
+        ranks = predictive_ranks(self._built, self._posterior, rows)
         fitted = self._posterior.at_most(_DRAWS_FOR_FITTED).fitted(self._built.designs, rows)
-        return pictures.residuals(ndtri(ranks), fitted)
+        return residual_figure(ndtri(ranks), fitted)
 
     def plot_map(self) -> Figure:
         """Map the posterior mean and sd of the effect of a term `gp(east, north)`.
@@ -367,20 +389,22 @@ class Regression:
         if not (terms := self._built.model.spatial_terms):
             raise ValueError("A map needs a term such as gp(east, north).")
         term = terms[0]
-        places = term.encoding.matrix(self._built.table)
+        locations = term.encoding.matrix(self._built.table)
         sample = self._posterior.at_most(_DRAWS_FOR_MAP).sample
         names = [name.removeprefix("I(").removesuffix(")") for name in term.encoding.names]
-        return pictures.surface(lambda x: term.value(sample, term.sines(x)), places, names)
+        return map_figure(lambda x: term.value(sample, term.sines(x)), locations, names)
 
     def save(self, folder: str | Path, *, pointwise: bool = True) -> None:
         """Write the model, its draws and the data's columns in use, for `load_regression`.
 
-        An earlier fit in the folder is replaced as a whole or not at all. Other files stay.
+        An earlier fit in the folder is replaced as a whole or not at all, and other files stay.
+        Two processes must not save to one folder at once.
 
         Args:
             folder: it is made if need be.
             pointwise: also store each row's log likelihood and predictive draws, as ArviZ's LOO
-                needs them in posterior.nc. Without them, a loaded fit makes them on first use.
+                needs them in posterior.nc. They take 16 bytes for each row and draw. Without them,
+                a loaded fit makes them on first use.
         """
         size = arviz.pointwise_bytes(len(self._posterior), len(self._built.table))
         if pointwise and size > _LARGE_BYTES:
@@ -389,8 +413,8 @@ class Regression:
                 "pass pointwise=False (--no-pointwise): they are then made on first use."
             )
         idata = self.idata if pointwise else arviz.without_pointwise(self._draws)
-        saved = storage.Saved(idata, self._specification, self._built, self._facts)
-        storage.write(user_path(folder), saved)
+        fitted = Fitted(idata, self._specification, self._built, self._facts)
+        write_folder(user_path(folder), fitted)
 
     def _all_rows(self) -> np.ndarray:
         return np.arange(len(self._built.table))
@@ -418,16 +442,15 @@ class Regression:
     ) -> np.ndarray:
         """Draw a response for each of these draws and rows, by default with the fit's seed."""
         noise = NumPyNoise(np.random.default_rng(self._facts["seed"] if seed is None else seed))
-        law = self._built.model.law
-        return posterior.over_rows(self._built.designs, rows, lambda _, x: law.draw(x, noise))
+        distribution = self._built.model.distribution
+        return posterior.over_rows(
+            self._built.designs, rows, lambda _, x: distribution.draw(x, noise)
+        )
 
     def _replicates(self, rows: np.ndarray) -> np.ndarray:
         """Draw data sets from the fit, rounded as the data was."""
         drawn = self._replicate(self._posterior.at_most(_REPLICATES), rows)
         return self._built.response.as_observed(drawn)
-
-    def _criticise(self) -> None:
-        criticism.criticise(self._built, self._posterior)
 
 
 def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
@@ -444,4 +467,4 @@ def load_regression(folder: str | Path, *, trust: bool = False) -> Regression:
     Raises:
         ValueError: if a file is damaged or from a newer release, or the formula is not trusted.
     """
-    return Regression(*storage.read(user_path(folder), trust))
+    return Regression(*read_folder(user_path(folder), trust))

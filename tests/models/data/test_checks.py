@@ -10,7 +10,7 @@ from cb_models.cli import main
 from cb_models.data import load_data
 from cb_models.data.checks import unit_values
 from cb_models.mixture import CBMixture
-from cb_models.regression.model.specification import Specification
+from cb_models.regression.specification import Specification
 
 pytestmark = pytest.mark.filterwarnings("error::cb_models.DataWarning")
 

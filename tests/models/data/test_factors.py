@@ -5,7 +5,7 @@ import pytest
 
 from cb_models import DataWarning
 from cb_models.bayes.fit import _group_codes
-from cb_models.regression.model.specification import Specification
+from cb_models.regression.specification import Specification
 
 Y = pd.Series([0.1, 0.4, 0.3, 0.8])
 PAIRS = [("North", "north"), ("Caf\u00e9", "Cafe\u0301"), ("north", "north ")]

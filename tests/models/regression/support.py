@@ -56,7 +56,7 @@ def fitted_at_estimates(fit, groups=True):
     if not groups:
         sample |= {name: 0 * x for name, x in sample.items() if name.startswith("group_effects")}
     model = fit._built.model
-    return model.law.mean(model.predictors_of(sample, fit._built.designs))[0]
+    return model.distribution.mean(model.predictors_of(sample, fit._built.designs))[0]
 
 
 def draws_of(fit):

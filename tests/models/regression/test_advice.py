@@ -6,13 +6,13 @@ from decimal import Decimal
 import pytest
 
 from cb_models.data import read_table
-from cb_models.regression.results.significance import likelihood_ratio
+from cb_models.regression.significance import likelihood_ratio
 
 from .support import generate, laplace
 
 
 def test_the_advice_for_rs_natural_spline_fits():
-    with pytest.raises(ValueError, match="no function") as caught:
+    with pytest.raises(ValueError, match="not a known function") as caught:
         laplace("y ~ ns(x, 4)", generate())
     advised = re.search(r"Write (.*)\.$", str(caught.value))[1]
     assert laplace(f"y ~ {advised}", generate()).tests().df.tolist() == [4]
@@ -31,9 +31,9 @@ def test_decimals_are_no_factor_unless_they_are_called_one():
     assert laplace("y ~ C(dose)", table).tests().df.tolist() == [2]
 
 
-def test_a_search_that_missed_its_peak_gives_no_test():
+def test_a_search_that_missed_the_maximum_gives_no_test():
     larger = {"log_likelihood": 9.0, "parameters": 3}
-    with pytest.raises(ValueError, match="lesser peak"):
+    with pytest.raises(ValueError, match="local maximum"):
         likelihood_ratio(larger, {"log_likelihood": 10.0, "parameters": 2})
 
 

@@ -82,7 +82,7 @@ def test_the_fitted_values(name):
         np.testing.assert_allclose(ours, theirs, rtol=0.005)
     assert fitted_at_estimates(fit).mean() == pytest.approx(r["average_fitted"], rel=0.005)
     model, designs = fit._built.model, fit._built.designs
-    means = model.law.mean(model.predictors_of(draws_of(fit), designs))
+    means = model.distribution.mean(model.predictors_of(draws_of(fit), designs))
     assert means.mean() == pytest.approx(r["average_fitted"], rel=0.15)
     if name in PUBLIC:
         assert fit.predict(data)["mean"].mean() == pytest.approx(r["average_fitted"], rel=0.15)
@@ -116,7 +116,7 @@ def test_the_draws_have_the_predictors_standard_errors(name):
 
 
 @pytest.mark.parametrize("name", SIMULATED)
-def test_the_dispersion_and_the_ends(name):
+def test_the_dispersion_and_the_boundaries(name):
     r, _, fit = case_of(name)
     estimates = estimates_of(fit)
     theirs = list(r["dispersion"].values())

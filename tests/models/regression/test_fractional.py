@@ -140,7 +140,7 @@ def test_point_values_agree_at_the_estimates(options):
     np.testing.assert_allclose(differences, expected[1] - expected[0])
 
 
-def test_new_values_have_the_fitted_mean_and_the_datas_ends():
+def test_new_values_have_the_fitted_mean_and_the_datas_0s_and_1s():
     fit = default("ends ~ x", DATA, draws=4000)
     drawn = fit.idata.posterior_predictive["y"].mean(("chain", "draw"))
     assert np.abs(drawn - fit.predict()["mean"]).mean() < 0.01
@@ -226,7 +226,7 @@ def test_the_report_names_the_family_that_the_options_need(options, family):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The diagnostics are poor")
-def test_a_sampler_gets_the_beta_with_a_formula_for_each_end(sampler):
+def test_a_sampler_gets_the_beta_with_a_formula_for_each_boundary(sampler):
     fit = default("ends ~ x", DATA, backend=sampler, method="svi", steps=50, draws=20)
     assert {"zeros_coefficients[x]", "ones_coefficients[x]"} < set(fit.summary().index)
 

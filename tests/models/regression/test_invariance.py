@@ -126,7 +126,7 @@ def test_a_new_groups_interval_is_the_same_far_from_the_origin():
         slow("ends < 1", {"ends": "ordered", "resolution": 0.01}),
     ],
 )
-def test_an_end_whose_rows_have_no_weight_is_not_there(kept, options):
+def test_a_boundary_whose_rows_have_no_weight_is_ignored(kept, options):
     data = generate().query("ends == 1 or ends < 0.99")
     weighted = maximum("ends ~ x", data, weights=1.0 * data.eval(kept), **options)
     without = maximum("ends ~ x", data.query(kept), **options)
@@ -136,7 +136,7 @@ def test_an_end_whose_rows_have_no_weight_is_not_there(kept, options):
     assert np.isfinite(weighted.idata.log_likelihood["y"]).all()
 
 
-def test_a_cubic_spline_is_told_to_leave_out_its_constant():
+def test_a_cubic_spline_with_a_constant_gets_advice():
     with pytest.raises(ValueError, match="constraints='center'"):
         maximum("y ~ cr(x, df=4)", generate())
     assert len(maximum("y ~ cr(x, df=4, constraints='center')", generate()).effects()) == 1

@@ -10,7 +10,7 @@ from unittest import mock
 from cb_models.regression.formula import functions
 from cb_models.regression.formula.evaluation import Evaluator
 from cb_models.regression.formula.tree import Attribute, Call
-from cb_models.regression.model.specification import Specification
+from cb_models.regression.specification import Specification
 
 from ....support import ROOT
 from . import formulas

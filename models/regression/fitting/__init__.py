@@ -1,1 +1,0 @@
-"""Laplace's method, and the samplers that start from it."""

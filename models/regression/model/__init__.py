@@ -1,1 +1,0 @@
-"""What a regression is: a law for the response, terms for its predictors, and their priors."""

@@ -1,1 +1,0 @@
-"""What a fit tells its user."""

@@ -91,7 +91,8 @@ def regress(
         ends: zero and one inflation. `ordered` masses follow the predictor, `inflated` ones are
             constant, and `regressed` ones have their own coefficients for the fixed terms.
         weights: a column, or an array, that multiplies each row's log likelihood. The fractional
-            family's errors take only their ratios. A Series must have the data's index.
+            family's errors take only their ratios. A Series must have the data's index. A row of
+            weight 0 still contributes its levels.
         resolution: the response was rounded to this, so the likelihood is P(y ± resolution / 2).
         interval: two columns, such as the limits of cover classes, that enclose the response.
         percent: the response, and any interval or resolution, runs to 100. Results run to 1.

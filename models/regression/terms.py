@@ -340,10 +340,13 @@ class Fixed(Term[np.ndarray]):
         # A constant column has no sd, so its value sets the width of its prior.
         of_constants = np.where(averages != 0, np.abs(averages), 1)
         widths = np.where(spreads > 0, spreads, of_constants)
-        priors = [
-            context.priors.pair(label, (0, _PRIOR_SD * unit / width))
-            for label, width in zip(labels, widths, strict=True)
-        ]
+        prior_sds = _PRIOR_SD * unit / widths
+        overflows = ~np.isfinite(prior_sds) | (prior_sds == 0)
+        if overflows.any():
+            term = encoding.names[overflows.argmax()]
+            raise ValueError(f"The values of {term!r} are too large or too small. Rescale them.")
+        pairs = zip(labels, prior_sds, strict=True)
+        priors = [context.priors.pair(label, (0, sd)) for label, sd in pairs]
         # The centre goes into the shift where the intercept is centred, and else into its start.
         shift = centre * centred * intercept
         start = intercept * (0 if centred else centre * scales)

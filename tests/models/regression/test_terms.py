@@ -77,3 +77,10 @@ def test_a_boundary_with_no_weight_gets_no_mass():
     model = Specification("y ~ x", ends="ordered", weights="n").build(data).model
     assert model.distribution.boundaries.labels == ["one"]
     assert all(np.isfinite(site.start).all() for site in model.sites)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("factor", ["1e200", "1e-320"])
+def test_a_covariate_whose_scale_overflows_is_refused(factor):
+    with pytest.raises(ValueError, match="too large or too small"):
+        Specification(f"y ~ 0 + I(x * {factor})", allow_collinear=True).build(formulas.table())

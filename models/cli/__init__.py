@@ -16,7 +16,11 @@ __all__ = ["main"]
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="cb-ppl", description="Models for data in [0, 1], on the continuous Bernoulli."
+        prog="cb-ppl",
+        description="Models for data in [0, 1], built on the continuous Bernoulli.",
+        epilog="A fit's files replace the earlier ones only once all are written. They keep their "
+        "permissions and symbolic links. A killed run may leave a hidden *.partial file, which you "
+        "can delete.",
     )
     parser.add_argument("--version", action="version", version=cb_ppl.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

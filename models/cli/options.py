@@ -66,8 +66,9 @@ def add_table(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `read_table` takes."""
     group = parser.add_argument_group(
         "reading a table, where it is ambiguous",
-        "For notes under the header, list their rows: --skiprows 1,2. For a GEO series matrix, "
-        "give --skiprows the number of lines above ID_REF, and --skipfooter 1.",
+        "For notes under the header, list their rows from 0: --skiprows 1,2 or for one row "
+        "--skiprows=1, with its comma. For a GEO series matrix, give --skiprows the number of "
+        "lines above ID_REF, and --skipfooter 1.",
     )
     group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")
@@ -76,7 +77,7 @@ def add_table(parser: argparse.ArgumentParser) -> None:
         "--header", type=_header, metavar="N", help="its row, from 0 among those kept; or 'none'"
     )
     group.add_argument(
-        "--skiprows", type=_rows, metavar="N", help="skip N rows; or from 0, rows 1,2 or row 1,"
+        "--skiprows", type=_rows, metavar="N", help="skip the first N rows, or those listed"
     )
     group.add_argument(
         "--skipfooter", type=int, metavar="N", help="skip the last N rows; 0 keeps a Total row"

@@ -79,6 +79,7 @@ def read_table(
     Args:
         path: the file.
         labels: columns that hold labels, which stay as typed: 1.1 and 1.10 are then two groups.
+            The models keep North and north apart too, but warn of such labels.
         sep: the one character between cells. By default it is a tab, a semicolon, a bar, a comma
             or, between numbers, spaces.
         decimal, thousands: the marks in numbers. They do not apply to a workbook's numeric cells.

@@ -75,7 +75,10 @@ def to_arviz(
     observed: Mapping[str, Variable],
     attrs: Mapping[str, Any],
 ) -> InferenceData:
-    """Make ArviZ data with no pointwise groups. `dims` names the axes of variables with any."""
+    """Make ArviZ data with no pointwise groups. `dims` names the axes of variables with any.
+
+    ArviZ's `from_dict` takes other arguments in 0.23 and 1.x, and stamps each group with the time.
+    """
     chains, count = next(iter(draws.values.values())).shape[:2]
     labels = {"chain": np.arange(chains), "draw": np.arange(count)}
     labels |= {dim: _storable(values) for dim, values in coords.items()}

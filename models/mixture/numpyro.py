@@ -4,7 +4,7 @@
 from cb_ppl.numpyro import ContinuousBernoulli, ContinuousBinomial, LogitCBeta, ZeroOneInflated
 
 # isort: split
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -109,7 +109,7 @@ class Mixture:
             strength = 1 / jnp.maximum(abs(logits), 100)
             prior = LogitCBeta(strength, strength, 0.0)
         elif not isinstance(prior, dist.Distribution):
-            if not isinstance(prior, Sized) or len(prior) != 3:
+            if not hasattr(prior, "__len__") or len(prior) != 3:
                 raise TypeError(f"prior must be a NumPyro distribution or (α, β, ν), not {prior}.")
             prior = LogitCBeta(*prior)
         priors = {

@@ -120,9 +120,8 @@ def infer(
     values = _capped(values, options["max_logit"])
     relabel(values, family, start.parameters)
     chains = (_at(values, chain, start.parameters) for chain in range(fitting.chains))
-    draws.values = values | {
-        "means": np.stack([family.distribution(chain).mean for chain in chains])
-    }
+    means = np.stack([family.distribution(chain).mean for chain in chains])
+    draws.values = values | {"means": means}
 
     def states(sample: arviz.Sample) -> list[em.State]:
         return [

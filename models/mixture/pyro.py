@@ -4,7 +4,7 @@
 from cb_ppl.pyro import ContinuousBernoulli, ContinuousBinomial, LogitCBeta, ZeroOneInflated
 
 # isort: split
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -132,7 +132,7 @@ class Mixture:
             strength = 1 / logits.abs().clamp_min(100)
             prior = LogitCBeta(strength, strength, 0.0)
         elif not isinstance(prior, torch.distributions.Distribution):
-            if not isinstance(prior, Sized) or len(prior) != 3:
+            if not hasattr(prior, "__len__") or len(prior) != 3:
                 raise TypeError(f"prior must be a Pyro distribution or (α, β, ν), not {prior!r}.")
             prior = LogitCBeta(*logits.new_tensor(prior).unbind())
         priors = {

@@ -63,8 +63,8 @@ class VAE(nn.Module):
         scores = (x - self.centre) / self.spread / (1 if x.shape[1] < 100 else 4)
         loc, raw_scale = self.encoder(scores).chunk(2, dim=-1)
         scale = nn.functional.softplus(raw_scale) + 1e-6
-        law = self.head(self.decoder(loc + scale * torch.randn_like(loc)))
-        fit = law.log_prob(dequantize(x, LEVELS) if self.dequantised else x).sum()
+        d = self.head(self.decoder(loc + scale * torch.randn_like(loc)))
+        fit = d.log_prob(dequantize(x, LEVELS) if self.dequantised else x).sum()
         kl = ((loc**2 + scale**2 - 1) / 2 - scale.log()).sum()
         return bits_per_dim(fit - kl, x.numel(), LEVELS if self.dequantised else None)
 

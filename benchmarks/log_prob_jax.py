@@ -18,7 +18,7 @@ LOSSES: dict[str, Callable] = {
     "cb_loss_with_logits": cb_loss_with_logits,
     "the same, levels=256": partial(cb_loss_with_logits, levels=256),
 }
-LAWS: dict[str, Callable] = {
+DISTRIBUTIONS: dict[str, Callable] = {
     # Its check would make these values −∞, as they are not 0 or 1.
     "Bernoulli": lambda logits, x: Bernoulli(logits=logits, validate_args=False).log_prob(x),
     "ContinuousBernoulli": lambda logits, x: ContinuousBernoulli(logits=logits).log_prob(x),
@@ -35,7 +35,7 @@ for size in (100_000, 2_000_000):
     keys = jax.random.split(jax.random.key(0))
     logits = 5 * jax.random.normal(keys[0], [size])
     index = jax.random.randint(keys[1], [size], 0, 256)
-    for title, contenders in {"Losses": LOSSES, "NumPyro's log_prob": LAWS}.items():
+    for title, contenders in {"Losses": LOSSES, "NumPyro's log_prob": DISTRIBUTIONS}.items():
         runners = {
             name: runner(loss, logits, index if name == "Binned" else index / 255)
             for name, loss in contenders.items()

@@ -26,8 +26,8 @@ def model(x=None):
     offsets = pyro.param("offsets", torch.zeros(head.outputs * columns))
     with pyro.plate("rows", rows):
         factors = pyro.sample("factors", dist.Normal(0.0, 1.0).expand([FACTORS]).to_event(1))
-        law = head(factors @ loadings + offsets)
-        pyro.sample("x", law.mask(present).to_event(1), obs=x)
+        d = head(factors @ loadings + offsets)
+        pyro.sample("x", d.mask(present).to_event(1), obs=x)
 
 
 guide = AutoNormal(model)

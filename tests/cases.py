@@ -151,7 +151,7 @@ def our_mixture(b, p):
 
 
 def our_head(b, p, start, direction, family, widths=None, **options):
-    """A head's law with the shape of p. Learned cells get these widths."""
+    """A head's distribution with the shape of p. Learned bins get these widths."""
     design = Design(FAMILIES[family], **options)
     log_widths = None if widths is None else like(np.log(widths) / 10, p)
     return b.Decoded(design, along(p, start, direction), log_widths, -1)
@@ -162,8 +162,8 @@ def sinh_cb(output, x):
 
 
 def censored(loc, scale, x):
-    law = stats.logistic(loc, scale)
-    return np.where(x == 0, law.cdf(0), np.where(x == 1, law.sf(1), law.pdf(x)))
+    d = stats.logistic(loc, scale)
+    return np.where(x == 0, d.cdf(0), np.where(x == 1, d.sf(1), d.pdf(x)))
 
 
 def discretised(loc, scale, levels, x):

@@ -156,7 +156,7 @@ def cobin_cell(order, eta, low, high):
             return mp.exp(-a * max(x, 0)) * total
 
         def between(x, y):
-            """Of a narrow cell near 0, the difference of the cdfs has the digits."""
+            """Of a narrow bin near 0, the difference of the cdfs has the digits."""
             if a and 0 < a * y < order / 2:
                 return mp.gammainc(order, 0, a * y, True) - mp.gammainc(
                     order, 0, a * max(x, 0), True

@@ -62,9 +62,9 @@ def test_jax_computes_on_constants_while_it_traces():
 
 def test_subclasses_share_their_frameworks_shape_and_validation(b64):
     """`_batch_shape` and `_validate_args`, in the back ends' `base.py`."""
-    law = b64.stock.Normal(b64.array([0.0]), 1.0, validate_args=True)
-    law._batch_shape = (3,)
-    assert (law.batch_shape, law._validate_args) == ((3,), True)
+    d = b64.stock.Normal(b64.array([0.0]), 1.0, validate_args=True)
+    d._batch_shape = (3,)
+    assert (d.batch_shape, d._validate_args) == ((3,), True)
 
 
 def test_the_default_of_validation_is_kept_on_the_class(b64):
@@ -76,8 +76,8 @@ def test_the_default_of_validation_is_kept_on_the_class(b64):
 def test_torch_joins_the_shape_of_a_draw():
     """`_extended_shape`, in `torch.base` and its subclasses."""
     torch = pytest.importorskip("torch")
-    law = torch.distributions.Dirichlet(torch.ones(3, 4))
-    assert law._extended_shape(torch.Size([2])) == (2, 3, 4)
+    d = torch.distributions.Dirichlet(torch.ones(3, 4))
+    assert d._extended_shape(torch.Size([2])) == (2, 3, 4)
 
 
 def test_torch_lets_a_module_see_its_state_before_loading_it():

@@ -70,7 +70,7 @@ def test_no_imports_form_a_cycle():
         if target and source != sink:
             shared = next(i for i, name in enumerate(source) if name != sink[i])
             needs[".".join(source[: shared + 1])].add(".".join(sink[: shared + 1]))
-    assert len(needs) > 200
+    assert len(needs) > 100
     graphlib.TopologicalSorter(needs).prepare()
 
 

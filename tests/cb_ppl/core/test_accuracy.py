@@ -119,7 +119,7 @@ def test_inverse_mean_and_its_derivatives(b):
 
 
 @pytest.mark.slow_in_numpyro
-def test_quantiles_reach_both_ends_with_finite_gradients(b):
+def test_quantiles_reach_both_boundaries_with_finite_gradients(b):
     logits = b.array([-1e6, -200, -3, 0, 0.5, 3, 84, 200, 1e6])
     for end in (0, 1):
         u = b.array(np.full(9, end))

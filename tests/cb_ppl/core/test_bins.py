@@ -1,4 +1,4 @@
-"""Probabilities of cells, and the distributions that are built on them."""
+"""Probabilities of bins, and the distributions that are built on them."""
 
 from functools import cache
 
@@ -27,7 +27,7 @@ def cb_cells():
 
 
 @pytest.mark.accuracy
-def test_the_cbs_cells_and_their_gradients_against_mpmath(b):
+def test_the_cbs_bins_and_their_gradients_against_mpmath(b):
     logits, low, high, value, value_scale, slope, slope_scale = cb_cells()
     tolerance, tiny = 1e-12 if b.double else 1e-5, np.finfo(b.dtype).smallest_normal
 
@@ -82,7 +82,7 @@ STEEP = [-1e6, -300, -9, 0, 1.5, 40, 1e5]
     "order", [1, 2, 3, 6, 14, 15, 40, pytest.param(90, marks=pytest.mark.slow)]
 )
 @pytest.mark.slow_in_numpyro
-def test_cobins_cells_against_the_closed_form(b64, order):
+def test_cobins_bins_against_the_closed_form(b64, order):
     d = b64.ours.ContinuousBinomial(order, logits=b64.array(STEEP)[:, None])
     exact = [[float(oracle.cobin_cell(order, eta, *cell)) for cell in HARD] for eta in STEEP]
     found = b64.numpy(d.log_interval(*b64.array(HARD).T))
@@ -92,7 +92,7 @@ def test_cobins_cells_against_the_closed_form(b64, order):
 @pytest.mark.accuracy
 @pytest.mark.parametrize("dispersion", [0.01, 0.5])
 @pytest.mark.slow
-def test_micobins_cells_are_the_mixture_of_cobins(b64, dispersion):
+def test_micobins_bins_are_the_mixture_of_cobins(b64, dispersion):
     b, k = b64, np.arange(1, 201)
     logits, (low, high) = b.array(STEEP)[:, None], b.array(HARD).T
     each = b.ours.ContinuousBinomial(b.array(k[:, None, None]), logits=logits).log_interval(
@@ -143,14 +143,14 @@ def test_cobins_entropy(b64):
 
 
 @given(st.floats(-1e6, 1e6), st.lists(st.floats(0, 1), max_size=6))
-def test_cells_add_up_to_one(eta, cuts):
+def test_bins_add_up_to_one(eta, cuts):
     edges = np.sort([0, *cuts, 1])
     log_probs = core.log_interval(eta, edges[:-1], edges[1:])
     assert (log_probs <= 0).all()
     assert np.exp(log_probs).sum() == pytest.approx(1, abs=1e-9)
 
 
-def test_another_law_is_binned_by_its_cdf(b):
+def test_another_distribution_is_binned_by_its_cdf(b):
     edges = [0, 0.125, 0.5, 1]
     for base, peer in [
         (b.stock.Uniform(b.array(0.25), b.array(0.75)), stats.uniform(0.25, 0.5)),
@@ -180,7 +180,7 @@ def test_masses_beside_a_beta_have_finite_gradients(b):
     np.testing.assert_allclose(b.numpy(b.grad(f)(b.array(p))), slopes, rtol=1e-5)
 
 
-def test_an_end_with_no_mass_keeps_the_bases_density(b):
+def test_a_boundary_with_no_mass_keeps_the_bases_density(b):
     d = b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=b.array(2)), one_logits=0.0)
     expected = [core.log_prob(2.0, 0.0) - np.log(2), -np.log(2)]
     np.testing.assert_allclose(b.numpy(d.log_prob(b.array([0, 1]))), expected, rtol=1e-6)

@@ -196,7 +196,7 @@ def test_the_normaliser_is_computed_once(b64, monkeypatch):
     assert expanded.log_prob(d.icdf(d.cdf(mean))).shape == (3,)
 
 
-def test_the_density_at_an_end_is_its_limit(b64):
+def test_the_density_at_a_boundary_is_its_limit(b64):
     b, ends = b64, b64.array([[0], [1]])
     d = b.ours.CBeta(b.array([1.1, 1, 1]), b.array([1.1, 0.5, 3]), b.array([0, 0, 1]))
     expected = [[-np.inf, np.log(0.5), np.inf], [-np.inf, np.inf, -np.inf]]

@@ -50,7 +50,7 @@ def test_order_one_is_the_continuous_bernoulli(b):
         np.testing.assert_allclose(b.numpy(d.log_prob(y)), expected, rtol=1e-6, atol=1e-6)
 
 
-def test_only_micobin_has_density_at_the_ends(b):
+def test_only_micobin_has_density_at_the_boundaries(b):
     ends, eta = b.array([0, 1]), b.array(-300)
     assert (b.numpy(b.ours.ContinuousBinomial(2, logits=eta).log_prob(ends)) == -np.inf).all()
 

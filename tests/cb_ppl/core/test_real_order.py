@@ -54,7 +54,7 @@ def test_the_score_in_the_order_has_mean_zero_on_its_own_draws(b):
 
 
 @pytest.mark.slow_in_numpyro
-def test_cells_and_entropy(b64):
+def test_bins_and_entropy(b64):
     d = b64.ours.ContinuousBinomial(b64.array(2.25), logits=5.0)
     for cell in [(0, 0.01), (0.3, 0.7), (0.9, 1)]:
         exact, _ = mixed(2.25, lambda k, cell=cell: oracle.cobin_cell(k, 5, *cell))

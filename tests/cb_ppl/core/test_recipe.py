@@ -27,7 +27,7 @@ def test_the_bias_gives_the_mean_back(b):
     np.testing.assert_allclose(plain[[0, 1, 2, 4]], [-2981, -1000, 0, 2981], rtol=1e-4)
 
 
-def test_dequantising_keeps_each_level_in_its_cell(b):
+def test_dequantising_keeps_each_level_in_its_bin(b):
     levels, noise = np.array([0, 7, 255]), np.array([[0], [0.25], [1 - 2**-24]])
     for x in (b.array(levels / 255), levels):
         found = to_numpy(core.dequantize(x, 256, b.array(noise) if x is not levels else noise))
@@ -77,7 +77,7 @@ def test_kl_to_a_beta(b, eta):
     assert found.item() == pytest.approx(exact, rel=1e-9 if b.double else 1e-5)
 
 
-def test_a_rescaled_cb_has_its_entropy_and_scores_both_ends(b):
+def test_a_rescaled_cb_has_its_entropy_and_scores_both_boundaries(b):
     low, high = np.random.default_rng(0).normal(size=200) - 5, np.linspace(0.1, 7, 200)
     d = b.ours.ContinuousBernoulli(logits=b.array(2)).rescaled(b.array(low), b.array(high))
     np.testing.assert_allclose(b.numpy(d.entropy()), core.entropy(2.0) + np.log(high - low), 1e-5)

@@ -1,4 +1,4 @@
-"""Inputs as networks really give them: past an end by rounding, in half precision, or masked."""
+"""Inputs as networks give them: just outside [0, 1], in half precision, or masked."""
 
 from importlib import import_module
 
@@ -15,7 +15,7 @@ def losses(backend):
 
 
 @pytest.mark.parametrize("levels", [None, 256])
-def test_a_target_that_rounding_took_past_an_end_counts_as_that_end(b, losses, levels):
+def test_a_target_that_rounding_took_past_a_boundary_counts_as_that_end(b, losses, levels):
     def loss(target):
         return losses[0](b.array([1e4, -1e4]), b.array(target), levels=levels).sum().item()
 
@@ -43,10 +43,10 @@ def test_a_part_with_a_logit_of_minus_infinity_is_left_out(b, losses, transforme
 
 @pytest.mark.parametrize("half", [pytest.param("float16", marks=pytest.mark.slow), "bfloat16"])
 @pytest.mark.slow_in_numpyro
-def test_shares_in_half_precision_are_taken(b64, backend, half):
+def test_proportions_in_half_precision_are_taken(b64, backend, half):
     shares = b64.array(np.random.default_rng(0).dirichlet(np.ones(7), 50))
     shares = shares.to(getattr(b64.torch, half)) if backend == "pyro" else shares.astype(half)
     kind, flat = b64.ours.ContinuousCategorical, b64.array(np.zeros(7))
     np.testing.assert_allclose(b64.numpy(kind(logits=flat).log_prob(shares)), np.log(720))
-    for law in (kind(probs=shares), kind.from_mean(shares), kind.fit(shares)):
-        np.testing.assert_allclose(b64.numpy(law.mean).sum(axis=-1), 1, rtol=1e-5)
+    for d in (kind(probs=shares), kind.from_mean(shares), kind.fit(shares)):
+        np.testing.assert_allclose(b64.numpy(d.mean).sum(axis=-1), 1, rtol=1e-5)

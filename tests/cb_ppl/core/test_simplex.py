@@ -15,10 +15,10 @@ from ...support import shared
 
 def errors(b, logits, exact):
     """The worst of log Z's, the means' and the covariances', on the scales of the manual."""
-    law = b.ours.ContinuousCategorical(logits=b.array(logits))
-    mean, variance = b.numpy(law.mean), b.numpy(law.variance)
-    covariance = b.numpy(law.covariance_matrix)[..., 0, -1]
-    found = np.c_[b.numpy(law.log_normalizer), mean[:, 0], mean[:, -1], variance[:, 0], covariance]
+    d = b.ours.ContinuousCategorical(logits=b.array(logits))
+    mean, variance = b.numpy(d.mean), b.numpy(d.variance)
+    covariance = b.numpy(d.covariance_matrix)[..., 0, -1]
+    found = np.c_[b.numpy(d.log_normalizer), mean[:, 0], mean[:, -1], variance[:, 0], covariance]
     scale = np.abs(exact)
     scale[:, 0] = np.maximum(scale[:, 0], np.abs(np.max(logits, axis=1))).clip(1)
     # Two small parts are independent to hundreds of digits, and no float has that covariance.
@@ -64,12 +64,12 @@ def test_reference_table(b):
 def test_two_parts_are_the_continuous_bernoulli(b):
     eta, x = b.rounded([-3000, -4, 0, 1e-3, 40]), b.rounded([0, 0.25, 0.5, 1, 1])
     make = b.ours.ContinuousCategorical
-    law, other = (make(logits=b.array(np.c_[e, 0 * e])) for e in (eta, eta[::-1] / 2))
+    d, other = (make(logits=b.array(np.c_[e, 0 * e])) for e in (eta, eta[::-1] / 2))
     one, two = (b.ours.ContinuousBernoulli(logits=b.array(e)) for e in (eta, eta[::-1] / 2))
     pairs = [
-        (law.log_prob(b.array(np.c_[x, 1 - x])), one.log_prob(b.array(x))),
-        (law.entropy(), one.entropy()),
-        (b.kl(law, other), b.kl(one, two)),
+        (d.log_prob(b.array(np.c_[x, 1 - x])), one.log_prob(b.array(x))),
+        (d.entropy(), one.entropy()),
+        (b.kl(d, other), b.kl(one, two)),
     ]
     tolerance = 1e-11 if b.double else 1e-5
     for ours, theirs in pairs:
@@ -94,18 +94,18 @@ def test_the_divergence_keeps_its_digits(b, step):
             for x in logits.tolist()
         ]
         exact = float(mp.fdot(means, (logits - others).tolist()) - log_z + log_other)
-    laws = [b.ours.ContinuousCategorical(logits=b.array(x)) for x in (logits, others)]
-    assert b.kl(*laws).item() == pytest.approx(exact, rel=1e-11 if b.double else 1e-5, abs=0)
+    pair = [b.ours.ContinuousCategorical(logits=b.array(x)) for x in (logits, others)]
+    assert b.kl(*pair).item() == pytest.approx(exact, rel=1e-11 if b.double else 1e-5, abs=0)
 
 
 @pytest.mark.slow_in_numpyro
 def test_derivatives_are_the_mean_and_the_covariance(b):
     logits, make = b.array([0, 0, -1000, -3, -1e4]), b.ours.ContinuousCategorical
-    law, gradient = make(logits=logits), b.grad(lambda x: make(logits=x).log_normalizer)
-    np.testing.assert_allclose(b.numpy(gradient(logits)), b.numpy(law.mean), rtol=1e-5)
+    d, gradient = make(logits=logits), b.grad(lambda x: make(logits=x).log_normalizer)
+    np.testing.assert_allclose(b.numpy(gradient(logits)), b.numpy(d.mean), rtol=1e-5)
     for row in (0, 4):
         found = b.grad(lambda x, row=row: gradient(x)[row])(logits)
-        np.testing.assert_allclose(b.numpy(found), b.numpy(law.covariance_matrix[row]), rtol=1e-4)
+        np.testing.assert_allclose(b.numpy(found), b.numpy(d.covariance_matrix[row]), rtol=1e-4)
 
 
 def test_from_mean_inverts_the_mean_and_its_derivative(b):

@@ -1,4 +1,4 @@
-"""`Binned`, `ZeroOneInflated` and `rescaled` around other laws, and inside others."""
+"""`Binned`, `ZeroOneInflated` and `rescaled` around other distributions, and inside others."""
 
 import mpmath as mp
 import numpy as np
@@ -21,7 +21,7 @@ def test_a_binned_mixture_keeps_its_tails(b):
 
 
 @pytest.mark.parametrize("wrapper", ["Binned", "ZeroOneInflated"])
-def test_a_mixture_of_laws_outside_the_interval_is_refused(b64, wrapper):
+def test_a_mixture_of_distributions_outside_the_interval_is_refused(b64, wrapper):
     normals = mixture(b64, b64.stock.Normal(b64.array([0.2, 0.7]), 1.0))
     with pytest.raises(ValueError, match=r"in \[0, 1\], which Normal"):
         getattr(b64.ours, wrapper)(normals, 4)
@@ -58,26 +58,30 @@ def test_a_binned_beta_and_its_gradient_against_mpmath(b, count):
 
 def test_a_binned_beta_keeps_its_mass_at_large_shapes(b):
     a, other = np.array([[400, 2e4, 2e5, 2e6], [600, 3e4, 3e5, 3e6]])
-    law = b.ours.Binned(b.stock.Beta(b.array(a), b.array(other)), 10)
-    found = np.exp(b.numpy(law.log_prob(b.array(np.arange(10)[:, None]))))
+    distribution = b.ours.Binned(b.stock.Beta(b.array(a), b.array(other)), 10)
+    found = np.exp(b.numpy(distribution.log_prob(b.array(np.arange(10)[:, None]))))
     exact = np.diff(stats.beta(a, other).cdf(np.arange(11)[:, None] / 10), axis=0)
-    # An edge's rounding in float32 is 1e-4 of the narrowest law's sd.
+    # An edge's rounding in float32 is 1e-4 of the narrowest distribution's sd.
     np.testing.assert_allclose(found, exact, rtol=0, atol=1e-8 if b.double else 3e-4)
 
 
-def test_edges_that_are_sums_of_shares_are_taken(b):
+def test_edges_that_are_sums_of_proportions_are_taken(b):
     shares = special.softmax(np.random.default_rng(0).normal(size=(20, 256)), axis=1)
     edges = np.pad(shares.astype(np.float32).cumsum(axis=1), ((0, 0), (1, 0)))
     assert (edges[:, -1] > 1).any() and (edges[:, -1] < 1).any()
-    law = b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=b.array(0)), one_logits=0.0)
-    last = b.ours.Binned(law, b.array(edges)).log_prob(b.array(255))
+    distribution = b.ours.ZeroOneInflated(
+        b.ours.ContinuousBernoulli(logits=b.array(0)), one_logits=0.0
+    )
+    last = b.ours.Binned(distribution, b.array(edges)).log_prob(b.array(255))
     np.testing.assert_allclose(np.exp(b.numpy(last)), 0.5 + shares[:, -1] / 2, rtol=1e-5)
 
 
-def test_unchecked_edges_that_miss_an_end_are_not_stretched(b):
+def test_unchecked_edges_that_miss_a_boundary_are_not_stretched(b):
     flat = b.ours.ContinuousBernoulli(logits=b.array(0))
-    law = b.ours.Binned(flat, b.array([0, 0.25, 0.5]), validate_args=False)
-    np.testing.assert_allclose(np.exp(b.numpy(law.log_prob(b.array([0, 1])))), 0.25, rtol=1e-6)
+    distribution = b.ours.Binned(flat, b.array([0, 0.25, 0.5]), validate_args=False)
+    np.testing.assert_allclose(
+        np.exp(b.numpy(distribution.log_prob(b.array([0, 1])))), 0.25, rtol=1e-6
+    )
 
 
 def test_a_message_shows_the_digits_that_are_wrong(b):
@@ -89,8 +93,8 @@ def test_a_message_shows_the_digits_that_are_wrong(b):
 
 
 @pytest.mark.parametrize(("p", "q"), [((-2, 1), (-2, 1)), ((0, 1), (-1, 3)), ((0.25, 0.5), (0, 1))])
-def test_the_kl_between_rescaled_laws(b, p, q):
-    def law(logit, ends):
+def test_the_kl_between_rescaled_distributions(b, p, q):
+    def distribution(logit, ends):
         cb = b.ours.ContinuousBernoulli(logits=b.array(logit))
         return cb if ends == (0, 1) else cb.rescaled(*map(float, ends))
 
@@ -98,8 +102,8 @@ def test_the_kl_between_rescaled_laws(b, p, q):
         return cases.cb(logit, (x - ends[0]) / np.diff(ends).item()) / np.diff(ends).item()
 
     exact = integrate.quad(lambda x: special.rel_entr(density(3, p, x), density(-5, q, x)), *p)[0]
-    assert b.kl(law(3, p), law(-5, q)).item() == pytest.approx(exact, rel=1e-6)
-    assert p == q or b.kl(law(-5, q), law(3, p)).item() == np.inf
+    assert b.kl(distribution(3, p), distribution(-5, q)).item() == pytest.approx(exact, rel=1e-6)
+    assert p == q or b.kl(distribution(-5, q), distribution(3, p)).item() == np.inf
 
 
 def test_shapes_are_inferred(b64):
@@ -112,14 +116,14 @@ def test_shapes_are_inferred(b64):
     assert ours.ContinuousBinomial.infer_shapes(order=(2, 1), probs=(3,)) == ((2, 3), ())
 
 
-def test_an_end_with_no_mass_has_the_bases_own_density(b64):
+def test_a_boundary_with_no_mass_has_the_bases_own_density(b64):
     """It is log 2 here, except in the oldest NumPyro, whose own Beta gives NaN."""
     base, zero = b64.stock.Beta(b64.array(1.0), b64.array(2.0)), b64.array(0.0)
     found = b64.ours.ZeroOneInflated(base, None, 0.0).log_prob(zero)
     np.testing.assert_allclose(b64.numpy(found) + np.log(2), b64.numpy(base.log_prob(zero)))
 
 
-def test_the_masses_of_nested_laws_add_up(b64):
+def test_the_masses_of_nested_distributions_add_up(b64):
     inner = b64.ours.ZeroOneInflated(b64.ours.ContinuousBernoulli(logits=b64.array(0.0)), 0.0)
     scores = b64.ours.ZeroOneInflated(inner, 0.0, 0.0).log_prob(b64.array([0, 0.5, 1]))
     np.testing.assert_allclose(np.exp(b64.numpy(scores)), [1 / 2, 1 / 6, 1 / 3])

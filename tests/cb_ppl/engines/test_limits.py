@@ -23,7 +23,7 @@ def test_an_automatic_guide_refuses_a_latent_with_masses(b32, backend, guide):
 
 
 @pytest.mark.slow
-def test_a_general_mixture_takes_a_law_with_masses_and_is_binned():
+def test_a_general_mixture_takes_a_distribution_with_masses_and_is_binned():
     numpyro = pytest.importorskip("numpyro")
     from cb_ppl.numpyro import Binned, ContinuousBernoulli, ZeroOneInflated
 
@@ -39,15 +39,15 @@ def test_a_general_mixture_takes_a_law_with_masses_and_is_binned():
 
 def test_an_empty_batch_has_an_empty_density(b32, case):
     is_torchs_beta = case is CASES["binned Beta"]  # which cannot be made empty
-    law = case.make(b32, b32.array(2.0 if is_torchs_beta else np.zeros(0)))
+    d = case.make(b32, b32.array(2.0 if is_torchs_beta else np.zeros(0)))
     x = b32.array(np.array(case.values)[:0])
-    assert law.log_prob(x).shape == (0,)
+    assert d.log_prob(x).shape == (0,)
 
 
 def test_a_deterministic_policy_takes_the_mean(b32):
-    law = b32.ours.ContinuousBernoulli(logits=b32.array([0, 50])).rescaled(-1.0, 1.0)
-    np.testing.assert_allclose(b32.numpy(law.deterministic_sample), [0, 0.96], atol=1e-6)
-    np.testing.assert_allclose(b32.numpy(law.base_dist.deterministic_sample), [0.5, 0.98])
+    d = b32.ours.ContinuousBernoulli(logits=b32.array([0, 50])).rescaled(-1.0, 1.0)
+    np.testing.assert_allclose(b32.numpy(d.deterministic_sample), [0, 0.96], atol=1e-6)
+    np.testing.assert_allclose(b32.numpy(d.base_dist.deterministic_sample), [0.5, 0.98])
 
 
 def test_wrappers_show_what_they_hold(pyro32):
@@ -59,7 +59,7 @@ def test_wrappers_show_what_they_hold(pyro32):
     assert repr(rescaled) == f"Rescaled(base: {cb}, low: -1.0, high: 1.0)"
 
 
-def test_a_forecast_has_the_law_of_its_own_times(pyro32, case):
+def test_a_forecast_has_the_distribution_of_its_own_times(pyro32, case):
     from pyro.contrib.forecast import ForecastingModel
 
     b, (points, weights) = pyro32, case.measure
@@ -117,7 +117,7 @@ def test_numpyros_draws_keep_the_derivative_that_is_right(b32):
     """With a fixed mass of 1/2 at 0, a draw's mean has the slope 1/24 in the base's logit."""
     b, jax, ppl = b32, b32.jax, b32.ppl
 
-    def law(logits, zero=0.0):
+    def d(logits, zero=0.0):
         return b.ours.ZeroOneInflated(b.ours.ContinuousBernoulli(logits=logits), zero).expand(
             [9999]
         )
@@ -129,27 +129,27 @@ def test_numpyros_draws_keep_the_derivative_that_is_right(b32):
         return jax.grad(jax.jit(elbo))(0.0)
 
     def rewarding(p):
-        ppl.factor("reward", ppl.sample("x", law(p).to_event(1)).mean())
+        ppl.factor("reward", ppl.sample("x", d(p).to_event(1)).mean())
 
     def recording(p):
-        ppl.sample("x", law(0.0, p).to_event(1), obs=np.zeros(9999))
-        ppl.deterministic("replicate", law(0.0, p).sample(ppl.prng_key()))
+        ppl.sample("x", d(0.0, p).to_event(1), obs=np.zeros(9999))
+        ppl.deterministic("replicate", d(0.0, p).sample(ppl.prng_key()))
 
-    found = slope(rewarding, lambda p: ppl.sample("x", law(p).to_event(1)))
+    found = slope(rewarding, lambda p: ppl.sample("x", d(p).to_event(1)))
     assert found == pytest.approx(1 / 24, rel=0.05)
     assert slope(recording, lambda p: None) == pytest.approx(9999 / 2)
     with pytest.raises(ValueError, match="Use TraceGraph_ELBO"):
-        slope(rewarding, lambda p: ppl.sample("x", law(0.0, p).to_event(1)))
+        slope(rewarding, lambda p: ppl.sample("x", d(0.0, p).to_event(1)))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*trace to be incorrect")
-def test_a_trace_never_keeps_the_table_of_a_learned_law(pyro32):
+def test_a_trace_never_keeps_the_table_of_a_learned_distribution(pyro32):
     torch, x = pyro32.torch, pyro32.array([0.5, 3])
-    law = pyro32.ours.LogitCBeta(torch.tensor(5.0, requires_grad=True), 5.0, 30.0)
+    d = pyro32.ours.LogitCBeta(torch.tensor(5.0, requires_grad=True), 5.0, 30.0)
     with torch.no_grad():
-        law.log_prob(x)
+        d.log_prob(x)
     with pytest.raises(RuntimeError, match="requires grad as a constant"):
-        torch.jit.trace(lambda x: law.log_prob(x), x)
+        torch.jit.trace(lambda x: d.log_prob(x), x)
 
 
 def test_an_engine_that_we_do_not_know_cannot_differentiate_a_jump():
@@ -160,8 +160,8 @@ def test_an_engine_that_we_do_not_know_cannot_differentiate_a_jump():
     from cb_ppl.numpyro import ContinuousBernoulli, ZeroOneInflated
 
     def draw(zero_logits):
-        law = ZeroOneInflated(ContinuousBernoulli(logits=0.0), zero_logits)
-        return numpyro.handlers.seed(numpyro.sample, 0)("x", law)
+        d = ZeroOneInflated(ContinuousBernoulli(logits=0.0), zero_logits)
+        return numpyro.handlers.seed(numpyro.sample, 0)("x", d)
 
     with pytest.raises(ValueError, match="this engine would give its parameters a wrong gradient"):
         jax.grad(draw)(0.0)

@@ -117,7 +117,7 @@ def test_predictive_draws_follow_the_density(b32, case, parallel):
 
 
 def test_masks_and_nested_plates(b32, case):
-    """The law has one number as its parameter, so that the plates expand it."""
+    """The distribution has one number as its parameter, so that the plates expand it."""
     b, kept = b32, np.array([[1, 0, 1, 1], [0, 0, 1, 0]])
     x = b.array([case.values] * 2)
 
@@ -153,8 +153,8 @@ def test_scan_and_vmap(case):
             return b.log_joint(lambda: scan(step, p, (offsets, x))) / FEW
 
         def mapped(p):
-            laws = b.jax.vmap(lambda offset: case.make(b, p + offset))(offsets)
-            return b.jax.vmap(lambda law, value: law.log_prob(value))(laws, x).mean()
+            distributions = b.jax.vmap(lambda offset: case.make(b, p + offset))(offsets)
+            return b.jax.vmap(lambda d, value: d.log_prob(value))(distributions, x).mean()
 
         def exact(p):
             return log_likelihood(case, p, case.values)

@@ -1,4 +1,4 @@
-"""Heads, against laws that are written from their definitions with SciPy and mpmath."""
+"""Heads, against distributions that are written from their definitions with SciPy and mpmath."""
 
 import itertools
 import pickle
@@ -24,7 +24,7 @@ PIXELS = (255 * RNG.beta([[[0.3]], [[2]], [[5]]], 2, (40, 3, 4, 5))).round() / 2
 
 
 class Exact:
-    """One value's law, as masses at some points and a density between them."""
+    """One value's distribution, as masses at some points and a density between them."""
 
     def __init__(self, output, family, components=1, levels=None, cells="equal", ends=False):
         count = components * SIZES[family]
@@ -42,7 +42,7 @@ class Exact:
     def logistic(self, loc, log_scale):
         if not self.levels:
             return stats.logistic(loc, np.exp(log_scale))
-        top = self.levels - 1  # level k lies in the middle of the k-th of equal cells
+        top = self.levels - 1  # level k lies in the middle of the k-th of equal bins
         return stats.logistic(
             (top * loc + 0.5) / self.levels, top * np.exp(log_scale) / self.levels
         )
@@ -100,7 +100,7 @@ def every_head():
 
 
 def output_for(options):
-    """Smooth laws, with cobin's order below 6, where the reference's knots are known."""
+    """Smooth distributions, with cobin's order below 6, where the reference's knots are known."""
     second = {"cb": [], "cobin": [-1.0, -1.6], "beta": [1.3, 1.6], "logistic": [-1.5, -2.5]}
     first = [1.1, 1.4] if options["family"] == "beta" else [0.8, -0.1]
     count = options["components"]
@@ -123,22 +123,22 @@ def head_with_widths(b, options):
 
 def check_against_the_definition(b, options):
     head, output = head_with_widths(b, options), output_for(options)
-    exact, law = Exact(output, **options), head(b.array(output[None]))
+    exact, d = Exact(output, **options), head(b.array(output[None]))
     x, scores = exact.scores()
     tolerance = 1e-7 if b.double else 1e-5
     assert head.outputs == len(output)
-    np.testing.assert_allclose(b.numpy(law.log_prob(b.array(x))), [scores], tolerance, tolerance)
+    np.testing.assert_allclose(b.numpy(d.log_prob(b.array(x))), [scores], tolerance, tolerance)
     mean = exact.expect(lambda x: x)
     variance = exact.expect(lambda x: (x - mean) ** 2)
-    np.testing.assert_allclose(b.numpy(law.mean), [[mean]], tolerance)
-    np.testing.assert_allclose(b.numpy(law.variance), [[variance]], tolerance)
+    np.testing.assert_allclose(b.numpy(d.mean), [[mean]], tolerance)
+    np.testing.assert_allclose(b.numpy(d.variance), [[variance]], tolerance)
 
     slopes = b.grad(lambda o: head(o).log_prob(b.array(x)))(b.array(output[None]))
     step = 1e-5 * np.linspace(1, 2, len(output))
     rise = Exact(output + step, **options).scores()[1] - Exact(output - step, **options).scores()[1]
     assert b.numpy(slopes)[0] @ step / 1e-5 == pytest.approx(rise.sum() / 2e-5, 1e-4, 1e-4)
 
-    draws = b.numpy(b.sample(law, 4000))
+    draws = b.numpy(b.sample(d, 4000))
     assert draws.shape == (4000, 1, 1)
     assert abs(draws.mean() - mean) < 4 * (variance / 4000) ** 0.5
     assert draws.var() == pytest.approx(variance, rel=0.1)
@@ -174,9 +174,9 @@ def test_so_are_those_of_jax(b, options):
     [(0.3, 1e-4), (0.3, 0.05), (0.999, 0.01), (-0.5, 0.02), (1.2, 0.05), (0.4, 140), (-30, 3)],
 )
 def test_the_logistic_keeps_its_digits_in_float32(loc, scale):
-    law = Logistic(*np.float32([[loc], [scale]]))
+    d = Logistic(*np.float32([[loc], [scale]]))
     with mpmath.workdps(120):
-        loc, scale = (mpmath.mpf(float(x[0])) for x in law.parameters)
+        loc, scale = (mpmath.mpf(float(x[0])) for x in d.parameters)
 
         def above(x):
             return 1 / (1 + mpmath.exp((x - loc) / scale))
@@ -189,9 +189,9 @@ def test_the_logistic_keeps_its_digits_in_float32(loc, scale):
         mean = mean if loc / scale < 100 else loc
         variance = antiderivative(1) - antiderivative(0) - mean**2
         cell = mpmath.log(above(0.75) - above(0.75 + 2**-12))
-    assert law.mean == pytest.approx(float(mean), rel=1e-5, abs=0)
-    assert law.variance == pytest.approx(float(variance), rel=1e-5, abs=0)
-    assert law.log_bin(Bin.of_index(np.float32(3072), 4096)) == pytest.approx(float(cell), 1e-5)
+    assert d.mean == pytest.approx(float(mean), rel=1e-5, abs=0)
+    assert d.variance == pytest.approx(float(variance), rel=1e-5, abs=0)
+    assert d.log_bin(Bin.of_index(np.float32(3072), 4096)) == pytest.approx(float(cell), 1e-5)
 
 
 @pytest.mark.parametrize("output", [[11.0, 11.5], [1.0, 11.5], [-1.0, 9.0]])
@@ -205,7 +205,7 @@ def test_a_tight_beta_keeps_its_digits(b, output):
 
 @pytest.mark.parametrize("moment", ["mean", "variance"])
 def test_the_moments_of_many_values_are_those_of_few(moment):
-    """Many float32 CBs are interpolated, and others are summed a block of cells at a time."""
+    """Many float32 CBs are interpolated, and others are summed a block of bins at a time."""
     edges = np.cumsum(np.r_[0, RNG.random(40)]).astype(np.float32)
     edges, logits = edges / edges[-1], np.sinh(np.linspace(-7, 7, 5000, dtype=np.float32))
     cdf = stats.truncexpon(abs(logits.astype(float)), scale=1 / abs(logits.astype(float))).sf
@@ -217,36 +217,34 @@ def test_the_moments_of_many_values_are_those_of_few(moment):
     mean = (probs * index).sum(axis=0)
     exact = mean if moment == "mean" else (probs * (index - mean) ** 2).sum(axis=0)
     for dtype in (np.float32, float):
-        law = Binned(CB(logits.astype(dtype)), 40, edges.astype(dtype))
-        np.testing.assert_allclose(getattr(law, moment), exact, rtol=2e-5, atol=1e-9)
+        d = Binned(CB(logits.astype(dtype)), 40, edges.astype(dtype))
+        np.testing.assert_allclose(getattr(d, moment), exact, rtol=2e-5, atol=1e-9)
 
 
 @pytest.mark.parametrize("dim", [1, 2, -1])
 def test_the_outputs_vary_slowest_along_any_axis(b64, dim):
     b, x = b64, np.moveaxis(PIXELS[:2, :, None], 1, dim)  # volumes
     loc, log_scale = RNG.random(x.shape), RNG.normal(-2, 0.3, x.shape)
-    law = b.ours.Head("logistic", levels=256, dim=dim)(
-        b.array(np.concatenate([loc, log_scale], dim))
-    )
+    d = b.ours.Head("logistic", levels=256, dim=dim)(b.array(np.concatenate([loc, log_scale], dim)))
     exact = stats.logistic(loc, np.exp(log_scale))
     high, low = np.where(x < 1, exact.cdf(x + 1 / 510), 1), exact.cdf(x - 1 / 510) * (x > 0)
-    np.testing.assert_allclose(b.numpy(law.log_prob(b.array(x))), np.log(high - low), 1e-9)
+    np.testing.assert_allclose(b.numpy(d.log_prob(b.array(x))), np.log(high - low), 1e-9)
 
 
 @pytest.mark.parametrize("backend", ["pyro"], indirect=True)
 @pytest.mark.parametrize("options", list(every_head()))
 def test_an_output_of_zero_suits_the_data_at_any_size(b64, options):
-    """It has each channel's mean, and beats the flat law."""
+    """It has each channel's mean, and beats the flat distribution."""
     x = np.random.default_rng(0).beta([[4.0], [9.0]], [[9.0], [3.0]], (200, 2, 3))
     if "levels" in options:
         x, options = (16 * x).round() / 16, options | {"levels": 17}
     if options["ends"]:
         x[:40] = 0
     head = placed(b64, b64.ours.Head(**options, name=None)).start_from(x)
-    law = head(b64.array(np.zeros((1, 2 * head.outputs, 1))))
-    np.testing.assert_allclose(b64.numpy(law.mean).ravel(), x.mean(axis=(0, 2)), atol=0.06)
+    d = head(b64.array(np.zeros((1, 2 * head.outputs, 1))))
+    np.testing.assert_allclose(b64.numpy(d.mean).ravel(), x.mean(axis=(0, 2)), atol=0.06)
     flat = -np.log(options.get("levels", 1)) - 0.5 * options["ends"] * ("levels" not in options)
-    assert law.log_prob(b64.array(x)).mean() > flat
+    assert d.log_prob(b64.array(x)).mean() > flat
 
 
 @pytest.mark.parametrize("family", SIZES)
@@ -286,7 +284,7 @@ def test_the_rounding_of_a_narrow_type_is_not_taken_for_levels():
     assert "levels=256" in repr(ours.Head.for_data(torch.tensor(PIXELS).half()))
 
 
-def test_cells_that_pyros_store_already_has_are_not_used_silently():
+def test_bins_that_pyros_store_already_has_are_not_used_silently():
     torch, ours = pytest.importorskip("torch"), pytest.importorskip("cb_ppl.pyro")
     first, second = (ours.Head(levels=3, cells="learned") for _ in range(2))
     with warnings.catch_warnings(action="error"):
@@ -359,18 +357,18 @@ def test_bad_options_and_data_are_named(b64, make, message):
 
 
 @pytest.mark.slow_in_numpyro
-def test_a_beta_of_tiny_shapes_draws_both_ends(b):
-    law = b.ours.Head("beta", levels=2)(b.array([[-11.0, -11.0 + np.log(3)]]))
-    assert b.numpy(b.sample(law, 4000)).mean() == pytest.approx(0.25, abs=0.03)
+def test_a_beta_of_tiny_shapes_draws_both_boundaries(b):
+    d = b.ours.Head("beta", levels=2)(b.array([[-11.0, -11.0 + np.log(3)]]))
+    assert b.numpy(b.sample(d, 4000)).mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_masked_arrays_and_data_frames(b64):
     table = pd.DataFrame({"a": [0.0, 0.1234, 0.3], "b": [0.5, 0.0, 0.7]})
     head = placed(b64, b64.ours.Head.for_data(np.ma.masked_equal(table.to_numpy(), 0)))
     assert "ends=False" in repr(head)
-    law = head(b64.array(np.zeros((3, 4))))
-    expected = law.log_prob(b64.array(table), mask=b64.array(table) > 0)
-    np.testing.assert_array_equal(*map(b64.numpy, (law.log_prob(table, table > 0), expected)))
+    d = head(b64.array(np.zeros((3, 4))))
+    expected = d.log_prob(b64.array(table), mask=b64.array(table) > 0)
+    np.testing.assert_array_equal(*map(b64.numpy, (d.log_prob(table, table > 0), expected)))
 
 
 def test_a_started_head_knows_its_channels(b64):
@@ -382,8 +380,8 @@ def test_a_started_head_knows_its_channels(b64):
 def test_under_a_transform_what_cannot_be_scored_is_nan(b64):
     for options, x in [({"levels": 3}, [0.5, 0.4, 1.5]), ({"family": "beta"}, [0.5, 0.0, 1.0])]:
         head = b64.ours.Head(**options)
-        law = head(b64.array(np.zeros((1, head.outputs))))
-        scores = b64.numpy(b64.vmap(law.log_prob)(b64.array(x)))
+        d = head(b64.array(np.zeros((1, head.outputs))))
+        scores = b64.numpy(b64.vmap(d.log_prob)(b64.array(x)))
         assert np.isnan(scores).ravel().tolist() == [False, True, True]
 
 
@@ -397,8 +395,8 @@ def test_an_output_that_has_diverged_gives_nan(b64, family):
 
 
 @pytest.mark.slow
-def test_svi_learns_each_heads_own_cells(b64):
-    """Flat CBs make the cells' widths the levels' probabilities."""
+def test_svi_learns_each_heads_own_bins(b64):
+    """Flat CBs make the bins' widths the levels' probabilities."""
     b, shares = b64, {"first": [0.6, 0.1, 0.3], "second": [0.2, 0.2, 0.6]}
     heads = {name: b.ours.Head(levels=3, cells="learned", name=name) for name in shares}
     data = {
@@ -408,8 +406,8 @@ def test_svi_learns_each_heads_own_cells(b64):
 
     def model():
         for name, head in heads.items():
-            law = head(b.array(np.zeros((10, 1)))).to_event(2)
-            b.ppl.sample(name, law, obs=data[name][:, None])
+            d = head(b.array(np.zeros((10, 1)))).to_event(2)
+            b.ppl.sample(name, d, obs=data[name][:, None])
 
     infer = b.ppl.infer
     if hasattr(b, "torch"):
@@ -461,6 +459,6 @@ def test_a_jax_head_is_a_pytree_that_optax_trains():
     state = adam.init(head)
     for _ in range(150):
         head, state = step(head, state)
-    law = jax.jit(lambda head: head(np.zeros((1, 1))))(pickle.loads(pickle.dumps(head)))
-    np.testing.assert_allclose(np.exp(law.log_prob(np.arange(3) / 2)), [[0.6, 0.1, 0.3]], atol=0.01)
-    assert law.sample(jax.random.key(0), (7,)).shape == (7, 1, 1)
+    d = jax.jit(lambda head: head(np.zeros((1, 1))))(pickle.loads(pickle.dumps(head)))
+    np.testing.assert_allclose(np.exp(d.log_prob(np.arange(3) / 2)), [[0.6, 0.1, 0.3]], atol=0.01)
+    assert d.sample(jax.random.key(0), (7,)).shape == (7, 1, 1)

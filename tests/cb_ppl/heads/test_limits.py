@@ -67,7 +67,7 @@ def test_a_logistic_can_fit_inside_a_level_of_16_bits(rows):
     assert head(output).log_prob(x)[0].item() == pytest.approx(exact(-9), abs=1e-3)
 
 
-def test_frozen_cells_stay_frozen_in_pyro_and_a_called_head_pickles():
+def test_frozen_bins_stay_frozen_in_pyro_and_a_called_head_pickles():
     heads = pytest.importorskip("cb_ppl.pyro")
     frozen = heads.Head(levels=4, cells="learned", name="frozen").requires_grad_(False)
     trained = heads.Head(levels=4, cells="learned")
@@ -92,11 +92,11 @@ def test_masked_and_nullable_values_are_missing(b32):
     nullable = pd.DataFrame(x).astype("Float64")
     head = b32.ours.Head.for_data(nullable)
     np.testing.assert_array_equal(head.start, b32.ours.Head.for_data(x).start)
-    law = head(b32.array(np.zeros((3, 2 * head.outputs))))
-    expected = law.log_prob(x, mask=~np.isnan(x))
+    d = head(b32.array(np.zeros((3, 2 * head.outputs))))
+    expected = d.log_prob(x, mask=~np.isnan(x))
     hiding = np.ma.array(np.nan_to_num(x, nan=0.9), mask=np.isnan(x))
-    np.testing.assert_array_equal(law.log_prob(hiding), expected)
-    np.testing.assert_array_equal(law.log_prob(nullable, mask=nullable.notna()), expected)
+    np.testing.assert_array_equal(d.log_prob(hiding), expected)
+    np.testing.assert_array_equal(d.log_prob(nullable, mask=nullable.notna()), expected)
 
 
 def test_a_distribution_with_no_mask_refuses_masked_values():
@@ -108,10 +108,10 @@ def test_a_distribution_with_no_mask_refuses_masked_values():
 def test_doubles_next_to_one_are_scored_by_a_float32_beta(b32, last):
     x = np.array([[1 - 1e-10], [1 - 3e-9], [1 - 1e-7], [last]])
     head = b32.ours.Head.for_data(x)
-    law = head(b32.array(np.zeros((4, head.outputs))))
+    d = head(b32.array(np.zeros((4, head.outputs))))
     a, b, *odds = np.exp(np.asarray(head.start, float))
     expected = stats.beta.logpdf(x[:3], a, b) - np.log1p(sum(odds))
-    np.testing.assert_allclose(law.log_prob(x)[:3], expected, rtol=1e-5)
+    np.testing.assert_allclose(d.log_prob(x)[:3], expected, rtol=1e-5)
 
 
 def test_a_single_exact_end_gets_its_mass():

@@ -134,10 +134,10 @@ def test_a_use_in_inference_mode_leaves_later_gradients_right(name):
     def gradient(first_mode):
         p, x = torch.tensor(0.3, requires_grad=True), torch.tensor(0.8)
         arguments = {"ContinuousBernoulli": [p], "ContinuousBinomial": [3, p]}.get(name, [p, 1, 2])
-        law = getattr(ours, name)(*arguments)
+        distribution = getattr(ours, name)(*arguments)
         with first_mode():
-            law.log_prob(x)
-        return torch.autograd.grad(law.log_prob(x), p)[0]
+            distribution.log_prob(x)
+        return torch.autograd.grad(distribution.log_prob(x), p)[0]
 
     assert gradient(torch.inference_mode) == gradient(torch.enable_grad) != 0
 

@@ -64,11 +64,11 @@ def test_devices_cannot_be_mixed(device):
 
 
 @pytest.mark.parametrize("name", [n for n in CASES if n != "categorical" and "head" not in n])
-def test_a_law_of_plain_numbers_follows_the_data(device, name):
+def test_a_distribution_of_plain_numbers_follows_the_data(device, name):
     """The categorical and the heads have vectors, which stay where they are, as in torch."""
     case, b = CASES[name], Pyro("float32", "cpu")
-    law, x = case.make(b, b.array(case.parameters[2])), b.array(case.values).to(device)
-    for perhaps_expanded in (law, law.expand((4,))):
+    d, x = case.make(b, b.array(case.parameters[2])), b.array(case.values).to(device)
+    for perhaps_expanded in (d, d.expand((4,))):
         log_prob = perhaps_expanded.log_prob(x)
         assert log_prob.device == x.device
         np.testing.assert_allclose(

@@ -24,7 +24,7 @@ def test_draws_of_several_orders_at_once(logit):
 
 
 def test_draws_need_no_exact_expm1_from_an_accelerator(monkeypatch):
-    """Apple's is exp(x) − 1, which put the draws at small logits on an end."""
+    """Apple's is exp(x) − 1, which put the draws at small logits on a boundary."""
     import array_api_compat.torch as xp
 
     from cb_ppl.core import numerics
@@ -36,5 +36,5 @@ def test_draws_need_no_exact_expm1_from_an_accelerator(monkeypatch):
     monkeypatch.setattr(xp, "expm1", lambda x: x.exp() - 1)
     torch.testing.assert_close(numerics.expm1(x), exact, rtol=4e-7, atol=0)
     logits = torch.full((4000,), 1e-9)
-    for law in (ContinuousBernoulli(logits=logits), ContinuousBinomial(2, logits=logits)):
-        assert abs(law.sample().mean() - 0.5) < 0.03
+    for d in (ContinuousBernoulli(logits=logits), ContinuousBinomial(2, logits=logits)):
+        assert abs(d.sample().mean() - 0.5) < 0.03

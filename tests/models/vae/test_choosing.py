@@ -149,7 +149,7 @@ def test_an_own_decoder_is_made_for_the_choice_or_told_of_it(tmp_path, rule):
 
 
 @pytest.mark.parametrize("name", ["cobin", "beta", "cb-mixture"])
-def test_the_ends_start_at_their_shares(tmp_path, name):
+def test_the_boundaries_start_at_their_proportions(tmp_path, name):
     run = train(WITH_ZEROS, tmp_path, likelihood=name, ends=True, learning_rate=1e-9, **TINY)
     likelihood, start = run.vae.likelihood, run.vae.decoder.bias.detach()[None]
     zeros = likelihood.distribution(start).log_prob(0.0).exp()[0].detach()
@@ -190,7 +190,7 @@ def test_with_no_options_a_tables_gaps_get_narrow_intervals(tmp_path):
     assert 0.85 < ((lower <= table) & (table <= upper))[gaps].mean() < 0.95
 
 
-def test_tiny_shares_get_a_beta(tmp_path):
+def test_tiny_proportions_get_a_beta(tmp_path):
     x = np.random.default_rng(0).beta(5, 5e4, (40, 3))
     assert train(x, tmp_path / "a", likelihood="auto", **TINY).vae.settings.likelihood == "beta"
     with pytest.raises(ValueError, match="does not mix"):

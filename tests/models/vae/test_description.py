@@ -48,7 +48,7 @@ def test_a_stored_run_resumes_to_its_weights(tmp_path, name):
 
 
 @pytest.mark.usefixtures("no_pictures")
-def test_a_logistic_that_ignored_its_learned_cells_goes_on_without_them(tmp_path):
+def test_a_logistic_that_ignored_its_learned_bins_goes_on_without_them(tmp_path):
     out = shutil.copytree(FIXTURES / "run_v3/logistic", tmp_path / "run")
     assert json.loads((out / "settings.json").read_text())["settings"]["cells"] == "learned"
     data, _ = expected("run_v3/logistic")
@@ -79,6 +79,6 @@ def test_a_stored_logistic_on_16_bits_keeps_its_floor():
     np.testing.assert_allclose(scores, stored["scores"], atol=1e-3)
 
     new = VAE(1, levels=65536, likelihood="logistic", hidden_dim=1).likelihood
-    law = new.distribution(torch.tensor([[0.0, -12.0]]))
+    d = new.distribution(torch.tensor([[0.0, -12.0]]))
     exact = -np.log1p(np.exp(-0.5 / 65535 / np.exp(-12)))  # the first cell holds the left tail
-    assert law.log_prob(torch.zeros(1, 1)).item() == pytest.approx(exact, abs=1e-4)
+    assert d.log_prob(torch.zeros(1, 1)).item() == pytest.approx(exact, abs=1e-4)

@@ -14,7 +14,7 @@ DRAWS = 4000
 
 @pytest.mark.parametrize("name", ["cobin", "cobin-local", "beta", "cb-mixture", "gaussian"])
 @torch.no_grad()
-def test_each_cell_is_drawn_from_its_own_law(name):
+def test_each_cell_is_drawn_from_its_own_distribution(name):
     likelihood = VAE(4, likelihood=name, hidden_dim=2).likelihood
     if name == "cobin":
         likelihood.weights["log_order"].copy_(torch.tensor([0.05, 0.2, 0.35, 0.5]))
@@ -22,8 +22,8 @@ def test_each_cell_is_drawn_from_its_own_law(name):
     items, columns = np.array([0, 0, 2, 2]), np.array([1, 3, 0, 1])
 
     draws = likelihood.sample_at(output.expand(DRAWS, -1, -1), items, columns)
-    law = likelihood.distribution(output)
-    mean, sd = (x[items, columns] for x in (law.mean, law.stddev))
+    d = likelihood.distribution(output)
+    mean, sd = (x[items, columns] for x in (d.mean, d.stddev))
     assert ((draws.mean(dim=0) - mean).abs() < 4.5 * sd / DRAWS**0.5).all()
     assert_close(draws.std(dim=0), sd, rtol=0.1, atol=0)
 

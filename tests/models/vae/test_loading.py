@@ -103,14 +103,14 @@ def test_values_between_a_runs_levels_are_not_scored(tmp_path):
 
 
 @pytest.mark.parametrize("likelihood", ["cobin", "beta"])
-def test_a_value_next_to_an_end_can_be_trained_on(tmp_path, likelihood):
+def test_a_value_next_to_a_boundary_can_be_trained_on(tmp_path, likelihood):
     x = X.copy()
     x[::2, 0], x[1::2, 0] = 1 - 1e-9, 1e-60
     run = train(x, tmp_path, likelihood=likelihood, **TINY)
     assert np.isfinite(run.score(x, draws=1)).all(axis=None)
 
 
-def test_only_an_end_becomes_an_end_in_float32():
+def test_only_a_boundary_becomes_a_boundary_in_float32():
     items = load_data(np.array([[0, 1e-60, 0.3, 1 - 1e-9, 1, np.nan]])).train
     least, most = np.float32(2**-126), np.float32(1 - 2**-24)
     vaes = (VAE(6, settings=Settings(hidden_dim=1, clip_data=by)) for by in (0, 1e-50))
@@ -119,7 +119,7 @@ def test_only_an_end_becomes_an_end_in_float32():
     np.testing.assert_array_equal(clipped[0], np.float32([least, least, 0.3, most, most, np.nan]))
 
 
-def test_an_end_among_the_held_out_items_is_found_before_training(tmp_path):
+def test_a_boundary_among_the_held_out_items_is_found_before_training(tmp_path):
     held_out = X.copy()
     held_out[7, 1] = 1
     data = Dataset(load_data(X).train, load_data(held_out).train)

@@ -51,14 +51,14 @@ def test_adding_ends_keeps_the_other_outputs_and_the_orders(continued, network):
     ("second", "cells_are_kept"),
     [({"components": 2}, True), ({"likelihood": "logistic-mixture"}, False)],
 )
-def test_learned_cells_stay_within_their_family(continued, second, cells_are_kept):
+def test_learned_bins_stay_within_their_family(continued, second, cells_are_kept):
     old, new, _ = continued(PIXELS, {"likelihood": "cb-mixture", "cells": "learned"}, second)
     name = "likelihood_weights.widths"
     assert_close(new[name], old[name] if cells_are_kept else 0 * old[name])
     assert new[LAST].abs().max() < 1e-9
 
 
-def test_outputs_that_suited_learned_cells_do_not_suit_equal_ones(continued):
+def test_outputs_that_suited_learned_bins_do_not_suit_equal_ones(continued):
     *_, said = continued(PIXELS, {"likelihood": "logistic", "cells": "learned"}, {"cells": "equal"})
     assert "Started afresh: the decoder's last layer." in said
 

@@ -9,6 +9,7 @@ import runpy
 import sys
 import warnings
 from types import SimpleNamespace
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -16,6 +17,8 @@ import pytest
 
 import cb_models
 import cb_ppl
+from cb_models.regression.families import FAMILIES
+from cb_models.regression.specification import TERMS
 
 from .support import ROOT
 
@@ -65,8 +68,9 @@ def test_every_public_name_is_in_the_reference():
 @pytest.mark.parametrize("page", PAGES, ids=by_name)
 def test_page(page):
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(block, names)
+    with mock.patch.dict(FAMILIES), mock.patch.dict(TERMS):  # extending.md adds to them
+        for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            exec(block, names)
 
 
 def first_example(page):

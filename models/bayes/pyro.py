@@ -23,7 +23,7 @@ def model(
 
     Args:
         x: values in [0, 1], or None to generate them.
-        prior: any Pyro distribution of the logit. To generate a table, expand it to (columns,).
+        prior: any distribution of the logit. To generate a table, expand it to (columns,).
         weights: how often each row counts: a positive number, or one for each row.
         size: the number of rows to generate.
 
@@ -96,11 +96,11 @@ def grouped_guide(
 
 def _for_columns(prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
     """Return the prior of all columns' logits as one event."""
-    if not isinstance(prior, dist.Distribution):
-        raise TypeError("The prior must come from pyro.distributions, not torch.distributions.")
     if x is not None and not prior.event_shape:
         prior = prior.expand(x.shape[1:])
-    return prior.to_event()
+    if isinstance(prior, dist.Distribution):
+        return prior.to_event()
+    return dist.Independent(prior, len(prior.batch_shape))  # it gives torch's own Pyro's methods
 
 
 def _before_rows(value: Tensor, event_dim: int) -> Tensor:

@@ -53,6 +53,21 @@ def test_each_row_is_a_continuous_bernoulli(user, mine):
     np.testing.assert_allclose(log_probs, cb_log_prob(GROUP_LOGITS[GROUPS], GROUPED), atol=1e-5)
 
 
+def test_pyros_pairs_take_a_prior_from_torch():
+    pyro, torch = pytest.importorskip("pyro"), pytest.importorskip("torch")
+    from cb_models.bayes import pyro as pairs
+
+    def losses(library):
+        pyro.clear_param_store()
+        pyro.set_rng_seed(0)
+        loss, x = pyro.infer.Trace_ELBO().loss, torch.tensor(GROUPED)
+        prior = library.distributions.Normal(x.new_zeros(()), 5.0)
+        grouped = loss(pairs.grouped_model, pairs.grouped_guide, x, prior, groups=GROUPS)
+        return grouped, loss(pairs.model, pairs.guide, x.reshape(-1, 4), prior)
+
+    assert losses(torch) == pytest.approx(losses(pyro))
+
+
 def test_the_models_generate(user, mine):
     prior = user.dist.Normal(user.array([-5.0, 8.0]), 0.01)
     x = user.predictive(mine.model, 50)(None, prior, size=100)["x"]

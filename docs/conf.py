@@ -1,5 +1,6 @@
 """The site is built from the repository's root, so that the pages' relative links hold in both."""
 
+from dataclasses import fields
 from typing import Any
 
 from docutils import nodes
@@ -13,6 +14,8 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx
 root_doc = "docs/index"
 include_patterns = ["*.md", "docs/*.md", "docs/reference/*.md", "notebooks/*.ipynb"]
 html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["site.css"]
 html_show_copyright = False
 html_math_renderer = "mathml"
 myst_enable_extensions = ["dollarmath"]
@@ -31,7 +34,8 @@ napoleon_custom_sections = [("Attributes", "params_style")]
 def _formula(translator: Any, node: nodes.Element) -> None:
     """Write it as MathML, which a browser draws with no script and no network."""
     display = "block" if isinstance(node, nodes.math_block) else "inline"
-    translator.body.append(convert(node.astext(), display=display))
+    mathml = convert(node.astext(), display=display)
+    translator.body.append(mathml.replace("<mi>&#x0007E;</mi>", "<mo>∼</mo>"))  # a relation
     raise nodes.SkipNode
 
 
@@ -50,7 +54,14 @@ def _index(app: Any, kind: str, name: str, module: Any, options: Any, lines: lis
         lines.append("")
 
 
+def _settings(app: Any, kind: str, name: str, obj: Any, options: Any, lines: list[str]) -> None:
+    """List the VAE's settings with the text of `--help`."""
+    if name == "cb_models.vae.Settings":
+        lines += ["", *(f":param {one.name}: {one.metadata['help']}" for one in fields(obj)), ""]
+
+
 def setup(app: Any) -> None:
     app.add_html_math_renderer("mathml", (_formula, None), (_formula, None))
     app.connect("autodoc-process-docstring", _index)
+    app.connect("autodoc-process-docstring", _settings)
     app.connect("autodoc-skip-member", _foreign)

@@ -10,10 +10,10 @@ __all__ = ["VAE"]
 
 
 class VAE(Autoencoder):
-    """Hand `.model` and `.guide` to `numpyro.infer.SVI`. Both take a batch x; NaN is missing.
+    """A VAE whose `.model` and `.guide` go to `numpyro.infer.SVI`.
 
-    They also take a `condition` of shape (items, numbers), which goes to both networks.
-    `Autoencoder` documents the arguments: the networks, the prior and the likelihood.
+    Both take a batch x, in which NaN is missing, and any `condition` of shape (items, numbers).
+    `Autoencoder` documents the networks, the prior and the likelihood.
 
     >>> import jax
     >>> from numpyro.infer import SVI, Predictive, Trace_ELBO

@@ -14,10 +14,10 @@ __all__ = ["VAE", "HierarchicalVAE"]
 
 
 class VAE(Autoencoder):
-    """Hand `.model` and `.guide` to `pyro.infer.SVI`. Both take a batch x; NaN is missing.
+    """A VAE whose `.model` and `.guide` go to `pyro.infer.SVI`.
 
-    With `conditions`, they also take a `condition` of shape (items, conditions). `Autoencoder`
-    documents the arguments: the networks, the prior and the likelihood.
+    Both take a batch x, in which NaN is missing. With `conditions`, they also take a `condition` of
+    shape (items, conditions). `Autoencoder` documents the networks, the prior and the likelihood.
 
     >>> import torch
     >>> vae = VAE(64, latent_dim=2)

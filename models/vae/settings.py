@@ -141,7 +141,7 @@ class TrainingSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(TrainingSettings, DataSettings, ModelSettings):
-    """The model and the training recipe; `cb-ppl vae train --help` explains each field.
+    """The model and the training recipe. Each field is a flag of `cb-ppl vae train` too.
 
     The defaults are those of a `VAE` on its own. `train` has data, and so defaults to
     `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`.

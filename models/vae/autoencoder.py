@@ -28,21 +28,19 @@ from .settings import ModelSettings, Settings
 
 require("pyro")
 
-
 __all__ = ["Autoencoder"]
 
 _MIN_DRAWS = 20_000
 """The mixture prior is fitted to at least this many draws, so few items give several each."""
 _MATRICES_IN_A_FLOW = 30
 """A flow has about this many weights for each pair of latents."""
-
-OwnDecoder = nn.Module | Callable[[int], nn.Module]
-"""A decoder, or a function that makes one from the number of outputs for each value."""
-
 _ITEMS_PER_COMPONENT = 100
 """With fewer, a component's full covariance would overfit."""
 _ROUGH_FIT = {"max_iter": 40, "tol": 0.01}
 """EM stops once a step gains under 0.01 nats, which is nothing beside an item's ELBO."""
+
+OwnDecoder = nn.Module | Callable[[int], nn.Module]
+"""A decoder, or a function that makes one from the number of outputs for each value."""
 
 _VAES: WeakSet[nn.Module] = WeakSet()
 _REGISTERED = WeakTensorKeyDictionary()
@@ -139,9 +137,8 @@ class Autoencoder(nn.Module):
             conditions=self.conditions,
         )
         if self.is_hierarchical:
-            return hierarchy.LadderEncoder(sizes, self.settings.dropout), hierarchy.LadderDecoder(
-                sizes
-            )
+            bottom_up = hierarchy.LadderEncoder(sizes, self.settings.dropout)
+            return bottom_up, hierarchy.LadderDecoder(sizes)
         our_encoder, our_decoder = networks.build(sizes, self.settings)
         return (
             our_encoder if encoder is None else encoder,

@@ -124,9 +124,9 @@ def encoder_input(
 
     # As in dropout, observed values are scaled up, so that sums do not depend on their number.
     gaps = xp.astype(missing, x.dtype)
-    share = xp.mean(gaps, axis=-1, keepdims=True)
-    values = x / (1 - share).clip(_MIN_PRESENT, None)
-    mask = _MASK_SCALE * (gaps - share)
+    fraction = xp.mean(gaps, axis=-1, keepdims=True)
+    values = x / (1 - fraction).clip(_MIN_PRESENT, None)
+    mask = _MASK_SCALE * (gaps - fraction)
     return xp.concat([values, mask], axis=-1)
 
 

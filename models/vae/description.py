@@ -103,7 +103,7 @@ def _check_keys(stored: dict[str, Any], path: Path) -> None:
 
 
 def ignored_learned_bins(description: Description) -> bool:
-    """Before version 4, `logistic` had equal cells whatever its settings said."""
+    """Before version 4, `logistic` had equal bins whatever its settings said."""
     return description["version"] < 4 and description["settings"]["likelihood"] == "logistic"
 
 

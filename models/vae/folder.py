@@ -19,6 +19,9 @@ from ..support.files import all_or_none, read_json, remove_partials, write_atomi
 from ..support.messages import listing, warn_of_data
 from . import description
 
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
 METRICS = "metrics.json"
 LOG = "logs/csv/metrics.csv"
 EVENTS = "logs/tensorboard"
@@ -171,10 +174,6 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         part, _, name = key.partition("/")
         getattr(checkpoint, part)[name] = tensor
     return checkpoint
-
-
-if TYPE_CHECKING:
-    from torch.utils.tensorboard import SummaryWriter
 
 
 class Logs:

@@ -157,9 +157,9 @@ def _predicted(
     mean = means.mean(dim=0).cpu().numpy()[rows, columns]
     values = vae.likelihood.sample_at(output, rows, columns).cpu().numpy()
     # With Weibull's plotting positions, the interval covers a new draw with probability `prob`.
-    ends = np.quantile(values, [0.5 - prob / 2, 0.5 + prob / 2], axis=0, method="weibull")
+    bounds = np.quantile(values, [0.5 - prob / 2, 0.5 + prob / 2], axis=0, method="weibull")
     levels = items.levels[rows]
     if items.levels.all() and not vae.likelihood.discrete:  # from bins back to their levels
         mean = (mean * levels - 0.5) / (levels - 1)
-        ends = np.floor(ends * levels) / (levels - 1)
-    return np.stack([mean, *ends]).clip(0, 1).astype(np.float32)
+        bounds = np.floor(bounds * levels) / (levels - 1)
+    return np.stack([mean, *bounds]).clip(0, 1).astype(np.float32)

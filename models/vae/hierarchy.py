@@ -222,9 +222,8 @@ class LadderDecoder(Decoder):
         if details is None:
             details = [z.new_zeros(shape) for shape in self.detail_shapes]
         descent, self._remembered = self._remembered, None
-        is_same = descent and list(map(id, descent.inputs)) == list(
-            map(id, [z, condition, *details])
-        )
+        inputs = [z, condition, *details]
+        is_same = descent and list(map(id, descent.inputs)) == list(map(id, inputs))
         if not (descent and is_same and descent.state.requires_grad == torch.is_grad_enabled()):
             descent = self.descend(z, condition)
             for detail in details:

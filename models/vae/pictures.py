@@ -114,10 +114,10 @@ def _on_main_axes(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def latents_figure(z: np.ndarray, labels: np.ndarray | None) -> Figure:
     figure, (panel,) = panels(size=(6, 5))
-    projected, shares = _on_main_axes(z)
+    projected, explained = _on_main_axes(z)
     x, y = projected.T
     panel.set(title="Latent means")
-    panel.set(xlabel=f"first axis ({shares[0]:.0%})", ylabel=f"second axis ({shares[1]:.0%})")
+    panel.set(xlabel=f"first axis ({explained[0]:.0%})", ylabel=f"second axis ({explained[1]:.0%})")
     codes, names = pd.factorize(np.zeros(len(z)) if labels is None else labels, sort=True)
     size = 8 if len(z) > 500 else 20
     if labels is None or len(names) > _MAX_LABELS:

@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         in_numpyro = "numpyro" in (parameters.get("backend"), parameters.get("sampler"))
-        is_costly = item.get_closest_marker("slow_in_numpyro") or parameters.get("b") == "float64"
+        is_costly = item.get_closest_marker("slow_to_compile") or parameters.get("b") == "float64"
         if in_numpyro and is_costly:
             item.add_marker("slow")
 

@@ -290,10 +290,10 @@ class Contour(NamedTuple):
         curve = hyperbola(q)
         across, up = curve.inverses.like(q)
         # For a term F, the real part of F·z/(q + z) is (q·slope + offset) / |q + z|².
-        slopes = self.real * across - self.imag * up
+        derivatives = self.real * across - self.imag * up
         offsets = self.real * (across**2 + up**2)
         total = xp.zeros_like(q)
-        for node, slope, offset in zip(curve.poles, slopes, offsets, strict=True):
+        for node, slope, offset in zip(curve.poles, derivatives, offsets, strict=True):
             above = q * slope
             below = q + node.real
             above += offset
@@ -545,9 +545,9 @@ def jacobian(logits: Array, x: Array) -> Array:
     t = contour.t + xp.sum(turned, axis=0) / xp.sum(contour.real, axis=0) / contour.sigma
     before, after = gaps[..., :-1, None] + parts_last(t[None], batch) / rooms  # the hazards
 
-    slopes = (like(own, x) * x[..., None, :] + means[1] - means[0]) / after
+    derivatives = (like(own, x) * x[..., None, :] + means[1] - means[0]) / after
     chain = like(np.eye(count - 1), x) - like(np.eye(count - 1, k=-1), x) * (before / after)
-    taken = xp.linalg.solve(chain, slopes)  # the derivative of x₁ + … + xₖ
+    taken = xp.linalg.solve(chain, derivatives)  # the derivative of x₁ + … + xₖ
     zero = xp.zeros_like(taken[..., :1, :])
     # Differences of those sums are the parts' own. A common shift of the logits moves nothing,
     # which gives the last column.

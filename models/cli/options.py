@@ -66,9 +66,9 @@ def add_table(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `read_table` takes."""
     group = parser.add_argument_group(
         "reading a table, where it is ambiguous",
-        "For notes under the header, list their rows from 0: --skiprows 1,2 or for one row "
-        "--skiprows=1, with its comma. For a GEO series matrix, give --skiprows the number of "
-        "lines above ID_REF, and --skipfooter 1.",
+        "To skip notes under the header, list their rows from 0, as in '--skiprows 1,2'. A single "
+        "row needs a comma too: '--skiprows=1,'. For a GEO series matrix, give --skiprows the "
+        "number of lines above ID_REF, and --skipfooter 1.",
     )
     group.add_argument("--sep", metavar="C", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=[".", ","], metavar="C", help="the decimal mark")

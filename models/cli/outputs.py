@@ -14,7 +14,6 @@ from ..support.files import (
     check_writable,
     digest,
     protect,
-    read_json,
     read_versioned,
     write_json,
 )
@@ -26,12 +25,12 @@ _VERSION = 1
 FIT_FOLDERS = ("", *(f"{family}/" for family in choices.REGRESSION_FAMILIES))
 """Where `regress` puts a fit: in the folder itself, or in one for each family."""
 
-_SAVED_FIT = "regression.json", "regression_data.parquet", "posterior.nc"
-_REPORT = "summary.csv", "check.png", "residuals.png", "effects.csv", "map.png"
-_OF_A_FIT = *_SAVED_FIT, *_REPORT, "effect_[0-9]*_*.png"
-_ALWAYS_RECORDED = "report.txt", "tests.csv", "means.csv", "contrasts.csv"
-"""One of these with no entry in the record is always the user's."""
-_OF_REGRESS = [folder + name for folder in FIT_FOLDERS for name in (*_OF_A_FIT, *_ALWAYS_RECORDED)]
+_OF_A_FIT = (
+    *("regression.json", "regression_data.parquet", "posterior.nc"),
+    *("report.txt", "summary.csv", "tests.csv", "means.csv", "contrasts.csv", "effects.csv"),
+    *("check.png", "residuals.png", "map.png", "effect_[0-9]*_*.png"),
+)
+_OF_REGRESS = [folder + name for folder in FIT_FOLDERS for name in _OF_A_FIT]
 PATTERNS = {
     "estimate": ["posterior.nc", "fit.png"],
     "mixture": ["assignments.csv", "mixture.json", "components.png", "bic.csv", "posterior.nc"],
@@ -47,7 +46,7 @@ class Entry(NamedTuple):
     sha256: str | None
     """The file's hash. It is None during the writing, and so after a run that was killed there."""
     adopted: bool = False
-    """True if it comes from a run with no record. It may then be replaced, but is never removed."""
+    """Some stored records have it for a file that may be replaced, but never removed."""
 
 
 def target(out: Path | None, default: Path, suffixes: Collection[str] = ()) -> Path:
@@ -79,8 +78,7 @@ class Results:
 
     A run claims its files before it works, writes them, and then removes those of the earlier
     run that it did not write again. Any other file with the name of a result is an error if this
-    run would write it, and otherwise stays, with a warning. A run with no record is recognised by
-    the files that its command always writes. Its files may be replaced, but are never removed.
+    run would write it, and otherwise stays, with a warning.
 
     Args:
         out: the folder.
@@ -128,7 +126,7 @@ class Results:
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
         has_earlier = any((self.out / name).exists() for name in names)
-        entries = _with_adopted(self.out)
+        entries = read_record(self.out)
         unfinished = dict.fromkeys(names, Entry(self.command, sha256=None))
         with suppress(OSError):  # the next write reports a full disk, by a name that the user knows
             write_record(self.out, entries | unfinished)
@@ -188,7 +186,7 @@ def read_record(out: Path) -> dict[str, Entry]:
     """Read the folder's record, which is empty if it has none."""
     if not (out / RECORD).exists():
         return {}
-    remedy = "Without that file no earlier result is removed: delete it, or change --out."
+    remedy = "Change --out, or delete it and the earlier results."
     try:
         files = read_versioned(out / RECORD, _FORMAT, _VERSION)["files"]
         return {name: Entry(**entry) for name, entry in files.items()}
@@ -211,60 +209,10 @@ def _is_unchanged(path: Path, entry: Entry | None) -> bool:
 def _owners(out: Path) -> dict[str, str]:
     """Return the command that each file belongs to. A file that is not listed is the user's."""
     entries = read_record(out)
-    recorded = {}
     every_pattern = {pattern for patterns in PATTERNS.values() for pattern in patterns}
-    for name in _matching(out, every_pattern):
-        entry = entries.get(name)
-        if entry and (entry.sha256 is None or _is_unchanged(out / name, entry)):
-            recorded[name] = entry.command
-    unrecorded = _unrecorded_owners(out, entries)
-    in_python = _saved_in_python(out, known=unrecorded | recorded)
-    return unrecorded | in_python | recorded
-
-
-def _with_adopted(out: Path) -> dict[str, Entry]:
-    """Return the record plus the files of unrecorded runs, which a new entry would disguise."""
-    entries = read_record(out)
-    unrecorded = {name: command for name, command in _owners(out).items() if name not in entries}
-    return entries | {
-        name: Entry(command, digest(out / name), adopted=True)
-        for name, command in unrecorded.items()
-        if command in PATTERNS and (out / name).is_file()
+    return {
+        name: entry.command
+        for name in _matching(out, every_pattern)
+        if (entry := entries.get(name))
+        and (entry.sha256 is None or _is_unchanged(out / name, entry))
     }
-
-
-def _unrecorded_owners(out: Path, entries: dict[str, Entry]) -> dict[str, str]:
-    """Recognise runs with no record by the files that each command always writes."""
-
-    def has(*names: str) -> bool:
-        return all(name not in entries and (out / name).is_file() for name in names)
-
-    found: dict[str, str] = {}
-    if has(*PATTERNS["estimate"]):
-        found |= dict.fromkeys(PATTERNS["estimate"], "estimate")
-    if has("mixture.json", "assignments.csv"):
-        names = list(PATTERNS["mixture"])
-        if not _was_sampled(out):
-            names.remove("posterior.nc")
-        found |= dict.fromkeys(names, "mixture")
-    for folder in FIT_FOLDERS:
-        if has(folder + "regression.json", folder + "summary.csv", folder + "check.png"):
-            names = _matching(out, [folder + name for name in _OF_A_FIT])
-            if folder:  # a family has its own folder only where several were compared
-                names.append("comparison.csv")
-            found |= dict.fromkeys(names, "regress")
-    return {name: command for name, command in found.items() if name not in entries}
-
-
-def _was_sampled(out: Path) -> bool:
-    """True if the folder's mixture was fitted by SVI or NUTS, and so has a posterior."""
-    with suppress(ValueError, KeyError, TypeError):
-        return read_json(out / "mixture.json")["options"]["method"] != "em"
-    return False
-
-
-def _saved_in_python(out: Path, known: dict[str, str]) -> dict[str, str]:
-    """Find the files of `Regression.save`, which writes no record. No command replaces them."""
-    models = _matching(out, [folder + "regression.json" for folder in FIT_FOLDERS])
-    folders = [name.removesuffix("regression.json") for name in models if name not in known]
-    return {folder + name: "Regression.save" for folder in folders for name in _SAVED_FIT}

@@ -426,8 +426,8 @@ class Regression:
         """Draw the reported parameters from their priors."""
         if self._specification.has_estimates:
             raise ValueError(
-                "Flat priors have no draws. For priors to check, name a family such as the beta, "
-                'without priors="flat".'
+                'The fractional family and priors="flat" have no priors to draw from. Name a '
+                "family such as the beta, with its default priors or your own."
             )
         model = self._built.model
         rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""The conditions of a conditional VAE: labels are one-hot encoded, and amounts standardised."""
+"""The conditions of a conditional VAE: labels are one-hot, and numeric ones standardised."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -201,9 +201,9 @@ def _warn_if_like_labels(column: pd.Series) -> None:
     name, count = column.name, column.nunique()
     if count > 1 and ((column % 1 == 0).all() or 2 * count <= len(column)):
         warn_of_data(
-            f"The condition {name!r} is taken as an amount, with {count} different values. If they "
+            f"The condition {name!r} is taken as numeric, with {count} different values. If they "
             f"are labels, give --factors {name}, which also keeps 1.1 and 1.10 apart. "
-            f"--amounts {name} confirms the amount."
+            f"--amounts {name} confirms that they are numbers."
         )
 
 
@@ -235,7 +235,9 @@ def _amounts(column: pd.Series) -> np.ndarray:
     try:
         values = numbers(column)
     except ValueError as error:
-        raise ValueError(f"{error} An amount needs numbers; for a date, count days.") from None
+        raise ValueError(
+            f"{error} A numeric condition needs numbers; for a date, count days."
+        ) from None
     if not np.isfinite(values).all():
         raise ValueError(f"The condition {column.name!r} has an infinite value.")
     return values
@@ -277,7 +279,7 @@ def _are_alike(label: Any, level: Any) -> bool:
 
 def describe_coding(coding: Coding) -> str:
     """Return a sentence that says how a condition is encoded."""
-    kind = f"the labels {listing(coding['levels'], 5)}" if "levels" in coding else "an amount"
+    kind = f"the labels {listing(coding['levels'], 5)}" if "levels" in coding else "numeric"
     return f"The condition {coding['name']!r} is taken as {kind}."
 
 

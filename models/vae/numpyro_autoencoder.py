@@ -271,7 +271,7 @@ class Autoencoder:
     def load(cls, path: str | Path) -> tuple[Self, Params]:
         """Open a finished run folder as a model and its parameters. torch is not needed.
 
-        Pass a condition as the run encoded it: labels one-hot in sorted order, and an amount
+        Pass a condition as the run encoded it: labels one-hot in sorted order, and a number
         standardised by the mean and sd in settings.json.
 
         Raises:

@@ -285,7 +285,7 @@ def _check_kinds(stored: Description, kinds: Kinds) -> None:
     began = {coding["name"]: "levels" in coding for coding in codings}
     for name, is_factor in kinds_among(kinds, list(began)).items():
         if is_factor != began[name]:
-            kind = "labels" if began[name] else "an amount"
+            kind = "labels" if began[name] else "numeric"
             raise ValueError(
                 f"The run takes the condition {name!r} as {kind}. To change that, train a new one."
             )

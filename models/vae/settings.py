@@ -97,7 +97,7 @@ class ModelSettings:
     )
     missing: str = _option(
         "auto",
-        "how the encoder sees a missing cell: as 0, as the mean, or with a mask (auto)",
+        "how the encoder sees a missing cell: as 0, as the mean, or with a mask, as auto does",
         ("auto", "zero", "mean", "masked"),
     )
     flows: int = _option(0, "autoregressive flow layers in the guide", "[0, 1000]")

@@ -94,7 +94,7 @@ def train(
         factors, amounts: the conditions to encode one-hot, and those to standardise. An array's
             columns are named "0", "1" and so on. By default text, dates, booleans, digits with
             leading zeros and integers with at most 32 distinct values are factors, with at most
-            1,000 labels. To use a date as an amount, give it as a count of days.
+            1,000 labels. To use a date as a number, give it as a count of days.
         **options: fields of `Settings`, and the options of `load_data`. A new run defaults to
             `likelihood="auto"`, `prior="mixture"`, `centre=True` and `learning_rate=0.004`. It has
             30 epochs, or on small data enough for 1,000 steps, up to 300. A table with missing

@@ -8,6 +8,7 @@ import ast
 import itertools
 import keyword
 import re
+import sys
 import unicodedata
 from dataclasses import replace
 from typing import NamedTuple
@@ -62,6 +63,8 @@ _TOKEN = re.compile(
 )
 _CONSTANTS = {"True": True, "False": False, "None": None}
 _KEYWORDS = {"and", "or", "not", "if", "in", "is", "for"}
+_ODD_ESCAPE = SyntaxWarning if sys.version_info >= (3, 12) else DeprecationWarning
+"""How Python warns of a string such as "\\d"."""
 
 
 class _Scanner:
@@ -259,7 +262,7 @@ class _Token(NamedTuple):
     text: str
     start: int
     python: str
-    """What `ast` gets in its place: `_` for any name, and `**` for R's `^`."""
+    """What `ast` gets in its place: `_` for any name, `**` for R's `^`, and `:=` for `=`."""
 
 
 def _python(scanner: _Scanner) -> Node:
@@ -271,8 +274,9 @@ def _python(scanner: _Scanner) -> Node:
     tokens = _tokens(scanner)
     source = "\n".join(token.python for token in tokens[1:])
     try:
-        with ignoring(Warning):  # about escapes such as "\d"
+        with ignoring(_ODD_ESCAPE):
             tree = ast.parse(source, mode="eval").body
+        _separate_keywords(tree)
         node = _Converter(scanner, tokens).convert(tree)
         return replace(node, text=ast.unparse(_Speller(tokens).visit(tree)))
     except (RecursionError, MemoryError):  # the parser reports a full stack as a MemoryError
@@ -283,6 +287,15 @@ def _python(scanner: _Scanner) -> Node:
             advice = "On columns, write &, | and ~, np.where(test, yes, no), or x.isin([...])."
             raise scanner.error(f"Python's {words[0]!r} is not supported", advice) from None
         raise scanner.error("this is not valid Python") from None
+
+
+def _separate_keywords(tree: ast.expr) -> None:
+    """Keywords are parsed as `name := value`, so that as in R they may precede other arguments."""
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call):
+            for named in [one for one in call.args if isinstance(one, ast.NamedExpr)]:
+                call.args.remove(named)
+                call.keywords.append(ast.copy_location(ast.keyword("_", named.value), named))
 
 
 def _tokens(scanner: _Scanner) -> list[_Token]:
@@ -304,7 +317,7 @@ def _tokens(scanner: _Scanner) -> list[_Token]:
         if found["lambda"]:
             raise scanner.error("lambda is not supported", "Write arithmetic, as in I(x**2).")
         text = found[1]
-        python = "_" if found["name"] else "**" if found["power"] else text
+        python = "_" if found["name"] else "**" if found["power"] else ":=" if text == "=" else text
         step = (text in ("(", "[", "{")) - (text in (")", "]", "}"))
         scanner.nest(step)
         depth += step
@@ -395,6 +408,8 @@ class _Speller(ast.NodeTransformer):
             base = ast.unparse(ast.Call(node.left, [], [])).removesuffix("()")
             exponent = ast.unparse(ast.UnaryOp(ast.UAdd(), node.right)).removeprefix("+")
             return self._keeping_brackets(ast.Name(f"{base} ^ {exponent}"), node)
+        if isinstance(node.op, ast.Pow) and isinstance(node.right, ast.UnaryOp):
+            return node  # `ast.unparse` puts such an exponent in brackets
         if isinstance(node.op, ast.BitOr) or self.with_caret.isdisjoint([node.left, node.right]):
             return node
         return self._keeping_brackets(node, node)

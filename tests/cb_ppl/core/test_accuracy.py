@@ -76,7 +76,7 @@ def test_sweep_against_mpmath(b, name):
     assert share <= 1, where
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_reference_table(b):
     table = pd.read_csv(shared("reference/continuous_bernoulli.csv"), dtype=str)
     table = table.astype(dict.fromkeys(table.columns.drop("quantity"), float))  # to the last bit
@@ -85,7 +85,7 @@ def test_reference_table(b):
         assert share <= 1, (name, where)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_characteristic_function(b):
     logits, t = np.meshgrid([-500, -3, -1, 0, 1e-4, 1.5, 40], [-20, -1e-3, 0, 1, 1.9, 2.1])
     d = b.ours.ContinuousBernoulli(logits=b.array(logits))
@@ -97,7 +97,7 @@ def test_characteristic_function(b):
     np.testing.assert_allclose(result, exact, rtol=1e-12 if b.double else 1e-5)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_inverse_mean_and_its_derivatives(b):
     means = b.rounded(
         [1e-12, 1e-4, 0.0199, 0.0201, 0.1, 0.3, 0.343, 0.4999, 0.5, 0.6, 0.98, 1 - 1e-6]
@@ -118,7 +118,7 @@ def test_inverse_mean_and_its_derivatives(b):
     np.testing.assert_allclose(curvature, bends, rtol=10 * rtol)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_quantiles_reach_both_boundaries_with_finite_gradients(b):
     logits = b.array([-1e6, -200, -3, 0, 0.5, 3, 84, 200, 1e6])
     for end in (0, 1):

@@ -42,7 +42,7 @@ def test_the_cbs_bins_and_their_gradients_against_mpmath(b):
 
 @pytest.mark.accuracy
 @pytest.mark.parametrize("bins", [100, 256, [0, 2**-10, 0.25, 0.875, 1]], ids=str)
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_a_binned_cb_against_mpmath(b, bins):
     edges = [mp.mpf(k) / bins for k in range(bins + 1)] if np.ndim(bins) == 0 else bins
     logits, index = (
@@ -81,7 +81,7 @@ STEEP = [-1e6, -300, -9, 0, 1.5, 40, 1e5]
 @pytest.mark.parametrize(
     "order", [1, 2, 3, 6, 14, 15, 40, pytest.param(90, marks=pytest.mark.slow)]
 )
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_cobins_bins_against_the_closed_form(b64, order):
     d = b64.ours.ContinuousBinomial(order, logits=b64.array(STEEP)[:, None])
     exact = [[float(oracle.cobin_cell(order, eta, *cell)) for cell in HARD] for eta in STEEP]
@@ -125,7 +125,7 @@ def test_the_cdf_and_its_gradients(b64, make):
 
 
 @pytest.mark.accuracy
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_cobins_entropy(b64):
     cases = [(1, 3.0), (2, 0.0), (2, -700.0), (3, 5.0), (30, -2.0)]
 

@@ -39,21 +39,21 @@ def assert_close(b, result, exact):
 
 
 @pytest.mark.accuracy
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_against_mpmath(b):
     parameters = np.float32(HARD).astype(float)
     assert_close(b, summaries(b, parameters), [oracle.cbeta(*p) for p in parameters.tolist()])
 
 
 @pytest.mark.accuracy
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_reference_table(b):
     table = pd.read_csv(shared("reference/cbeta.csv")).to_numpy()
     assert_close(b, summaries(b, table[:, :3]), table[:, 3:])
 
 
 @pytest.mark.accuracy
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_log_density_keeps_its_digits_at_large_counts(b):
     parameters = b.rounded([[500, 500, 1000], [400, 600, 1000], [10, 990, 1000], [900, 950, 0]])
     exact = np.array([oracle.cbeta(*p) for p in parameters.tolist()])
@@ -96,7 +96,7 @@ def test_cdf_inverts_icdf(alpha, beta, nu, u):
     assert back == pytest.approx(u, abs=1e-8)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_every_method_matches_the_beta(b):
     alpha, beta, x = np.array([0.75, 2, 300]), np.array([3, 2, 500]), np.array([[0.125], [0.375]])
     d, peer = b.ours.CBeta(b.array(alpha), b.array(beta), 0), stats.beta(alpha, beta)
@@ -131,7 +131,7 @@ def test_entropy_and_kl_with_two_modes(b):
     assert_close(b, b.kl(b.ours.CBeta(*b.array([5, 5.5, 30])), q).item(), exact)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_draws_pass_a_kolmogorov_smirnov_test(b):
     parameters = np.array([*HARD, (400001, 600001, 1e6), (1, 60001, 60000)])
     draws = b.numpy(b.sample(b.ours.LogitCBeta(*b.array(parameters).T), 3000)).astype(float)

@@ -12,7 +12,7 @@ Y = np.array([1e-30, 1e-4, 0.1, 0.25, 1 / 3, 0.5, 0.62, 0.999])
 
 @pytest.mark.accuracy
 @pytest.mark.parametrize("order", [1, 2, 3, 8, 31, 70, 199, 200, 500])
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_cobin_against_exact_fractions(b64, order):
     result = b64.ours.ContinuousBinomial(order, logits=b64.array(-2.5)).log_prob(b64.array(Y))
     exact = [float(oracle.cobin(order, -2.5, y)) for y in Y]
@@ -20,7 +20,7 @@ def test_cobin_against_exact_fractions(b64, order):
 
 
 @pytest.mark.accuracy
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_micobin_against_its_definition(b):
     y, psi = b.rounded(Y), 0.125
     weights = {k: k * mp.mpf(1 - psi) ** (k - 1) for k in range(1, 41)}

@@ -17,7 +17,7 @@ def marked(name):
     if name == "ContinuousBernoulli":
         return name
     return pytest.param(
-        name, marks=pytest.mark.slow if name in SLOW else pytest.mark.slow_in_numpyro
+        name, marks=pytest.mark.slow if name in SLOW else pytest.mark.slow_to_compile
     )
 
 
@@ -53,7 +53,7 @@ def test_density_moments_and_draws_agree(b, case):
     assert stats.kstwo(4000).sf(distance) > 1e-3
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_the_score_has_mean_zero_and_the_fisher_identity_holds(b, case):
     points, weights = case.measure
     # One parameter for each point, so that gradients come entry by entry.
@@ -69,7 +69,7 @@ def test_the_score_has_mean_zero_and_the_fisher_identity_holds(b, case):
     assert -masses @ curvature == pytest.approx(information, rel=1e-3)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_expand_pickle_and_vmap_keep_the_density(b, case):
     make, parameters, points = case.make, case.parameters, case.measure.points
     d, x, event = make(parameters), b.array(points[len(points) // 4]), points.shape[1:]

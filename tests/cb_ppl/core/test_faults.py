@@ -15,49 +15,49 @@ def cb(b):
     return lambda logits: b.ours.ContinuousBernoulli(logits=b.array(logits))
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_kl_of_distant_and_of_close_logits(b, cb):
     assert b.kl(cb(-500), cb(20)).item() == approx(22.178876, rel=1e-6)
     close = np.float32([8.751351, 8.752352])
     assert b.kl(cb(close[0]), cb(close[1])).item() == approx(6.45e-9, rel=1e-3)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_moments_have_gradients_at_steep_logits(b):
     CB, at = b.ours.ContinuousBernoulli, b.array(-100)
     assert b.grad(lambda eta: CB(logits=eta).mean)(at).item() == approx(1e-4, rel=1e-5)
     assert b.grad(lambda eta: CB(logits=eta).variance)(at).item() == approx(2e-6, rel=1e-5)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_variance_near_zero(cb):
     assert cb(-0.004).variance.item() == approx(0.0833333, rel=1e-6)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_draws_have_a_gradient_at_zero(b):
     slope = b.grad(lambda eta: b.sample(b.ours.ContinuousBernoulli(logits=eta), 100_000).mean())
     assert slope(b.array(0)).item() == approx(1 / 12, rel=0.005)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_total_mass_at_logit_50(b, cb):
     x = np.linspace(0, 1, 4097)
     assert integrate.simpson(np.exp(b.numpy(cb(50).log_prob(b.array(x)))), x=x) == approx(1, 1e-5)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_log_survival_far_out(cb):
     assert cb(-500).log_survival(0.5).item() == approx(-250)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_a_grey_value_is_accepted(b):
     d = b.ours.ContinuousBernoulli(probs=b.array(0.3))
     assert d.log_prob(b.array(0.5)).item() == approx(-0.029736123, abs=1e-7)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_kl_with_the_unit_uniform(b, cb):
     uniform = b.stock.Uniform(b.array(0), b.array(1))
     assert b.kl(cb(1), uniform).item() == approx(0.040652, abs=1e-6)
@@ -78,7 +78,7 @@ def test_kl_with_the_unit_uniform(b, cb):
         ("Beta", (2, 3), stats.beta(2, 3), False),
     ],
 )
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_kl_with_stock_distributions(b, cb, eta, name, arguments, peer, ours_first):
     pair = [cb(eta), getattr(b.stock, name)(*map(b.array, arguments))]
     logs = [lambda x: core.log_prob(float(eta), x), peer.logpdf]
@@ -101,18 +101,18 @@ def test_kl_with_stock_distributions(b, cb, eta, name, arguments, peer, ours_fir
         ({"probs": 0.5, "logits": 0.0}, "not both"),
     ],
 )
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_bad_parameters_are_errors(b, options, message):
     with pytest.raises(ValueError, match=message):
         b.ours.ContinuousBernoulli(**options)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_bad_probs_are_not_clipped_when_unchecked(b):
     assert np.isnan(b.ours.ContinuousBernoulli(probs=1.5, validate_args=False).mean.item())
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_saturated_probs_count_as_the_nearest_normal_number(b):
     CB, info = b.ours.ContinuousBernoulli, np.finfo(b.dtype)
     ends = b.array([0, info.smallest_normal / 4, 1])
@@ -124,7 +124,7 @@ def test_saturated_probs_count_as_the_nearest_normal_number(b):
     np.testing.assert_allclose(integrate.simpson(density, x=x, axis=0), 1, rtol=1e-5)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_fit_weighs_rows_and_refuses_an_infinite_answer(b):
     CB = b.ours.ContinuousBernoulli
     x = b.array([[0.1, 0.99], [0.5, 1.0], [0.9, 0.0]])
@@ -139,6 +139,6 @@ def test_fit_weighs_rows_and_refuses_an_infinite_answer(b):
         CB.from_mean(1.0)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_mode(b, cb):
     np.testing.assert_array_equal(b.numpy(cb([-2, 0, 1e-3]).mode), [0, np.nan, 1])

@@ -25,7 +25,7 @@ def mixed(order, log_quantity):
 @pytest.mark.parametrize(
     "order", [1, 4.25, *(pytest.param(k, marks=pytest.mark.slow) for k in (30.75, 499.5, 500))]
 )
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_the_density_and_its_slope_in_the_order(b64, order):
     def log_prob(order):
         return b64.ours.ContinuousBinomial(order, logits=b64.array(-2.5)).log_prob(b64.array(Y))
@@ -53,7 +53,7 @@ def test_the_score_in_the_order_has_mean_zero_on_its_own_draws(b):
     assert abs(score(b.array(4)).item()) < 0.005  # its sd is 0.0011
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_bins_and_entropy(b64):
     d = b64.ours.ContinuousBinomial(b64.array(2.25), logits=5.0)
     for cell in [(0, 0.01), (0.3, 0.7), (0.9, 1)]:

@@ -42,7 +42,7 @@ def test_a_part_with_a_logit_of_minus_infinity_is_left_out(b, losses, transforme
 
 
 @pytest.mark.parametrize("half", [pytest.param("float16", marks=pytest.mark.slow), "bfloat16"])
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_proportions_in_half_precision_are_taken(b64, backend, half):
     shares = b64.array(np.random.default_rng(0).dirichlet(np.ones(7), 50))
     shares = shares.to(getattr(b64.torch, half)) if backend == "pyro" else shares.astype(half)

@@ -43,7 +43,7 @@ def sweep(parts):
 @pytest.mark.parametrize(
     "parts", [9, *(pytest.param(k, marks=pytest.mark.slow) for k in (2, 3, 30, 100, 1000))]
 )
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_against_mpmath(b, parts):
     logits = sweep(parts)
     exact = np.array([oracle.simplex(*row) for row in logits.tolist()])
@@ -60,7 +60,7 @@ def test_reference_table(b):
         assert found.max() <= (1e-12 if b.double else 1e-5)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_two_parts_are_the_continuous_bernoulli(b):
     eta, x = b.rounded([-3000, -4, 0, 1e-3, 40]), b.rounded([0, 0.25, 0.5, 1, 1])
     make = b.ours.ContinuousCategorical
@@ -98,7 +98,7 @@ def test_the_divergence_keeps_its_digits(b, step):
     assert b.kl(*pair).item() == pytest.approx(exact, rel=1e-11 if b.double else 1e-5, abs=0)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_derivatives_are_the_mean_and_the_covariance(b):
     logits, make = b.array([0, 0, -1000, -3, -1e4]), b.ours.ContinuousCategorical
     d, gradient = make(logits=logits), b.grad(lambda x: make(logits=x).log_normalizer)
@@ -128,7 +128,7 @@ def test_draws_have_the_exact_marginals(b, logits):
 
 
 @pytest.mark.parametrize("logits", [[0, 2], [3, -200, 3, 0, -8, 1, 1, 2, -1, 0.5]])
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_the_draws_gradients_average_to_the_covariance(b, logits):
     make, each = b.ours.ContinuousCategorical, b.array(np.tile(logits, (3000, 1)))
     slopes = b.numpy(b.grad(lambda x: b.sample(make(logits=x), 1)[0, :, 1])(each)).astype(float)

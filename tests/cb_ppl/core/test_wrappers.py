@@ -35,7 +35,7 @@ def test_a_binned_rescaled_cb_keeps_its_tails(b):
 
 @pytest.mark.accuracy
 @pytest.mark.parametrize("count", [10, pytest.param(65536, marks=pytest.mark.slow)])
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_a_binned_beta_and_its_gradient_against_mpmath(b, count):
     shapes = [(0.0625, 0.25), (0.5, 4), (1, 1), (2, 3), (40, 1.5), (30, 50)]
     cells = [0, 1, count // 3, count - 2, count - 1]

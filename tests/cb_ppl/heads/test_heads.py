@@ -293,7 +293,7 @@ def test_bins_that_pyros_store_already_has_are_not_used_silently():
         second(torch.zeros(1, 1))
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_missing_values_are_left_out_of_starts_scores_and_gradients(b):
     x = np.moveaxis(PIXELS, 1, -1).reshape(-1, 3)
     gappy = np.r_[x, np.full((2, 3), np.nan)]
@@ -356,7 +356,7 @@ def test_bad_options_and_data_are_named(b64, make, message):
         make(b64.ours.Head)
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_a_beta_of_tiny_shapes_draws_both_boundaries(b):
     d = b.ours.Head("beta", levels=2)(b.array([[-11.0, -11.0 + np.log(3)]]))
     assert b.numpy(b.sample(d, 4000)).mean() == pytest.approx(0.25, abs=0.03)
@@ -386,7 +386,7 @@ def test_under_a_transform_what_cannot_be_scored_is_nan(b64):
 
 
 @pytest.mark.parametrize("family", SIZES)
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_an_output_that_has_diverged_gives_nan(b64, family):
     head = b64.ours.Head(family)
     on_levels = b64.ours.Head(family, levels=3)(b64.array(np.full((1, head.outputs), np.nan)))

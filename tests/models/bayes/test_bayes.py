@@ -172,7 +172,7 @@ def test_warnings():
     assert np.isfinite(idata.posterior["logits"]).all()
 
 
-@pytest.mark.slow_in_numpyro
+@pytest.mark.slow_to_compile
 def test_poor_diagnostics_warn(backend):
     with pytest.warns(FitWarning, match="effective sample size"):
         fit_lambda(draws(1.0, 30), method="nuts", backend=backend, chains=2, warmup=10, draws=10)

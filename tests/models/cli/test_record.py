@@ -102,31 +102,24 @@ def test_a_regression_keeps_its_posterior(no_work, capsys, made_by):
     assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
     assert "also holds 'posterior.nc'" in capsys.readouterr().err
     no_work()
-    author, commands = "regress", [ESTIMATE, (*MIXTURE, "--method=svi")]
-    if made_by == "Python":
-        author, commands = "Regression.save", [*commands, REGRESS]
+    message, commands = "belongs to a run of `regress`", [ESTIMATE, (*MIXTURE, "--method=svi")]
+    if made_by != "the command":
+        message, commands = "would be lost. Move it", [*commands, REGRESS]
     for command in commands:
         assert into_out(*command) == 1
-        assert f"belongs to a run of `{author}`" in capsys.readouterr().err
+        assert message in capsys.readouterr().err
     assert (OUT / "posterior.nc").read_bytes() == posterior
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ESTIMATE,
-        CHOOSING,
-        REGRESS,
-        pytest.param((*REGRESS, "--family=beta"), marks=pytest.mark.slow),
-    ],
-)
-def test_a_folder_with_no_record_accepts_a_rerun(command):
+@pytest.mark.parametrize("command", [ESTIMATE, CHOOSING, REGRESS])
+def test_files_with_the_names_of_a_whole_run_are_the_users(command):
     assert into_out(*command) == 0
-    before = names()
-    for later in (OUT / outputs.RECORD, *OUT.rglob("report.txt")):
-        later.unlink()
-    assert into_out(*command) == 0
-    assert set(outputs.read_record(OUT)) == names() == before
+    (OUT / outputs.RECORD).unlink()
+    for name in names():
+        (OUT / name).write_text("mine")
+    before = contents(OUT)
+    assert into_out(*command) == 1
+    assert contents(OUT) == before
 
 
 def test_a_run_that_was_stopped_accepts_a_rerun(monkeypatch):
@@ -142,9 +135,10 @@ def test_a_run_that_was_stopped_accepts_a_rerun(monkeypatch):
     assert into_out(*REGRESS) == 0
 
 
-def test_what_a_run_with_no_record_left_stays_ours_to_replace():
+def test_an_adopted_file_is_replaced_but_not_removed():
     assert into_out(*CHOOSING) == 0
-    (OUT / outputs.RECORD).unlink()
+    entries = outputs.read_record(OUT)
+    outputs.write_record(OUT, {name: one._replace(adopted=True) for name, one in entries.items()})
     assert into_out(*MIXTURE) == into_out(*MIXTURE) == 0
     assert "bic.csv" in names()
     assert into_out(*CHOOSING) == 0

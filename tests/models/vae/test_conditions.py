@@ -31,7 +31,7 @@ def written(path, **columns):
 @pytest.mark.parametrize("values", [np.arange(40), np.arange(40.0), [1.1, 1.2] * 20])
 def test_an_amount_that_looks_like_labels_is_told(values):
     column = pd.Series(values, name="donor")
-    with pytest.warns(DataWarning, match="taken as an amount.*--factors donor.*--amounts donor"):
+    with pytest.warns(DataWarning, match="taken as numeric.*--factors donor.*--amounts donor"):
         assert fit_coding(column, None) == fit_coding(column, False)
     assert fit_coding(column, True)["levels"] == sorted(set(values))
 
@@ -76,7 +76,7 @@ def test_a_files_labels_stay_as_typed_and_each_choice_is_told(tmp_path, capsys):
     assert (plot["levels"], site["levels"], age["mean"]) == (["1.1", "1.10"], ["01", "1"], 24.875)
     told = capsys.readouterr().err
     assert "'site' is taken as the labels '01', '1'" in told
-    assert "'age' is taken as an amount" in told
+    assert "'age' is taken as numeric" in told
 
     one_plot = written(tmp_path / "one.csv", plot="1.10", **others)
     np.testing.assert_array_equal(run.encode(one_plot)[1::2], run.encode(path)[1::2])

@@ -104,6 +104,26 @@ def test_a_caret_keeps_its_brackets(code):
     assert node.text == f"I({code})"
 
 
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("bs(df=4, x)", "bs(x, df=4)"),
+        ("gp(k=5, x, z)", "gp(x, z, k=5)"),
+        ("poly(degree=2, scale(center=False, x))", "poly(scale(x, center=False), degree=2)"),
+        ("I(x + (z*x**-x^2))", "I(x + z * x ** (-x ^ 2))"),
+    ],
+)
+def test_a_term_has_the_name_under_which_it_was_stored(written, name):
+    (node,) = parse_formula(f"y ~ {written}").predictor.children
+    assert node.text == name
+
+
+@pytest.mark.parametrize("code", ["I(x[k=1])", "I([k=1])", "{x=1}", "I(x:=1)", "I(x.y=1)"])
+def test_only_a_call_has_keywords(code):
+    with pytest.raises(ValueError, match="cannot be read"):
+        parse_formula(f"y ~ {code}")
+
+
 @pytest.mark.filterwarnings("error")
 def test_an_unknown_escape_gives_no_warning():
     (node,) = parse_formula(r"y ~ I(g == '\d')").predictor.children

@@ -19,7 +19,7 @@ LAYERS = [
     ["cb_ppl.torch", "cb_ppl.jax"],
     ["cb_ppl._pyro_contrib"],
     ["cb_ppl.pyro", "cb_ppl.numpyro"],
-    ["cb_models.support"],
+    ["cb_models.priors", "cb_models.support"],
     ["cb_models.data", "cb_models.inference"],
     FAMILIES,
     ["cb_models.paper"],

@@ -4,6 +4,8 @@
 from cb_ppl.numpyro import ContinuousBernoulli, LogitCBeta
 
 # isort: split
+from functools import cache
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
+from cb_models.priors import logit_support, posterior_moments
 from cb_ppl import core
 
 __all__ = ["grouped_guide", "grouped_model", "guide", "model"]
@@ -42,22 +45,19 @@ def model(
 def guide(
     x: Array | None, prior: dist.Distribution, weights: Array | float = 1.0, *, size: int = 100
 ) -> None:
-    """Update a `LogitCBeta` on `count` values of mean `mean`: exact where these are the data's.
+    """Learn the size and the mean of pseudo-data that update a `LogitCBeta` prior.
 
-    Any other prior gets a normal guide. x only sets the start, so after a fit it may be None.
+    Any other prior gets a normal guide. Both start at the posterior, except that a joint prior is
+    left out of the start. x serves only for that, so after a fit it may be None.
     """
+    mean, count = (None, None) if x is None else _mean_and_count(x, weights)
     base = prior.base_dist if isinstance(prior, dist.ExpandedDistribution) else prior
     if isinstance(base, LogitCBeta):
-        rows = jnp.broadcast_to(weights, size if x is None else len(x)).sum()
-        start = None if x is None else _inside(jnp.mean(x, axis=0))
-        mean = numpyro.param("mean", start, constraint=constraints.unit_interval)
-        # It starts wide, with a tenth of the rows.
-        count = numpyro.param(
-            "count", jnp.full_like(mean, rows / 10), constraint=constraints.positive
-        )
+        mean = numpyro.param("mean", mean, constraint=constraints.unit_interval)
+        count = numpyro.param("count", count, constraint=constraints.positive)
         numpyro.sample("logits", base.posterior(mean[None], count[None]).to_event())
     else:
-        numpyro.sample("logits", _normal_guide("logits", _for_columns(prior, x), x))
+        numpyro.sample("logits", _normal_guide("logits", prior, mean, count))
 
 
 def grouped_model(
@@ -71,7 +71,7 @@ def grouped_model(
         groups: each row's group, as an integer from 0.
         num_groups: by default, one more than the largest of those. Give it if `groups` is traced.
     """
-    population = numpyro.sample("population_logits", prior)
+    population = numpyro.sample("population_logits", _for_columns(prior, None))
     strength = numpyro.sample("strength", dist.LogNormal(0.0, 3.0))
     with numpyro.plate("groups", _count(groups, num_groups)):
         logits = numpyro.sample("logits", _group_prior(population, strength))
@@ -87,12 +87,14 @@ def grouped_guide(
     The update is on `group_count` values of mean `group_mean`. These start at the data's, where it
     is exact. After a fit x may be None.
     """
-    population = numpyro.sample("population_logits", _normal_guide("population", prior, x))
+    num_groups = _count(groups, num_groups)
+    overall = None if x is None else _inside(jnp.mean(x))
+    around = _normal_guide("population", prior, overall, num_groups)  # a group as one value
+    population = numpyro.sample("population_logits", around)
     loc = numpyro.param("strength_loc", 0.0)
     scale = numpyro.param("strength_scale", 0.3, constraint=constraints.positive)
     strength = numpyro.sample("strength", dist.LogNormal(loc, scale))
 
-    num_groups = _count(groups, num_groups)
     means, counts = (None, None) if x is None else _group_means(x, groups, num_groups)
     mean = numpyro.param("group_mean", means, constraint=constraints.unit_interval)
     count = numpyro.param("group_count", counts, constraint=constraints.positive)
@@ -103,6 +105,7 @@ def grouped_guide(
 
 def _for_columns(prior: dist.Distribution, x: Array | None) -> dist.Distribution:
     """Return the prior of all columns' logits as one event."""
+    logit_support(prior)  # it refuses a prior of λ itself
     if x is not None and not prior.event_shape:
         prior = prior.expand(x.shape[1:])
     return prior.to_event()
@@ -113,17 +116,23 @@ def _group_prior(population: Array, strength: Array) -> LogitCBeta:
     return LogitCBeta(strength * core.mean(population), strength * core.mean(-population), strength)
 
 
-def _normal_guide(name: str, prior: dist.Distribution, x: Array | None) -> dist.Distribution:
-    """Return a normal mapped onto the prior's support. It starts at the data's logit, if it can."""
-    to_support = dist.biject_to(prior.support)
-    start = None
-    if x is not None:
-        logits = core.inverse_mean(_inside(jnp.mean(x, axis=0)))
-        start = jnp.arcsinh(jnp.where(prior.support.check(logits), to_support.inv(logits), 0))
+def _normal_guide(
+    name: str, prior: dist.Distribution, mean: Array | None, count: Array | int | None
+) -> dist.Distribution:
+    """Return a normal on the prior's support, started at the posterior given `count` values."""
+    to_support = dist.biject_to(logit_support(prior))
+    start = cache(lambda: posterior_moments(prior, to_support, mean, count))
     # Through sinh, an optimiser's steps grow with the logit, which may be in the thousands.
-    loc = jnp.sinh(numpyro.param(f"{name}_loc", start))
-    scale = numpyro.param(f"{name}_scale", jnp.full_like(loc, 0.1), constraint=constraints.positive)
+    loc = jnp.sinh(numpyro.param(f"{name}_loc", lambda key: jnp.arcsinh(start()[0])))
+    scale = numpyro.param(f"{name}_scale", lambda key: start()[1], constraint=constraints.positive)
     return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(), to_support)
+
+
+def _mean_and_count(x: Array, weights: Array | float) -> tuple[Array, Array]:
+    """Return each column's weighted mean and total weight."""
+    weights = jnp.broadcast_to(weights, len(x))
+    mean = _inside(jnp.average(x, axis=0, weights=weights))
+    return mean, jnp.full_like(mean, weights.sum())
 
 
 def _group_means(x: Array, groups: Array, num_groups: int) -> tuple[Array, Array]:

@@ -4,6 +4,8 @@
 from cb_ppl.pyro import ContinuousBernoulli, LogitCBeta
 
 # isort: split
+from functools import cache
+
 import pyro
 import pyro.distributions as dist
 import torch
@@ -11,6 +13,7 @@ from pyro.distributions import constraints
 from torch import Tensor
 from torch.distributions import biject_to
 
+from cb_models.priors import logit_support, posterior_moments
 from cb_ppl import core
 
 __all__ = ["grouped_guide", "grouped_model", "guide", "model"]
@@ -39,19 +42,18 @@ def model(
 def guide(
     x: Tensor | None, prior: dist.Distribution, weights: Tensor | float = 1.0, *, size: int = 100
 ) -> None:
-    """Update a `LogitCBeta` on `count` values of mean `mean`: exact where these are the data's.
+    """Learn the size and the mean of pseudo-data that update a `LogitCBeta` prior.
 
-    Any other prior gets a normal guide. x only sets the start, so after a fit it may be None.
+    Any other prior gets a normal guide. Both start at the posterior, except that a joint prior is
+    left out of the start. x serves only for that, so after a fit it may be None.
     """
+    mean, count = (None, None) if x is None else _mean_and_count(x, weights)
     if isinstance(prior, LogitCBeta):
-        rows = torch.as_tensor(weights).expand(size if x is None else len(x)).sum()
-        start = None if x is None else _inside(x.mean(dim=0))
-        mean = pyro.param("mean", start, constraints.unit_interval)
-        # It starts wide, with a tenth of the rows.
-        count = pyro.param("count", torch.ones_like(mean) * rows / 10, constraints.positive)
+        mean = pyro.param("mean", mean, constraints.unit_interval)
+        count = pyro.param("count", count, constraints.positive)
         pyro.sample("logits", prior.posterior(mean[None], count[None]).to_event())
     else:
-        pyro.sample("logits", _normal_guide("logits", _for_columns(prior, x), x))
+        pyro.sample("logits", _normal_guide("logits", prior, mean, count))
 
 
 def grouped_model(
@@ -81,12 +83,14 @@ def grouped_guide(
     The update is on `group_count` values of mean `group_mean`. These start at the data's, where it
     is exact. After a fit x may be None.
     """
-    population = pyro.sample("population_logits", _normal_guide("population", prior, x))
+    num_groups = num_groups or int(groups.max()) + 1
+    overall = None if x is None else _inside(x.mean())
+    around = _normal_guide("population", prior, overall, num_groups)  # a group as one value
+    population = pyro.sample("population_logits", around)
     loc = pyro.param("strength_loc", population.new_zeros(()))
     scale = pyro.param("strength_scale", population.new_tensor(0.3), constraints.positive)
     strength = pyro.sample("strength", dist.LogNormal(loc, scale))
 
-    num_groups = num_groups or int(groups.max()) + 1
     means, counts = (None, None) if x is None else _group_means(x, _index(groups), num_groups)
     mean = pyro.param("group_mean", means, constraints.unit_interval)
     count = pyro.param("group_count", counts, constraints.positive)
@@ -96,6 +100,7 @@ def grouped_guide(
 
 def _for_columns(prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
     """Return the prior of all columns' logits as one event."""
+    logit_support(prior)  # it refuses a prior of λ itself
     if x is not None and not prior.event_shape:
         prior = prior.expand(x.shape[1:])
     if isinstance(prior, dist.Distribution):
@@ -114,20 +119,23 @@ def _group_prior(population: Tensor, strength: Tensor) -> LogitCBeta:
     return LogitCBeta(strength * core.mean(population), strength * core.mean(-population), strength)
 
 
-def _normal_guide(name: str, prior: dist.Distribution, x: Tensor | None) -> dist.Distribution:
-    """Return a normal mapped onto the prior's support. It starts at the data's logit, if it can."""
-    support = prior.support
-    while hasattr(support, "base_constraint"):  # as of an event or a mixture
-        support = support.base_constraint
-    to_support = biject_to(support)
-    start = None
-    if x is not None:
-        logits = core.inverse_mean(_inside(x.mean(dim=0)))
-        start = torch.where(prior.support.check(logits), to_support.inv(logits), 0).asinh()
+def _normal_guide(
+    name: str, prior: dist.Distribution, mean: Tensor | None, count: Tensor | int | None
+) -> dist.Distribution:
+    """Return a normal on the prior's support, started at the posterior given `count` values."""
+    to_support = biject_to(logit_support(prior))
+    start = cache(lambda: posterior_moments(prior, to_support, mean, count))
     # Through sinh, an optimiser's steps grow with the logit, which may be in the thousands.
-    loc = pyro.param(f"{name}_loc", start).sinh()
-    scale = pyro.param(f"{name}_scale", torch.full_like(loc, 0.1), constraints.positive)
+    loc = pyro.param(f"{name}_loc", lambda: start()[0].asinh()).sinh()
+    scale = pyro.param(f"{name}_scale", lambda: start()[1], constraints.positive)
     return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(), to_support)
+
+
+def _mean_and_count(x: Tensor, weights: Tensor | float) -> tuple[Tensor, Tensor]:
+    """Return each column's weighted mean and total weight."""
+    weights = torch.as_tensor(weights).to(x).expand(len(x))
+    mean = _inside(weights @ x / weights.sum())
+    return mean, torch.ones_like(mean) * weights.sum()
 
 
 def _group_means(x: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:

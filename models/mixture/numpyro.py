@@ -17,11 +17,15 @@ from jax import Array
 from jax.nn import sigmoid
 from numpyro.distributions import constraints
 
+from cb_models.priors import logit_support
+
 __all__ = ["Mixture"]
 
 
 class Mixture:
     """A mixture with flat Dirichlet weights, whose columns are independent within a component.
+
+    For a beta, a logit is that of its mean, and not a CB's η.
 
     A NaN is masked out of the likelihood, and appears as 1/2 among the observed values. NumPyro's
     beta loses digits in float32 as its precision grows, so use float64 for tight clusters.
@@ -73,7 +77,7 @@ class Mixture:
         counts = numpyro.param("counts", start, constraint=constraints.positive)
         numpyro.sample("weights", dist.Dirichlet(counts))
         for name, prior in self.priors.items():
-            to_support, centre, unit = self._coordinates(name, prior.support)
+            to_support, centre, unit = self._coordinates(name, logit_support(prior))
             shift = numpyro.param(f"{name}_shift", jnp.zeros_like(centre))
             error = unit / start[:, None] ** 0.5
             scale = numpyro.param(f"{name}_scale", error, constraint=constraints.positive)
@@ -112,6 +116,7 @@ class Mixture:
             if not hasattr(prior, "__len__") or len(prior) != 3:
                 raise TypeError(f"prior must be a NumPyro distribution or (α, β, ν), not {prior}.")
             prior = LogitCBeta(*prior)
+        logit_support(prior)  # it refuses a prior of λ itself
         priors = {
             "logits": prior,
             "log_precisions": dist.Normal(3.0, 3.0),
@@ -149,8 +154,6 @@ class Mixture:
 
         The unit is the standard error from one row, so one learning rate suits any logit.
         """
-        while hasattr(support, "base_constraint"):
-            support = support.base_constraint
         to_support, start = dist.biject_to(support), self.start[name]
         centre = jnp.where(support.check(start), to_support.inv(start), 0)
         unit = jnp.exp(-to_support.log_abs_det_jacobian(centre, to_support(centre)))

@@ -16,11 +16,15 @@ from pyro.ops.indexing import Vindex
 from torch import Tensor
 from torch.distributions import biject_to
 
+from cb_models.priors import logit_support
+
 __all__ = ["Mixture"]
 
 
 class Mixture:
     """A mixture with flat Dirichlet weights, whose columns are independent within a component.
+
+    For a beta, a logit is that of its mean, and not a CB's η.
 
     A NaN is masked out of the likelihood, and appears as 1/2 among the observed values. Pyro's
     beta loses digits in float32 as its precision grows, so use float64 for tight clusters.
@@ -74,7 +78,7 @@ class Mixture:
         counts = pyro.param("counts", start, constraints.positive)
         pyro.sample("weights", dist.Dirichlet(counts))
         for name, prior in self.priors.items():
-            to_support, centre, unit = self._coordinates(name, prior.support)
+            to_support, centre, unit = self._coordinates(name, logit_support(prior))
             shift = pyro.param(f"{name}_shift", torch.zeros_like(centre))
             error = unit / start[:, None] ** 0.5
             scale = pyro.param(f"{name}_scale", error, constraints.positive)
@@ -135,6 +139,7 @@ class Mixture:
             if not hasattr(prior, "__len__") or len(prior) != 3:
                 raise TypeError(f"prior must be a Pyro distribution or (α, β, ν), not {prior!r}.")
             prior = LogitCBeta(*logits.new_tensor(prior).unbind())
+        logit_support(prior)  # it refuses a prior of λ itself
         priors = {
             "logits": prior,
             "log_precisions": dist.Normal(logits.new_tensor(3), 3.0),
@@ -170,8 +175,6 @@ class Mixture:
 
         The unit is the standard error from one row, so one learning rate suits any logit.
         """
-        while hasattr(support, "base_constraint"):  # as of an event or a mixture
-            support = support.base_constraint
         to_support, start = biject_to(support), self.start[name]
         centre = torch.where(support.check(start), to_support.inv(start), 0)
         unit = torch.exp(-to_support.log_abs_det_jacobian(centre, to_support(centre)))

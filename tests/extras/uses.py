@@ -175,7 +175,7 @@ def use_pyro():
     svi = SVI(model, guide, pyro.optim.Adam({"lr": 0.03}), Trace_ELBO())
     for _ in range(100):
         svi.step(*arguments)
-    assert pyro.param("count") > 10  # it starts at 4, and the exact one is 40
+    assert 10 < pyro.param("count") < 160  # the exact one is 40
     mcmc = MCMC(NUTS(model), num_samples=100, warmup_steps=50, disable_progbar=True)
     mcmc.run(*arguments)
     has_the_datas_mean(mcmc.get_samples()["logits"])
@@ -201,7 +201,7 @@ def use_numpyro():
 
     key, x, prior = jax.random.key(0), jax.numpy.asarray(X), LogitCBeta(*FLAT)
     svi = SVI(model, guide, numpyro.optim.Adam(0.03), Trace_ELBO())
-    assert svi.run(key, 100, x, prior, progress_bar=False).params["count"] > 10
+    assert 10 < svi.run(key, 100, x, prior, progress_bar=False).params["count"] < 160
     mcmc = MCMC(NUTS(model), num_samples=100, num_warmup=50, progress_bar=False)
     mcmc.run(key, x, prior)
     has_the_datas_mean(mcmc.get_samples()["logits"])

@@ -109,6 +109,49 @@ def test_svi_finds_the_posterior_under_any_prior(user, mine, kind):
     assert drawn["x"].shape == (500, 7)
 
 
+RARE = cb_draws(np.full(400, -200.0), np.random.default_rng(2))
+AT_ODDS = {
+    "narrow": (lambda u: u.dist.Normal(2.0, 0.3), stats.norm(2, 0.3).logpdf),
+    "heavy": (lambda u: u.dist.StudentT(3.0, 0.0, 1.0), stats.t(3).logpdf),
+    "bounded": (lambda u: u.dist.Uniform(-5.5, -5.0), stats.uniform(-5.5, 0.5).logpdf),
+    "positive": (lambda u: u.dist.LogNormal(0.0, 1.0), stats.lognorm(1).logpdf),
+    "conjugate": (
+        lambda u: u.ours.LogitCBeta(30.0, 10.0, 5.0),
+        lambda logits: 25 * logits - 35 * np.logaddexp(0, logits) + 5 * cb_log_prob(logits, 1),
+    ),
+}
+
+
+@pytest.mark.slow_to_compile
+@pytest.mark.parametrize("kind", AT_ODDS)
+def test_the_guide_starts_at_the_posterior_under_a_prior_at_odds_with_the_data(user, mine, kind):
+    """From the data's own logit, a small learning rate would need thousands of steps."""
+    make, log_prior = AT_ODDS[kind]
+    grid, weights = np.sinh(np.linspace(-7, 2, 200_000)), np.where(RARE < 0.005, 2.0, 0.5)
+    mean, count = np.average(RARE, weights=weights), weights.sum()
+    posterior = softmax(log_prior(grid) + count * cb_log_prob(grid, mean) + np.log1p(grid**2) / 2)
+    quartiles = grid[np.searchsorted(posterior.cumsum(), [0.25, 0.5, 0.75])]
+    arguments = user.array(RARE), make(user), user.array(weights)
+    drawn = user.predictive(mine.guide, 2000, parallel=True)(*arguments)["logits"]
+    found = np.quantile(drawn, [0.25, 0.5, 0.75])
+    # Against a bound the posterior is exponential, whose median a log-normal misses by 0.12 IQR.
+    np.testing.assert_allclose(found, quartiles, rtol=0, atol=0.2 * np.ptp(quartiles))
+
+
+def test_a_prior_that_is_not_of_the_logit_is_refused(user, mine):
+    x, groups = user.array(GROUPED), user.array(GROUPS)
+    programs = [mine.model, mine.guide]
+    programs += [partial(one, groups=groups) for one in (mine.grouped_model, mine.grouped_guide)]
+    for prior in user.dist.Beta(2.0, 2.0), user.ours.CBeta(2.0, 2.0, 0.0), user.dist.Uniform(0, 1):
+        for program in programs:
+            with pytest.raises(ValueError, match=r"not of λ.*pass LogitCBeta"):
+                program(x, prior)
+        with pytest.raises(ValueError, match="not of λ"):
+            import_module(f"cb_models.mixture.{user.backend}").Mixture([1.0], [[0.0]], prior)
+    with pytest.raises(TypeError, match=r"such as a LogitCBeta, not \(1, 1, 0\)"):
+        mine.model(x, (1, 1, 0))
+
+
 @pytest.mark.slow
 def test_a_table_takes_a_joint_prior(user, mine):
     """The prior ties the second column to the first, whatever its own values say."""

@@ -1,7 +1,9 @@
 """The table of distributions. A new row gets the contract tests and every inference engine.
 
 Each row depends on one number p. Its `exact` log density is written from the definition, in float64
-NumPy and SciPy, and shares nothing with the library.
+NumPy and SciPy, and shares nothing with the library. With `has_masses`, p must move a mass.
+
+`make test` runs few of a row's tests. For all, run `pytest tests/cb_ppl -k NAME --quick-compile`.
 """
 
 import math

@@ -124,6 +124,8 @@ class UnitDistribution:
 
     def log_bin(self, bin: Bin) -> Array:
         """Compute the log probability of a closed interval."""
+        if type(self).log_interval is UnitDistribution.log_interval:
+            raise NotImplementedError(f"{type(self).__name__} needs log_bin or log_interval.")
         with fold_constants(self.parameters[0], bin):
             low, high = floats(bin.below, 1 - bin.above)
         return self.log_interval(low, high)

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro import distributions
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
 from numpyro.infer import ELBO
 
 from ..core.arrays import Shape, floats, floats_like, fold_constants, with_batch
@@ -87,6 +89,38 @@ class Distribution(distributions.Distribution):
 
     def _uniform(self, key: Array, sample_shape: Shape, like: Array) -> Array:
         return jax.random.uniform(key, self.shape(tuple(sample_shape)), like.dtype)
+
+
+class UnitIntervalDistribution(Distribution):
+    """A distribution on [0, 1]. A subclass adds its constructor, its `core` and its sampler."""
+
+    support = constraints.unit_interval
+
+    @property
+    def _example(self) -> Array:
+        """The parameter whose type values are converted to."""
+        return self.core.parameters[0]
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> Array:
+        return self.core.log_prob(value)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        """Compute P(X ≤ value)."""
+        return with_batch(self.core.cdf(self._in_unit(value, self._example)), self.batch_shape)
+
+    def icdf(self, value: ArrayLike) -> Array:
+        """Compute the quantile, with its gradient."""
+        return self.core.icdf(self._in_unit(value, self._example, "The probability"))
+
+    def log_interval(self, low: ArrayLike, high: ArrayLike) -> Array:
+        """Compute log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest bins.
+
+        Args:
+            low, high: in [0, 1], with low ≤ high. They broadcast with the batch.
+        """
+        log_prob = self.core.log_interval(*self._interval(low, high, self._example))
+        return with_batch(log_prob, self.batch_shape)
 
 
 class Expanded(distributions.ExpandedDistribution):

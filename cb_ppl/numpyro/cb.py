@@ -5,20 +5,17 @@ from typing import Any, Self
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
-from numpyro.distributions.util import validate_sample
 
 from ..core import cb
-from ..core.arrays import Shape, floats, fold_jax_constants, jit_call, with_batch
+from ..core.arrays import Shape, floats, fold_jax_constants, jit_call
 from ..core.numerics import logit, sigmoid
 from ..jax._fused import FusedCB
-from .base import Distribution, arrays, validates
+from .base import UnitIntervalDistribution, arrays, validates
 from .wrappers import Rescaled
 
 
-class LogitDistribution(Distribution):
+class LogitDistribution(UnitIntervalDistribution):
     """A distribution on [0, 1] with the CB's `probs` or `logits`, and the CB's mean."""
-
-    support = constraints.unit_interval
 
     def _set_logits(
         self, probs: Any, logits: Any, validate_args: bool | None, *others: Any
@@ -43,27 +40,6 @@ class LogitDistribution(Distribution):
     @property
     def probs(self) -> Array:
         return sigmoid(self.logits)
-
-    @validate_sample
-    def log_prob(self, value: ArrayLike) -> Array:
-        return self.core.log_prob(value)
-
-    def cdf(self, value: ArrayLike) -> Array:
-        """Compute P(X ≤ value)."""
-        return with_batch(self.core.cdf(self._in_unit(value, self.logits)), self.batch_shape)
-
-    def icdf(self, value: ArrayLike) -> Array:
-        """Compute the quantile, with its gradient."""
-        return self.core.icdf(self._in_unit(value, self.logits, "The probability"))
-
-    def log_interval(self, low: ArrayLike, high: ArrayLike) -> Array:
-        """Compute log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest bins.
-
-        Args:
-            low, high: in [0, 1], with low ≤ high. They broadcast with the batch.
-        """
-        log_prob = self.core.log_interval(*self._interval(low, high, self.logits))
-        return with_batch(log_prob, self.batch_shape)
 
 
 class ContinuousBernoulli(LogitDistribution):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor
+from torch.distributions import constraints
 from torch.distributions.utils import lazy_property
 
 from ..core.arrays import Array, float_tensors, floats_like, in_inference_mode, with_batch
@@ -105,6 +106,37 @@ class Distribution(torch.distributions.Distribution):
             return super().__repr__()
         shown = (f"{name}: {_brief(value)}" for name, value in arguments(self).items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class UnitIntervalDistribution(Distribution):
+    """A distribution on [0, 1]. A subclass adds its constructor, its `core` and its sampler."""
+
+    support = constraints.unit_interval
+
+    @property
+    def _example(self) -> Tensor:
+        """The parameter whose type values are converted to."""
+        return self.core.parameters[0]
+
+    def log_prob(self, value: Any) -> Tensor:
+        return self.core.log_prob(self._in_unit(value, self._example))
+
+    def cdf(self, value: Any) -> Tensor:
+        """Compute P(X ≤ value)."""
+        return self.core.cdf(self._in_unit(value, self._example))
+
+    def icdf(self, value: Any) -> Tensor:
+        """Compute the quantile, with its gradient."""
+        return self.core.icdf(self._in_unit(value, self._example, "The probability"))
+
+    def log_interval(self, low: Any, high: Any) -> Tensor:
+        """Compute log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest bins.
+
+        Args:
+            low, high: in [0, 1], with low ≤ high. They broadcast with the batch.
+        """
+        log_prob = self.core.log_interval(*self._interval(low, high, self._example))
+        return with_batch(log_prob, self.batch_shape)
 
 
 def _brief(value: object) -> object:

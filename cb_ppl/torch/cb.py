@@ -8,17 +8,14 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from ..core import cb
-from ..core.arrays import with_batch
 from ..core.numerics import logit, sigmoid
 from . import _fused
-from .base import Distribution, derived, tensors, validates
+from .base import UnitIntervalDistribution, derived, tensors, validates
 from .wrappers import Rescaled
 
 
-class LogitDistribution(Distribution):
+class LogitDistribution(UnitIntervalDistribution):
     """A distribution on [0, 1] with the CB's `probs` or `logits`, and the CB's mean."""
-
-    support = constraints.unit_interval
 
     def _set_parameter(
         self, probs: Any, logits: Any, validate_args: bool | None, *others: Any
@@ -51,26 +48,6 @@ class LogitDistribution(Distribution):
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         _ = self.logits  # derived from a constant `probs` once, and not from each copy of it
         return super().expand(batch_shape, _instance)
-
-    def log_prob(self, value: Any) -> Tensor:
-        return self.core.log_prob(self._in_unit(value, self.logits))
-
-    def cdf(self, value: Any) -> Tensor:
-        """Compute P(X ≤ value)."""
-        return self.core.cdf(self._in_unit(value, self.logits))
-
-    def icdf(self, value: Any) -> Tensor:
-        """Compute the quantile, with its gradient."""
-        return self.core.icdf(self._in_unit(value, self.logits, "The probability"))
-
-    def log_interval(self, low: Any, high: Any) -> Tensor:
-        """Compute log P(low ≤ X ≤ high), accurate far into the tails and for the narrowest bins.
-
-        Args:
-            low, high: in [0, 1], with low ≤ high. They broadcast with the batch.
-        """
-        log_prob = self.core.log_interval(*self._interval(low, high, self.logits))
-        return with_batch(log_prob, self.batch_shape)
 
 
 class ContinuousBernoulli(LogitDistribution):

@@ -11,6 +11,7 @@ from cb_ppl._extras import require
 from ..support import choices
 from ..support.choices import DATA_OPTIONS, take
 from ..support.files import write_figure
+from ..support.messages import listing
 from .options import Commands, add_inference, add_out, add_reading, command, show
 from .outputs import Results
 
@@ -133,8 +134,12 @@ def _fit(
             write_table(results.out / "bic.csv", bic.to_frame())
     results.remove_stale()
 
+    if items.columns:
+        print(f"Fitted {len(items.columns)} columns: {listing(items.columns)}")
     if bic is not None:
         show(bic.to_frame())
+        if mixture.n_components == components[-1]:
+            print("The BIC is lowest at the end of the range, so more components may fit better.")
     print(
         f"{mixture.n_components} components; likelihood {mixture.likelihood_}; "
         f"mean log density {assignments.log_density.mean():.5g}"

@@ -256,8 +256,12 @@ def _from_frame(
             table = from_percentages(table)
         values = _frame_values(table, levels)
     except ValueError as error:
+        advice = "All columns are modelled, so remove any that is not data."
         if name_column is None:
-            error.args = (f"{error} If that column names the rows, say so with --name-column.",)
+            advice += " If that column names the rows, say so with --name-column."
+        elif not label_column:
+            advice += " If that column holds classes, say so with --label-column."
+        error.args = (f"{error} {advice}",)
         raise
     empty = table.isna().all(axis=1).to_numpy()
     if empty.any():

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cb_ppl.core.base import UnitDistribution
+
 from ...cases import CASES
 
 SLOW = ["dispersion", "learned edges", "binned Beta", "binned mixture", "inflated Beta"]
@@ -93,3 +95,11 @@ def test_jax_losses_take_constant_labels_under_jit():
         (lambda x: losses.cc_loss_with_logits(x, labels), 0),
     ]:
         np.testing.assert_allclose(jax.jit(loss)(np.zeros(2)), exact, atol=1e-6)
+
+
+def test_a_new_distribution_is_told_what_its_cdf_needs():
+    class New(UnitDistribution):
+        parameters = (np.ones(()),)
+
+    with pytest.raises(NotImplementedError, match="New needs log_bin or log_interval"):
+        New().cdf(np.array(0.5))

@@ -47,7 +47,7 @@ def test_errors_take_one_line_and_write_nothing(tmp_path, monkeypatch, capsys, a
     assert not (tmp_path / "out").exists()
 
 
-def test_mixture_chooses_by_bic(tmp_path):
+def test_mixture_chooses_by_bic(tmp_path, capsys):
     x, _ = cb_mixture(0)
     table = pd.DataFrame(x, [f"=item{i}" for i in range(500)]).add_prefix("c")
     table.to_csv(tmp_path / "in.tsv", sep="\t")
@@ -58,6 +58,14 @@ def test_mixture_chooses_by_bic(tmp_path):
     )
     assert (mixture.n_components, rows.name[0]) == (3, "'=item0")
     np.testing.assert_array_equal(rows.component, mixture.predict(table))
+    printed = capsys.readouterr().out
+    assert f"Fitted {x.shape[1]} columns: 'c0', 'c1'" in printed
+    assert "end of the range" not in printed
+    assert (
+        run("mixture", tmp_path / "in.tsv", "--components=1-2", "--n-init=1", "--out", tmp_path)
+        == 0
+    )
+    assert "end of the range" in capsys.readouterr().out
 
 
 @pytest.mark.slow

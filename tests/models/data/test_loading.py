@@ -80,6 +80,11 @@ def test_a_first_column_of_amounts_does_not_name_the_rows(saved, cells):
         load_data(saved("a,b\n" + "".join(f"{cell},0.5\n" for cell in cells)))
 
 
+def test_a_second_column_of_text_is_told_its_option(saved):
+    with pytest.raises(ValueError, match=r"Column 'area', row 2.*--label-column"):
+        load_data(saved("name,area,a\nx,north,0.5\ny,south,0.2\n"))
+
+
 def test_a_note_below_the_table_warns(saved):
     with pytest.warns(DataWarning, match="'Source: a survey' have no values"):
         load_data(saved("id,a\nx,0.5\ny,0.5\nSource: a survey\n"))

@@ -1,5 +1,9 @@
 """The parts of a Pyro VAE: its networks, its prior and its likelihood."""
 
+from cb_ppl._extras import require
+
+require("pyro")
+
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -18,15 +22,11 @@ from torch import Tensor, nn
 from torch.distributions import Distribution, Transform, biject_to, constraints, kl_divergence
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from cb_ppl._extras import require
-
 from ..support.choices import check_held
 from ..support.isolation import validate_args
 from ..support.state import ignoring
 from . import common, hierarchy, networks
 from .settings import ModelSettings, Settings
-
-require("pyro")
 
 __all__ = ["Autoencoder"]
 

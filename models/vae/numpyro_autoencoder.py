@@ -1,5 +1,9 @@
 """The parts of a NumPyro VAE: its networks, its prior and its likelihood."""
 
+from cb_ppl._extras import require
+
+require("numpyro")
+
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -17,7 +21,6 @@ from numpyro import handlers
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
-from cb_ppl._extras import require
 from cb_ppl.core.arrays import is_traced, narrowed
 
 from ..support.choices import VAE_HEADS
@@ -27,10 +30,8 @@ from . import common
 from .likelihoods import Likelihood, positive
 from .settings import DENSE_LATENTS, Settings, changes_values, refuse_auto
 
-require("numpyro")
-
-
 __all__ = ["Autoencoder"]
+
 Params = dict[str, Any]
 
 _LINEAR_LAYERS = 0, 3, 6

@@ -195,7 +195,7 @@ def test_bad_input(b):
         (lambda: b.ours.Binned(b.stock.Normal(0.0, 1.0), 4), r"in \[0, 1\]"),
         (lambda: b.ours.ZeroOneInflated(b.stock.Uniform(0.0, 2.0), 0.0), r"in \[0, 1\]"),
         (lambda: b.ours.ZeroOneInflated(cb, np.nan), "zero_logits"),
-        (lambda: cb.log_interval(0.6, 0.5), "must not pass"),
+        (lambda: cb.log_interval(0.6, 0.5), "must not exceed"),
     ]:
         with pytest.raises(ValueError, match=message):
             make()

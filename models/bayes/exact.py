@@ -6,7 +6,7 @@ import numpy as np
 
 from cb_ppl import core
 from cb_ppl.core import cbeta
-from cb_ppl.core.arrays import Array, floats
+from cb_ppl.core.arrays import Array
 
 from ..inference.engines import FitOptions
 from . import dispersion, grid
@@ -36,7 +36,7 @@ class Request:
 
 def tabulate(*parameters: Array) -> cbeta.Table:
     """Integrate the C-Betas of these α, β and ν, in float64."""
-    alpha, beta, nu = np.broadcast_arrays(*floats(*map(np.float64, parameters)))
+    alpha, beta, nu = np.broadcast_arrays(*(np.asarray(one, float) for one in parameters))
     with np.errstate(over="ignore"):
         return cbeta.tabulate(alpha, beta, nu, closed=True)
 

@@ -44,7 +44,7 @@ def isolated(dtype: DTypeLike, seed: int) -> Iterator[None]:
 
     These fits are many small steps in float64, so they run on the CPU whatever torch's default is.
     """
-    is_on_cpu = torch.get_default_device().type == "cpu"  # a device's context slows every call
+    is_on_cpu = torch.empty(()).is_cpu  # a device's context slows every call
     device = nullcontext() if is_on_cpu else torch.device("cpu")
     with device, seeded(seed), pyro.get_param_store().scope():
         yield

@@ -189,7 +189,9 @@ class Autoencoder:
     def _run(self, name: str, rows: Array, condition: Array | None) -> Any:
         network = self._networks[name]
         inputs = (rows,) if condition is None else (rows, condition)
-        weights = numpyro.param(name, lambda key: network.init(key, *inputs))
+        # With a function as the initial value, older NumPyros could not render the model.
+        if (weights := numpyro.param(name)) is None:
+            weights = numpyro.param(name, network.init(numpyro.prng_key(), *inputs))
         return network.apply(weights, *inputs)
 
     def _weighted_likelihood(self) -> Likelihood:

@@ -105,6 +105,8 @@ def play(scenario, seed):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CB_PPL_SCENARIOS", "60"))))
 def test_a_scenario(seed, without_numba):
     scenario = Scenario.draw(seed)
+    if scenario.mode == "counting" and torch.__version__ < "2.5":
+        pytest.skip("this torch's counter of operations fails under autograd.grad")
     found, expected = play(scenario, seed), without_numba(play, scenario, seed)
     torch.testing.assert_close(
         found, expected, rtol=1e-4, atol=1e-4, msg=lambda text: f"{scenario}\n{text}"

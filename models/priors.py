@@ -1,4 +1,4 @@
-"""What the pairs need to know about a prior of the logit, from Pyro, torch or NumPyro."""
+"""What the pairs need to know about a prior, from Pyro, torch or NumPyro."""
 
 from typing import Any
 
@@ -16,6 +16,13 @@ _ZOOMS = 4
 """Each grid is up to 64 times as fine as the one before."""
 
 
+def base_constraint(support: Any) -> Any:
+    """Unwrap the support of an independent or a mixture distribution."""
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    return support
+
+
 def logit_support(prior: Any) -> Any:
     """Return the constraint on one logit, also where the prior is joint or a mixture.
 
@@ -31,9 +38,7 @@ def logit_support(prior: Any) -> Any:
         raise TypeError(
             f"prior must be a distribution of the logit, such as a LogitCBeta, not {prior!r}."
         )
-    support = prior.support
-    while hasattr(support, "base_constraint"):
-        support = support.base_constraint
+    support = base_constraint(prior.support)
     low, high = (getattr(support, name, np.nan) for name in ("lower_bound", "upper_bound"))
     if _is_everywhere(low, 0) and _is_everywhere(high, 1):
         raise ValueError(
@@ -66,12 +71,12 @@ def posterior_moments(prior: Any, to_support: Any, mean: Array, count: Any) -> t
     """
     while hasattr(prior, "reinterpreted_batch_ndims"):
         prior = prior.base_dist
-    xp = namespace(mean)
+    xp, support = namespace(mean), logit_support(prior)
     nodes = like(_NODES.reshape(-1, *[1] * mean.ndim), mean)
 
     def log_density(free: Array) -> Array:
         logits = to_support(free)
-        is_usable = xp.isfinite(logits) & logit_support(prior).check(logits)
+        is_usable = xp.isfinite(logits) & support.check(logits)
         logits = xp.where(is_usable, logits, to_support(xp.zeros_like(free)))
         total = count * core.log_prob(logits, mean) + to_support.log_abs_det_jacobian(free, logits)
         total = total if prior.event_shape else total + prior.log_prob(logits)

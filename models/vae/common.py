@@ -9,6 +9,7 @@ from typing import Any
 
 from cb_ppl.core.arrays import Array, namespace
 
+from ..priors import base_constraint
 from ..support.choices import VAE_MIXTURES
 from .choosing import ineffective, likelihood_for
 from .likelihoods import Likelihood, OwnLikelihood
@@ -192,8 +193,7 @@ def count_items(x: Array | None, condition: Array | None, size: int | None) -> i
 
 def scalar_support(support: Any) -> Any:
     """Return the support of one latent, from that of an independent or a mixture prior."""
-    while hasattr(support, "base_constraint"):
-        support = support.base_constraint
+    support = base_constraint(support)
     if support.event_dim:
         raise ValueError(f"The guide cannot cover a prior whose support is {support}.")
     return support
